@@ -1,0 +1,1 @@
+"""The hparams, and the errors that users see."""

@@ -1,0 +1,35 @@
+"""The errors that users see."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Something that the user gave is at fault. The message is one line that names the cause."""
+
+
+class RunError(RuntimeError):
+    """A run cannot go on, for a reason that the message gives in full."""
+
+
+class GameError(RunError):
+    """An exception in a game. The message names the seed, the game number and the phase."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """An error for a misspelt name, with the nearest known one or else all of them."""
+    choices = sorted(known)
+    by_folded = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).lower(), by_folded, n=1)
+    if nearest:
+        return InputError(f"unknown {kind} {name!r}; did you mean {by_folded[nearest[0]]!r}?")
+    return InputError(f"unknown {kind} {name!r}; choose from {', '.join(choices)}")
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    """Checks that an optional dependency is installed, without importing it."""
+    if importlib.util.find_spec(module) is None:
+        raise InputError(
+            f"{purpose} needs {module}: in diplo-gen's source folder, run pip install '.[{extra}]'"
+        )

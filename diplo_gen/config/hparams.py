@@ -1,0 +1,225 @@
+"""The hparams: one validated, frozen object."""
+
+import logging
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import BeforeValidator, Field
+
+from diplo_gen.config.errors import InputError, unknown_name
+
+log = logging.getLogger(__name__)
+
+POWERS = ("AUSTRIA", "ENGLAND", "FRANCE", "GERMANY", "ITALY", "RUSSIA", "TURKEY")
+
+# DipNet's settings for its learner. They are accepted so that its files work.
+LEARNER_KEYS = frozenset(
+    """
+    avg_gradients beam_groups beam_width buffer_size clip_value_threshold draw_coeff draw_model_id
+    entropy_coeff epsilon eval_every eval_mode eval_reward_fns experience_replay ignored_scope
+    learning_rate lr_decay_factor max_buffer_items max_gradient_norm min_buffer_items model_id
+    model_type nb_evaluation_games nb_mini_epochs replay_alpha sync_gradients training_mode
+    value_coeff value_model_id
+    """.split()  # noqa: SIM905
+)
+
+
+def power_named(name: object, powers: tuple[str, ...] = POWERS) -> str:
+    """The power's name as the engine spells it."""
+    spelled = str(name).strip().upper()
+    if spelled not in powers:
+        raise unknown_name("power", name, powers)
+    return spelled
+
+
+def _word(separator: str) -> BeforeValidator:
+    """Folds case, and takes dashes, underscores and spaces for one another."""
+
+    def fold(value: Any) -> Any:
+        if not isinstance(value, str) or ":" in value:
+            return value
+        return separator.join(value.lower().replace("-", " ").replace("_", " ").split())
+
+    return BeforeValidator(fold)
+
+
+def _whole_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a whole number")
+    if isinstance(value, str) and "e" in value.lower():
+        try:
+            return float(value)
+        except ValueError:
+            return value
+    return value
+
+
+def _players(value: Any) -> Any:
+    names = value.split(",") if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise ValueError("should be the names of players, such as model,random")
+    return [name.strip() if ":" in name else name.strip().lower() for name in names]
+
+
+def _paths(value: Any) -> Any:
+    paths = [value] if isinstance(value, str | os.PathLike) else value
+    if not isinstance(paths, list | tuple):
+        raise ValueError("should be a path or a list of paths")
+    return [os.fspath(path) if isinstance(path, os.PathLike) else path for path in paths]
+
+
+def checked_address(address: str) -> str:
+    host, _, port = address.rpartition(":")
+    if not (host and "/" not in host and port.isdecimal() and 0 < int(port) < 2**16):
+        raise InputError(f"{address!r} should be HOST:PORT, such as localhost:8500")
+    return address
+
+
+Whole = Annotated[int, BeforeValidator(_whole_number)]
+
+
+class HParams(pydantic.BaseModel):
+    """Make one with `as_hparams`, which turns mistakes into one-line errors."""
+
+    model_config = pydantic.ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True
+    )
+
+    # Who plays
+    players: Annotated[tuple[str, ...], BeforeValidator(_players)] = Field(
+        ("model",), description="One name for all seats, two for one against the rest, or one each."
+    )
+    mode: Annotated[Literal["self-play", "supervised", "staggered"], _word("-")] = Field(
+        "self-play",
+        description="In self-play every seat is the learner's. Otherwise only the first is, and "
+        "the other `model` seats ask `serving` for the model named opponent.",
+    )
+    staggered_versions: Whole = Field(
+        500, ge=1, description="Versions between the learner's refreshes of opponent."
+    )
+    power: Annotated[str, BeforeValidator(power_named)] | None = Field(
+        None, description="The first player's power. Random if not set."
+    )
+    map: Annotated[str, _word("_")] = Field(
+        "standard", description="standard, standard_france_austria or standard_germany_italy."
+    )
+    seed: Whole | None = Field(
+        None, ge=0, lt=2**64, description="Decides every random draw. Random if not set."
+    )
+
+    # How games start and end
+    start_strategy: Annotated[Literal["beginning", "uniform", "backplay"], _word("_")] = Field(
+        "beginning", description="Where games start."
+    )
+    expert_dataset: Annotated[tuple[str, ...], BeforeValidator(_paths)] = Field(
+        (), description="Game files or run folders that uniform and backplay start from."
+    )
+    backplay_window: Whole = Field(
+        5, ge=1, description="How many of a won game's last phases backplay starts from."
+    )
+    backplay_growth: Whole = Field(
+        3, ge=0, description="The window grows by a phase every so many versions. 0: never."
+    )
+    max_nb_years: Whole = Field(
+        35, ge=1, le=100, description="A game stops on reaching the year 1901 plus this."
+    )
+    auto_draw: bool = Field(False, description="Powers vote at random on a draw, from 1906 on.")
+    nb_thrashing_states: Whole = Field(
+        0, ge=0, le=10_000, description="A game stops when a position recurs this often. 0: never."
+    )
+
+    # Rewards and returns
+    reward_fn: str = Field("DefaultRewardFunction", description="A reward's name, or module:Class.")
+    advantage_fn: str = Field(
+        "gae", description="monte_carlo, n_step, gae, v_trace, or module:Class."
+    )
+    gamma: float = Field(0.99, ge=0, le=1, description="The discount.")
+    lambda_: float = Field(0.9, ge=0, le=1, description="The trace decay of gae and v_trace.")
+    nb_steps: Whole = Field(15, ge=1, description="The steps of n_step.")
+    c_bar: float = Field(1.0, gt=0, description="v_trace's cap on ratios in the trace.")
+    p_bar: float = Field(1.0, gt=0, description="v_trace's cap on ratios in each correction.")
+    penalty_per_phase: float = Field(0.0, description="Taken from each reward, in returns only.")
+
+    # The model
+    serving: Annotated[str, pydantic.AfterValidator(checked_address)] | None = Field(
+        None, description="HOST:PORT of TensorFlow Serving. If not set, an embedded server starts."
+    )
+    temperature: float = Field(1.0, ge=0, le=1e6, description="Divides the logits. 0 is greedy.")
+    noise: float = Field(0.0, ge=0, description="For adapters whose model adds noise.")
+    dropout_rate: float = Field(
+        0.0, ge=0, lt=1, description="For adapters whose model drops out. Turns on player seeds."
+    )
+    use_beam: bool = Field(False, description="For adapters whose model searches beams.")
+
+    # Throughput and delivery
+    workers: Whole | None = Field(
+        None, ge=1, le=1024, description="Worker processes. One a core if not set."
+    )
+    games_per_worker: Whole | None = Field(
+        None,
+        ge=1,
+        le=100_000,
+        description="The most games that a worker has in play. 256 if not set.",
+    )
+    worker_timeout: float = Field(
+        30.0, ge=1, description="A worker that is silent for this many seconds is replaced."
+    )
+    batch_size: Whole = Field(64, ge=1, le=100_000, description="The most boards in a request.")
+    nb_transitions_per_update: Whole = Field(
+        32_768, ge=1, description="Play pauses when the learner has this many transitions pending."
+    )
+    update_interval: float = Field(
+        0.0,
+        ge=0,
+        description="Cut a partial game after this many seconds and five game years. 0: never.",
+    )
+    update_phases: Whole | None = Field(
+        None, ge=0, le=10_000, description="Cut a partial game after at most this many phases."
+    )
+    record: Annotated[Literal["full", "compact"], _word("_")] = Field(
+        "full", description="compact leaves out what a reader can recompute."
+    )
+
+    def replace(self, **changes: Any) -> "HParams":
+        """A copy with these values changed, validated like any others."""
+        return as_hparams(self.model_dump(exclude_unset=True) | changes)
+
+
+def hparam_key(key: object) -> str:
+    spelled = str(key).strip().lower().replace("-", "_")
+    return "lambda_" if spelled == "lambda" else spelled
+
+
+def as_hparams(given: HParams | Mapping[str, Any] | None) -> HParams:
+    """Validates a dict. None, or empty text as in DipNet's files, stands for the default."""
+    if isinstance(given, HParams):
+        return given
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"hparams should be a dict, not {type(given).__name__}")
+    values = {hparam_key(key): value for key, value in (given or {}).items()}
+    for key in values:
+        if key not in HParams.model_fields and key not in LEARNER_KEYS:
+            raise unknown_name("hparam", key, HParams.model_fields)
+    if ignored := sorted(LEARNER_KEYS.intersection(values)):
+        log.warning("ignoring hparams that only DipNet's learner reads: %s", ", ".join(ignored))
+    try:
+        return HParams.model_validate(
+            {
+                key: value
+                for key, value in values.items()
+                if key not in LEARNER_KEYS and value is not None and value != ""
+            }
+        )
+    except pydantic.ValidationError as error:
+        raise InputError(_describe(error, values)) from None
+
+
+def _describe(error: pydantic.ValidationError, values: Mapping[str, Any]) -> str:
+    first = error.errors()[0]
+    key = str(first["loc"][0])
+    reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if isinstance(first.get("ctx", {}).get("error"), InputError):
+        return f"hparam {key}: {reason}"
+    return f"hparam {key} is {values[key]!r:.80}, but {reason}"

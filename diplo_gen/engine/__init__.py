@@ -1,0 +1,1 @@
+"""The C++ core and its Python face: maps, orders, adjudication and features."""

@@ -1,0 +1,27 @@
+// NumPy arrays made from positions.
+#pragma once
+
+#include "bindings/bindings.h"
+
+namespace diplo {
+
+// The inputs of the native signature, filled a board at a time.
+class ModelInputs {
+ public:
+  ModelInputs(const Variant& variant, py::ssize_t nb_boards);
+  void add(const Game& game);
+  py::dict finish() const;
+
+ private:
+  const Variant& variant_;
+  py::ssize_t row_ = 0;
+  py::array_t<uint8_t> board_state_, prev_orders_state_;
+  py::array_t<int32_t> phase_, builds_due_, candidate_counts_;
+  std::vector<OrderId> candidates_;  // of all the boards, end to end
+};
+
+constexpr int kTallyRows = 3;
+// Writes kTallyRows by kNumPowers numbers.
+void write_tally(const Tally& tally, double* out);
+
+}  // namespace diplo

@@ -1,0 +1,62 @@
+#include "bots/bots.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "bots/dumbbot.h"
+#include "bots/easy.h"
+
+namespace diplo {
+namespace {
+
+void give_random_orders(Game& game, Power power, Random& random) {
+  const LegalOrders& legal = game.legal_orders();
+  if (!game.position().phase.is_winter()) {
+    for (const Loc province : legal.orderable(power)) {
+      const OrderSpan choices = legal.at(province);
+      game.give_legal(power, choices.first[random.below(choices.size())]);
+    }
+    return;
+  }
+  // Only the first orders count, so the provinces take their turns in random order.
+  ByLoc<Loc> provinces;
+  int count = 0;
+  for (const Loc province : legal.orderable(power)) provinces[count++] = province;
+  random.shuffle(provinces.data(), count);
+  const bool may_waive = legal.due(power) > 0;
+  for (int index = 0, left = std::abs(legal.due(power)); index < count && left > 0; ++index) {
+    const OrderSpan choices = legal.at(provinces[index]);
+    const int pick = random.below(choices.size() + may_waive);
+    if (pick == choices.size()) continue;
+    game.give_legal(power, choices.first[pick]);
+    --left;
+  }
+}
+
+}  // namespace
+
+Bot bot_named(std::string_view name) {
+  constexpr std::array<std::string_view, 5> kNames = {"", "hold", "random", "easy", "dumbbot"};
+  const auto found = std::find(kNames.begin(), kNames.end(), name);
+  if (found == kNames.end()) throw InputError("unknown bot " + quoted(name));
+  return static_cast<Bot>(found - kNames.begin());
+}
+
+void give_bot_orders(Game& game, const ByPower<Bot>& bots, PhaseKey key) {
+  std::optional<DumbbotScores> scores;
+  for (const Power power : game.map().powers) {
+    const Bot bot = bots[power];
+    if (bot == Bot::kNone || bot == Bot::kHold || !game.legal_orders().orderable(power)) continue;
+    Random random = key.for_orders(power);
+    if (bot == Bot::kRandom) {
+      give_random_orders(game, power, random);
+    } else if (bot == Bot::kEasy) {
+      give_easy_orders(game, power);
+    } else {
+      if (!scores) scores.emplace(game.map(), game.position());
+      give_dumbbot_orders(game, power, *scores, random);
+    }
+  }
+}
+
+}  // namespace diplo

@@ -1,0 +1,171 @@
+#include "record/decoder.h"
+
+#include "record/fields.h"
+#include "record/wire.h"
+
+namespace diplo {
+namespace {
+
+// An entry of a map by string. A value that was left out is its type's default.
+class Entry {
+ public:
+  explicit Entry(std::string_view bytes) {
+    for (WireReader reader(bytes); reader.next();) {
+      if (reader.field() == WireWriter::kEntryKey) key = reader.bytes();
+      if (reader.field() == WireWriter::kEntryValue) value_ = reader;
+    }
+  }
+
+  std::string_view message() const { return value_ ? value_->bytes() : std::string_view(); }
+  float real() const { return value_ ? value_->real() : 0; }
+  int64_t number() const { return value_ ? value_->number() : 0; }
+
+  template <typename Visit>
+  void for_each_text(Visit visit) const {
+    for (WireReader list(message()); list.next();) {
+      if (list.field() == field::kListValue) visit(list.bytes());
+    }
+  }
+  Texts texts() const {
+    Texts all;
+    for_each_text([&](std::string_view text) { all.push_back(text); });
+    return all;
+  }
+  std::vector<float> reals() const {
+    std::vector<float> all;
+    for (WireReader list(message()); list.next();) {
+      if (list.field() == field::kListValue) list.append_reals(all);
+    }
+    return all;
+  }
+
+  std::string_view key;
+
+ private:
+  std::optional<WireReader> value_;
+};
+
+void read_state(std::string_view bytes, PositionBuilder& builder) {
+  using namespace field::state;
+  Texts retreats;  // They refer to the units, which may come after them.
+  for (WireReader reader(bytes); reader.next();) {
+    const int number = reader.field();
+    if (number == kName) builder.set_phase(reader.bytes());
+    if (number == kRetreats) retreats.push_back(reader.bytes());
+    if (number != kUnits && number != kCenters && number != kInfluence) continue;
+    const Entry entry(reader.bytes());
+    entry.for_each_text([&](std::string_view text) {
+      if (number == kUnits) builder.add_unit(entry.key, text);
+      if (number == kCenters) builder.add_center(entry.key, text);
+      if (number == kInfluence) builder.add_influence(entry.key, text);
+    });
+  }
+  for (const std::string_view encoded : retreats) {
+    const Entry entry(encoded);
+    builder.add_retreats("", entry.key, entry.texts());
+  }
+}
+
+}  // namespace
+
+PositionBuilder decode_state(const Map& map, std::string_view bytes) {
+  PositionBuilder builder(map);
+  read_state(bytes, builder);
+  return builder;
+}
+
+DecodedPhase::DecodedPhase(const Variant& variant, std::string_view bytes)
+    : variant(variant), state(variant.map) {
+  using namespace field::phase;
+  for (WireReader reader(bytes); reader.next();) {
+    const int number = reader.field();
+    if (number == kName) state.set_phase(reader.bytes());
+    if (number == kState) read_state(reader.bytes(), state);
+    if (number == kPossibleOrders) possible_orders_.push_back(reader.bytes());
+    if (number != kOrders && number != kSampledOrders && number != kPolicy &&
+        number != kStateValue && number != kModelVersions) {
+      continue;
+    }
+    const Entry entry(reader.bytes());
+    const Power power = variant.map.power_named(entry.key);
+    if (number == kOrders) orders[power] = entry.texts();
+    if (number == kSampledOrders) sampled_orders[power] = entry.texts();
+    if (number == kPolicy) read_policy(power, entry.message());
+    if (number == kStateValue) decisions.values[power] = entry.real();
+    if (number == kModelVersions) decisions.versions[power] = entry.number();
+  }
+}
+
+void DecodedPhase::read_policy(Power power, std::string_view bytes) {
+  using namespace field::policy;
+  std::vector<int64_t> tokens;
+  std::vector<float> log_probs;
+  for (WireReader reader(bytes); reader.next();) {
+    if (reader.field() == kTokens) reader.append_numbers(tokens);
+    if (reader.field() == kLogProbs) reader.append_reals(log_probs);
+    if (reader.field() == kDrawProb) decisions.draw_probs[power] = reader.real();
+    if (reader.field() == kDrawAction && reader.number()) decisions.draw_votes |= mask_of(power);
+  }
+  if (tokens.size() != log_probs.size()) {
+    throw InputError("the policy of " + variant.map.power_names[power] +
+                     " does not have one log-probability for each token");
+  }
+  for (size_t index = 0; index < tokens.size(); ++index) {
+    if (tokens[index] < 0 || tokens[index] >= variant.vocabulary.size()) {
+      throw InputError("no order has the id " + std::to_string(tokens[index]));
+    }
+    decisions.choices.push_back({power, static_cast<OrderId>(tokens[index]), log_probs[index]});
+  }
+}
+
+Position DecodedPhase::playable_position() const {
+  PositionBuilder builder = state;
+  if (!builder.lacks_retreat_options()) return builder.playable();
+  const Map& map = variant.map;
+  for (const std::string_view encoded : possible_orders_) {
+    Entry(encoded).for_each_text([&](std::string_view text) {
+      const Order order = variant.parse(text).order;
+      const std::string& unit = map.spot_names[order.unit];
+      if (order.kind == OrderKind::kDisband) builder.add_retreats("", unit, {});
+      if (order.kind == OrderKind::kRetreat)
+        builder.add_retreats("", unit, {map.loc_names[order.to]});
+    });
+  }
+  return builder.playable();
+}
+
+PlayedPhase DecodedPhase::as_written() const {
+  PlayedPhase played{state.as_written(), {}, {}};
+  for (const Power power : variant.map.powers) {
+    for (const std::string_view text : orders[power]) {
+      played.orders.push_back({variant.parse(text).order, power});
+    }
+  }
+  return played;
+}
+
+DecodedGame::DecodedGame(const Map& map, std::string_view bytes) {
+  using namespace field::game;
+  for (WireReader reader(bytes); reader.next();) {
+    const int number = reader.field();
+    if (number == kPhases) phases.push_back(reader.bytes());
+    if (number == kStartPhaseIx) start_phase_ix = static_cast<int>(reader.number());
+    if (number == kAssignedPowers) assigned_powers.push_back(map.power_named(reader.bytes()));
+    if (number != kRewards && number != kReturns) continue;
+    const Entry entry(reader.bytes());
+    (number == kRewards ? rewards : returns)[map.power_named(entry.key)] = entry.reals();
+  }
+  if (phases.empty()) throw InputError("the game has no phases");
+  if (start_phase_ix < 0 || start_phase_ix >= static_cast<int>(phases.size())) {
+    throw InputError("start_phase_ix is outside the game's phases");
+  }
+}
+
+std::string_view decode_map_name(std::string_view saved_game) {
+  for (WireReader reader(saved_game); reader.next();) {
+    if (reader.field() == field::game::kMap) return reader.bytes();
+  }
+  return "";
+}
+
+}  // namespace diplo

@@ -1,0 +1,127 @@
+#include "record/features.h"
+
+namespace diplo {
+namespace {
+
+// Columns come in groups with one bit set. The last column of a group means "none".
+constexpr int kNoType = 2, kNoKind = 4;
+
+namespace board {
+constexpr int kType = 0, kOwner = 3, kBuildable = 11, kRemovable = 12;
+constexpr int kDislodgedType = 13, kDislodgedOwner = 16, kTerrain = 24, kCenterOwner = 27;
+}  // namespace board
+
+namespace prev {
+constexpr int kType = 0, kIssuer = 3, kKind = 11;
+constexpr int kSourceHolder = 16, kDestinationHolder = 24, kCenterOwner = 32;
+}  // namespace prev
+
+struct Grid {
+  uint8_t* cells;
+  int columns;
+
+  void clear(const Map& map) { std::memset(cells, 0, map.nb_locs * columns); }
+  void set(Loc row, int column) { cells[row * columns + column] = 1; }
+  void choose(Loc row, int group, int none, int choice) {
+    cells[row * columns + group + none] = 0;
+    set(row, group + choice);
+  }
+};
+
+// A fleet on a named coast marks that coast and the province.
+LocSet rows_of_unit(const Map& map, Spot unit) {
+  return LocSet::of(loc_of(unit)) | LocSet::of(map.province_at(unit));
+}
+
+LocSet rows_of_province(const Map& map, Loc province) {
+  return LocSet::of(province) | map.coasts[province];
+}
+
+void mark_centers(const Map& map, const Position& position, int group, Grid grid) {
+  for (const Loc center : map.centers) {
+    for (const Loc row : rows_of_province(map, center))
+      grid.set(row, group + position.owners[center]);
+  }
+}
+
+void mark_unit(const Map& map, Unit unit, int type_group, int owner_group, Grid grid) {
+  for (const Loc row : rows_of_unit(map, unit.spot)) {
+    grid.choose(row, type_group, kNoType, is_fleet(unit.spot));
+    grid.choose(row, owner_group, kNobody, unit.power);
+  }
+}
+
+int kind_column(Order order) {
+  if (order.is_move()) return 1;
+  if (order.is_support()) return 2;
+  if (order.kind == OrderKind::kConvoy) return 3;
+  return order.kind == OrderKind::kHold ? 0 : kNoKind;
+}
+
+}  // namespace
+
+void write_board_state(const Map& map, const Position& position, uint8_t* out) {
+  using namespace board;
+  Grid grid{out, kBoardColumns};
+  grid.clear(map);
+  for (Loc row = 0; row < map.nb_locs; ++row) {
+    const Loc province = map.province[row];
+    grid.set(row, kType + kNoType);
+    grid.set(row, kOwner + kNobody);
+    grid.set(row, kDislodgedType + kNoType);
+    grid.set(row, kDislodgedOwner + kNobody);
+    grid.set(row, kTerrain + map.seas.has(province) + 2 * map.shores.has(province));
+  }
+  mark_centers(map, position, kCenterOwner, grid);
+  const ByPower<Adjustment> adjustments = position.adjustments(map);
+  for (const Loc province : position.occupied) {
+    const Unit unit = position.units[province];
+    mark_unit(map, unit, kType, kOwner, grid);
+    if (adjustments[unit.power].count >= 0) continue;
+    for (const Loc row : rows_of_unit(map, unit.spot)) grid.set(row, kRemovable);
+  }
+  for (const DislodgedUnit& entry : position.dislodged) {
+    mark_unit(map, entry.unit, kDislodgedType, kDislodgedOwner, grid);
+  }
+  for (const Adjustment& adjustment : adjustments) {
+    for (const Loc site : adjustment.sites) {
+      for (const Loc row : rows_of_province(map, site)) grid.set(row, kBuildable);
+    }
+  }
+}
+
+void write_prev_orders_state(const Map& map, const PlayedPhase* phase, uint8_t* out) {
+  using namespace prev;
+  Grid grid{out, kPrevOrdersColumns};
+  grid.clear(map);
+  if (!phase || !phase->position.phase.is_movement()) return;
+  const Position& position = phase->position;
+  for (Loc row = 0; row < map.nb_locs; ++row) {
+    grid.set(row, kType + kNoType);
+    grid.set(row, kIssuer + kNobody);
+    grid.set(row, kKind + kNoKind);
+    grid.set(row, kSourceHolder + kNobody);
+    grid.set(row, kDestinationHolder + kNobody);
+  }
+  mark_centers(map, position, kCenterOwner, grid);
+  for (const PowerOrder& given : phase->orders) {
+    const Order order = given.order;
+    if (kind_column(order) == kNoKind) continue;
+    // DipNet takes the word VIA for the destination, and so finds nobody there.
+    const Loc to = order.kind == OrderKind::kMoveVia ? kNoLoc : map.province[order.to];
+    mark_unit(map, {order.unit, given.power}, kType, kIssuer, grid);
+    for (const Loc row : rows_of_unit(map, order.unit)) {
+      grid.choose(row, kKind, kNoKind, kind_column(order));
+      grid.choose(row, kSourceHolder, kNobody, position.holder(map.province_at(order.target)));
+      grid.choose(row, kDestinationHolder, kNobody, position.holder(to));
+    }
+  }
+}
+
+void write_phase_features(Phase phase, int32_t* out) {
+  out[0] = phase.season();
+  out[1] = phase.is_retreat() + 2 * phase.is_winter();
+  out[2] = phase.year - kFirstYear;
+}
+
+}  // namespace diplo

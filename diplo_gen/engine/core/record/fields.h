@@ -1,0 +1,32 @@
+// The field numbers of game.proto that the core writes or reads.
+#pragma once
+
+namespace diplo::field {
+
+constexpr int kListValue = 1;
+
+namespace game {
+constexpr int kMap = 2, kPhases = 4, kAssignedPowers = 5, kRewards = 8, kStartPhaseIx = 9;
+constexpr int kReturns = 13;
+}  // namespace game
+
+namespace phase {
+constexpr int kName = 1, kState = 2, kOrders = 3, kResults = 4, kPolicy = 6, kPossibleOrders = 7;
+constexpr int kPrevOrdersState = 8, kStateValue = 9, kModelVersions = 32, kSampledOrders = 33;
+}  // namespace phase
+
+namespace policy {
+constexpr int kLocs = 1, kTokens = 2, kLogProbs = 3, kDrawAction = 4, kDrawProb = 5;
+}  // namespace policy
+
+namespace state {
+constexpr int kGameId = 1, kName = 2, kMap = 3, kRules = 4, kUnits = 5, kCenters = 6, kHomes = 7;
+constexpr int kInfluence = 8, kCivilDisorder = 9, kBuilds = 10, kNote = 11, kBoardState = 12;
+constexpr int kHash = 13, kRetreats = 32;
+}  // namespace state
+
+namespace builds {
+constexpr int kCount = 1, kHomes = 2;
+}  // namespace builds
+
+}  // namespace diplo::field

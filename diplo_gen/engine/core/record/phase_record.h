@@ -1,0 +1,34 @@
+// One phase of a game in play: about a fifteenth of the size of its protobuf.
+#pragma once
+
+#include "rules/game.h"
+
+namespace diplo {
+
+// One draw from a policy.
+struct Choice {
+  Power power;
+  OrderId id;
+  float log_prob;
+};
+
+constexpr int64_t kNoVersion = -1;
+
+// What the players said about a position, besides their orders.
+struct Decisions {
+  std::vector<Choice> choices;
+  // A player's own text, kept only where the engine did not take it as it stood.
+  std::vector<std::pair<Power, std::string>> written;
+  ByPower<float> values{};
+  ByPower<float> draw_probs{};
+  ByPower<int64_t> versions{kNoVersion, kNoVersion, kNoVersion, kNoVersion,
+                            kNoVersion, kNoVersion, kNoVersion};
+  PowerMask draw_votes = 0;
+};
+
+struct PhaseRecord {
+  PlayedPhase played;
+  Decisions decisions;
+};
+
+}  // namespace diplo

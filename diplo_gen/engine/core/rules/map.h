@@ -1,0 +1,84 @@
+// The board: names, terrain, borders, centres and the opening units. Immutable once built.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "rules/loc_set.h"
+
+namespace diplo {
+
+struct PlaceSpec {
+  std::string name;                  // "SPA", or "SPA/NC" for a coast
+  std::vector<std::string> aliases;  // full names and other abbreviations
+  std::string terrain;               // "inland", "coast" or "sea"
+  bool is_center;
+  std::vector<std::string> army_borders;
+  std::vector<std::string> fleet_borders;
+};
+
+struct PowerSpec {
+  std::string name;
+  bool plays;
+  std::vector<std::string> homes;
+  std::vector<std::string> units;
+};
+
+struct MapSpec {
+  std::string name;
+  std::vector<PlaceSpec> places;
+  std::vector<std::string> impassable;
+  std::vector<PowerSpec> powers;
+};
+
+struct Map {
+  explicit Map(const MapSpec& spec);
+
+  // These ignore letter case and surrounding space, and throw InputError for an unknown name.
+  Loc loc_named(std::string_view text) const;
+  Spot spot_named(std::string_view text) const;
+  Power power_named(std::string_view text) const;
+
+  Loc province_at(Spot spot) const { return province[loc_of(spot)]; }
+  bool plays(Power power) const { return playing & mask_of(power); }
+
+  std::string name;
+  int nb_locs = 0;
+  ByLoc<std::string> loc_names;
+  BySpot<std::string> spot_names;
+  std::vector<std::string> impassable;
+  std::vector<std::pair<std::string, Loc>> aliases;
+
+  ByLoc<Loc> province{};
+  ByLoc<LocSet> coasts{};  // by province: its named coasts
+  LocSet provinces{}, seas{}, shores{}, centers{};
+  std::vector<Loc> alphabetical;  // the provinces
+  int centers_to_win = 0;
+
+  BySpot<bool> can_stand{};
+  BySpot<LocSet> moves{};         // the locations that a unit can move to
+  BySpot<LocSet> reach{};         // the same, as provinces
+  ByLoc<LocSet> fleet_entries{};  // by province: the locations from which a fleet can enter
+  ByLoc<LocSet> borders{};        // by province: the provinces next to it, by land or water
+  // Where a unit can come from, once for each type that can. Armies count for named coasts too.
+  ByLoc<std::vector<Loc>> approaches;
+  int most_direct_orders = 0;  // a bound on one unit's legal orders, those of convoys aside
+
+  ByPower<std::string> power_names;
+  PowerMask playing = 0;
+  std::vector<Power> powers;  // those that play
+  ByPower<LocSet> homes{};
+  ByPower<std::vector<Spot>> opening_units;
+
+ private:
+  void add_places(const MapSpec& spec);
+  void add_borders(const MapSpec& spec);
+  void add_powers(const MapSpec& spec);
+
+  std::map<std::string, Loc, std::less<>> locs_by_name_;
+};
+
+// Upper case, without surrounding space.
+std::string tidy_name(std::string_view text);
+
+}  // namespace diplo

@@ -1,0 +1,147 @@
+#include "rules/vocabulary.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "rules/routes.h"
+
+namespace diplo {
+namespace {
+
+using Block = std::vector<Order>;
+
+struct DirectOrders {
+  Block holds, disbands, builds, moves, retreats, hold_supports, move_supports, coast_supports;
+};
+
+struct ConvoyOrders {
+  Block moves, supports, convoys;
+};
+
+std::vector<Spot> all_spots(const Map& map) {
+  std::vector<Spot> spots;
+  for (int spot = 0; spot < kMaxSpots; ++spot) {
+    if (map.can_stand[spot]) spots.push_back(static_cast<Spot>(spot));
+  }
+  return spots;
+}
+
+DirectOrders list_direct_orders(const Map& map, const std::vector<Spot>& spots) {
+  DirectOrders all;
+  for (const Spot unit : spots) {
+    all.holds.push_back(Order::hold(unit));
+    all.disbands.push_back(Order::disband(unit));
+    if (map.centers.has(map.province_at(unit))) all.builds.push_back(Order::build(unit));
+    for (const Loc to : map.moves[unit]) {
+      all.moves.push_back(Order::move(unit, to));
+      all.retreats.push_back(Order::retreat(unit, to));
+    }
+    for (const Spot target : spots) {
+      if (map.province_at(target) == map.province_at(unit)) continue;
+      if (map.reach[unit].has(map.province_at(target))) {
+        all.hold_supports.push_back(Order::support(unit, target));
+      }
+      for (const Loc to : map.reach[unit] & map.reach[target]) {
+        all.move_supports.push_back(Order::support(unit, target, to));
+        for (const Loc coast : map.coasts[to] & map.moves[target]) {
+          all.coast_supports.push_back(Order::support(unit, target, coast));
+        }
+      }
+    }
+  }
+  return all;
+}
+
+// By the number of fleets on the route, less one.
+std::vector<ConvoyOrders> list_convoy_orders(const Map& map, const std::vector<Spot>& spots) {
+  ByLoc<std::vector<Spot>> supporters;
+  for (const Spot spot : spots) {
+    for (const Loc to : map.reach[spot]) supporters[to].push_back(spot);
+  }
+  std::vector<ConvoyOrders> by_length(map.seas.size());
+  for (const Loc from : map.shores) {
+    const Spot army = army_at(from);
+    for_each_route(map, from, map.seas, [&](LocSet route, LocSet ends) {
+      ConvoyOrders& orders = by_length[route.size() - 1];
+      for (const Loc to : ends) {
+        orders.moves.push_back(Order::move_via(army, to));
+        for (const Loc sea : route)
+          orders.convoys.push_back(Order::convoy(fleet_at(sea), army, to));
+        for (const Spot unit : supporters[to]) {
+          const Loc province = map.province_at(unit);
+          if (province == from || route.has(province)) continue;
+          orders.supports.push_back(Order::support(unit, army, to));
+        }
+      }
+    });
+  }
+  return by_length;
+}
+
+}  // namespace
+
+std::string order_text(const Map& map, Order order) {
+  const std::string& unit = map.spot_names[order.unit];
+  const std::string& target = map.spot_names[order.target];
+  const std::string& to = map.loc_names[order.to];
+  switch (order.kind) {
+    case OrderKind::kHold: return unit + " H";
+    case OrderKind::kMove: return unit + " - " + to;
+    case OrderKind::kMoveVia: return unit + " - " + to + " VIA";
+    case OrderKind::kSupportHold: return unit + " S " + target;
+    case OrderKind::kSupportMove: return unit + " S " + target + " - " + to;
+    case OrderKind::kConvoy: return unit + " C " + target + " - " + to;
+    case OrderKind::kRetreat: return unit + " R " + to;
+    case OrderKind::kDisband: return unit + " D";
+    case OrderKind::kBuild: return unit + " B";
+    case OrderKind::kWaive: break;
+  }
+  return "WAIVE";
+}
+
+Vocabulary::Vocabulary(const Map& map) : slots_(1 << kSlotBits) {
+  texts_ = {"<PAD>", "<GO>", "<EOS>", "<DRAW>"};
+  for (const std::string& power : map.power_names) texts_.push_back("<" + power + ">");
+  orders_.resize(kWaiveId, Order::waive());
+
+  const std::vector<Spot> spots = all_spots(map);
+  const DirectOrders direct = list_direct_orders(map, spots);
+  add_block(map, {Order::waive()});
+  for (const Block* block : {&direct.holds, &direct.disbands, &direct.builds, &direct.moves,
+                             &direct.retreats, &direct.hold_supports, &direct.move_supports}) {
+    add_block(map, *block);
+  }
+  for (const ConvoyOrders& orders : list_convoy_orders(map, spots)) {
+    for (const Block* block : {&orders.moves, &orders.supports, &orders.convoys}) {
+      add_block(map, *block);
+    }
+  }
+  add_block(map, direct.coast_supports);
+  by_text_.reserve(size());
+  for (int id = kWaiveId; id < size(); ++id) by_text_.emplace(texts_[id], orders_[id]);
+}
+
+// An order sits in the first block that has it. A block is sorted by location, then by text.
+void Vocabulary::add_block(const Map& map, const Block& block) {
+  std::vector<std::tuple<std::string_view, std::string, uint32_t>> fresh;
+  for (const Order order : block) {
+    const uint32_t index = find_slot(order);
+    if (slots_[index].id != kPaddingId) continue;
+    if (size() + fresh.size() > slots_.size() / 2) throw InputError("the map has too many orders");
+    slots_[index] = {order, kWaiveId};
+    fresh.emplace_back(map.loc_names[loc_of(order.unit)], order_text(map, order), index);
+  }
+  std::sort(fresh.begin(), fresh.end());
+  for (auto& [location, text, index] : fresh) {
+    slots_[index].id = static_cast<OrderId>(size());
+    orders_.push_back(slots_[index].order);
+    texts_.push_back(std::move(text));
+  }
+}
+
+std::optional<Order> Vocabulary::find(std::string_view text) const {
+  const auto found = by_text_.find(text);
+  return found == by_text_.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace diplo

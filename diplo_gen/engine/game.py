@@ -1,0 +1,178 @@
+"""The rules, under the method names of MILA's `diplomacy` package."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self, overload
+
+from diplo_gen.config.errors import InputError
+from diplo_gen.config.hparams import power_named
+from diplo_gen.engine import _core
+from diplo_gen.engine.maps import Map, load_map
+
+
+class Game:
+    """A position and the orders given for it. It keeps no history, so copies are cheap.
+
+    A method that raises InputError has changed nothing.
+    """
+
+    __slots__ = ("_core", "_map", "_powers")
+
+    def __init__(self, map_name: str = "standard") -> None:
+        self._map = load_map(map_name)
+        self._core = _core.Game(self._map.core)
+        self._powers: dict[str, Power] | None = None
+
+    @property
+    def map_name(self) -> str:
+        return self._map.name
+
+    @property
+    def powers(self) -> dict[str, "Power"]:
+        """The powers of the map, by name."""
+        if self._powers is None:
+            self._powers = {name: Power(name, self._core) for name in self._map.powers}
+        return self._powers
+
+    @property
+    def is_game_done(self) -> bool:
+        """Whether a power has won, or the hundredth year has ended."""
+        return self._core.is_done()
+
+    def get_current_phase(self) -> str:
+        """Such as S1901M, F1901R or W1901A, and COMPLETED at the end."""
+        return self._core.phase_name()
+
+    def get_all_possible_orders(self) -> dict[str, list[str]]:
+        """The legal orders at every location."""
+        return self._core.all_possible_orders()
+
+    @overload
+    def get_orderable_locations(self, power_name: None = None) -> dict[str, list[str]]: ...
+    @overload
+    def get_orderable_locations(self, power_name: str) -> list[str]: ...
+    def get_orderable_locations(
+        self, power_name: str | None = None
+    ) -> list[str] | dict[str, list[str]]:
+        """The provinces where a power has orders to give, sorted; or those of every power."""
+        if power_name is not None:
+            return self._core.orderable_locations(power_name)
+        return {name: self._core.orderable_locations(name) for name in self._map.powers}
+
+    def set_orders(self, power_name: str, orders: Iterable[str] | str) -> list[str]:
+        """Adds to the power's orders, and returns those that were dropped as invalid.
+
+        The last order for a unit wins. Builds and removals count in the order given.
+        Text that is no order at all raises InputError.
+        """
+        return self._core.set_orders(power_name, (orders,) if isinstance(orders, str) else orders)
+
+    def get_orders(self, power_name: str | None = None) -> list[str] | dict[str, list[str]]:
+        """The orders given so far, as the legal list spells them."""
+        return self._of_power(self._core.orders(), power_name)
+
+    def clear_orders(self, power_name: str | None = None) -> None:
+        for name in self._map.powers if power_name is None else (power_name,):
+            self._core.clear_orders(name)
+
+    def process(self) -> _core.ProcessedPhase:
+        """Plays the phase. Returns its `name`, `state`, executed `orders` and `results`."""
+        return self._core.process()
+
+    def play_out(self, bots: str | Mapping[str, str], seed: int = 0, last_year: int = 1935) -> int:
+        """Has baseline bots play on inside the core, and returns the number of phases played.
+
+        `bots` is one name for all the powers, or a name for each; a power with none holds.
+        """
+        by_power = dict.fromkeys(self._map.powers, bots) if isinstance(bots, str) else bots
+        named = {power_named(power, self._map.powers): bot for power, bot in by_power.items()}
+        slots = [named.get(power, "").lower() for power in self._map.slots]
+        return self._core.play_out(slots, seed % 2**64, 0, last_year)
+
+    def get_units(self, power_name: str | None = None) -> list[str] | dict[str, list[str]]:
+        return self._of_power(self._core.state()["units"], power_name)
+
+    def get_centers(self, power_name: str | None = None) -> list[str] | dict[str, list[str]]:
+        return self._of_power(self._core.state()["centers"], power_name)
+
+    def get_state(self) -> dict[str, Any]:
+        return self._core.state()
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """Needs `name`, `units` and `centers`, and `retreats` in a retreat phase.
+
+        Clears the orders.
+        """
+        self._core.set_state(state)
+
+    def _of_power(
+        self, by_power: dict[str, list[str]], power_name: str | None
+    ) -> list[str] | dict[str, list[str]]:
+        return (
+            by_power if power_name is None else by_power[power_named(power_name, self._map.powers)]
+        )
+
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        twin._map, twin._core, twin._powers = self._map, self._core.copy(), None
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.map_name,), self._core.snapshot()
+
+    def __setstate__(self, snapshot: tuple[Any, ...]) -> None:
+        self._core.restore(*snapshot)
+
+    def __repr__(self) -> str:
+        return f"<Game {self.map_name} {self.get_current_phase()}>"
+
+
+class Power:
+    """A view of one power of a game, always up to date."""
+
+    __slots__ = ("_game", "name")
+
+    def __init__(self, name: str, game: _core.Game) -> None:
+        self.name = name
+        self._game = game
+
+    @property
+    def units(self) -> list[str]:
+        """Those that are not dislodged."""
+        return [unit for unit in self._game.state()["units"][self.name] if unit[0] != "*"]
+
+    @property
+    def centers(self) -> list[str]:
+        return list(self._game.state()["centers"][self.name])
+
+
+def wrap_game(game_map: Map, core: _core.Game) -> Game:
+    """A Game that is a view of `core`, not a copy."""
+    game = Game.__new__(Game)
+    game._map, game._core, game._powers = game_map, core, None
+    return game
+
+
+def core_of(game: Game) -> _core.Game:
+    return game._core
+
+
+class Adjudication(NamedTuple):
+    state: dict[str, Any]  # the next position
+    results: dict[str, list[str]]  # by unit
+    dropped: dict[str, list[str]]  # the invalid orders of each power that gave any
+
+
+def adjudicate(
+    state: Mapping[str, Any], orders: Mapping[str, Iterable[str]], map_name: str = "standard"
+) -> Adjudication:
+    """Plays one phase from `state`, with the orders of each power. Changes neither argument."""
+    if not isinstance(orders, Mapping):
+        raise InputError(f"orders should be a dict by power, not {type(orders).__name__}")
+    game = Game(map_name)
+    game.set_state(state)
+    dropped = {power: game.set_orders(power, given) for power, given in orders.items()}
+    results = game.process().results
+    return Adjudication(game.get_state(), results, {p: lost for p, lost in dropped.items() if lost})

@@ -1,0 +1,62 @@
+"""Child processes that never outlive their parent.
+
+They are started with `python -m`, not with multiprocessing: that would import the caller's main
+module again in each child, and with it whatever framework the caller's learner uses.
+"""
+
+import os
+import select
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import IO, Any
+
+# Their idle threads spin, and the processes here already fill the cores.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+def count_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def start_child(
+    module: str,
+    arguments: Sequence[str],
+    environment: Mapping[str, str] | None = None,
+    stdout: int | None = None,
+    stderr: IO[Any] | None = None,
+) -> subprocess.Popen[bytes]:
+    """Runs a module that calls `exit_with_parent`. Ctrl-C does not reach it."""
+    import_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *arguments],
+        env={**_ONE_THREAD, **(environment or {}), **os.environ, "PYTHONPATH": import_path},
+        stdin=subprocess.PIPE,
+        stdout=stdout,
+        stderr=stderr,
+        start_new_session=True,
+    )
+
+
+def stop_child(child: subprocess.Popen[bytes]) -> None:
+    child.kill()
+    child.wait()
+    if child.stdin:
+        child.stdin.close()
+
+
+def exit_with_parent(clean_up: Callable[[], object] = lambda: None) -> None:
+    """In a child: ends the process as soon as the parent is gone, however it went."""
+
+    def watch() -> None:
+        # A fork of the parent keeps the pipe open, so the parent's id is watched too.
+        while os.getppid() == parent and not select.select([0], [], [], 1.0)[0]:
+            pass
+        clean_up()
+        os._exit(0)
+
+    parent = os.getppid()
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,80 @@
+"""Messages to and from bytes and zlib streams."""
+
+import struct
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
+
+from google.protobuf.message import DecodeError, Message
+from isal import igzip_lib, isal_zlib
+
+from diplo_gen.config.errors import InputError
+
+M = TypeVar("M", bound=Message)
+
+# A full record of the longest possible game, 100 years, stays far below this.
+MAX_GAME_BYTES = 64 << 20
+
+_LEVEL = 1
+_ZLIB_HEADER = b"\x78\x9c"
+_EMPTY_FINAL_BLOCK = b"\x03\x00"
+_ADLER_MODULUS = 65521
+
+
+def proto_to_bytes(proto: Message) -> bytes:
+    return proto.SerializeToString()
+
+
+def bytes_to_proto(data: bytes, cls: type[M]) -> M:
+    try:
+        return cls.FromString(data)
+    except DecodeError as error:
+        raise InputError(f"the bytes are not a {cls.__name__}: {error}") from error
+
+
+def proto_to_zlib(proto: Message) -> bytes:
+    return join_chunks([deflate_chunk(proto_to_bytes(proto))])
+
+
+def zlib_to_proto(data: bytes, cls: type[M]) -> M:
+    return bytes_to_proto(inflate(data), cls)
+
+
+def inflate(data: bytes) -> bytes:
+    """The content of exactly one whole zlib stream, of at most MAX_GAME_BYTES."""
+    stream = isal_zlib.decompressobj()
+    try:
+        content = stream.decompress(data, MAX_GAME_BYTES + 1)
+    except igzip_lib.IsalError as error:
+        raise InputError(f"the zlib stream is damaged: {error}") from error
+    if len(content) > MAX_GAME_BYTES:
+        raise InputError(f"the game inflates to more than the limit of {MAX_GAME_BYTES >> 20} MiB")
+    if not stream.eof:
+        raise InputError("the zlib stream is cut off")
+    if stream.unused_data:
+        raise InputError("the zlib stream is followed by other bytes")
+    return content
+
+
+class Chunk(NamedTuple):
+    """Bytes compressed once, ready to be a part of any number of zlib streams."""
+
+    deflated: bytes
+    adler32: int
+    size: int
+
+
+def deflate_chunk(content: bytes) -> Chunk:
+    stream = isal_zlib.compressobj(_LEVEL, wbits=-isal_zlib.MAX_WBITS)
+    deflated = stream.compress(content) + stream.flush(isal_zlib.Z_FULL_FLUSH)
+    return Chunk(deflated, isal_zlib.adler32(content), len(content))
+
+
+def join_chunks(chunks: Iterable[Chunk]) -> bytes:
+    """One ordinary zlib stream of the chunks' contents, end to end."""
+    parts = [_ZLIB_HEADER]
+    low, high = 1, 0
+    for chunk in chunks:
+        parts.append(chunk.deflated)
+        high = (high + (chunk.adler32 >> 16) + chunk.size * (low - 1)) % _ADLER_MODULUS
+        low = (low + (chunk.adler32 & 0xFFFF) - 1) % _ADLER_MODULUS
+    return b"".join([*parts, _EMPTY_FINAL_BLOCK, struct.pack(">HH", high, low)])

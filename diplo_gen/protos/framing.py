@@ -1,0 +1,78 @@
+"""DipNet's framing: each record is a protobuf varint length and then that many bytes."""
+
+import io
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from diplo_gen.config.errors import InputError
+from diplo_gen.protos.codecs import MAX_GAME_BYTES
+
+_LONGEST_PREFIX = 5
+
+
+class Record(NamedTuple):
+    position: int  # of its length prefix
+    end: int
+    payload: bytes
+
+
+class TornRecordError(InputError):
+    """The file ends inside a record that is sound so far, as after an interrupted write."""
+
+    def __init__(self, name: str, position: int) -> None:
+        super().__init__(f"{name} is cut off in the record at offset {position}")
+        self.position = position
+
+
+def damaged_record(name: str, position: int, reason: object) -> InputError:
+    return InputError(f"{name} is damaged at offset {position}: {reason}")
+
+
+def length_prefix(length: int) -> bytes:
+    prefix = bytearray()
+    while length >= 0x80:
+        prefix.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*prefix, length])
+
+
+def starts_like_zlib(data: bytes) -> bool:
+    return len(data) >= 2 and data[0] == 0x78 and int.from_bytes(data[:2]) % 31 == 0
+
+
+def read_records(file: io.BufferedIOBase, name: str, position: int = 0) -> Iterator[Record]:
+    """Reads on from where the file stands, which is `position`. `name` is for errors."""
+    while True:
+        length = 0
+        for prefix_size in range(1, _LONGEST_PREFIX + 1):
+            byte = file.read(1)
+            if not byte and prefix_size == 1:
+                return
+            if not byte:
+                raise TornRecordError(name, position)
+            length |= (byte[0] & 0x7F) << 7 * (prefix_size - 1)
+            if byte[0] < 0x80:
+                break
+        if not 0 < length <= MAX_GAME_BYTES:
+            raise damaged_record(name, position, f"a record cannot have the length {length}")
+        payload = file.read(length)
+        if len(payload) < length:
+            if _is_wrongly_framed(payload):
+                raise damaged_record(name, position, "the record's length does not fit its data")
+            raise TornRecordError(name, position)
+        end = position + prefix_size + length
+        yield Record(position, end, payload)
+        position = end
+
+
+def _is_wrongly_framed(payload: bytes) -> bool:
+    """Whether a record that seems cut off holds a zlib stream that is whole, or broken."""
+    if not starts_like_zlib(payload):
+        return False
+    stream = zlib.decompressobj()
+    try:
+        stream.decompress(payload, MAX_GAME_BYTES)
+    except zlib.error:
+        return True
+    return stream.eof

@@ -1,0 +1,34 @@
+"""Opens a gRPC server's port."""
+
+import socket
+
+import grpc
+
+from diplo_gen.config.errors import InputError
+
+# By default gRPC shares a port that is in use, and the two servers split the clients.
+EXCLUSIVE_PORT = ("grpc.so_reuseport", 0)
+
+
+def host_and_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def listen(
+    server: grpc.Server | grpc.aio.Server,
+    host: str,
+    port: int,
+    credentials: grpc.ServerCredentials | None = None,
+) -> int:
+    """Returns the port, which is a free one if `port` is 0."""
+    address = host_and_port(host, port)
+    try:
+        # gRPC would log its own error, and raise one without the cause.
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+        if credentials is None:
+            return server.add_insecure_port(address)
+        return server.add_secure_port(address, credentials)
+    except (OSError, OverflowError, RuntimeError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (")[0]
+        raise InputError(f"cannot listen on {address}: {reason}") from None

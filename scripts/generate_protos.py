@@ -1,0 +1,35 @@
+"""Regenerates the modules under diplo_gen/protos from proto/.
+
+Generated code refuses a protobuf runtime older than its generator, so this uses an environment of
+its own, pinned to the oldest protobuf that setup.cfg allows. Those pins need Python 3.11 or 3.12.
+"""
+
+import hashlib
+import subprocess
+import tempfile
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TOOLS = ["grpcio-tools==1.62.3", "mypy-protobuf==3.5.0", "setuptools<80"]
+
+
+def main() -> None:
+    sources = sorted((ROOT / "proto").rglob("*.proto"))
+    with tempfile.TemporaryDirectory() as environment:
+        venv.create(environment, with_pip=True)
+        scripts = Path(environment, "bin")
+        subprocess.run([scripts / "pip", "install", "--quiet", *TOOLS], check=True)
+        protoc = [scripts / "python", "-m", "grpc_tools.protoc", f"-I{ROOT / 'proto'}"]
+        plugin = f"--plugin=protoc-gen-mypy={scripts / 'protoc-gen-mypy'}"
+        outputs = [f"--python_out={ROOT}", f"--mypy_out=quiet:{ROOT}"]
+        subprocess.run([*protoc, plugin, *outputs, *sources], check=True)
+    for source in sources:
+        # A test compares this with the source, and so knows when the module is stale.
+        digest = hashlib.sha256(source.read_bytes()).hexdigest()
+        with (ROOT / "diplo_gen/protos" / f"{source.stem}_pb2.py").open("a") as module:
+            module.write(f"# source sha256: {digest}\n")
+
+
+if __name__ == "__main__":
+    main()
