@@ -1,0 +1,70 @@
+"""Game trajectories for reinforcement learning on no-press Diplomacy.
+
+These names, and `diplo_gen.env.parallel_env`, are the public interface.
+"""
+
+from diplo_gen.config.errors import GameError, InputError, RunError
+from diplo_gen.config.hparams import HParams, as_hparams
+from diplo_gen.engine.features import (
+    adjacency,
+    board_state,
+    model_inputs,
+    order_table,
+    order_vocabulary,
+    prev_orders_state,
+)
+from diplo_gen.engine.game import Game, adjudicate
+from diplo_gen.generator.queues import NEW_VERSION, start_game_generator
+from diplo_gen.inference.adapter import Decision, Evaluation, Query, ReplyDecoder, RequestBuilder
+from diplo_gen.inference.signature import Signature, TensorSpec
+from diplo_gen.protos.codecs import bytes_to_proto, proto_to_bytes, proto_to_zlib, zlib_to_proto
+from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame, State
+from diplo_gen.protos.tensors import make_ndarray, make_tensor_proto
+from diplo_gen.selfplay.environment import Environment
+from diplo_gen.selfplay.players import Player, Turn, make_player
+from diplo_gen.selfplay.trajectory import generate_trajectory
+from diplo_gen.store.reading import read_games
+from diplo_gen.targets.advantages import get_advantage_fn
+from diplo_gen.targets.rewards import get_reward_fn
+
+__all__ = [
+    "NEW_VERSION",
+    "Decision",
+    "Environment",
+    "Evaluation",
+    "Game",
+    "GameError",
+    "HParams",
+    "InputError",
+    "PhaseHistory",
+    "Player",
+    "Query",
+    "ReplyDecoder",
+    "RequestBuilder",
+    "RunError",
+    "SavedGame",
+    "Signature",
+    "State",
+    "TensorSpec",
+    "Turn",
+    "adjacency",
+    "adjudicate",
+    "as_hparams",
+    "board_state",
+    "bytes_to_proto",
+    "generate_trajectory",
+    "get_advantage_fn",
+    "get_reward_fn",
+    "make_ndarray",
+    "make_player",
+    "make_tensor_proto",
+    "model_inputs",
+    "order_table",
+    "order_vocabulary",
+    "prev_orders_state",
+    "proto_to_bytes",
+    "proto_to_zlib",
+    "read_games",
+    "start_game_generator",
+    "zlib_to_proto",
+]

@@ -1,0 +1,84 @@
+"""What the commands' parsers have in common."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from diplo_gen.config.errors import InputError, unknown_name
+from diplo_gen.config.hparams import HParams
+from diplo_gen.config.hparams_file import read_hparams_file
+
+
+class Parser(argparse.ArgumentParser):
+    """Mistakes become InputError. Dashes and underscores are interchangeable in flags."""
+
+    def __init__(self, **settings: Any) -> None:
+        self._flags: list[str] = []
+        super().__init__(allow_abbrev=False, **settings)
+
+    def add_flag(self, name: str, group: Any = None, **settings: Any) -> None:
+        self._flags.append(_with_dashes(f"--{name}"))
+        (group or self).add_argument(self._flags[-1], dest=name, **settings)
+
+    def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        words = [_with_dashes(word) for word in words]
+        for word in words:
+            flag = word.partition("=")[0]
+            if flag.startswith("--") and flag not in (*self._flags, "--help", "--"):
+                raise unknown_name("flag or hparam", flag, self._flags)
+        return self.parse_args(words)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _with_dashes(word: str) -> str:
+    if not word.startswith("--") or word == "--":
+        return word
+    flag, equals, value = word.partition("=")
+    return flag.replace("_", "-").rstrip("-") + equals + value
+
+
+def whole_number(least: int, most: int = 2**62) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        try:
+            number = int(text)
+        except ValueError:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number") from None
+        if not least <= number <= most:
+            limit = f"at least {least}" if number < least else f"at most {most}"
+            raise argparse.ArgumentTypeError(f"should be {limit}, not {number}")
+        return number
+
+    return parse
+
+
+port_number = whole_number(0, 65535)
+
+
+def folder_path(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("should not be empty")
+    return Path(text).expanduser()
+
+
+def add_hparam_flags(parser: Parser) -> None:
+    parser.add_flag("hparams", type=Path, metavar="FILE", help="YAML or JSON; flags win over it")
+    group = parser.add_argument_group("hparams")
+    for name, field in HParams.model_fields.items():
+        settings: dict[str, Any] = {"metavar": "VALUE"}
+        if field.annotation is bool:
+            settings = {"nargs": "?", "const": "true", "metavar": "BOOL"}
+        elif name == "expert_dataset":
+            settings = {"nargs": "+", "action": "extend", "metavar": "PATH"}
+        default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
+        suffix = "" if default in (None, "") else f" Default: {default}."
+        parser.add_flag(name, group, help=f"{field.description}{suffix}", **settings)
+
+
+def given_hparams(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Only those that the user set, not yet validated."""
+    from_file = read_hparams_file(arguments.hparams) if arguments.hparams else {}
+    from_flags = {name: getattr(arguments, name) for name in HParams.model_fields}
+    return from_file | {name: value for name, value in from_flags.items() if value is not None}

@@ -1,0 +1,70 @@
+"""The `diplo-gen` command."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib import metadata
+from typing import NamedTuple
+
+from diplo_gen.cli import models, run
+from diplo_gen.cli.arguments import Parser
+from diplo_gen.config.errors import InputError, RunError, unknown_name
+
+
+class Command(NamedTuple):
+    function: Callable[[Parser, Sequence[str]], int]
+    summary: str
+
+
+COMMANDS = {
+    "run": Command(run.run, "Play a number of games into a run folder."),
+    "model-server": Command(models.model_server, "Serve a model as TensorFlow Serving does."),
+    "init-model": Command(models.init_model, "Write the bundled network as a SavedModel."),
+}
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Exit status 2 is a user's mistake, and 1 a run that could not go on."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("diplo-gen: %(message)s"))
+    logger = logging.getLogger("diplo_gen")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # As with `python -m`, a player named module:Class may be in the current folder.
+    sys.path.append(os.curdir)
+    try:
+        return _dispatch(sys.argv[1:] if words is None else words)
+    except InputError as error:
+        return _fail(2, " ".join(str(error).splitlines()))
+    except RunError as error:
+        for note in getattr(error, "__notes__", ()):
+            print(note, file=sys.stderr)
+        return _fail(1, error)
+    except (PermissionError, FileExistsError, NotADirectoryError) as error:
+        return _fail(2, f"{error.filename}: {error.strerror}")
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _fail(status: int, message: object) -> int:
+    print(f"diplo-gen: error: {message}", file=sys.stderr)
+    return status
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    name = words[0].replace("_", "-") if words else "--help"
+    if name in ("-h", "--help", "help"):
+        print("usage: diplo-gen COMMAND [--help] ...\n")
+        for known, command in COMMANDS.items():
+            print(f"  {known:<14}{command.summary}")
+        return 0 if words else 2
+    if name == "--version":
+        print("diplo-gen", metadata.version("diplo-gen"))
+        return 0
+    if name not in COMMANDS:
+        raise unknown_name("command", name, COMMANDS)
+    function, summary = COMMANDS[name]
+    return function(Parser(prog=f"diplo-gen {name}", description=summary), words[1:])

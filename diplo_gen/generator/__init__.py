@@ -1,0 +1,1 @@
+"""Workers, pools, the throttle and the aggregator."""

@@ -1,0 +1,80 @@
+"""The generator's hold on one worker."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from diplo_gen.generator.link import BUFFER_BYTES, Link, Message
+from diplo_gen.generator.pools import Pool, WorkerHandle
+
+_CHECK_SECONDS = 0.5
+_START_SECONDS = 300.0  # A user's player may have much to load.
+
+
+class WorkerConnection:
+    def __init__(self, handle: WorkerHandle, timeout: float) -> None:
+        self._handle = handle
+        self._timeout = timeout
+        self._link: Link | None = None
+        self._settled = asyncio.Event()  # connected, or lost before that
+        self._is_listening = True
+        self._checks_left = _START_SECONDS / _CHECK_SECONDS
+        self.fate = "died"
+
+    async def wait_until_connected(self) -> bool:
+        await self._settled.wait()
+        return self._link is not None
+
+    def send(self, message: Message) -> None:
+        if self._link:
+            self._link.send(message)
+
+    async def receive(self) -> Message | None:
+        """None once the worker has died, or has been silent for too long."""
+        if self._link is None:
+            return None
+        self._is_listening = True
+        message = await self._link.receive()
+        self._is_listening = False
+        self._checks_left = self._timeout / _CHECK_SECONDS
+        return message
+
+    def _on_connect(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._link = Link(reader, writer)
+        self._settled.set()
+
+    async def _watch(self) -> None:
+        """Counts checks, not seconds, so that a suspended machine loses no worker."""
+        while self._checks_left >= 0 and not self._handle.has_exited():
+            await asyncio.sleep(_CHECK_SECONDS)
+            self._checks_left -= self._is_listening
+        if self._checks_left < 0:
+            self.fate = f"hung for {self._timeout:g} s (see worker_timeout)"
+        self._close()
+
+    def _close(self) -> None:
+        if self._link:
+            self._link.close()
+        self._settled.set()
+
+
+@contextlib.asynccontextmanager
+async def start_worker(
+    pool: Pool, address: Path, timeout: float
+) -> AsyncIterator[WorkerConnection]:
+    """On leaving, the worker is gone and nothing more of its can arrive."""
+
+    def on_connect(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        listener.close()
+        connection._on_connect(reader, writer)
+
+    listener = await asyncio.start_unix_server(on_connect, address, limit=BUFFER_BYTES)
+    with contextlib.ExitStack() as stack:
+        stack.callback(listener.close)
+        handle = pool.start_worker(str(address))
+        stack.callback(handle.stop)
+        connection = WorkerConnection(handle, timeout)
+        stack.callback(connection._close)
+        stack.callback(asyncio.create_task(connection._watch()).cancel)
+        yield connection

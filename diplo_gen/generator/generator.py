@@ -1,0 +1,211 @@
+"""Keeps a pool of workers full of games, and hands what they deliver to an aggregator."""
+
+import asyncio
+import itertools
+import logging
+import math
+import sys
+import tempfile
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import cloudpickle
+
+from diplo_gen.config.errors import GameError, InputError, RunError
+from diplo_gen.generator.connection import WorkerConnection, start_worker
+from diplo_gen.generator.job import USUAL_GAMES_PER_WORKER, Stage, count_workers
+from diplo_gen.generator.link import Begin, Delivery, Failure, Play, Pulse, Received, SetPaused
+from diplo_gen.generator.pools import Pool
+from diplo_gen.generator.tasks import run_until_first_ends
+from diplo_gen.selfplay.cuts import has_partials
+from diplo_gen.selfplay.table import Ticket
+from diplo_gen.store.item import Item
+
+log = logging.getLogger(__name__)
+
+_MOST_ITEMS_ON_THE_WAY = 8  # from one worker
+_MOST_FRUITLESS_STARTS = 5
+_LONGEST_SOCKET_FOLDER = 60  # A Unix socket's whole path is limited to about 100 bytes.
+
+
+class Aggregator(Protocol):
+    def next_game_number(self) -> int | None:
+        """None when no more games are wanted."""
+
+    def delivered(self, game_number: int) -> tuple[bytes, ...]:
+        """The zlib partial games accepted so far of an unfinished game."""
+
+    async def accept(self, item: Item) -> bool:
+        """False refuses the item: its game is played again from the last one accepted."""
+
+
+@dataclass
+class GeneratorCounts:
+    batches: int = 0
+    boards: int = 0
+    worker_restarts: int = 0
+
+
+@dataclass(eq=False)
+class _Seat:
+    """A worker that is ready, and the attempt that it is making at each of its games."""
+
+    connection: WorkerConnection
+    most_games: int
+    attempts: dict[int, int] = field(default_factory=dict)
+
+
+class Generator:
+    """`nb_games` is how many the aggregator will ask for, or None if there is no end."""
+
+    def __init__(
+        self, stage: Stage, aggregator: Aggregator, pool: Pool, nb_games: int | None = None
+    ) -> None:
+        self._stage, self._aggregator, self._pool = stage, aggregator, pool
+        self._hparams = hparams = stage.job.hparams
+        self._nb_workers = min(count_workers(hparams), nb_games or sys.maxsize)
+        self._games_per_worker = hparams.games_per_worker or USUAL_GAMES_PER_WORKER
+        self._first_wave = self._games_per_worker
+        if nb_games:
+            self._first_wave = min(self._first_wave, math.ceil(nb_games / self._nb_workers))
+        elif has_partials(hparams):
+            # Games join as others get on, so that a learner does not see them all in one year.
+            self._first_wave = min(self._first_wave, hparams.batch_size)
+        self._seats: list[_Seat] = []
+        self._orphans: deque[int] = deque()
+        self._attempt_numbers = itertools.count()
+        self._finished = asyncio.Event()
+        self._has_played = False
+        self.is_paused = False
+        self.version = 0  # what start strategies are told; it never goes down
+        self.counts = GeneratorCounts()
+
+    @property
+    def nb_ready_workers(self) -> int:
+        return len(self._seats)
+
+    @property
+    def nb_games_in_play(self) -> int:
+        return sum(len(seat.attempts) for seat in self._seats)
+
+    async def run(self) -> None:
+        """Returns when every game is complete, or on `stop`. No worker is left either way."""
+        temporary = tempfile.gettempdir()
+        parent = temporary if len(temporary) <= _LONGEST_SOCKET_FOLDER else "/tmp"
+        with tempfile.TemporaryDirectory(prefix="diplo-gen-", dir=parent) as sockets:
+            workers = [self._keep_worker(Path(sockets, str(n))) for n in range(self._nb_workers)]
+            await run_until_first_ends(self._finished.wait(), self._keep_model_server(), *workers)
+
+    def stop(self) -> None:
+        self._finished.set()
+
+    def set_paused(self, is_paused: bool) -> None:
+        """Games stop before their next phase. Items already on their way still arrive."""
+        if is_paused == self.is_paused:
+            return
+        self.is_paused = is_paused
+        for seat in self._seats:
+            seat.connection.send(SetPaused(is_paused))
+            self._deal(seat)
+
+    async def _keep_model_server(self) -> None:
+        while True:
+            await asyncio.sleep(0.5)
+            if self._stage.model_server:
+                self._stage.model_server.revive()
+
+    async def _keep_worker(self, address: Path) -> None:
+        nb_fruitless = 0
+        while True:
+            async with start_worker(
+                self._pool, address, self._hparams.worker_timeout
+            ) as connection:
+                nb_fruitless = 0 if await self._serve(connection) else nb_fruitless + 1
+            if not self._pool.replaces_workers:
+                raise RunError(f"a worker {connection.fate}, and the caller's pool gets no other")
+            if nb_fruitless == _MOST_FRUITLESS_STARTS:
+                raise RunError(
+                    f"{nb_fruitless} workers in a row {connection.fate} without delivering "
+                    f"anything (seed {self._hparams.seed})"
+                )
+            self.counts.worker_restarts += 1
+            log.warning("a worker %s; another takes over its games", connection.fate)
+
+    async def _serve(self, connection: WorkerConnection) -> bool:
+        """Until the worker is lost. Returns whether it delivered anything."""
+        if not await connection.wait_until_connected():
+            return False
+        window = min(_MOST_ITEMS_ON_THE_WAY, self._hparams.batch_size)
+        connection.send(Begin(cloudpickle.dumps(self._stage.job), sys.path, window))
+        seat, has_delivered = _Seat(connection, self._first_wave), False
+        try:
+            while (message := await connection.receive()) is not None:
+                match message:
+                    case Pulse():
+                        self._note_pulse(seat, message)
+                    case Delivery():
+                        has_delivered = True
+                        await self._take_delivery(seat, message)
+                    case Failure() if message.is_users_mistake and self._has_played:
+                        # A new worker cannot reach the model server that the others wait for.
+                        log.warning("%s", message.message)
+                        return True
+                    case Failure():
+                        raise _as_error(message)
+        finally:
+            if seat in self._seats:
+                self._seats.remove(seat)
+                self._orphans.extend(seat.attempts)
+        return has_delivered
+
+    def _note_pulse(self, seat: _Seat, pulse: Pulse) -> None:
+        self.version = max(self.version, pulse.model_version)
+        self.counts.batches += pulse.nb_batches
+        self.counts.boards += pulse.nb_boards
+        if seat not in self._seats:
+            self._seats.append(seat)
+            seat.connection.send(SetPaused(self.is_paused))
+            self._deal(seat)
+
+    async def _take_delivery(self, seat: _Seat, delivery: Delivery) -> None:
+        item, number = delivery.item, delivery.item.game_number
+        assert number is not None
+        self._has_played = True
+        self._note_pulse(seat, delivery.pulse)
+        if seat.attempts.get(number) == delivery.attempt:
+            if not await self._aggregator.accept(item):
+                self._assign(seat, number)
+            elif item.is_full_game:
+                del seat.attempts[number]
+        seat.connection.send(Received())
+        seat.most_games = min(self._games_per_worker, seat.most_games + 1)
+        self._deal(seat)
+
+    def _deal(self, seat: _Seat) -> None:
+        while len(seat.attempts) < seat.most_games and not self.is_paused:
+            number = (
+                self._orphans.popleft() if self._orphans else self._aggregator.next_game_number()
+            )
+            if number is None:
+                if self.nb_games_in_play == 0:
+                    self._finished.set()
+                return
+            self._assign(seat, number)
+
+    def _assign(self, seat: _Seat, number: int) -> None:
+        if delivered := self._aggregator.delivered(number):
+            ticket = Ticket(number, powers=(), delivered=delivered)
+        else:
+            ticket = self._stage.starts.ticket(self._stage.table.seed, number, self.version)
+        seat.attempts[number] = next(self._attempt_numbers)
+        seat.connection.send(Play(ticket, seat.attempts[number]))
+
+
+def _as_error(failure: Failure) -> Exception:
+    if failure.is_users_mistake:
+        return InputError(failure.message)
+    error = GameError(failure.message)
+    error.add_note(failure.traceback.rstrip())
+    return error

@@ -1,0 +1,85 @@
+"""What a run plays, checked before any process starts."""
+
+import contextlib
+import dataclasses
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from diplo_gen.config.hparams import HParams
+from diplo_gen.engine.maps import load_map
+from diplo_gen.inference.adapter import Adapter
+from diplo_gen.inference.local_server import LocalModelServer
+from diplo_gen.inference.native import NATIVE_ADAPTER
+from diplo_gen.processes import count_cores
+from diplo_gen.selfplay.players import seat_players
+from diplo_gen.selfplay.seating import embedded_models, find_endpoints
+from diplo_gen.selfplay.starts import Beginning, make_start_strategy
+from diplo_gen.selfplay.table import Table
+from diplo_gen.targets.advantages import AdvantageFunction, choose_advantage_fn
+from diplo_gen.targets.rewards import RewardFunction, choose_reward_fn
+
+USUAL_GAMES_PER_WORKER = 256
+
+
+def with_seed(hparams: HParams) -> HParams:
+    return hparams.replace(seed=secrets.randbits(32)) if hparams.seed is None else hparams
+
+
+def count_workers(hparams: HParams) -> int:
+    return hparams.workers or count_cores()
+
+
+@dataclass(frozen=True)
+class Job:
+    """It travels to the workers, each of which makes its own players from their names."""
+
+    run_id: str
+    hparams: HParams
+    reward_fn: RewardFunction | str | None = None
+    advantage_fn: AdvantageFunction | str | None = None
+    adapter: Adapter = NATIVE_ADAPTER
+    embedded_address: str = ""
+
+    def make_table(self) -> Table:
+        hparams = self.hparams
+        assert hparams.seed is not None
+        players = seat_players(hparams.players, len(load_map(hparams.map).powers))
+        return Table(
+            self.run_id,
+            hparams.seed,
+            hparams,
+            players,
+            find_endpoints(players, hparams, self.embedded_address),
+            choose_reward_fn(self.reward_fn, hparams),
+            choose_advantage_fn(self.advantage_fn, hparams),
+            self.adapter,
+        )
+
+
+class Stage(NamedTuple):
+    """A job with all that it needs at hand."""
+
+    job: Job
+    table: Table
+    starts: Beginning
+    model_server: LocalModelServer | None
+
+
+@contextlib.contextmanager
+def stage_job(job: Job) -> Iterator[Stage]:
+    """Raises InputError for whatever is wrong, the quick checks first."""
+    table = job.make_table()
+    if any(table.endpoints):
+        job.adapter.builder(job.hparams)
+        job.adapter.decoder(job.hparams)
+    starts = make_start_strategy(job.hparams)
+    models = embedded_models(table.players, job.hparams)
+    if not models:
+        yield Stage(job, table, starts, None)
+        return
+    with LocalModelServer(models) as server:
+        job = dataclasses.replace(job, embedded_address=server.address)
+        endpoints = find_endpoints(table.players, job.hparams, server.address)
+        yield Stage(job, dataclasses.replace(table, endpoints=endpoints), starts, server)

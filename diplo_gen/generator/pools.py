@@ -1,0 +1,63 @@
+"""Where workers run."""
+
+import subprocess
+from concurrent.futures import Executor, Future
+from typing import Protocol
+
+from diplo_gen.generator.worker import work
+from diplo_gen.processes import start_child, stop_child
+
+
+class WorkerHandle(Protocol):
+    def has_exited(self) -> bool: ...
+
+    def stop(self) -> None:
+        """The connection has been closed. Ends the worker if that is in the pool's power."""
+
+
+class Pool(Protocol):
+    replaces_workers: bool
+
+    def start_worker(self, address: str) -> WorkerHandle:
+        """Starts `work(address)` somewhere."""
+
+
+class _Process:
+    def __init__(self, child: subprocess.Popen[bytes]) -> None:
+        self._child = child
+
+    def has_exited(self) -> bool:
+        return self._child.poll() is not None
+
+    def stop(self) -> None:
+        stop_child(self._child)
+
+
+class LocalPool:
+    replaces_workers = True
+
+    def start_worker(self, address: str) -> WorkerHandle:
+        return _Process(start_child("diplo_gen.generator", [address]))
+
+
+class _Submitted:
+    def __init__(self, future: Future[None]) -> None:
+        self._future = future
+
+    def has_exited(self) -> bool:
+        return self._future.done()
+
+    def stop(self) -> None:
+        self._future.cancel()
+
+
+class ExecutorPool:
+    """A caller's own executor, which stays the caller's to shut down."""
+
+    replaces_workers = False
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def start_worker(self, address: str) -> WorkerHandle:
+        return _Submitted(self._executor.submit(work, address))

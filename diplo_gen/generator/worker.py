@@ -1,0 +1,146 @@
+"""A worker: plays the games that it is dealt, hundreds at a time, on one event loop."""
+
+import asyncio
+import pickle
+import sys
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from diplo_gen.config.errors import InputError
+from diplo_gen.generator.job import Job
+from diplo_gen.generator.link import (
+    BUFFER_BYTES,
+    Begin,
+    Delivery,
+    Failure,
+    Link,
+    Play,
+    Pulse,
+    Received,
+    SetPaused,
+)
+from diplo_gen.inference.batcher import Batcher
+from diplo_gen.inference.client import Endpoint
+from diplo_gen.selfplay.episode import play_game
+from diplo_gen.selfplay.table import Table, open_batchers
+from diplo_gen.store.item import Item
+
+PULSE_SECONDS = 0.5
+
+
+def work(address: str) -> None:
+    """Returns when the generator closes the connection."""
+    asyncio.run(_work(address))
+
+
+async def _work(address: str) -> None:
+    link = Link(*await asyncio.open_unix_connection(address, limit=BUFFER_BYTES))
+    try:
+        begin = await link.receive()
+        if not isinstance(begin, Begin):
+            return
+        sys.path.extend(entry for entry in begin.import_path if entry not in sys.path)
+        job: Job = pickle.loads(begin.job)
+        table = job.make_table()
+        async with open_batchers(table) as batchers:
+            await _Worker(link, table, batchers, begin.window).serve()
+    except Exception as error:
+        link.send(_describe(error))
+        while await link.receive() is not None:
+            pass
+    finally:
+        link.close()
+
+
+def _describe(error: BaseException) -> Failure:
+    details = "".join(traceback.format_exception(error.__cause__ or error))
+    return Failure(isinstance(error, InputError), str(error) or repr(error), details)
+
+
+class _Worker:
+    def __init__(
+        self, link: Link, table: Table, batchers: Mapping[Endpoint, Batcher], window: int
+    ) -> None:
+        self._link, self._table, self._batchers = link, table, batchers
+        self._room = asyncio.Semaphore(window)
+        self._may_play = asyncio.Event()
+        self._games: dict[int, asyncio.Task[None]] = {}
+        self._next_pulse = 0.0
+
+    async def serve(self) -> None:
+        pulsing = asyncio.create_task(self._keep_pulsing())
+        try:
+            while (message := await self._link.receive()) is not None:
+                match message:
+                    case Play():
+                        self._start(message)
+                    case Received():
+                        self._room.release()
+                    case SetPaused(is_paused=True):
+                        self._may_play.clear()
+                    case SetPaused():
+                        self._may_play.set()
+        finally:
+            tasks = [pulsing, *self._games.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def wait_for_turn(self) -> None:
+        if not self._may_play.is_set():
+            await self._may_play.wait()
+        # Slow players can keep the loop from its timers for long, though all is well.
+        if time.monotonic() >= self._next_pulse:
+            self._link.send(self._take_pulse())
+            await asyncio.sleep(0)
+
+    async def deliver(self, make_item: Callable[[], Item], attempt: int) -> None:
+        await self._room.acquire()
+        try:
+            await self._may_play.wait()
+        except asyncio.CancelledError:
+            self._room.release()
+            raise
+        self._link.send(Delivery(make_item(), attempt, self._take_pulse()))
+
+    def _start(self, order: Play) -> None:
+        number = order.ticket.game_number
+        if earlier := self._games.get(number):
+            earlier.cancel()
+        self._games[number] = asyncio.create_task(self._play(order))
+
+    async def _play(self, order: Play) -> None:
+        try:
+            await play_game(self._table, order.ticket, self._batchers, _Outlet(self, order.attempt))
+        except Exception as error:
+            self._may_play.clear()
+            self._link.send(_describe(error))
+        del self._games[order.ticket.game_number]
+
+    async def _keep_pulsing(self) -> None:
+        while True:
+            self._link.send(self._take_pulse())
+            await asyncio.sleep(PULSE_SECONDS)
+
+    def _take_pulse(self) -> Pulse:
+        self._next_pulse = time.monotonic() + PULSE_SECONDS
+        counts = [batcher.take_counts() for batcher in self._batchers.values()]
+        learners_model = self._table.endpoints[0]
+        return Pulse(
+            self._batchers[learners_model].version if learners_model else 0,
+            sum(batches for batches, _ in counts),
+            sum(boards for _, boards in counts),
+        )
+
+
+class _Outlet(NamedTuple):
+    worker: _Worker
+    attempt: int
+
+    async def wait_for_turn(self) -> None:
+        await self.worker.wait_for_turn()
+
+    async def deliver(self, make_item: Callable[[], Item]) -> None:
+        await self.worker.deliver(make_item, self.attempt)

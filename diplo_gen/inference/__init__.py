@@ -1,0 +1,1 @@
+"""The TensorFlow Serving client, the batcher and the model adapters."""

@@ -1,0 +1,132 @@
+"""Merges the queries of all the games on an event loop into a few requests."""
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import AsyncIterator, Hashable
+from dataclasses import dataclass
+
+from diplo_gen.config.errors import RunError
+from diplo_gen.config.hparams import HParams
+from diplo_gen.inference.adapter import Adapter, Answer, Query
+from diplo_gen.inference.client import Endpoint, ServingClient
+from diplo_gen.inference.signature import check_signature
+
+# With two, games step while the model runs.
+MOST_IN_FLIGHT = 2
+
+Reply = tuple[Answer, int]  # and the version that gave it
+
+
+class Batcher:
+    def __init__(self, endpoint: Endpoint, adapter: Adapter, hparams: HParams) -> None:
+        self._builder = adapter.builder(hparams)
+        self._decoder = adapter.decoder(hparams)
+        self._batch_size = hparams.batch_size
+        self._client = ServingClient(endpoint)
+        self._loop = asyncio.get_running_loop()
+        self._waiting: deque[tuple[Query, asyncio.Future[Reply]]] = deque()
+        self._in_flight: set[asyncio.Task[None]] = set()
+        self._dispatch_is_due = False
+        self._nb_batches = self._nb_boards = 0
+        self.version = 0  # the newest seen
+
+    async def check_model(self) -> None:
+        signatures, self.version = await self._client.get_signatures()
+        check_signature(self._builder.signature, signatures, str(self._client.endpoint))
+
+    def evaluate(self, query: Query) -> asyncio.Future[Reply]:
+        """The query's game must not change until the future is done."""
+        future: asyncio.Future[Reply] = self._loop.create_future()
+        self._waiting.append((query, future))
+        self._dispatch_soon()
+        return future
+
+    def take_counts(self) -> tuple[int, int]:
+        """The batches and the boards answered since the last call."""
+        counts = self._nb_batches, self._nb_boards
+        self._nb_batches = self._nb_boards = 0
+        return counts
+
+    async def close(self) -> None:
+        self._waiting.clear()
+        for task in self._in_flight:
+            task.cancel()
+        await asyncio.gather(*self._in_flight, return_exceptions=True)
+        await self._client.close()
+
+    def _dispatch_soon(self) -> None:
+        """After every game that can run now has had its turn to join."""
+        if not self._dispatch_is_due:
+            self._dispatch_is_due = True
+            self._loop.call_soon(self._dispatch)
+
+    def _dispatch(self) -> None:
+        self._dispatch_is_due = False
+        while self._waiting and len(self._in_flight) < MOST_IN_FLIGHT:
+            # A call has a fixed cost, so a few boards wait for the games of the one in flight.
+            if self._in_flight and 2 * len(self._waiting) < self._batch_size:
+                return
+            size = min(self._batch_size, len(self._waiting))
+            task = self._loop.create_task(
+                self._send([self._waiting.popleft() for _ in range(size)])
+            )
+            self._in_flight.add(task)
+            task.add_done_callback(self._on_reply)
+
+    def _on_reply(self, task: asyncio.Task[None]) -> None:
+        self._in_flight.discard(task)
+        self._dispatch_soon()
+
+    async def _send(self, batch: list[tuple[Query, asyncio.Future[Reply]]]) -> None:
+        queries = [query for query, _ in batch]
+        try:
+            inputs = self._builder.build(queries)
+            outputs, version = await self._client.predict(self._builder.signature.name, inputs)
+            answers = self._decoder.decode(queries, outputs)
+            if len(answers) != len(queries):
+                raise RunError(f"the model gave {len(answers)} answers to {len(queries)} boards")
+        except Exception as error:
+            for _, future in batch:
+                if not future.done():
+                    future.set_exception(error)
+            return
+        self._nb_batches += 1
+        self._nb_boards += len(batch)
+        self.version = max(self.version, version)
+        for (_, future), answer in zip(batch, answers, strict=True):
+            if not future.done():
+                future.set_result((answer, version))
+
+
+@dataclass
+class _Shared:
+    batcher: Batcher
+    checked: asyncio.Task[None]
+    nb_users: int = 0
+
+
+_shared: dict[Hashable, _Shared] = {}
+
+
+@contextlib.asynccontextmanager
+async def shared_batcher(
+    endpoint: Endpoint, adapter: Adapter, hparams: HParams
+) -> AsyncIterator[Batcher]:
+    """This loop's batcher for the model, with the signature checked. The last user closes it."""
+    settings = (hparams.batch_size, hparams.noise, hparams.dropout_rate, hparams.use_beam)
+    key = (asyncio.get_running_loop(), endpoint, adapter, settings)
+    if key not in _shared:
+        batcher = Batcher(endpoint, adapter, hparams)
+        _shared[key] = _Shared(batcher, asyncio.create_task(batcher.check_model()))
+    shared = _shared[key]
+    shared.nb_users += 1
+    try:
+        await asyncio.shield(shared.checked)
+        yield shared.batcher
+    finally:
+        shared.nb_users -= 1
+        if shared.nb_users == 0:
+            del _shared[key]
+            shared.checked.cancel()
+            await shared.batcher.close()

@@ -1,0 +1,136 @@
+"""An asyncio client of TensorFlow Serving."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+from numpy.typing import NDArray
+
+from diplo_gen.config.errors import InputError, RunError
+from diplo_gen.protos import serving_pb2 as pb
+from diplo_gen.protos.tensors import make_ndarray, write_tensor
+
+log = logging.getLogger(__name__)
+M = TypeVar("M", bound=Message)
+
+START_PATIENCE = 3.0  # seconds that a model may be missing at start-up
+OUTAGE_PATIENCE = 3600.0  # and once play has begun
+_CALL_DEADLINE = 60.0
+_LONGEST_BACKOFF = 0.5
+
+# A restarted server is unreachable at first, and may then not have loaded the model yet.
+_PASSING_CODES = {
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.NOT_FOUND,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+    grpc.StatusCode.CANCELLED,
+}
+CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", 2**31 - 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+)
+
+
+class Endpoint(NamedTuple):
+    address: str
+    model_name: str
+
+    def __str__(self) -> str:
+        return f"the model {self.model_name!r} at {self.address}"
+
+
+class Prediction(NamedTuple):
+    outputs: dict[str, NDArray[Any]]
+    version: int
+
+
+class ServingClient:
+    """Make it, use it and close it on one event loop."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._channel = grpc.aio.insecure_channel(endpoint.address, CHANNEL_OPTIONS)
+        self._is_waiting = False
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def get_signatures(self) -> tuple[Mapping[str, pb.SignatureDef], int]:
+        """And the version that has them. Raises InputError within seconds if there is none."""
+        request = pb.GetModelMetadataRequest(metadata_field=["signature_def"])
+        request.model_spec.name = self.endpoint.model_name
+        try:
+            reply = await self._call(
+                "PredictionService/GetModelMetadata",
+                request,
+                pb.GetModelMetadataResponse,
+                START_PATIENCE,
+            )
+        except RunError as error:
+            raise InputError(str(error)) from None
+        signatures = pb.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
+        return signatures.signature_def, reply.model_spec.version.value
+
+    async def get_available_versions(self) -> list[int]:
+        """Asks once. Raises RunError if the server does not answer."""
+        request = pb.GetModelStatusRequest(model_spec=pb.ModelSpec(name=self.endpoint.model_name))
+        reply = await self._call(
+            "ModelService/GetModelStatus", request, pb.GetModelStatusResponse, patience=0
+        )
+        return [
+            status.version
+            for status in reply.model_version_status
+            if status.state == pb.ModelVersionStatus.AVAILABLE
+        ]
+
+    async def predict(self, signature_name: str, inputs: Mapping[str, NDArray[Any]]) -> Prediction:
+        """Waits out a server that is down or busy. Raises RunError for what will not pass."""
+        request = pb.PredictRequest()
+        request.model_spec.name = self.endpoint.model_name
+        request.model_spec.signature_name = signature_name
+        for name, array in inputs.items():
+            write_tensor(request.inputs[name], array)
+        reply = await self._call(
+            "PredictionService/Predict", request, pb.PredictResponse, OUTAGE_PATIENCE
+        )
+        outputs = {name: make_ndarray(tensor) for name, tensor in reply.outputs.items()}
+        return Prediction(outputs, reply.model_spec.version.value)
+
+    async def _call(self, method: str, request: Message, reply_type: type[M], patience: float) -> M:
+        call: Any = self._channel.unary_unary(f"/tensorflow.serving.{method}")
+        payload = request.SerializeToString()
+        give_up_at = time.monotonic() + patience
+        deadline = min(_CALL_DEADLINE, max(patience, START_PATIENCE))
+        backoff = 0.02
+        while True:
+            try:
+                reply = await call(payload, timeout=deadline)
+            except grpc.aio.AioRpcError as error:
+                problem = self._describe(error)
+                if error.code() not in _PASSING_CODES or time.monotonic() >= give_up_at:
+                    raise RunError(problem) from None
+                if patience > START_PATIENCE and not self._is_waiting:
+                    self._is_waiting = True
+                    log.warning("%s; games wait for it", problem)
+                await asyncio.sleep(backoff)
+                backoff = min(2 * backoff, _LONGEST_BACKOFF)
+            else:
+                self._is_waiting = False
+                return reply_type.FromString(reply)
+
+    def _describe(self, error: grpc.aio.AioRpcError) -> str:
+        details = " ".join((error.details() or "").split())
+        if error.code() == grpc.StatusCode.NOT_FOUND:
+            return (
+                f"the server at {self.endpoint.address} has no model {self.endpoint.model_name!r}"
+            )
+        if error.code() in _PASSING_CODES:
+            return f"cannot reach the model server at {self.endpoint.address}: {details}"
+        return f"{self.endpoint} refused the request ({error.code().name}): {details}"

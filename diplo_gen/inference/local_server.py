@@ -1,0 +1,125 @@
+"""Starts the embedded model server as a child, so that TensorFlow stays out of this process."""
+
+import atexit
+import json
+import logging
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from diplo_gen.config.errors import InputError, RunError, require_extra
+from diplo_gen.inference.model_folders import check_model_path, is_saved_model
+from diplo_gen.processes import start_child, stop_child
+
+log = logging.getLogger(__name__)
+
+# By name: a SavedModel, a folder of versions, or None for the bundled network.
+ModelPaths = Mapping[str, Path | None]
+
+
+class LocalModelServer:
+    """Blocks until the models are loaded. Raises InputError if one cannot be."""
+
+    def __init__(self, models: ModelPaths) -> None:
+        for path in models.values():
+            if path is not None:
+                check_model_path(path)
+        require_extra("serving", "tensorflow", "the embedded model server")
+        self._folder = Path(tempfile.mkdtemp(prefix="diplo-gen-models-"))
+        self._base_paths = {name: self._base_path(name, path) for name, path in models.items()}
+        self._port = 0
+        self._launch()
+        try:
+            self._has_answered.wait()
+            self._raise_if_failed()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def address(self) -> str:
+        return f"127.0.0.1:{self._port}"
+
+    def revive(self) -> None:
+        """Starts the server again, on the same port, if it has died. Does not wait for it."""
+        if self._child.poll() is None or self._reader.is_alive():
+            return
+        try:
+            self._raise_if_failed()
+        except InputError as error:
+            raise RunError(str(error)) from None
+        log.warning("the model server died with status %d; restarting it", self._child.returncode)
+        stop_child(self._child)
+        self._launch()
+
+    def close(self) -> None:
+        stop_child(self._child)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _base_path(self, name: str, path: Path | None) -> str | None:
+        if path is None:
+            return None
+        if not is_saved_model(path):
+            return str(path.absolute())
+        link = self._folder / name / (path.name if path.name.isdecimal() else "1")
+        link.parent.mkdir()
+        link.symlink_to(path.absolute())
+        return str(link.parent)
+
+    def _launch(self) -> None:
+        settings = {"folder": str(self._folder), "port": self._port, "models": self._base_paths}
+        self._has_answered = threading.Event()
+        self._is_serving = False
+        self._error = ""
+        with (self._folder / "stderr").open("wb") as stderr:
+            self._child = start_child(
+                "diplo_gen.serving", [json.dumps(settings)], stdout=subprocess.PIPE, stderr=stderr
+            )
+        self._reader = threading.Thread(target=self._read_reports, daemon=True)
+        self._reader.start()
+
+    def _read_reports(self) -> None:
+        assert self._child.stdout is not None
+        with self._child.stdout as reports:
+            for line in reports:
+                kind, _, text = line.decode(errors="replace").strip().partition(" ")
+                if kind == "READY":
+                    self._port, self._is_serving = int(text), True
+                    self._has_answered.set()
+                elif kind == "FATAL":
+                    self._error = text
+                elif kind == "WARNING":
+                    log.warning("model server: %s", text)
+        self._has_answered.set()
+
+    def _raise_if_failed(self) -> None:
+        if self._error:
+            raise InputError(self._error)
+        if not self._is_serving:
+            last_lines = (self._folder / "stderr").read_text(errors="replace").splitlines()[-20:]
+            raise RunError("\n".join(["the embedded model server failed to start:", *last_lines]))
+
+
+_kept: dict[frozenset[tuple[str, Path | None]], LocalModelServer] = {}
+_kept_lock = threading.Lock()
+
+
+def kept_server(models: ModelPaths) -> LocalModelServer:
+    """A server for these models that lives as long as this process."""
+    with _kept_lock:
+        key = frozenset(models.items())
+        if key not in _kept:
+            _kept[key] = LocalModelServer(models)
+            atexit.register(_kept[key].close)
+        _kept[key].revive()
+        return _kept[key]

@@ -1,0 +1,1 @@
+"""Players, start strategies and the play of one game."""

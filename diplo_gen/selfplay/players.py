@@ -1,0 +1,91 @@
+"""Who can sit at the table."""
+
+import functools
+import random
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from diplo_gen.config.errors import InputError, unknown_name
+from diplo_gen.config.plugins import load_plugin, require_method
+from diplo_gen.engine.game import Game
+from diplo_gen.inference.adapter import Decision
+
+BOT_NAMES = ("hold", "random", "easy", "dumbbot")
+
+Orders = Sequence[str] | Decision
+
+
+@dataclass(frozen=True)
+class Turn:
+    game: Game  # a copy of the position, for the player to do with as it likes
+    power_name: str
+    temperature: float
+    player_seed: int
+    key: str  # names this run's seed, the game, the phase and the power
+
+    @functools.cached_property
+    def random(self) -> random.Random:
+        """Draw from this, and a seed gives the same game every time."""
+        return random.Random(self.key)
+
+
+class Player(Protocol):
+    """A user's own player. One instance may play many games at once, and may have a `name`."""
+
+    def get_orders(self, turn: Turn) -> Orders | Awaitable[Orders]:
+        """Called, plain or async, in each phase in which the power has something to order."""
+
+
+@dataclass(frozen=True)
+class BotPlayer:
+    """A baseline that runs inside the core."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class ModelPlayer:
+    """A model behind TensorFlow Serving. With no path it is `serving`'s, or the bundled one."""
+
+    path: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return "model" if self.path is None else f"model:{self.path}"
+
+
+AnyPlayer = Player | BotPlayer | ModelPlayer
+
+
+def make_player(name: str) -> AnyPlayer:
+    """`model`, `model:PATH`, `hold`, `random`, `easy`, `dumbbot` or `package.module:Class`."""
+    kind, colon, rest = name.strip().partition(":")
+    if kind.lower() == "model":
+        if colon and not rest:
+            raise InputError("the player 'model:' needs a path after the colon")
+        return ModelPlayer(Path(rest).expanduser().absolute() if rest else None)
+    if colon:
+        plugin: Player = load_plugin(name.strip(), "player", "get_orders")
+        return plugin
+    if kind.lower() not in BOT_NAMES:
+        raise unknown_name("player", name, ("model", *BOT_NAMES))
+    return BotPlayer(kind.lower())
+
+
+def name_of(player: AnyPlayer) -> str:
+    return str(getattr(player, "name", type(player).__name__))
+
+
+def seat_players(given: Sequence[AnyPlayer | str], nb_seats: int) -> tuple[AnyPlayer, ...]:
+    """One player fills every seat, and of two the second fills all but the first."""
+    if len(given) not in (1, 2, nb_seats):
+        counts = "1 or 2" if nb_seats == 2 else f"1, 2 or {nb_seats}"
+        raise InputError(f"there are {len(given)} players; this map takes {counts}")
+    entries = [*given, *[given[-1]] * (nb_seats - len(given))]
+    players = tuple(make_player(entry) if isinstance(entry, str) else entry for entry in entries)
+    for player in players:
+        if not isinstance(player, BotPlayer | ModelPlayer):
+            require_method(player, "player", "get_orders")
+    return players

@@ -1,0 +1,129 @@
+"""Turns a game in play into partial and complete saved games."""
+
+from diplo_gen.engine import _core
+from diplo_gen.engine.maps import load_map
+from diplo_gen.protos.codecs import Chunk, deflate_chunk, join_chunks
+from diplo_gen.protos.game_pb2 import SavedGame
+from diplo_gen.selfplay.players import name_of
+from diplo_gen.selfplay.seating import count_learner_seats, game_random
+from diplo_gen.selfplay.table import Table, Ticket
+from diplo_gen.store.item import Item
+from diplo_gen.store.layout import game_id_of
+from diplo_gen.targets.scoring import Scorer
+
+# Encoded a few at a time, phases are still in the processor's cache when they are compressed.
+_PHASES_PER_CHUNK = 24
+
+
+def make_header(table: Table, ticket: Ticket) -> SavedGame:
+    """The fields that are the same in every message of a game."""
+    hparams = table.hparams
+    game_map = load_map(hparams.map)
+    header = SavedGame(
+        id=game_id_of(table.run_id, ticket.game_number),
+        map=game_map.name,
+        rules=["NO_PRESS", "POWER_CHOICE"],
+        assigned_powers=ticket.powers,
+        learner_powers=ticket.powers[: count_learner_seats(hparams, game_map)],
+        players=map(name_of, table.players),
+        reward_fn=str(getattr(table.reward_fn, "name", type(table.reward_fn).__name__)),
+        seed=table.seed,
+        game_number=ticket.game_number,
+        start_source=ticket.start_source,
+        start_version=ticket.start_version,
+        is_compact=hparams.record == "compact",
+    )
+    has_seeds = table.set_player_seed or hparams.dropout_rate > 0
+    seeds = game_random(table.seed, ticket.game_number, "players") if has_seeds else None
+    for power in ticket.powers:
+        settings = header.kwargs[power]
+        settings.temperature = hparams.temperature
+        settings.noise = hparams.noise
+        settings.dropout_rate = hparams.dropout_rate
+        settings.player_seed = seeds.randrange(1, 2**31) if seeds else 0
+    return header
+
+
+class Recorder:
+    """Each phase is encoded and compressed once, however many messages it goes into.
+
+    That works because protobuf messages and deflate blocks can both be joined end to end.
+    """
+
+    def __init__(self, trajectory: _core.Trajectory, header: SavedGame, table: Table) -> None:
+        self._trajectory = trajectory
+        self._header = header
+        self._header_bytes = header.SerializeToString()
+        self._map = load_map(header.map)
+        self._learners = self._map.mask_of(tuple(header.learner_powers))
+        self._scorer = Scorer(trajectory, header.id, self._map, table.reward_fn, table.advantage_fn)
+        self._chunks: list[tuple[int, Chunk]] = []  # each with its first phase
+        self._nb_encoded = 0
+        self.nb_delivered = 0
+        self.nb_partials = 0
+
+    def note_delivered(self) -> None:
+        """The phases so far are in a partial game."""
+        self.nb_delivered = self._trajectory.nb_phases()
+        self.nb_partials += 1
+
+    def cut_partial(self) -> Item:
+        """The players must have valued the position reached, unless the game is over."""
+        first = self._trajectory.history_start(self.nb_delivered)
+        place = SavedGame(
+            is_partial_game=True,
+            start_phase_ix=self.nb_delivered - first,
+            first_phase_ix=first,
+            partial_ix=self.nb_partials,
+        )
+        item = self._make_item(first, place)
+        self.note_delivered()
+        return item
+
+    def complete_game(self) -> Item:
+        return self._make_item(0, SavedGame())
+
+    def _encode_until(self, end: int) -> None:
+        while self._nb_encoded < end:
+            begin = self._nb_encoded
+            self._nb_encoded = min(end, begin + _PHASES_PER_CHUNK)
+            phases = self._trajectory.encode_phases(
+                begin, self._nb_encoded, self._header.id, self._header.is_compact
+            )
+            self._chunks.append((begin, deflate_chunk(phases)))
+
+    def _make_item(self, first: int, place: SavedGame) -> Item:
+        trajectory, header = self._trajectory, self._header
+        begin, end = self.nb_delivered, trajectory.nb_phases()
+        place.done_reason = trajectory.done_reason()
+        self._encode_until(first)
+        if not place.done_reason:
+            # The next partial game will start at this boundary.
+            self._encode_until(trajectory.history_start(end))
+        self._encode_until(end)
+        closing = [
+            trajectory.encode_last_phase(header.id, header.is_compact),
+            trajectory.encode_targets(*self._scorer.score(first)),
+            self._header_bytes,
+            place.SerializeToString(),
+        ]
+        chunks = [chunk for chunk_begin, chunk in self._chunks if chunk_begin >= first]
+        counts = trajectory.count_transitions(begin, end)
+        versions = trajectory.version_range(
+            begin if place.is_partial_game else 0, end, self._learners
+        )
+        return Item(
+            game_id=header.id,
+            game_number=header.game_number,
+            map_name=header.map,
+            is_full_game=not place.is_partial_game,
+            begin=begin,
+            end=end,
+            nb_transitions=sum(counts),
+            nb_learner_transitions=sum(n for i, n in enumerate(counts) if self._learners >> i & 1),
+            oldest_version=versions[0] if versions else None,
+            newest_version=versions[1] if versions else None,
+            done_reason=place.done_reason,
+            centers=bytes(trajectory.game().center_counts()),
+            zlib=join_chunks([*chunks, deflate_chunk(b"".join(closing))]),
+        )

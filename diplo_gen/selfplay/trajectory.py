@@ -1,0 +1,117 @@
+"""`generate_trajectory`: one game, as a coroutine."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+from diplo_gen.config.errors import InputError, unknown_name
+from diplo_gen.config.hparams import HParams, as_hparams
+from diplo_gen.engine.maps import load_map
+from diplo_gen.inference.local_server import kept_server
+from diplo_gen.protos.codecs import bytes_to_proto, inflate, zlib_to_proto
+from diplo_gen.protos.game_pb2 import SavedGame, State
+from diplo_gen.selfplay.environment import EnvConstructor
+from diplo_gen.selfplay.episode import play_game
+from diplo_gen.selfplay.players import AnyPlayer, seat_players
+from diplo_gen.selfplay.seating import assign_powers, embedded_models, find_endpoints
+from diplo_gen.selfplay.starts import kept_start_strategy
+from diplo_gen.selfplay.table import Table, Ticket, open_batchers
+from diplo_gen.store.item import Item
+from diplo_gen.targets.advantages import AdvantageFunction, choose_advantage_fn
+from diplo_gen.targets.rewards import RewardFunction, choose_reward_fn
+
+_OUTPUT_FORMATS: dict[str, Callable[[bytes], SavedGame | bytes]] = {
+    "proto": lambda data: zlib_to_proto(data, SavedGame),
+    "bytes": inflate,
+    "zlib": bytes,
+}
+_LONGEST_TURN = 0.005  # seconds that a game may keep the event loop to itself
+
+
+class UpdateQueue(Protocol):
+    def put_nowait(self, item: tuple[bool, int, bytes], /) -> object: ...
+
+
+class _QueueOutlet:
+    def __init__(self, queue: UpdateQueue | None) -> None:
+        self._queue = queue
+        self._turn_ends = 0.0
+        self.complete_game = b""
+
+    async def wait_for_turn(self) -> None:
+        if time.monotonic() > self._turn_ends:
+            await asyncio.sleep(0)
+            self._turn_ends = time.monotonic() + _LONGEST_TURN
+
+    async def deliver(self, make_item: Callable[[], Item]) -> None:
+        item = make_item()
+        if item.is_full_game:
+            self.complete_game = item.zlib
+        elif self._queue is not None:
+            self._queue.put_nowait((False, item.nb_transitions, inflate(item.zlib)))
+
+
+async def generate_trajectory(
+    players: Sequence[AnyPlayer | str],
+    reward_fn: RewardFunction | str | None,
+    advantage_fn: AdvantageFunction | str | None,
+    env_constructor: EnvConstructor | None = None,
+    hparams: HParams | Mapping[str, Any] | None = None,
+    power_assignments: str | Sequence[str] | None = None,
+    set_player_seed: bool | None = None,
+    initial_state_bytes: bytes | None = None,
+    update_interval: float = 0,
+    update_queue: UpdateQueue | None = None,
+    output_format: str = "proto",
+    *,
+    game_number: int = 0,
+) -> SavedGame | bytes:
+    """Plays one game and returns it. Games that are awaited together share batches.
+
+    The game is a function of the hparam `seed`, of `game_number` and of the players' answers.
+    Partial games go to `update_queue` as (False, nb_transitions, saved_game_bytes).
+    Raises InputError for bad arguments, and GameError for an exception during play.
+    """
+    if output_format not in _OUTPUT_FORMATS:
+        raise unknown_name("output_format", output_format, _OUTPUT_FORMATS)
+    if not 0 <= game_number < 2**63:
+        raise InputError(f"game_number is {game_number}, but should be 0 or more")
+    hparams = as_hparams(hparams)
+    if update_interval:
+        hparams = hparams.replace(update_interval=update_interval)
+    if update_queue is None:
+        hparams = hparams.model_copy(update={"update_interval": 0, "update_phases": 0})
+    game_map = load_map(hparams.map)
+    seated = seat_players([players] if isinstance(players, str) else players, len(game_map.powers))
+    seed = secrets.randbits(32) if hparams.seed is None else hparams.seed
+    powers = assign_powers(game_map, power_assignments or hparams.power, seed, game_number)
+    if initial_state_bytes is not None:
+        state_map = bytes_to_proto(initial_state_bytes, State).map
+        if state_map and state_map != game_map.name:
+            raise InputError(f"the start is on the map {state_map!r}; set the hparam map to that")
+
+    models = embedded_models(seated, hparams)
+    address = (await asyncio.to_thread(kept_server, models)).address if models else ""
+    table = Table(
+        secrets.token_hex(6),
+        seed,
+        hparams,
+        seated,
+        find_endpoints(seated, hparams, address),
+        choose_reward_fn(reward_fn, hparams),
+        choose_advantage_fn(advantage_fn, hparams),
+        env_constructor=env_constructor,
+        set_player_seed=bool(set_player_seed),
+    )
+    outlet = _QueueOutlet(update_queue)
+    async with open_batchers(table) as batchers:
+        if initial_state_bytes is not None:
+            ticket = Ticket(game_number, powers, initial_state_bytes)
+        else:
+            starts = kept_start_strategy(hparams, powers[0] if power_assignments else hparams.power)
+            version = next((batcher.version for batcher in batchers.values()), 0)
+            ticket = starts.ticket(seed, game_number, version, power_assignments)
+        await play_game(table, ticket, batchers, outlet)
+    return _OUTPUT_FORMATS[output_format](outlet.complete_game)

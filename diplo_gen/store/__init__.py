@@ -1,0 +1,1 @@
+"""The run folder, and game files of every kind."""

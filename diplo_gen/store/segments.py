@@ -1,0 +1,99 @@
+"""A folder of numbered, append-only files of framed records."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from diplo_gen.config.errors import InputError
+from diplo_gen.protos.framing import damaged_record, length_prefix, read_records
+
+SUFFIX = ".pbz"
+SEGMENT_BYTES = 64 << 20
+
+
+def segment_path(folder: Path, number: int) -> Path:
+    return folder / f"{number:08}{SUFFIX}"
+
+
+def list_segments(folder: Path) -> list[int]:
+    names = (path.stem for path in folder.glob(f"*{SUFFIX}"))
+    return sorted(int(name) for name in names if len(name) == 8 and name.isdecimal())
+
+
+def read_record(path: Path, position: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            file.seek(position)
+            record = next(read_records(file, str(path), position), None)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if record is None:
+        raise damaged_record(str(path), position, "the file ends before this record")
+    return record.payload
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes the folder's entries survive a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class SegmentWriter:
+    """Appends to the newest file, and starts another when that one is full."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.most_bytes = SEGMENT_BYTES
+        self.sizes = {n: segment_path(folder, n).stat().st_size for n in list_segments(folder)}
+        self.newest = max(self.sizes, default=0)
+        self._descriptor: int | None = None
+        self._is_synced = True
+
+    def append(self, payload: bytes) -> tuple[int, int, int]:
+        """Returns the segment, and where the record starts and ends. A failure writes nothing."""
+        if self.sizes.get(self.newest, 0) >= self.most_bytes:
+            self.close()
+            self.newest += 1
+        descriptor = self._open()
+        position = self.sizes[self.newest]
+        record = memoryview(length_prefix(len(payload)) + payload)
+        try:
+            written = 0
+            while written < len(record):
+                written += os.pwrite(descriptor, record[written:], position + written)
+        except OSError:
+            with contextlib.suppress(OSError):
+                os.ftruncate(descriptor, position)
+            raise
+        self._is_synced = False
+        self.sizes[self.newest] = position + written
+        return self.newest, position, position + written
+
+    def delete(self, number: int) -> None:
+        segment_path(self.folder, number).unlink(missing_ok=True)
+        del self.sizes[number]
+
+    def sync(self) -> None:
+        if self._descriptor is not None and not self._is_synced:
+            os.fsync(self._descriptor)
+            self._is_synced = True
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            try:
+                self.sync()
+            finally:
+                os.close(self._descriptor)
+                self._descriptor = None
+
+    def _open(self) -> int:
+        if self._descriptor is None:
+            self.folder.mkdir(exist_ok=True)
+            path = segment_path(self.folder, self.newest)
+            self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+            self.sizes.setdefault(self.newest, 0)
+            sync_folder(self.folder)
+        return self._descriptor
