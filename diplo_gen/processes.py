@@ -9,11 +9,18 @@ import select
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import IO, Any
 
-# Their idle threads spin, and the processes here already fill the cores.
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_CHILD_DEFAULTS = {
+    # Idle threads of these libraries spin, and the children already fill the cores.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    # glibc would hand each large buffer back to the kernel, and fault it in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 
 def count_cores() -> int:
@@ -25,7 +32,6 @@ def count_cores() -> int:
 def start_child(
     module: str,
     arguments: Sequence[str],
-    environment: Mapping[str, str] | None = None,
     stdout: int | None = None,
     stderr: IO[Any] | None = None,
 ) -> subprocess.Popen[bytes]:
@@ -33,7 +39,7 @@ def start_child(
     import_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
     return subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
-        env={**_ONE_THREAD, **(environment or {}), **os.environ, "PYTHONPATH": import_path},
+        env={**_CHILD_DEFAULTS, **os.environ, "PYTHONPATH": import_path},
         stdin=subprocess.PIPE,
         stdout=stdout,
         stderr=stderr,

@@ -9,7 +9,7 @@ import tensorflow as tf
 from diplo_gen.engine.features import adjacency, order_table
 
 WIDTH = 64
-NB_BLOCKS = 4
+NB_BLOCKS = 3
 HEAD_WIDTH = 32
 
 _NB_LOCS, _NB_POWERS, _NB_ORDER_KINDS = 81, 7, 10
@@ -33,17 +33,16 @@ class Network(tf.Module):  # type: ignore[misc]
         self.loc_embedding = weights(_NB_LOCS, WIDTH, scale=0.3)
         self.blocks = [
             {
-                "own": weights(WIDTH, WIDTH),
-                "neighbours": weights(WIDTH, WIDTH),
-                "board": weights(WIDTH, WIDTH),
+                "own": weights(WIDTH, WIDTH, scale=0.04),
+                "neighbours": weights(WIDTH, WIDTH, scale=0.04),
+                "board": weights(WIDTH, WIDTH, scale=0.04),
                 "bias": weights(WIDTH, scale=0),
-                "out": weights(WIDTH, WIDTH, scale=0.5 * WIDTH**-0.5),
             }
             for _ in range(NB_BLOCKS)
         ]
         self.to_roles = weights(WIDTH, 3 * HEAD_WIDTH)
         self.kind_embedding = weights(2 * _NB_ORDER_KINDS, HEAD_WIDTH, scale=1)
-        self.to_logit = weights(HEAD_WIDTH, 1, scale=0.05)
+        self.to_logit = weights(1, HEAD_WIDTH, scale=0.05)
         self.to_summary = weights(2 * WIDTH, WIDTH)
         self.to_values = weights(WIDTH, _NB_POWERS, scale=0.05)
 
@@ -54,9 +53,9 @@ class Network(tf.Module):  # type: ignore[misc]
         for block in self.blocks:
             neighbours = tf.matmul(mean_of_neighbours, tf.reshape(nodes, [_NB_LOCS, -1]))
             hidden = _dense(nodes, block["own"]) + _dense(neighbours, block["neighbours"])
-            hidden += tf.matmul(tf.reduce_mean(nodes, axis=0), block["board"]) + block["bias"]
-            nodes += _dense(tf.nn.relu(hidden), block["out"])
-        pooled = tf.concat([tf.reduce_mean(nodes, axis=0), tf.reduce_max(nodes, axis=0)], axis=1)
+            whole_board = tf.matmul(_mean_of_locs(nodes), block["board"]) + block["bias"]
+            nodes += tf.nn.relu(_add_to_each_loc(hidden, whole_board))
+        pooled = tf.concat([_mean_of_locs(nodes), tf.reduce_max(nodes, axis=0)], axis=1)
         values = tf.matmul(tf.nn.relu(tf.matmul(pooled, self.to_summary)), self.to_values)
         return {"logits": self._score_candidates(nodes, inputs), "values": values}
 
@@ -72,7 +71,7 @@ class Network(tf.Module):  # type: ignore[misc]
             tf.cast(inputs["builds_due"], tf.float32) / 3,
         ]
         nodes = _dense(features, self.from_features) + self.loc_embedding[:, None]
-        return nodes + tf.matmul(tf.concat(context, axis=1), self.from_context)
+        return _add_to_each_loc(nodes, tf.matmul(tf.concat(context, axis=1), self.from_context))
 
     def _score_candidates(self, nodes: Any, inputs: Mapping[str, Any]) -> Any:
         """A small network over each order's kind, unit, target and destination. Padding gets 0."""
@@ -91,9 +90,23 @@ class Network(tf.Module):  # type: ignore[misc]
         for role in range(3):
             row = tf.gather(rows[:, role], ids)
             hidden += tf.gather(roles, (row * tf.shape(candidates)[0] + board) * 3 + role)
-        return tf.scatter_nd(places, tf.matmul(tf.nn.relu(hidden), self.to_logit)[:, 0], shape)
+        logits = tf.reshape(tf.matmul(self.to_logit, tf.nn.relu(hidden), transpose_b=True), [-1])
+        return tf.sparse.to_dense(tf.SparseTensor(places, logits, shape), validate_indices=False)
 
 
 def _dense(nodes: Any, weights: Any) -> Any:
     flat = tf.matmul(tf.reshape(nodes, [-1, weights.shape[0]]), weights)
     return tf.reshape(flat, [_NB_LOCS, -1, weights.shape[1]])
+
+
+# On a CPU, these two forms are several times faster than a reduction and a broadcast.
+
+
+def _mean_of_locs(nodes: Any) -> Any:
+    mean = tf.matmul(tf.fill([1, _NB_LOCS], 1 / _NB_LOCS), tf.reshape(nodes, [_NB_LOCS, -1]))
+    return tf.reshape(mean, [-1, WIDTH])
+
+
+def _add_to_each_loc(nodes: Any, by_board: Any) -> Any:
+    flat = tf.nn.bias_add(tf.reshape(nodes, [_NB_LOCS, -1]), tf.reshape(by_board, [-1]))
+    return tf.reshape(flat, [_NB_LOCS, -1, WIDTH])

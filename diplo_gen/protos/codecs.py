@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
 from google.protobuf.message import DecodeError, Message
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from diplo_gen.config.errors import InputError
 
@@ -44,7 +44,7 @@ def inflate(data: bytes) -> bytes:
     stream = isal_zlib.decompressobj()
     try:
         content = stream.decompress(data, MAX_GAME_BYTES + 1)
-    except igzip_lib.IsalError as error:
+    except isal_zlib.error as error:  # type: ignore[misc]
         raise InputError(f"the zlib stream is damaged: {error}") from error
     if len(content) > MAX_GAME_BYTES:
         raise InputError(f"the game inflates to more than the limit of {MAX_GAME_BYTES >> 20} MiB")

@@ -5,6 +5,8 @@
 //   4. All other moves, each of which waits only for the unit ahead of it.
 // Units are named by the province that they start in.
 
+#include <algorithm>
+
 #include "rules/adjudication.h"
 #include "rules/paradox.h"
 #include "rules/routes.h"
@@ -219,6 +221,19 @@ class Movement {
     dislodged_ = (entered_ & position_.occupied) - moved_;
   }
 
+  // Whether a move would dislodge a unit if powers could attack their own.
+  bool would_dislodge(Loc from) const {
+    const Loc to = goal_[from];
+    if (moved_.has(to)) return false;
+    const bool is_duel =
+        movers_.has(to) && goal_[to] == from && !by_convoy_.has(to) && !by_convoy_.has(from);
+    int resistance = movers_.has(to) && !is_duel ? 1 : strength(to, cut_);
+    for (const Loc rival : (attackers_[to] & contenders_).without(from)) {
+      resistance = std::max(resistance, strength(rival, cut_));
+    }
+    return strength(from, cut_) > resistance;
+  }
+
   void label_supports() {
     for (const Loc from : supporters_) {
       const Loc target = map_.province_at(orders_[from].target), to = goal_[from];
@@ -226,7 +241,7 @@ class Movement {
         labels_[from] = cut_.has(from) ? kCut : kNoConvoy;
       } else if (cut_.has(from)) {
         labels_[from] = kCut;
-      } else if (movers_.has(target) && power(to) == power(from) && !moved_.has(to)) {
+      } else if (movers_.has(target) && power(to) == power(from) && would_dislodge(target)) {
         labels_[from] = kVoid;
       }
     }

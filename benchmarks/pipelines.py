@@ -1,0 +1,53 @@
+"""Whole commands, with the CPU time of every process that they start."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from typing import NamedTuple
+
+import psutil
+
+COMMAND = [sys.executable, "-m", "diplo_gen"]
+
+
+class Cost(NamedTuple):
+    nb_phases: int
+    cpu_seconds: float
+    wall_seconds: float
+    note: str = ""
+
+
+def cpu_of_children() -> float:
+    """Of those that have ended, and of all that they waited for in turn."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def run(num_games: int, *flags: str) -> Cost:
+    """`diplo-gen run` from start to finish, start-up included."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = ["run", "--num-games", str(num_games), "--out", folder, "--seed", "1", *flags]
+        cpu_before, started = cpu_of_children(), time.monotonic()
+        command = psutil.Popen([*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        largest = 0
+        while command.poll() is None:
+            largest = max(largest, _largest_worker(command))
+            time.sleep(0.1)
+        wall_seconds = time.monotonic() - started
+        summary, errors = (text.decode() for text in command.communicate())
+    found = re.search(r"phases: +(\d+)", summary)
+    if command.returncode or not found:
+        raise RuntimeError(errors)
+    note = f"largest worker {largest / 1e6:.0f} MB"
+    return Cost(int(found[1]), cpu_of_children() - cpu_before, wall_seconds, note)
+
+
+def _largest_worker(command: psutil.Process) -> int:
+    with contextlib.suppress(psutil.Error):
+        workers = [p for p in command.children() if "diplo_gen.generator" in p.cmdline()]
+        return max((worker.memory_info().rss for worker in workers), default=0)
+    return 0

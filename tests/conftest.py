@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.commands import Background, diplo_gen
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", "100")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """Games and cases that other projects wrote. They are not ours to distribute."""
+    folder = Path(__file__).resolve().parents[2] / "shared/data"
+    if not folder.is_dir():
+        pytest.skip(f"the reference data is not at {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    assert diplo_gen("init-model", folder).returncode == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def serving(model_folder):
+    """The address of `diplo-gen model-server`, with the bundled network as `player`."""
+    with Background("model-server", "--model_base_path", model_folder, "--port", 0) as server:
+        yield server.read_line().split()[-1]
