@@ -38,3 +38,11 @@ def serving(model_folder):
     """The address of `diplo-gen model-server`, with the bundled network as `player`."""
     with Background("model-server", "--model_base_path", model_folder, "--port", 0) as server:
         yield server.read_line().split()[-1]
+
+
+@pytest.fixture
+def fake():
+    from tests.fake_serving import fake_serving  # Only the tests that use it load TensorFlow.
+
+    with fake_serving() as server:
+        yield server

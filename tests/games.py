@@ -1,6 +1,7 @@
 """Making and looking at saved games."""
 
 import asyncio
+import contextlib
 import gzip
 import json
 
@@ -12,7 +13,14 @@ POWERS = ["AUSTRIA", "ENGLAND", "FRANCE", "GERMANY", "ITALY", "RUSSIA", "TURKEY"
 def play(players="random", reward_fn=None, advantage_fn=None, hparams=None, **options):
     hparams = {"seed": 1, "max_nb_years": 4} | (hparams or {})
     players = [players] if not isinstance(players, list) else players
-    return asyncio.run(generate_trajectory(players, reward_fn, advantage_fn, hparams=hparams, **options))
+    coroutine = generate_trajectory(players, reward_fn, advantage_fn, hparams=hparams, **options)
+    return run(coroutine)
+
+
+def run(coroutine):
+    """Not asyncio.run, which before Python 3.11.8 formats the whole result as text."""
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        return loop.run_until_complete(coroutine)
 
 
 def lists(field):
@@ -31,7 +39,9 @@ def state_dict(state):
         "name": state.name,
         "units": units,
         "centers": lists(state.centers),
-        "retreats": {p: {u[1:]: retreats[u[1:]] for u in own if u[0] == "*"} for p, own in units.items()},
+        "retreats": {
+            p: {u[1:]: retreats[u[1:]] for u in own if u[0] == "*"} for p, own in units.items()
+        },
     }
 
 

@@ -22,7 +22,7 @@ LEARNER_KEYS = frozenset(
     learning_rate lr_decay_factor max_buffer_items max_gradient_norm min_buffer_items model_id
     model_type nb_evaluation_games nb_mini_epochs replay_alpha sync_gradients training_mode
     value_coeff value_model_id
-    """.split()  # noqa: SIM905
+    """.split()
 )
 
 

@@ -168,7 +168,7 @@ def make_start_strategy(hparams: HParams) -> Beginning:
 
 
 _START_KEYS = (
-    "map start_strategy expert_dataset backplay_window backplay_growth max_nb_years".split()  # noqa: SIM905
+    "map start_strategy expert_dataset backplay_window backplay_growth max_nb_years".split()
 )
 
 

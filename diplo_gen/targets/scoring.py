@@ -29,10 +29,10 @@ class Scorer:
 
     def score(self, begin: int) -> tuple[Floats, Floats]:
         """From phase `begin` to the position reached, each [transitions, 7]."""
-        rewards = self._rewards(begin)
+        rewards = self.rewards(begin)
         return rewards, self._returns(rewards, self._trajectory.values(begin))
 
-    def _rewards(self, begin: int) -> Floats:
+    def rewards(self, begin: int) -> Floats:
         reward_fn, trajectory = self._reward_fn, self._trajectory
         if isinstance(reward_fn, TallyReward) and _inherits(reward_fn, TallyReward, "get_reward"):
             return reward_fn.get_rewards(trajectory.tallies(begin), trajectory.done_reason())

@@ -50,7 +50,9 @@ def play_case(lines):
     centers = {p: [c for owner, c in owned if owner == p] for p in POWERS} if is_winter else HOMES
     units = {power: [unit for owner, unit in placed if owner == power] for power in POWERS}
     game = Game()
-    game.set_state({"name": "W1901A" if is_winter else "S1901M", "units": units, "centers": centers})
+    game.set_state(
+        {"name": "W1901A" if is_winter else "S1901M", "units": units, "centers": centers}
+    )
 
     _play_phase(game, first)
     if then:

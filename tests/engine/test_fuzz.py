@@ -22,7 +22,9 @@ order_texts = st.one_of(
 )
 anything = st.recursive(
     st.none() | st.integers() | st.binary(max_size=4) | words,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words | st.none(), inner, max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(words | st.none(), inner, max_size=3)
+    ),
     max_leaves=6,
 )
 units = st.sampled_from(sorted(MOVES))
@@ -80,7 +82,12 @@ def test_an_order_that_is_kept_is_one_of_the_legal_list(which, texts):
     plays_on(game)
 
 
-@given(states, st.dictionaries(st.sampled_from(["name", "units", "centers", "retreats"]), anything, max_size=1))
+@given(
+    states,
+    st.dictionaries(
+        st.sampled_from(["name", "units", "centers", "retreats"]), anything, max_size=1
+    ),
+)
 def test_a_state_is_refused_or_can_be_played(state, damage):
     game = Game()
     try:

@@ -137,7 +137,9 @@ def test_a_state_loads_back_the_same_in_every_kind_of_phase():
     assert kinds == set("MRA")
 
 
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))]
+)
 def test_a_copy_has_the_orders_and_the_features_and_is_its_own(duplicate):
     game = Game("standard_france_austria")
     game.play_out("random", last_year=1903)

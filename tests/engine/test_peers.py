@@ -40,12 +40,16 @@ def test_the_solver_agrees_on_the_written_cases_whose_orders_are_all_legal():
             continue
         rows = [line.split(" ", 1) for line in lines if line[:3] in powers]
         case = [(powers[p], order.strip(" +!x")) for p, own in rows for order in own.split(";")]
-        assert compare.play(compare.set_up(Game(), case), case) == compare.solve(case).outcome(), title
+        assert compare.play(compare.set_up(Game(), case), case) == compare.solve(case).outcome(), (
+            title
+        )
         nb_checked += 1
     assert nb_checked > 120
 
 
-@pytest.mark.parametrize("map_name", ["standard", "standard_france_austria", "standard_germany_italy"])
+@pytest.mark.parametrize(
+    "map_name", ["standard", "standard_france_austria", "standard_germany_italy"]
+)
 def test_whole_games_run_as_in_mila(map_name):
     draw = random.Random(map_name)
     ours, theirs = Game(map_name), diplomacy.Game(map_name=map_name)

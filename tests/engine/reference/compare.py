@@ -97,7 +97,12 @@ def known_difference(case):
         if solver.has_path(move):
             attacked = solver.at.get(move.goal)
             seas = {fleet.at for fleet in solver.fleets_for(move)}
-            if attacked and attacked.kind == "S" and attacked.goal in seas and _stops_in_mila(case, move):
+            if (
+                attacked
+                and attacked.kind == "S"
+                and attacked.goal in seas
+                and _stops_in_mila(case, move)
+            ):
                 return "a paradox is seen where the convoy survives either way"
             continue
         if move.to in MOVES[move.unit]:

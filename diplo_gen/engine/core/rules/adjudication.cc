@@ -104,7 +104,9 @@ void resolve_adjustments(const Map& map, std::vector<PowerOrder>& orders, Positi
     int& count = due[power].count;
     executed = true;
     if (order.kind == OrderKind::kBuild && count > 0 && !is_occupied) {
+      const Power influence = position.influence[province];  // Only moves change it.
       position.place(map, {order.unit, power});
+      position.influence[province] = influence;
       --count;
     } else if (order.kind == OrderKind::kDisband && count < 0 && is_occupied) {
       position.lift(province);

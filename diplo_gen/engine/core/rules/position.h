@@ -93,7 +93,7 @@ struct Position {
   LocSet occupied{};
   ByLoc<Unit> units;       // by province
   ByLoc<Power> owners;     // by province; kNobody where there is no centre
-  ByLoc<Power> influence;  // by province: whose unit stood there last
+  ByLoc<Power> influence;  // by province: whose unit moved there last
   std::vector<DislodgedUnit> dislodged;
 };
 

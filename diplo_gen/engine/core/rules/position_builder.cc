@@ -63,7 +63,7 @@ void PositionBuilder::add_center(std::string_view power_name, std::string_view n
 void PositionBuilder::add_influence(std::string_view power_name, std::string_view name) {
   const Loc province = map_.province[map_.loc_named(name)];
   const Power power = map_.power_named(power_name);
-  if (!position_.occupied.has(province)) position_.influence[province] = power;
+  influence_.emplace_back(province, power);
 }
 
 void PositionBuilder::add_retreats(std::string_view power_name, std::string_view unit,
@@ -95,6 +95,7 @@ Position PositionBuilder::as_written() const {
             [&](const DislodgedUnit& a, const DislodgedUnit& b) {
               return map_.province_at(a.unit.spot) < map_.province_at(b.unit.spot);
             });
+  for (const auto& [province, power] : influence_) position.influence[province] = power;
   for (const Loc center : map_.centers) {
     Power& influence = position.influence[center];
     if (influence == kNobody) influence = position.owners[center];

@@ -33,6 +33,7 @@ class PositionBuilder {
   Position position_;
   bool has_phase_ = false;
   LocSet has_options_{};
+  std::vector<std::pair<Loc, Power>> influence_;
 };
 
 }  // namespace diplo

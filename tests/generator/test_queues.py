@@ -1,0 +1,195 @@
+import contextlib
+import multiprocessing
+import queue
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+
+from diplo_gen import (
+    NEW_VERSION,
+    Decision,
+    GameError,
+    InputError,
+    RunError,
+    SavedGame,
+    Signature,
+    TensorSpec,
+    start_game_generator,
+)
+from tests.commands import children_of, cpu_seconds, is_gone, wait_for
+from tests.games import by_number, check_delivery, count_transitions, play
+
+
+def workers():
+    return children_of(psutil.Process(), "diplo_gen.generator")
+
+
+class Running:
+    def __init__(self, threads, hparams, pool, constructors, reward_fn, maxsize):
+        self.games, self.counts = queue.Queue(maxsize), queue.Queue()
+        hparams = {"players": "random", "seed": 1, "workers": 1, "max_nb_years": 4} | hparams
+        arguments = (*constructors, reward_fn, None, hparams, None, pool, self.games, self.counts)
+        self.future = threads.submit(start_game_generator, *arguments)
+
+    def take(self, timeout=60):
+        is_full_game, count, data = self.games.get(timeout=timeout)
+        game = SavedGame.FromString(data)
+        assert is_full_game != game.is_partial_game
+        return count, game
+
+    def take_complete(self, count):
+        messages = []
+        while sum(not game.is_partial_game for game in messages) < count:
+            messages.append(self.take()[1])
+        return messages
+
+    def learn_until_paused(self, most):
+        total, timeout = 0, 60
+        with contextlib.suppress(queue.Empty):
+            while total < most:
+                count, _ = self.take(timeout)
+                self.counts.put(count)
+                total, timeout = total + count, 1.5
+        return total
+
+
+@contextlib.contextmanager
+def generating(pool=None, constructors=(None, None), reward_fn=None, maxsize=4, **hparams):
+    with ThreadPoolExecutor(1) as threads:
+        running = Running(threads, hparams, pool, constructors, reward_fn, maxsize)
+        try:
+            yield running
+        finally:
+            running.counts.put(None)
+    running.future.result()
+    assert not workers()
+
+
+@pytest.mark.parametrize(("mode", "all_seats_quota"), [("self-play", 3000), ("supervised", 21_000)])
+def test_play_pauses_at_the_quota_using_no_cpu_until_a_new_version(mode, all_seats_quota):
+    with generating(mode=mode, nb_transitions_per_update=3000, workers=2) as running:
+        for _ in range(2):
+            total = running.learn_until_paused(most=all_seats_quota + 4000)
+            assert all_seats_quota <= total < all_seats_quota + 4000
+            before = cpu_seconds(workers())
+            time.sleep(1)
+            assert cpu_seconds(workers()) - before < 0.1
+            running.counts.put(NEW_VERSION)
+
+
+def test_a_paused_worker_asks_the_model_nothing(fake):
+    with generating(players="model", serving=fake.address, max_nb_years=100, maxsize=0) as running:
+        wait_for(lambda: fake.batches)
+        running.counts.put(10**6)
+        time.sleep(1.5)
+        asked = len(fake.batches)
+        time.sleep(1)
+        assert len(fake.batches) == asked
+        assert running.games.empty()
+        running.counts.put(NEW_VERSION)
+        wait_for(lambda: len(fake.batches) > asked)
+
+
+@pytest.mark.parametrize("update_phases", [0, 3])
+def test_each_transition_is_counted_once(update_phases):
+    with generating(update_phases=update_phases, games_per_worker=4) as running:
+        items = [running.take() for _ in range(60)]
+    complete = [game for _, game in items if not game.is_partial_game]
+    assert len(complete) > 5
+    for game in complete:
+        counts = [count for count, other in items if other.id == game.id]
+        assert sum(counts) == count_transitions(game)
+        assert (counts[-1] == 0) == bool(update_phases)
+
+
+@pytest.mark.parametrize("players", ["dumbbot,random", "tests.selfplay.players:OwnRandom", "model"])
+def test_a_killed_workers_games_go_on_from_their_last_partial(fake, players):
+    hparams = {"players": players, "serving": fake.address, "max_nb_years": 8, "auto_draw": True}
+    with generating(update_phases=4, games_per_worker=6, **hparams) as running:
+        messages = [running.take()[1] for _ in range(10)]
+        workers()[0].kill()
+        started = {game.id for game in messages}
+        while not started <= {game.id for game in messages if not game.is_partial_game}:
+            messages.append(running.take()[1])
+    for number, game in by_number(check_delivery(messages)).items():
+        undisturbed = play(players.split(","), hparams=hparams, game_number=number)
+        assert game == by_number([undisturbed])[number]
+
+
+def test_a_hung_worker_is_replaced():
+    with generating(update_phases=4, games_per_worker=4, worker_timeout=2) as running:
+        messages = [running.take()[1]]
+        (hung,) = workers()
+        hung.suspend()
+        messages += running.take_complete(12)
+        assert is_gone(hung)
+    assert {0, 1, 2, 3} <= {game.game_number for game in check_delivery(messages)}
+
+
+def test_a_callers_own_pool_and_local_classes_are_used():
+    class Constant:
+        def get_reward(self, *arguments):
+            return 3
+
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context) as pool:
+        with generating(pool, reward_fn=Constant(), workers=4) as running:
+            assert set(running.take()[1].rewards["ITALY"].value) == {3}
+            assert not workers()
+        assert pool.submit(abs, -1).result(30) == 1
+
+
+def test_an_adapter_speaks_another_signature(fake):
+    class Builder:
+        signature = Signature(
+            "holds",
+            {"nb_powers": TensorSpec("int32", (None,))},
+            {"v": TensorSpec("float32", (None,))},
+        )
+
+        def __init__(self, hparams):
+            pass
+
+        def build(self, queries):
+            return {"nb_powers": np.array([len(query.powers) for query in queries], np.int32)}
+
+    class Decoder(Builder):
+        def decode(self, queries, outputs):
+            return [
+                {p: Decision([f"{q.game.get_units(p)[0]} H"], [-0.5], value) for p in q.powers}
+                for q, value in zip(queries, outputs["v"].tolist(), strict=True)
+            ]
+
+    fake.signature = Builder.signature
+    fake.model = lambda inputs: {"v": inputs["nb_powers"].astype(np.float32) * 10}
+    with generating(
+        constructors=(Decoder, Builder), players="model", serving=fake.address
+    ) as running:
+        phase = running.take()[1].phases[0]
+    assert (phase.state_value["ITALY"], phase.model_versions["ITALY"]) == (70, 1)
+    assert list(phase.policy["ITALY"].log_probs) == [-0.5]
+
+
+def test_new_versions_reach_the_start_strategy():
+    with generating(games_per_worker=1) as running:
+        assert running.take()[1].start_version == 0
+        for _ in range(3):
+            running.counts.put(NEW_VERSION)
+        wait_for(lambda: running.take()[1].start_version == 3)
+
+
+@pytest.mark.parametrize(
+    ("hparams", "error", "named"),
+    [
+        ({"players": "tests.selfplay.players:Throws"}, GameError, "seed 1, game 0, phase F1902M"),
+        ({"players": "tests.selfplay.players:Crashes"}, RunError, "5 workers in a row died"),
+        ({"gama": 1}, InputError, "gamma"),
+    ],
+)
+def test_what_cannot_work_stops_the_generator(hparams, error, named):
+    with pytest.raises(error, match=named), generating(games_per_worker=1, **hparams) as running:
+        running.future.result(120)
+    assert not workers()

@@ -1,0 +1,34 @@
+"""Players that the tests name as module:Class."""
+
+import os
+import sys
+
+from diplo_gen import Decision
+
+
+class OwnRandom:
+    name = "own_random"
+
+    def get_orders(self, turn):
+        legal = turn.game.get_all_possible_orders()
+        locs = turn.game.get_orderable_locations(turn.power_name)
+        return [turn.random.choice(legal[loc]) for loc in locs]
+
+
+class Throws(OwnRandom):
+    def get_orders(self, turn):
+        if turn.game.get_current_phase() == "F1902M":
+            raise KeyError("no plan")
+        return super().get_orders(turn)
+
+
+class Crashes:
+    def get_orders(self, turn):
+        os._exit(1)
+
+
+class ReportsTensorFlow:
+    """Its value says whether its process has loaded TensorFlow."""
+
+    def get_orders(self, turn):
+        return Decision([], value=100 + any(name.startswith("tensorflow") for name in sys.modules))

@@ -1,0 +1,44 @@
+import pytest
+from pettingzoo.test import parallel_api_test, parallel_seed_test
+
+from diplo_gen import order_vocabulary
+from diplo_gen.env import parallel_env
+
+
+@pytest.mark.parametrize("map_name", ["standard", "standard_france_austria"])
+def test_it_passes_pettingzoos_own_tests(map_name):
+    parallel_api_test(parallel_env(map=map_name, max_nb_years=6), num_cycles=400)
+    parallel_seed_test(lambda: parallel_env(map=map_name), num_cycles=100)
+
+
+def test_masked_actions_are_legal_and_the_rewards_add_up_to_the_centres():
+    env = parallel_env(max_nb_years=8, reward_fn="NbCentersReward")
+    observations, _ = env.reset(seed=3)
+    totals, kinds = dict.fromkeys(env.agents, 0.0), set()
+    for agent in env.agents:
+        env.action_space(agent).seed(3)
+    while env.agents:
+        assert all(env.observation_space(p).contains(seen) for p, seen in observations.items())
+        actions = {p: env.action_space(p).sample(o["action_mask"]) for p, o in observations.items()}
+        observations, rewards, terminations, truncations, infos = env.step(actions)
+        assert all(info["was_legal"] for info in infos.values())
+        totals = {power: totals[power] + rewards[power] for power in totals}
+        kinds.add(infos["FRANCE"]["phase"][-1])
+    assert kinds >= {"M", "A"}
+    assert all(truncations.values())
+    assert not any(terminations.values())
+    assert totals == {power: len(own) for power, own in env.game.get_centers().items()}
+
+
+def test_orders_are_hidden_from_the_others_until_the_phase_is_played():
+    env = parallel_env(map="standard_france_austria")
+    env.reset()
+    ids = order_vocabulary().index
+    seen, *_, infos = env.step({"FRANCE": ids("F BRE - MAO"), "AUSTRIA": ids("F BRE - ENG")})
+    assert (infos["FRANCE"]["was_legal"], infos["AUSTRIA"]["was_legal"]) == (True, False)
+    assert seen["FRANCE"]["observation"]["own_orders"][0] == ids("F BRE - MAO")
+    assert not seen["AUSTRIA"]["observation"]["own_orders"].any()
+    env.step({})
+    assert "F BRE" in env.game.get_units("FRANCE")
+    env.step({})
+    assert "F MAO" in env.game.get_units("FRANCE")
