@@ -8,14 +8,18 @@ import itertools
 import platform
 import time
 from collections.abc import Callable
+from functools import partial
 
 from benchmarks import loops, pipelines
 from benchmarks.pipelines import Cost
 
+_RANDOM = ("--players", "random")
+_COMPACT = (*_RANDOM, "--record", "compact")
 _seeds = itertools.count()
 
 
 def time_loop(play_game: Callable[[int], int], seconds: float = 4) -> Cost:
+    play_game(next(_seeds))  # Whatever it sets up is not timed.
     nb_phases, cpu_start, wall_start = 0, time.process_time(), time.monotonic()
     while time.process_time() - cpu_start < seconds:
         nb_phases += play_game(next(_seeds))
@@ -26,15 +30,20 @@ ROWS: dict[str, tuple[str, Callable[[], Cost]]] = {
     "core": ("Random playouts inside the core", lambda: time_loop(loops.random_in_core)),
     "dumbbot": ("Seven dumbbots inside the core", lambda: time_loop(loops.dumbbots_in_core)),
     "python": ("The MILA loop on `diplo_gen.Game`", lambda: time_loop(loops.ours_from_python)),
-    "full": (
-        "`run`, random players, full records",
-        lambda: pipelines.run(3000, "--players", "random"),
+    "full": ("`run`, random players, full records", lambda: pipelines.run(3000, *_RANDOM)),
+    "serve-full": ("`serve` and a consumer, the same", lambda: pipelines.serve(310_000, *_RANDOM)),
+    "decode-full": ("`make_batch`, full records", lambda: time_loop(partial(loops.decode, "full"))),
+    "compact": ("`run`, random players, compact records", lambda: pipelines.run(6000, *_COMPACT)),
+    "serve-compact": (
+        "`serve` and a consumer, the same",
+        lambda: pipelines.serve(620_000, *_COMPACT),
     ),
-    "compact": (
-        "`run`, random players, compact records",
-        lambda: pipelines.run(6000, "--players", "random", "--record", "compact"),
+    "decode-compact": (
+        "`make_batch`, compact records",
+        lambda: time_loop(partial(loops.decode, "compact")),
     ),
     "model": ("`run`, the bundled model, full records", lambda: pipelines.run(1024)),
+    "serve-model": ("`serve` and a consumer, the same", lambda: pipelines.serve(100_000)),
 }
 
 

@@ -1,5 +1,7 @@
-"""Engine loops. Each plays whole games to 1935 and returns the number of phases."""
+"""Loops within one process. Each takes a seed and returns the number of phases. Games go to 1935."""
 
+import asyncio
+import functools
 import random
 
 import diplomacy
@@ -36,3 +38,19 @@ def random_in_core(seed: int) -> int:
 
 def dumbbots_in_core(seed: int) -> int:
     return diplo_gen.Game().play_out("dumbbot", seed)
+
+
+@functools.cache
+def zlib_games(record: str) -> list[bytes]:
+    async def play(number: int) -> bytes:
+        hparams = {"seed": 1, "record": record}
+        return await diplo_gen.generate_trajectory(
+            ["random"], None, None, hparams=hparams, output_format="zlib", game_number=number
+        )
+
+    return [asyncio.run(play(number)) for number in range(64)]
+
+
+def decode(record: str, seed: int) -> int:
+    """From zlib streams to a training batch of about 400 boards."""
+    return len(diplo_gen.make_batch(random.Random(seed).sample(zlib_games(record), 4)))

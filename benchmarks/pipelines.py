@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import psutil
 
+from diplo_gen import GameStream, ReplayClient, as_hparams
+
 COMMAND = [sys.executable, "-m", "diplo_gen"]
 
 
@@ -51,3 +53,33 @@ def _largest_worker(command: psutil.Process) -> int:
         workers = [p for p in command.children() if "diplo_gen.generator" in p.cmdline()]
         return max((worker.memory_info().rss for worker in workers), default=0)
     return 0
+
+
+def serve(nb_phases: int, *flags: str) -> Cost:
+    """`diplo-gen serve` and one consumer, which commits and releases after each quota."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = ["serve", "--out", folder, "--port=0", "--http-port=0", "--seed=1", *flags]
+        cpu_before, started = cpu_of_children() + time.process_time(), time.monotonic()
+        server = subprocess.Popen(
+            [*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        )
+        try:
+            address = server.stdout.readline().split()[2]
+            nb_played = _consume(address, nb_phases)
+        finally:
+            server.terminate()
+            server.communicate()
+        cpu_seconds = cpu_of_children() + time.process_time() - cpu_before
+        return Cost(nb_played, cpu_seconds, time.monotonic() - started)
+
+
+def _consume(address: str, nb_phases: int) -> int:
+    quota = as_hparams(None).nb_transitions_per_update
+    with GameStream(address) as stream, ReplayClient(address) as replay:
+        while (nb_played := replay.stats()["total_phases"]) < nb_phases:
+            pending = 0
+            while pending < quota:
+                pending += next(stream).nb_transitions
+            stream.commit()
+            stream.new_version()
+    return nb_played

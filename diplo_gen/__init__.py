@@ -23,28 +23,36 @@ from diplo_gen.protos.tensors import make_ndarray, make_tensor_proto
 from diplo_gen.selfplay.environment import Environment
 from diplo_gen.selfplay.players import Player, Turn, make_player
 from diplo_gen.selfplay.trajectory import generate_trajectory
+from diplo_gen.server.game_stream import GameStream
+from diplo_gen.server.replay_client import ReplayClient
+from diplo_gen.server.stream_item import StreamItem
+from diplo_gen.store.batches import Batch, make_batch
 from diplo_gen.store.reading import read_games
 from diplo_gen.targets.advantages import get_advantage_fn
 from diplo_gen.targets.rewards import get_reward_fn
 
 __all__ = [
     "NEW_VERSION",
+    "Batch",
     "Decision",
     "Environment",
     "Evaluation",
     "Game",
     "GameError",
+    "GameStream",
     "HParams",
     "InputError",
     "PhaseHistory",
     "Player",
     "Query",
+    "ReplayClient",
     "ReplyDecoder",
     "RequestBuilder",
     "RunError",
     "SavedGame",
     "Signature",
     "State",
+    "StreamItem",
     "TensorSpec",
     "Turn",
     "adjacency",
@@ -55,6 +63,7 @@ __all__ = [
     "generate_trajectory",
     "get_advantage_fn",
     "get_reward_fn",
+    "make_batch",
     "make_ndarray",
     "make_player",
     "make_tensor_proto",

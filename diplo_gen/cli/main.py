@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import NamedTuple
 
-from diplo_gen.cli import models, run
+from diplo_gen.cli import files, models, run, serve
 from diplo_gen.cli.arguments import Parser
 from diplo_gen.config.errors import InputError, RunError, unknown_name
 
@@ -20,6 +20,12 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "run": Command(run.run, "Play a number of games into a run folder."),
+    "serve": Command(
+        serve.serve, "Play without end, throttled by a learner that reads the stream."
+    ),
+    "drop-consumer": Command(serve.drop_consumer, "Have a server forget a consumer."),
+    "import": Command(files.import_files, "Read game files and run folders into a run folder."),
+    "export": Command(files.export_files, "Write games as MILA's JSON, one file each."),
     "model-server": Command(models.model_server, "Serve a model as TensorFlow Serving does."),
     "init-model": Command(models.init_model, "Write the bundled network as a SavedModel."),
 }
@@ -59,7 +65,7 @@ def _dispatch(words: Sequence[str]) -> int:
     if name in ("-h", "--help", "help"):
         print("usage: diplo-gen COMMAND [--help] ...\n")
         for known, command in COMMANDS.items():
-            print(f"  {known:<14}{command.summary}")
+            print(f"  {known:<15}{command.summary}")
         return 0 if words else 2
     if name == "--version":
         print("diplo-gen", metadata.version("diplo-gen"))

@@ -178,6 +178,14 @@ class HParams(pydantic.BaseModel):
     update_phases: Whole | None = Field(
         None, ge=0, le=10_000, description="Cut a partial game after at most this many phases."
     )
+    max_policy_lag: Whole | None = Field(
+        None,
+        ge=0,
+        description="The most versions that a decision may be late on joining the stream.",
+    )
+    max_disk_gb: float = Field(
+        20.0, gt=0, le=1e9, description="serve drops the oldest games to stay within this."
+    )
     record: Annotated[Literal["full", "compact"], _word("_")] = Field(
         "full", description="compact leaves out what a reader can recompute."
     )

@@ -41,11 +41,10 @@ class FolderAggregator:
         self.on_item(item)
         return True
 
-    async def keep_committing(self, on_commit: Callable[[], object] = lambda: None) -> None:
+    async def keep_committing(self, commit: Callable[[], object]) -> None:
         """Items that come close together share a commit."""
         while True:
             await self._has_news.wait()
             self._has_news.clear()
-            self._folder.commit()
-            on_commit()
+            commit()
             await asyncio.sleep(_SECONDS_BETWEEN_COMMITS)

@@ -179,6 +179,8 @@ class Generator:
                 self._assign(seat, number)
             elif item.is_full_game:
                 del seat.attempts[number]
+        # Whatever else is due, such as a pause, comes before the worker gets room for more.
+        await asyncio.sleep(0)
         seat.connection.send(Received())
         seat.most_games = min(self._games_per_worker, seat.most_games + 1)
         self._deal(seat)

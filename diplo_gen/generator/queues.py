@@ -1,7 +1,6 @@
 """`start_game_generator`: the generator with DipNet's two queues."""
 
 import asyncio
-import contextlib
 import itertools
 import numbers
 import queue
@@ -109,34 +108,35 @@ async def _generate(
 
 
 async def _throttle(generator: Generator, hparams: HParams, counts: TransitionsQueue) -> None:
+    """Counts in a thread of its own, which keeps up however busy the event loop is."""
+    loop, is_wanted = asyncio.get_running_loop(), True
     game_map = load_map(hparams.map)
     learner_seats, all_seats = count_learner_seats(hparams, game_map), len(game_map.powers)
-    pending = nb_versions = 0
-    while (message := await _next_message(counts)) is not None:
-        if isinstance(message, numbers.Integral):
-            pending += int(message)
-        elif message == NEW_VERSION:
-            pending, nb_versions = 0, nb_versions + 1
-            generator.version = max(generator.version, nb_versions)
-        else:
-            raise InputError(
-                f"transitions_queue takes counts, NEW_VERSION and None, not {message!r:.60}"
-            )
-        generator.set_paused(
-            pending * learner_seats >= hparams.nb_transitions_per_update * all_seats
-        )
 
+    def steer(is_full: bool, nb_versions: int) -> None:
+        generator.version = max(generator.version, nb_versions)
+        generator.set_paused(is_full)
 
-async def _next_message(counts: TransitionsQueue) -> object:
-    is_wanted = True
-
-    def wait() -> object:
+    def count() -> None:
+        pending = nb_versions = 0
         while is_wanted:
-            with contextlib.suppress(queue.Empty):
-                return counts.get(timeout=0.25)
-        return None
+            try:
+                message = counts.get(timeout=0.25)
+            except queue.Empty:
+                continue
+            if message is None:
+                return
+            if isinstance(message, numbers.Integral):
+                pending += int(message)
+            elif message == NEW_VERSION:
+                pending, nb_versions = 0, nb_versions + 1
+            else:
+                takes = "transitions_queue takes counts, NEW_VERSION and None"
+                raise InputError(f"{takes}, not {message!r:.60}")
+            is_full = pending * learner_seats >= hparams.nb_transitions_per_update * all_seats
+            loop.call_soon_threadsafe(steer, is_full, nb_versions)
 
     try:
-        return await asyncio.to_thread(wait)
+        await asyncio.to_thread(count)
     finally:
         is_wanted = False

@@ -53,11 +53,12 @@ def run_games(
         if report.nb_complete < num_games:
             with stage_job(Job(folder.manifest.id, hparams)) as stage:
                 folder.update_manifest(hparams=hparams.model_dump(), num_games=num_games)
-                asyncio.run(_play(stage, aggregator, report, on_progress))
+                asyncio.run(_play(folder, stage, aggregator, report, on_progress))
     return report
 
 
 async def _play(
+    folder: RunFolder,
     stage: Stage,
     aggregator: FolderAggregator,
     report: RunReport,
@@ -85,6 +86,8 @@ async def _play(
 
     aggregator.on_item = count
     on_stop_signal(stop)
-    await run_until_first_ends(generator.run(), aggregator.keep_committing(), keep_reporting())
+    await run_until_first_ends(
+        generator.run(), aggregator.keep_committing(folder.commit), keep_reporting()
+    )
     report.seconds = time.monotonic() - started
     on_progress(report)

@@ -15,6 +15,8 @@ CHANGEABLE_KEYS = frozenset(
     {
         "batch_size",
         "games_per_worker",
+        "max_disk_gb",
+        "max_policy_lag",
         "nb_transitions_per_update",
         "serving",
         "update_interval",

@@ -36,7 +36,10 @@ def work(address: str) -> None:
 
 
 async def _work(address: str) -> None:
-    link = Link(*await asyncio.open_unix_connection(address, limit=BUFFER_BYTES))
+    try:
+        link = Link(*await asyncio.open_unix_connection(address, limit=BUFFER_BYTES))
+    except (ConnectionError, FileNotFoundError):
+        return  # The generator has stopped while this worker was starting.
     try:
         begin = await link.receive()
         if not isinstance(begin, Begin):

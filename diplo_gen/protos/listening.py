@@ -21,14 +21,20 @@ def listen(
     credentials: grpc.ServerCredentials | None = None,
 ) -> int:
     """Returns the port, which is a free one if `port` is 0."""
+    check_port(host, port)  # gRPC would log an error of its own, and raise one without the cause.
     address = host_and_port(host, port)
     try:
-        # gRPC would log its own error, and raise one without the cause.
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host, port), family=family).close()
         if credentials is None:
             return server.add_insecure_port(address)
         return server.add_secure_port(address, credentials)
-    except (OSError, OverflowError, RuntimeError) as error:
-        reason = str(getattr(error, "strerror", error)).partition(" (")[0]
-        raise InputError(f"cannot listen on {address}: {reason}") from None
+    except RuntimeError as error:
+        raise InputError(f"cannot listen on {address}: {error}") from None
+
+
+def check_port(host: str, port: int) -> None:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        reason = str(error.strerror).partition(" (")[0]
+        raise InputError(f"cannot listen on {host_and_port(host, port)}: {reason}") from None

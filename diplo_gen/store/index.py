@@ -103,6 +103,21 @@ class IndexReader:
     def unfinished_numbers(self) -> list[int]:
         return [row[0] for row in self._db.execute("SELECT * FROM unfinished ORDER BY 1")]
 
+    def holds_unfinished_game(self, segment: int) -> bool:
+        """Of a segment of partial games."""
+        joined = "JOIN unfinished USING (game_number) WHERE is_full_game = 0 AND segment = ?"
+        return self.first(joined, segment) is not None
+
+    def ranks_since(self, version: int) -> list[int]:
+        where = "WHERE game_rank IS NOT NULL AND newest_version >= ?"
+        return sorted(
+            row[0] for row in self._db.execute(f"SELECT game_rank FROM items {where}", (version,))
+        )
+
+    def size_in_bytes(self) -> int:
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return int(self._db.execute(query).fetchone()[0])
+
     def note(self, key: str, default: Any = None) -> Any:
         row = self._db.execute("SELECT json FROM notes WHERE key = ?", (key,)).fetchone()
         return json.loads(row[0]) if row else default

@@ -107,6 +107,15 @@ class RunFolder:
     def has_game(self, game_id: str) -> bool:
         return self.index.first("WHERE game_id = ?", game_id) is not None
 
+    def is_own_id(self, game_id: str) -> bool:
+        """Whether it is an id that this run has given, or will give, to a game of its own."""
+        run_id, _, number = game_id.rpartition("-")
+        return run_id == self.manifest.id and number.isdecimal()
+
+    def set_note(self, key: str, value: object) -> None:
+        with self.writing():
+            self.index.set_note(key, value)
+
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         """After one failure nothing more is written: the next opening repairs what is there."""

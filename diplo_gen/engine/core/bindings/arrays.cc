@@ -15,7 +15,7 @@ py::dict model_inputs(const std::vector<const Game*>& games) {
     }
   }
   ModelInputs inputs(games[0]->variant(), static_cast<py::ssize_t>(games.size()));
-  for (const Game* game : games) inputs.add(*game);
+  for (const Game* game : games) inputs.add(*game, game->position(), game->last_movement());
   return inputs.finish();
 }
 
@@ -52,16 +52,19 @@ ModelInputs::ModelInputs(const Variant& variant, py::ssize_t nb_boards)
       builds_due_(Shape{nb_boards, kNumPowers}),
       candidate_counts_(Shape{nb_boards}) {}
 
-void ModelInputs::add(const Game& game) {
+void ModelInputs::add(const Game& game, const Position& shown, const PlayedPhase* last_movement) {
   const Map& map = game.map();
   const LegalOrders& legal = game.legal_orders();
-  write_board_state(map, game.position(), board_state_.mutable_data(row_));
-  write_prev_orders_state(map, game.last_movement(), prev_orders_state_.mutable_data(row_));
+  write_board_state(map, shown, board_state_.mutable_data(row_));
+  write_prev_orders_state(map, last_movement, prev_orders_state_.mutable_data(row_));
   write_phase_features(game.position().phase, phase_.mutable_data(row_));
   int32_t* due = builds_due_.mutable_data(row_);
   for (Power power = 0; power < kNumPowers; ++power) due[power] = legal.due(power);
   candidate_counts_.mutable_at(row_++) = legal.all().size();
-  for (const Order order : legal.all()) candidates_.push_back(variant_.vocabulary.id(order));
+  const OrderSpan all = legal.all();
+  candidates_.resize(candidates_.size() + all.size());
+  std::transform(all.begin(), all.end(), candidates_.end() - all.size(),
+                 [&](Order order) { return variant_.vocabulary.id(order); });
 }
 
 py::dict ModelInputs::finish() const {

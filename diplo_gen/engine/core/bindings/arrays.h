@@ -9,7 +9,8 @@ namespace diplo {
 class ModelInputs {
  public:
   ModelInputs(const Variant& variant, py::ssize_t nb_boards);
-  void add(const Game& game);
+  // `shown` is the game's position, with any trapped units that another engine's record has.
+  void add(const Game& game, const Position& shown, const PlayedPhase* last_movement);
   py::dict finish() const;
 
  private:

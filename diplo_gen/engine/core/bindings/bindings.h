@@ -67,6 +67,7 @@ ByPower<Bot> bots_named(const std::vector<std::string>& names);
 void bind_variant(py::module_& module);
 void bind_game(py::module_& module);
 void bind_arrays(py::module_& module);
+void bind_batches(py::module_& module);
 void bind_trajectory(py::module_& module);
 
 }  // namespace diplo

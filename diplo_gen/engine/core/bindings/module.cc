@@ -61,5 +61,6 @@ PYBIND11_MODULE(_core, module) {
   diplo::bind_variant(module);
   diplo::bind_game(module);
   diplo::bind_arrays(module);
+  diplo::bind_batches(module);
   diplo::bind_trajectory(module);
 }

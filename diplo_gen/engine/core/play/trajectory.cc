@@ -118,7 +118,7 @@ void Trajectory::process() {
 
 void Trajectory::replay(const DecodedPhase& phase) {
   set_position(phase.playable_position());
-  for (const Power power : map().powers) give(power, phase.as_sampled(power), {});
+  for (const Power power : map().powers) give(power, phase.as_sampled[power], {});
   auto written = std::move(pending_.written);
   pending_ = phase.decisions;
   pending_.written = std::move(written);

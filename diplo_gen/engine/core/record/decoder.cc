@@ -45,14 +45,15 @@ class Entry {
   std::optional<WireReader> value_;
 };
 
-void read_state(std::string_view bytes, PositionBuilder& builder) {
+void read_state(std::string_view bytes, PositionBuilder& builder, Detail detail) {
   using namespace field::state;
   Texts retreats;  // They refer to the units, which may come after them.
   for (WireReader reader(bytes); reader.next();) {
     const int number = reader.field();
     if (number == kName) builder.set_phase(reader.bytes());
     if (number == kRetreats) retreats.push_back(reader.bytes());
-    if (number != kUnits && number != kCenters && number != kInfluence) continue;
+    const bool is_wanted = number == kInfluence && detail == Detail::kAll;
+    if (number != kUnits && number != kCenters && !is_wanted) continue;
     const Entry entry(reader.bytes());
     entry.for_each_text([&](std::string_view text) {
       if (number == kUnits) builder.add_unit(entry.key, text);
@@ -66,30 +67,42 @@ void read_state(std::string_view bytes, PositionBuilder& builder) {
   }
 }
 
+float read_temperature(std::string_view kwargs) {
+  for (WireReader reader(kwargs); reader.next();) {
+    if (reader.field() == field::kwargs::kTemperature) return reader.real();
+  }
+  return 0;
+}
+
 }  // namespace
 
 PositionBuilder decode_state(const Map& map, std::string_view bytes) {
   PositionBuilder builder(map);
-  read_state(bytes, builder);
+  read_state(bytes, builder, Detail::kAll);
   return builder;
 }
 
-DecodedPhase::DecodedPhase(const Variant& variant, std::string_view bytes)
-    : variant(variant), state(variant.map) {
+DecodedPhase::DecodedPhase(const Variant& variant, std::string_view bytes, Detail detail)
+    : variant(variant), state(variant.map), bytes_(bytes) {
   using namespace field::phase;
+  orders.reserve(variant.map.centers_to_win * 2);
   for (WireReader reader(bytes); reader.next();) {
     const int number = reader.field();
     if (number == kName) state.set_phase(reader.bytes());
-    if (number == kState) read_state(reader.bytes(), state);
-    if (number == kPossibleOrders) possible_orders_.push_back(reader.bytes());
+    if (number == kState) read_state(reader.bytes(), state, detail);
     if (number != kOrders && number != kSampledOrders && number != kPolicy &&
         number != kStateValue && number != kModelVersions) {
       continue;
     }
     const Entry entry(reader.bytes());
     const Power power = variant.map.power_named(entry.key);
-    if (number == kOrders) orders[power] = entry.texts();
-    if (number == kSampledOrders) sampled_orders[power] = entry.texts();
+    if (number == kOrders) {
+      entry.for_each_text(
+          [&](std::string_view text) { orders.emplace_back(power, variant.parse(text)); });
+    }
+    const bool is_sampled =
+        number == kSampledOrders || (number == kOrders && as_sampled[power].empty());
+    if (is_sampled && detail == Detail::kAll) as_sampled[power] = entry.texts();
     if (number == kPolicy) read_policy(power, entry.message());
     if (number == kStateValue) decisions.values[power] = entry.real();
     if (number == kModelVersions) decisions.versions[power] = entry.number();
@@ -122,8 +135,9 @@ Position DecodedPhase::playable_position() const {
   PositionBuilder builder = state;
   if (!builder.lacks_retreat_options()) return builder.playable();
   const Map& map = variant.map;
-  for (const std::string_view encoded : possible_orders_) {
-    Entry(encoded).for_each_text([&](std::string_view text) {
+  for (WireReader reader(bytes_); reader.next();) {
+    if (reader.field() != field::phase::kPossibleOrders) continue;
+    Entry(reader.bytes()).for_each_text([&](std::string_view text) {
       const Order order = variant.parse(text).order;
       const std::string& unit = map.spot_names[order.unit];
       if (order.kind == OrderKind::kDisband) builder.add_retreats("", unit, {});
@@ -136,11 +150,8 @@ Position DecodedPhase::playable_position() const {
 
 PlayedPhase DecodedPhase::as_written() const {
   PlayedPhase played{state.as_written(), {}, {}};
-  for (const Power power : variant.map.powers) {
-    for (const std::string_view text : orders[power]) {
-      played.orders.push_back({variant.parse(text).order, power});
-    }
-  }
+  played.orders.reserve(orders.size());
+  for (const auto& [power, written] : orders) played.orders.push_back({written.order, power});
   return played;
 }
 
@@ -150,11 +161,18 @@ DecodedGame::DecodedGame(const Map& map, std::string_view bytes) {
     const int number = reader.field();
     if (number == kPhases) phases.push_back(reader.bytes());
     if (number == kStartPhaseIx) start_phase_ix = static_cast<int>(reader.number());
-    if (number == kAssignedPowers) assigned_powers.push_back(map.power_named(reader.bytes()));
+    if (number == kIsPartial) is_partial = reader.number();
+    if (number == kDoneReason) has_ending = !reader.bytes().empty();
+    if (number == kLearnerPowers) learners |= mask_of(map.power_named(reader.bytes()));
+    if (number == kKwargs) {
+      const Entry entry(reader.bytes());
+      temperatures[map.power_named(entry.key)] = read_temperature(entry.message());
+    }
     if (number != kRewards && number != kReturns) continue;
     const Entry entry(reader.bytes());
     (number == kRewards ? rewards : returns)[map.power_named(entry.key)] = entry.reals();
   }
+  if (!learners) learners = map.playing;
   if (phases.empty()) throw InputError("the game has no phases");
   if (start_phase_ix < 0 || start_phase_ix >= static_cast<int>(phases.size())) {
     throw InputError("start_phase_ix is outside the game's phases");

@@ -12,28 +12,28 @@ using Texts = std::vector<std::string_view>;
 // From a State.
 PositionBuilder decode_state(const Map& map, std::string_view bytes);
 
+// Influence and a player's own text take time to read, and no model sees them.
+enum class Detail { kAll, kForLearning };
+
 // From a PhaseHistory.
 struct DecodedPhase {
-  DecodedPhase(const Variant& variant, std::string_view bytes);
+  DecodedPhase(const Variant& variant, std::string_view bytes, Detail detail = Detail::kAll);
 
   // The position to play from. DipNet's states have no retreat options: its legal orders do.
   Position playable_position() const;
   // The position and the orders as written, legal or not: what features are made from.
   PlayedPhase as_written() const;
-  // What the power's player chose, before the engine dropped anything.
-  const Texts& as_sampled(Power power) const {
-    return sampled_orders[power].empty() ? orders[power] : sampled_orders[power];
-  }
 
   const Variant& variant;
   PositionBuilder state;
-  ByPower<Texts> orders, sampled_orders;
+  std::vector<std::pair<Power, WrittenOrder>> orders;
+  ByPower<Texts> as_sampled;  // what each player chose, before the engine dropped anything
   Decisions decisions;
 
  private:
   void read_policy(Power power, std::string_view bytes);
 
-  Texts possible_orders_;  // the map's entries, still encoded
+  std::string_view bytes_;
 };
 
 // From a SavedGame.
@@ -42,7 +42,9 @@ struct DecodedGame {
 
   Texts phases;  // still encoded
   int start_phase_ix = 0;
-  std::vector<Power> assigned_powers;
+  bool is_partial = false, has_ending = false;
+  PowerMask learners = 0;  // all, if the game does not say
+  ByPower<float> temperatures{};
   ByPower<std::vector<float>> rewards, returns;
 };
 

@@ -6,9 +6,13 @@ namespace diplo::field {
 constexpr int kListValue = 1;
 
 namespace game {
-constexpr int kMap = 2, kPhases = 4, kAssignedPowers = 5, kRewards = 8, kStartPhaseIx = 9;
-constexpr int kReturns = 13;
+constexpr int kMap = 2, kPhases = 4, kDoneReason = 6, kRewards = 8, kStartPhaseIx = 9, kKwargs = 10;
+constexpr int kIsPartial = 12, kReturns = 13, kLearnerPowers = 39;
 }  // namespace game
+
+namespace kwargs {
+constexpr int kTemperature = 3;
+}  // namespace kwargs
 
 namespace phase {
 constexpr int kName = 1, kState = 2, kOrders = 3, kResults = 4, kPolicy = 6, kPossibleOrders = 7;

@@ -3,6 +3,22 @@
 #include <algorithm>
 
 namespace diplo {
+namespace {
+
+constexpr size_t kNameLength = 3, kNumLetters = 26;
+
+// The number that three capital letters spell in base 26, or -1.
+int letters_index(std::string_view name) {
+  if (name.size() < kNameLength) return -1;
+  int index = 0;
+  for (const char letter : name.substr(0, kNameLength)) {
+    if (letter < 'A' || letter > 'Z') return -1;
+    index = index * kNumLetters + (letter - 'A');
+  }
+  return index;
+}
+
+}  // namespace
 
 std::string tidy_name(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
@@ -23,9 +39,12 @@ Map::Map(const MapSpec& spec) : name(spec.name), impassable(spec.impassable) {
 }
 
 void Map::add_places(const MapSpec& spec) {
+  provinces_by_letters_.assign(kNumLetters * kNumLetters * kNumLetters, kNoLoc);
   for (const PlaceSpec& place : spec.places) {
     const Loc loc = static_cast<Loc>(nb_locs++);
-    locs_by_name_[place.name] = loc;
+    const int index = letters_index(place.name);
+    if (index < 0) throw InputError(quoted(place.name) + " should start with three capitals");
+    if (place.name.size() == kNameLength) provinces_by_letters_[index] = loc;
     loc_names[loc] = place.name;
     spot_names[army_at(loc)] = "A " + place.name;
     spot_names[fleet_at(loc)] = "F " + place.name;
@@ -44,8 +63,8 @@ void Map::add_places(const MapSpec& spec) {
     if (place.terrain == "coast") shores.add(loc);
     if (place.is_center) centers.add(loc);
   }
-  for (const auto& [loc_name, loc] : locs_by_name_) {
-    if (provinces.has(loc)) alphabetical.push_back(loc);
+  for (const Loc loc : provinces_by_letters_) {
+    if (loc != kNoLoc) alphabetical.push_back(loc);
   }
   centers_to_win = centers.size() / 2 + 1;
 }
@@ -90,14 +109,29 @@ void Map::add_powers(const MapSpec& spec) {
   }
 }
 
+Loc Map::find_loc(std::string_view text) const {
+  const int index = letters_index(text);
+  if (index < 0) return kNoLoc;
+  const Loc found = provinces_by_letters_[index];
+  if (text.size() == kNameLength) return found;
+  for (const Loc coast : coasts[found]) {
+    if (loc_names[coast] == text) return coast;
+  }
+  return kNoLoc;
+}
+
 Loc Map::loc_named(std::string_view text) const {
-  auto found = locs_by_name_.find(text);
-  if (found == locs_by_name_.end()) found = locs_by_name_.find(tidy_name(text));
-  if (found == locs_by_name_.end()) throw InputError("unknown location " + quoted(text));
-  return found->second;
+  Loc loc = find_loc(text);
+  if (loc == kNoLoc) loc = find_loc(tidy_name(text));
+  if (loc == kNoLoc) throw InputError("unknown location " + quoted(text));
+  return loc;
 }
 
 Spot Map::spot_named(std::string_view text) const {
+  if (text.size() > 2 && (text[0] == 'A' || text[0] == 'F') && text[1] == ' ') {
+    const Spot exact = spot_of(find_loc(text.substr(2)), text[0] == 'F');
+    if (can_stand[exact]) return exact;
+  }
   const std::string unit = tidy_name(text);
   if (unit.size() < 3 || (unit[0] != 'A' && unit[0] != 'F') || unit[1] != ' ') {
     throw InputError(quoted(text) + " is not a unit, such as 'A PAR' or 'F STP/SC'");
@@ -110,6 +144,10 @@ Spot Map::spot_named(std::string_view text) const {
 }
 
 Power Map::power_named(std::string_view text) const {
+  for (const Power power : powers) {
+    if (!text.empty() && text[0] == power_names[power][0] && text == power_names[power])
+      return power;
+  }
   const std::string wanted = tidy_name(text);
   for (const Power power : powers) {
     if (power_names[power] == wanted) return power;

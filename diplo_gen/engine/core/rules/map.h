@@ -1,7 +1,6 @@
 // The board: names, terrain, borders, centres and the opening units. Immutable once built.
 #pragma once
 
-#include <map>
 #include <vector>
 
 #include "rules/loc_set.h"
@@ -75,7 +74,10 @@ struct Map {
   void add_borders(const MapSpec& spec);
   void add_powers(const MapSpec& spec);
 
-  std::map<std::string, Loc, std::less<>> locs_by_name_;
+  // kNoLoc unless the spelling is exact. Decoding a phase does this about a hundred times.
+  Loc find_loc(std::string_view text) const;
+
+  std::vector<Loc> provinces_by_letters_;
 };
 
 // Upper case, without surrounding space.

@@ -1,0 +1,66 @@
+"""`diplo-gen serve` and `diplo-gen drop-consumer`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from diplo_gen.cli.arguments import (
+    Parser,
+    add_hparam_flags,
+    folder_path,
+    given_hparams,
+    port_number,
+)
+from diplo_gen.cli.run import new_run_path
+from diplo_gen.protos.listening import host_and_port
+from diplo_gen.server.access import TOKEN_VARIABLE, Access, find_token
+from diplo_gen.server.replay_client import ReplayClient
+from diplo_gen.server.serve import Ports
+from diplo_gen.server.serve import serve as serve_folder
+
+
+def _add_token_flag(parser: Parser) -> None:
+    parser.add_flag("token_file", type=Path, metavar="FILE", help=f"default: ${TOKEN_VARIABLE}")
+
+
+def serve(parser: Parser, words: Sequence[str]) -> int:
+    parser.add_flag("out", type=folder_path, metavar="DIR", help="default: a new one under runs/")
+    parser.add_flag("host", default="127.0.0.1", help="any but loopback needs a token")
+    parser.add_flag("port", type=port_number, default=8600, help="gRPC (default: 8600)")
+    parser.add_flag(
+        "http_port", type=port_number, default=8601, metavar="PORT", help="default: 8601"
+    )
+    _add_token_flag(parser)
+    parser.add_flag("tls_cert", type=Path, metavar="FILE", help="PEM; turns on TLS for both ports")
+    parser.add_flag("tls_key", type=Path, metavar="FILE", help="PEM")
+    add_hparam_flags(parser)
+    arguments = parser.parse(words)
+    access = Access(
+        arguments.host, find_token(arguments.token_file), arguments.tls_cert, arguments.tls_key
+    )
+    path = arguments.out or new_run_path()
+
+    def announce(ports: Ports) -> None:
+        scheme = "https" if access.tls_cert else "http"
+        stream, status = (host_and_port(access.host, port) for port in ports)
+        print(f"stream at {stream} status at {scheme}://{status} files in {path}", flush=True)
+
+    ports = Ports(arguments.port, arguments.http_port)
+    serve_folder(path, given_hparams(arguments), access, ports, announce)
+    return 0
+
+
+def drop_consumer(parser: Parser, words: Sequence[str]) -> int:
+    parser.add_argument("name", metavar="NAME")
+    parser.add_flag(
+        "server", default="127.0.0.1:8600", metavar="HOST:PORT", help="default: %(default)s"
+    )
+    _add_token_flag(parser)
+    parser.add_flag("tls_ca", type=Path, metavar="FILE", help="the certificate to trust")
+    arguments = parser.parse(words)
+    token = find_token(arguments.token_file)
+    with ReplayClient(
+        arguments.server, token=token, tls_ca=arguments.tls_ca, connect_timeout=3
+    ) as client:
+        client.drop_consumer(arguments.name)
+    print(f"dropped {arguments.name}")
+    return 0

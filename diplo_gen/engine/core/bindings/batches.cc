@@ -1,0 +1,196 @@
+// Saved games as training arrays. diplo_gen/store/batches.py describes each of them.
+
+#include "bindings/arrays.h"
+#include "record/checks.h"
+#include "record/choices.h"
+
+namespace diplo {
+namespace {
+
+using Shape = std::vector<py::ssize_t>;
+
+template <typename T>
+py::array_t<T> filled(Shape shape, T value) {
+  py::array_t<T> array(std::move(shape));
+  std::fill_n(array.mutable_data(), array.size(), value);
+  return array;
+}
+
+// What the batch holds for each board and power.
+struct PowerArrays {
+  explicit PowerArrays(py::ssize_t nb_boards)
+      : shape{nb_boards, kNumPowers},
+        is_learner(filled(shape, false)),
+        mask(filled(shape, false)),
+        has_policy(filled(shape, false)),
+        temperatures(filled(shape, 0.f)),
+        values(filled(shape, 0.f)),
+        next_values(filled(shape, 0.f)),
+        rewards(filled(shape, 0.f)),
+        returns(filled(shape, 0.f)),
+        versions(filled(shape, kNoVersion)) {}
+
+  Shape shape;
+  py::array_t<bool> is_learner, mask, has_policy;
+  py::array_t<float> temperatures, values, next_values, rewards, returns;
+  py::array_t<int64_t> versions;
+};
+
+class BatchBuilder {
+ public:
+  BatchBuilder(const std::shared_ptr<PyVariant>& variant, py::ssize_t nb_boards)
+      : game_(variant),
+        inputs_(*variant, nb_boards),
+        powers_(nb_boards),
+        game_ix_(Shape{nb_boards}),
+        done_(filled({nb_boards}, false)) {}
+
+  void add(const DecodedGame& saved, int game_ix, PowerMask learners) {
+    const int nb_played = static_cast<int>(saved.phases.size()) - 1;
+    const bool is_over = saved.has_ending || !saved.is_partial;
+    std::optional<PlayedPhase> last_movement;
+    for (int index = 0; index <= nb_played; ++index) {
+      const DecodedPhase phase(game_.variant(), saved.phases[index], Detail::kForLearning);
+      if (index > saved.start_phase_ix && !(index == nb_played && is_over)) {
+        for (const Power power : game_.map().powers) {
+          if (!(learners & mask_of(power))) continue;
+          powers_.next_values.mutable_data()[cell(row_ - 1, power)] = phase.decisions.values[power];
+        }
+      }
+      if (index == nb_played) break;
+      PlayedPhase written = phase.as_written();
+      if (index >= saved.start_phase_ix) {
+        const bool is_retreat = written.position.phase.is_retreat();
+        game_.set_position(is_retreat ? phase.playable_position() : written.position);
+        inputs_.add(game_, written.position, last_movement ? &*last_movement : nullptr);
+        add_powers(saved, phase, index, learners);
+        game_ix_.mutable_data()[row_] = game_ix;
+        done_.mutable_data()[row_++] = is_over && index + 1 == nb_played;
+      }
+      if (written.position.phase.is_movement()) last_movement = std::move(written);
+    }
+  }
+
+  py::dict finish() const {
+    py::dict arrays = inputs_.finish();
+    add_choice_arrays(arrays);
+    using py::arg;
+    const PowerArrays& own = powers_;
+    return py::dict(**arrays, arg("is_learner") = own.is_learner, arg("mask") = own.mask,
+                    arg("has_policy") = own.has_policy, arg("temperatures") = own.temperatures,
+                    arg("values") = own.values, arg("next_values") = own.next_values,
+                    arg("rewards") = own.rewards, arg("returns") = own.returns,
+                    arg("versions") = own.versions, arg("game_ix") = game_ix_, arg("done") = done_);
+  }
+
+ private:
+  static py::ssize_t cell(py::ssize_t row, Power power) { return row * kNumPowers + power; }
+
+  void add_powers(const DecodedGame& saved, const DecodedPhase& phase, int index,
+                  PowerMask learners) {
+    const size_t first_range = ranges_.size(), first_choice = choices_.size();
+    ranges_.resize(first_range + game_.legal_orders().all().size());
+    PowerMask ordered = 0;
+    for (const auto& [power, order] : phase.orders) ordered |= mask_of(power);
+    for (const Power power : game_.map().powers) {
+      if (!(learners & mask_of(power))) continue;
+      const py::ssize_t at = cell(row_, power);
+      for (const auto* list : {&saved.rewards[power], &saved.returns[power]}) {
+        if (list->size() + 1 == saved.phases.size()) continue;
+        throw InputError(game_.map().power_names[power] +
+                         " needs one reward and one return a phase");
+      }
+      powers_.is_learner.mutable_data()[at] = true;
+      powers_.mask.mutable_data()[at] = ordered & mask_of(power);
+      powers_.has_policy.mutable_data()[at] =
+          list_choices(game_, phase, power, first_choice, choices_, ranges_.data() + first_range);
+      powers_.temperatures.mutable_data()[at] = saved.temperatures[power];
+      powers_.values.mutable_data()[at] = phase.decisions.values[power];
+      powers_.rewards.mutable_data()[at] = saved.rewards[power][index];
+      powers_.returns.mutable_data()[at] = saved.returns[power][index];
+      powers_.versions.mutable_data()[at] = phase.decisions.versions[power];
+    }
+    choice_counts_.push_back(static_cast<int>(choices_.size() - first_choice));
+  }
+
+  void add_choice_arrays(py::dict& arrays) const {
+    const auto candidates = arrays["candidates"].cast<py::array_t<int32_t>>();
+    const auto counts = arrays["candidate_counts"].cast<py::array_t<int32_t>>();
+    const py::ssize_t width = candidates.shape(1);
+    int most = 1;
+    for (const int count : choice_counts_) most = std::max(most, count);
+    const Shape shape{row_, most};
+    auto index = filled<int32_t>(shape, 0), ids = filled<int32_t>(shape, kPaddingId);
+    auto power = filled<int8_t>(shape, -1);
+    auto may_waive = filled(shape, false);
+    auto log_probs = filled(shape, 0.f);
+    auto first = filled<int8_t>({row_, width}, 0), last = filled<int8_t>({row_, width}, -1);
+
+    const ScoredChoice* choice = choices_.data();
+    const OpenRange* range = ranges_.data();
+    for (py::ssize_t row = 0; row < row_; ++row) {
+      for (py::ssize_t at = row * most; at < row * most + choice_counts_[row]; ++at, ++choice) {
+        index.mutable_data()[at] = choice->candidate;
+        ids.mutable_data()[at] = candidates.data()[row * width + choice->candidate];
+        power.mutable_data()[at] = static_cast<int8_t>(choice->power);
+        may_waive.mutable_data()[at] = choice->may_waive;
+        log_probs.mutable_data()[at] = choice->log_prob;
+      }
+      int8_t *firsts = first.mutable_data() + row * width,
+             *lasts = last.mutable_data() + row * width;
+      const int count = counts.data()[row];
+      for (int column = 0; column < count; ++column) {
+        firsts[column] = range[column].first;
+        lasts[column] = range[column].last;
+      }
+      range += count;
+    }
+    using py::arg;
+    arrays.attr("update")(arg("choices") = index, arg("orders") = ids, arg("choice_powers") = power,
+                          arg("may_waive") = may_waive, arg("log_probs") = log_probs,
+                          arg("first_choice") = first, arg("last_choice") = last);
+  }
+
+  Game game_;
+  ModelInputs inputs_;
+  PowerArrays powers_;
+  py::array_t<int32_t> game_ix_;
+  py::array_t<bool> done_;
+  py::ssize_t row_ = 0;
+  // Of all the boards, end to end.
+  std::vector<ScoredChoice> choices_;
+  std::vector<OpenRange> ranges_;
+  std::vector<int> choice_counts_;
+};
+
+// `powers` of 0 takes each game's own learner_powers.
+py::dict decode_batch(const std::shared_ptr<PyVariant>& variant,
+                      const std::vector<py::bytes>& games, PowerMask powers) {
+  std::vector<DecodedGame> decoded;
+  py::ssize_t nb_boards = 0;
+  for (const py::bytes& bytes : games) {
+    const DecodedGame& game = decoded.emplace_back(variant->map, std::string_view(bytes));
+    nb_boards += static_cast<py::ssize_t>(game.phases.size()) - 1 - game.start_phase_ix;
+  }
+  BatchBuilder builder(variant, nb_boards);
+  for (size_t index = 0; index < decoded.size(); ++index) {
+    builder.add(decoded[index], static_cast<int>(index), powers ? powers : decoded[index].learners);
+  }
+  return builder.finish();
+}
+
+}  // namespace
+
+void bind_batches(py::module_& module) {
+  const py::arg variant = py::arg("variant").none(false);
+  module.def("decode_batch", &decode_batch, variant, py::arg("games"), py::arg("powers"));
+  module.def("map_name_of", [](std::string_view game) { return py::bytes(decode_map_name(game)); });
+  module.def(
+      "check_game",
+      [](const std::shared_ptr<PyVariant>& own, std::string_view game, bool follows_rules) {
+        check_game(own, game, follows_rules);
+      },
+      variant, py::arg("game"), py::arg("follows_rules"));
+}
+
+}  // namespace diplo

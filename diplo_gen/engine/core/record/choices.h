@@ -1,0 +1,27 @@
+// The draws that a learner has to score: which candidate was taken, out of which others.
+#pragma once
+
+#include "record/decoder.h"
+
+namespace diplo {
+
+struct ScoredChoice {
+  Power power;
+  bool may_waive;
+  int candidate;  // an index into game.legal_orders().all()
+  float log_prob;
+};
+
+// A candidate was open to the choices from `first` to `last`: to none if `first` is greater.
+struct OpenRange {
+  int8_t first = 0, last = -1;
+};
+
+// Appends a power's choices in a phase, whose position `game` is in. They are those of its policy
+// if it has one, and otherwise its orders with log-probability 0. Orders that are not legal or
+// not due are left out. `board_start` is where this board's choices start in `choices`, and
+// `ranges` has one entry for each candidate. Returns whether there was a policy.
+bool list_choices(const Game& game, const DecodedPhase& phase, Power power, size_t board_start,
+                  std::vector<ScoredChoice>& choices, OpenRange* ranges);
+
+}  // namespace diplo

@@ -1,0 +1,1 @@
+"""The gRPC services of `serve` and their clients, and its HTTP routes."""

@@ -1,0 +1,57 @@
+"""The named consumers of the stream, and how far each has come."""
+
+import dataclasses
+from collections import Counter
+from dataclasses import dataclass
+
+from diplo_gen.config.errors import InputError
+from diplo_gen.store.run_folder import RunFolder
+
+LEARNER = "learner"
+LONGEST_NAME = 100
+MOST_CONSUMERS = 1000
+
+
+@dataclass
+class Consumer:
+    committed: int
+    process_id: str = ""
+    has_released: bool = False  # whether it has ever called new_version
+
+
+class Consumers:
+    """Changes go into the folder's open transaction."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        stored = folder.index.note("consumers", {})
+        self.by_name = {name: Consumer(**fields) for name, fields in stored.items()}
+        self.connections: Counter[str] = Counter()
+
+    def register(self, name: str, offset: int) -> Consumer:
+        """A new name starts at `offset`."""
+        if name not in self.by_name:
+            if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
+                raise InputError(f"a consumer's name has 1 to {LONGEST_NAME} printable characters")
+            if len(self.by_name) >= MOST_CONSUMERS:
+                raise InputError(f"there are {MOST_CONSUMERS} consumers, the limit; drop some")
+            self.by_name[name] = Consumer(offset)
+        return self.by_name[name]
+
+    def drop(self, name: str) -> None:
+        if name not in self.by_name:
+            raise InputError(
+                f"there is no consumer {name!r:.110}; there are {sorted(self.by_name)}"
+            )
+        del self.by_name[name]
+        self.save()
+
+    def is_learner(self, name: str) -> bool:
+        return name == LEARNER or self.by_name[name].has_released or len(self.by_name) == 1
+
+    def slowest(self) -> str | None:
+        return min(self.by_name, key=lambda name: self.by_name[name].committed, default=None)
+
+    def save(self) -> None:
+        fields = {name: dataclasses.asdict(consumer) for name, consumer in self.by_name.items()}
+        self._folder.set_note("consumers", fields)

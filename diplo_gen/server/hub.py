@@ -1,0 +1,169 @@
+"""The state of a running server. The generator fills it, and the services read and steer it.
+
+Everything here runs on one event loop.
+"""
+
+import asyncio
+import logging
+import sys
+from dataclasses import dataclass
+
+from diplo_gen.config.errors import InputError
+from diplo_gen.generator.folder_aggregator import FolderAggregator
+from diplo_gen.generator.generator import Generator
+from diplo_gen.generator.job import Stage
+from diplo_gen.generator.pools import LocalPool
+from diplo_gen.generator.throttle import Throttle
+from diplo_gen.server.consumers import Consumers
+from diplo_gen.store.budget import DiskBudget
+from diplo_gen.store.item import Item
+from diplo_gen.store.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+class OffsetError(InputError):
+    """The folder does not hold what comes after this offset."""
+
+
+@dataclass
+class Lag:
+    """In versions, of items' oldest decisions as they joined the stream."""
+
+    last: int = 0
+    most: int = 0
+    nb_replayed: int = 0  # items that were refused as too old, and played again
+
+
+class Hub(FolderAggregator):
+    def __init__(self, folder: RunFolder, stage: Stage) -> None:
+        super().__init__(folder)
+        self.folder = folder
+        self.hparams = hparams = stage.job.hparams
+        self.model = stage.table.endpoints[0]
+        self.generator = Generator(stage, self, LocalPool())
+        self.throttle = Throttle(folder, hparams.nb_transitions_per_update, self.model is not None)
+        self.budget = DiskBudget(folder, int(hparams.max_disk_gb * 1e9))
+        self.consumers = Consumers(folder)
+        self.lag = Lag()
+        self.holds_disk: str | None = None  # the consumer that keeps the folder over its budget
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._served_version = 0
+        self._committed = asyncio.Event()
+        self.publish()
+
+    async def accept(self, item: Item) -> bool:
+        if item.newest_version is not None and item.game_number is not None:
+            self.note_model(item.newest_version, is_newest=False)
+        if item.end > item.begin and item.oldest_version is not None:
+            lag, allowed = self._served_version - item.oldest_version, self.hparams.max_policy_lag
+            if allowed is not None and lag > allowed:
+                self.lag.nb_replayed += 1
+                return False
+            self.lag.last, self.lag.most = lag, max(lag, self.lag.most)
+        await super().accept(item)
+        self._steer()
+        return True
+
+    def note_model(self, version: int, is_newest: bool = True) -> None:
+        """The model server has answered with this version, or has said that it is its newest."""
+        if version > self._served_version or (is_newest and version != self._served_version):
+            self._served_version = version
+            self.throttle.note_model(version)
+            self.publish()
+
+    def publish(self) -> None:
+        """Commits, tells the readers, and sees whether play may go on."""
+        self.folder.commit()
+        self._committed.set()
+        self._committed = asyncio.Event()
+        slowest = self.consumers.slowest()
+        needed_after = self.consumers.by_name[slowest].committed if slowest else sys.maxsize
+        is_held = self.budget.enforce(needed_after)
+        if is_held and slowest and self.consumers.is_learner(slowest):
+            # A learner may commit only once a version, so it must get its quota first.
+            is_held = self.backlog(needed_after) >= self.throttle.quota
+        self.holds_disk = slowest if is_held else None
+        self._steer()
+
+    def _steer(self) -> None:
+        self.generator.version = max(self.generator.version, self.throttle.version)
+        self.generator.set_paused(self.throttle.is_full or self.holds_disk is not None)
+
+    async def wait_for_items_after(self, offset: int) -> None:
+        while self.folder.committed.offset <= offset:
+            await self._committed.wait()
+
+    def backlog(self, offset: int) -> int:
+        """The learner's transitions after this offset."""
+        entry = self.folder.index.first("WHERE offset > ? ORDER BY offset", offset)
+        if entry is None:
+            return 0
+        before = entry.running_transitions - entry.nb_learner_transitions
+        return self.folder.index.totals.transitions - before
+
+    def check_offset(self, offset: int) -> None:
+        if not 0 <= offset <= self.folder.committed.offset:
+            raise OffsetError(
+                f"offset {offset} is not of this run, whose last is {self.folder.committed.offset}"
+            )
+        if offset < self.budget.dropped_through:
+            raise OffsetError(
+                f"items after offset {offset} have been dropped for max_disk_gb; the oldest offset "
+                f"to resume from is {self.budget.dropped_through}"
+            )
+
+    def open_stream(self, name: str, offset: int | None, process_id: str, counts: bool) -> int:
+        """Returns the offset to read after. `counts`: whether the reader is sent transitions."""
+        known = self.consumers.by_name.get(name)
+        if offset is None:
+            offset = known.committed if known else self.budget.dropped_through
+        self.check_offset(offset)
+        if name:
+            consumer = self.consumers.register(name, offset)
+            has_restarted = not process_id or consumer.process_id != process_id
+            if has_restarted and counts and self.consumers.is_learner(name):
+                total = self.folder.index.totals.transitions
+                self.throttle.note_restart(total - self.backlog(offset))
+            # One that goes back to an earlier checkpoint needs those items kept.
+            consumer.committed = min(consumer.committed, offset)
+            consumer.process_id = process_id[:100]
+            self.consumers.save()
+            self.publish()
+        return offset
+
+    def commit_offset(self, name: str, offset: int) -> None:
+        self.check_offset(offset)
+        self.consumers.register(name, offset).committed = offset
+        self.consumers.save()
+        self.publish()
+
+    def note_learner(self, name: str, version: int | None, read_offset: int) -> None:
+        if name in self.consumers.by_name:
+            self.consumers.by_name[name].has_released = True
+            self.consumers.save()
+        self.throttle.note_learner(version, read_offset)
+        self.publish()
+
+    def drop_consumer(self, name: str) -> None:
+        self.consumers.drop(name)
+        log.info("dropped the consumer %r", name)
+        self.publish()
+
+    def waiting_for(self) -> str:
+        """Who holds up whom, in a sentence."""
+        connected = sorted(+self.consumers.connections)
+        if self.holds_disk is not None:
+            state = "" if self.holds_disk in connected else ", which is not connected,"
+            return (
+                f"play waits for the consumer {self.holds_disk!r}{state} to commit: the folder is "
+                "over max_disk_gb (drop a dead one with diplo-gen drop-consumer)"
+            )
+        if self.throttle.is_full:
+            who = "the learner's new version" if connected else "a learner to connect"
+            return (
+                f"play waits for {who}: the quota of {self.throttle.quota} transitions is pending"
+            )
+        if not self.generator.nb_ready_workers:
+            return "play waits for the workers to start"
+        return "the learner waits for play to fill its quota"

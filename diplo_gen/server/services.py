@@ -1,0 +1,82 @@
+"""Puts the services behind the token, on a gRPC server."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+
+from diplo_gen.config.errors import InputError, RunError
+from diplo_gen.protos import stream_pb2 as pb
+from diplo_gen.protos.codecs import bytes_to_proto
+from diplo_gen.server.access import TOKEN_VARIABLE, Access
+from diplo_gen.server.hub import Hub, OffsetError
+from diplo_gen.server.replay_service import ReplayService
+from diplo_gen.server.replies import RefusalError
+from diplo_gen.server.stream_service import StreamService
+
+Context = grpc.aio.ServicerContext[Any, Any]
+
+
+class _Gate:
+    """Checks the token before a method runs, and turns its errors into status codes."""
+
+    def __init__(self, hub: Hub, access: Access) -> None:
+        self._hub, self._access = hub, access
+
+    def unary(
+        self, method: Callable[[Any], Awaitable[Message]], request_type: type[Message]
+    ) -> Any:
+        async def handle(data: bytes, context: Context) -> bytes:
+            async with self._guard(context):
+                return (await method(bytes_to_proto(data, request_type))).SerializeToString()
+
+        return grpc.unary_unary_rpc_method_handler(handle)
+
+    def streaming(self, method: Callable[[Any], Any], request_type: type[Message]) -> Any:
+        async def handle(data: bytes, context: Context) -> None:
+            async with self._guard(context):
+                replies = method(bytes_to_proto(data, request_type))
+                async with contextlib.aclosing(replies):
+                    async for reply in replies:
+                        await context.write(reply.SerializeToString())
+
+        return grpc.unary_stream_rpc_method_handler(handle)
+
+    @contextlib.asynccontextmanager
+    async def _guard(self, context: Context) -> AsyncIterator[None]:
+        metadata: Any = context.invocation_metadata() or ()
+        if not self._access.admits(dict(metadata).get("authorization")):
+            message = f"the token is missing or wrong; set {TOKEN_VARIABLE} to the server's"
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, message)
+        try:
+            yield
+        except RefusalError as error:
+            await context.abort(error.code, str(error))
+        except OffsetError as error:
+            await context.abort(grpc.StatusCode.OUT_OF_RANGE, str(error))
+        except InputError as error:
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:1000])
+        except RunError as error:  # The disk is full: the server stops.
+            if not self._hub.failure.done():
+                self._hub.failure.set_exception(error)
+            await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
+
+
+def make_handlers(hub: Hub, access: Access) -> list[grpc.GenericRpcHandler]:
+    gate, stream, replay = _Gate(hub, access), StreamService(hub), ReplayService(hub)
+    services = {
+        "diplo_gen.Stream": {
+            "Read": gate.streaming(stream.read, pb.ReadRequest),
+            "Commit": gate.unary(stream.commit, pb.CommitRequest),
+            "NewVersion": gate.unary(stream.new_version, pb.NewVersionRequest),
+            "DropConsumer": gate.unary(stream.drop_consumer, pb.DropConsumerRequest),
+        },
+        "diplo_gen.Replay": {
+            "Stats": gate.unary(replay.stats, pb.Window),
+            "Save": gate.unary(replay.save, pb.SaveRequest),
+            "Sample": gate.streaming(replay.sample, pb.SampleRequest),
+        },
+    }
+    return [grpc.method_handlers_generic_handler(name, own) for name, own in services.items()]

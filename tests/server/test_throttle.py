@@ -1,0 +1,141 @@
+import subprocess
+import sys
+import time
+
+import pytest
+
+from diplo_gen import InputError, as_hparams
+from diplo_gen.generator.sizing import size_for_serving
+from tests.commands import wait_for
+from tests.games import check_delivery, count_transitions
+from tests.server.servers import Server, count, drain, read_transitions
+
+
+def read_round(stream, quota, batch_size=8):
+    """One worker's quota and its overshoot."""
+    items, extra = read_transitions(stream, quota), drain(stream)
+    assert len(extra) <= batch_size
+    return items + extra
+
+
+@pytest.mark.parametrize(
+    ("flags", "nb_seats"),
+    [({}, 7), ({"mode": "supervised"}, 1), ({"map": "standard_germany_italy"}, 2)],
+)
+def test_play_pauses_at_the_learners_exact_quota(tmp_path, flags, nb_seats):
+    with Server(tmp_path, batch_size=2, **flags) as server, server.stream() as stream:
+        for _ in range(2):
+            items = read_round(stream, 1500, batch_size=2)
+            assert server.status()["pending_transitions"] == count(items)
+            stream.new_version()
+    for item in items:
+        assert item.nb_transitions == count_transitions(
+            item.game, item.game.assigned_powers[:nb_seats]
+        )
+
+
+def test_saying_a_version_twice_releases_once(tmp_path):
+    with Server(tmp_path) as server, server.stream() as stream:
+        read_round(stream, 1500)
+        stream.new_version(6)
+        assert read_round(stream, 1500)[-1].game.start_version == 6
+        stream.new_version(6)
+        assert drain(stream) == []
+
+
+def test_a_version_releases_once_when_the_model_server_has_it(tmp_path, fake):
+    with (
+        Server(tmp_path, players="model", serving=fake.address) as server,
+        server.stream() as stream,
+    ):
+        read_round(stream, 1500)
+        stream.new_version(2)
+        assert drain(stream) == []
+        fake.versions["player"] = 2
+        items = read_round(stream, 1500)
+        assert set(items[-1].game.phases[-2].model_versions.values()) == {2}
+        stream.new_version(2)
+        assert drain(stream) == []
+
+        fake.versions["player"] = 3  # seen by polling first, then announced without a number
+        wait_for(lambda: server.status()["version"] == 3)
+        stream.new_version()
+        read_round(stream, 1500)
+        stream.new_version()  # and the other way round
+        fake.versions["player"] = 4
+        read_round(stream, 1500)
+        assert (server.status()["version"], server.status()["releases"]) == (4, 3)
+
+
+def test_the_count_survives_a_restart(tmp_path):
+    with Server(tmp_path) as server, server.stream() as stream:
+        read_round(stream, 1500)
+        stream.new_version()
+        pending = count(read_round(stream, 1500))
+        stream.commit()
+    with Server(tmp_path) as server, server.stream() as stream:
+        assert drain(stream) == []
+        assert server.status()["pending_transitions"] == pending
+        stream.new_version()
+        read_round(stream, 1500)
+
+
+def test_a_learner_killed_after_its_commit_gets_a_full_quota_again(tmp_path):
+    program = """
+import os, sys, diplo_gen
+stream, total = diplo_gen.GameStream(sys.argv[1]), 0
+while total < 1000:
+    total += next(stream).nb_transitions
+stream.commit()
+os._exit(9)
+"""
+    with Server(tmp_path) as server:
+        assert subprocess.run([sys.executable, "-c", program, server.address]).returncode == 9
+        server.wait_until_paused()
+        with server.stream() as stream:
+            read_round(stream, 1500)
+
+
+@pytest.mark.parametrize(("lag", "step"), [(0, 1), (1, 1), (1, 3)])
+def test_no_item_joins_later_than_max_policy_lag_even_if_versions_jump(tmp_path, fake, lag, step):
+    flags = {"max_policy_lag": lag, "games_per_worker": None, "update_phases": None}
+    messages = []
+    with (
+        Server(tmp_path, players="model", serving=fake.address, **flags) as server,
+        server.stream(kind="all") as stream,
+    ):
+        for _ in range(5):
+            for item in read_round(stream, 1500):
+                game = item.game
+                messages.append(game)
+                versions = [
+                    v for p in game.phases[game.start_phase_ix :] for v in p.model_versions.values()
+                ]
+                assert item.is_full_game or min(versions) >= fake.versions["player"] - lag
+            fake.versions["player"] += step
+        status = server.status()
+    assert check_delivery(messages)
+    assert status["max_policy_lag_seen"] <= lag
+    assert status["stale_items_replayed"] > 0 or step <= lag
+
+
+def test_games_and_cuts_default_to_what_quota_and_lag_allow():
+    for quota in (50, 2500, 32_768, 10**7):
+        given = {"nb_transitions_per_update": quota, "max_policy_lag": 1, "workers": 2}
+        sized = size_for_serving(as_hparams(given))
+        held = 2 * sized.games_per_worker * sized.update_phases * 7
+        assert min(quota, 2 * 256 * 32 * 7) / 2 < held <= quota
+
+
+def test_settings_that_cannot_keep_the_lag_are_refused_with_the_reason():
+    given = {"max_policy_lag": 1, "workers": 2, "games_per_worker": 256, "update_phases": 50}
+    with pytest.raises(InputError, match="179200 transitions undelivered.*allows 32768"):
+        size_for_serving(as_hparams(given))
+
+
+def test_with_no_consumer_play_stops_at_the_quota(tmp_path):
+    with Server(tmp_path) as server:
+        wait_for(lambda: "waits for a learner to connect" in server.errors)
+        offset = server.status()["offset"]
+        time.sleep(1)
+        assert server.status()["offset"] == offset
