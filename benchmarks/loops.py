@@ -1,4 +1,4 @@
-"""Loops within one process. Each takes a seed and returns the number of phases. Games go to 1935."""
+"""Loops in one process. Each takes a seed and returns the number of phases. Games go to 1935."""
 
 import asyncio
 import functools

@@ -4,6 +4,7 @@ They are started with `python -m`, not with multiprocessing: that would import t
 module again in each child, and with it whatever framework the caller's learner uses.
 """
 
+import ctypes
 import os
 import select
 import subprocess
@@ -17,10 +18,15 @@ _CHILD_DEFAULTS = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
-    # glibc would hand each large buffer back to the kernel, and fault it in again for the next.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand each large buffer back to the kernel, and fault it in again for the next."""
+    trim_threshold, mmap_threshold = -1, -3
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(mmap_threshold, 32 << 20)
+        set_option(trim_threshold, 64 << 20)
 
 
 def count_cores() -> int:

@@ -161,7 +161,7 @@ class HParams(pydantic.BaseModel):
         None,
         ge=1,
         le=100_000,
-        description="The most games that a worker has in play. 256 if not set.",
+        description="The most games that a worker has in play. If not set, 256; 8 among bots.",
     )
     worker_timeout: float = Field(
         30.0, ge=1, description="A worker that is silent for this many seconds is replaced."

@@ -8,7 +8,7 @@ from diplo_gen.store.item import Item
 from diplo_gen.store.layout import game_id_of
 from diplo_gen.store.run_folder import RunFolder
 
-_SECONDS_BETWEEN_COMMITS = 0.05
+_SECONDS_BETWEEN_COMMITS = 0.2
 
 
 class FolderAggregator:

@@ -15,7 +15,7 @@ import cloudpickle
 
 from diplo_gen.config.errors import GameError, InputError, RunError
 from diplo_gen.generator.connection import WorkerConnection, start_worker
-from diplo_gen.generator.job import USUAL_GAMES_PER_WORKER, Stage, count_workers
+from diplo_gen.generator.job import Stage, count_workers, usual_games_per_worker
 from diplo_gen.generator.link import Begin, Delivery, Failure, Play, Pulse, Received, SetPaused
 from diplo_gen.generator.pools import Pool
 from diplo_gen.generator.tasks import run_until_first_ends
@@ -66,7 +66,7 @@ class Generator:
         self._stage, self._aggregator, self._pool = stage, aggregator, pool
         self._hparams = hparams = stage.job.hparams
         self._nb_workers = min(count_workers(hparams), nb_games or sys.maxsize)
-        self._games_per_worker = hparams.games_per_worker or USUAL_GAMES_PER_WORKER
+        self._games_per_worker = hparams.games_per_worker or usual_games_per_worker(hparams)
         self._first_wave = self._games_per_worker
         if nb_games:
             self._first_wave = min(self._first_wave, math.ceil(nb_games / self._nb_workers))

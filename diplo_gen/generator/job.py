@@ -13,14 +13,15 @@ from diplo_gen.inference.adapter import Adapter
 from diplo_gen.inference.local_server import LocalModelServer
 from diplo_gen.inference.native import NATIVE_ADAPTER
 from diplo_gen.processes import count_cores
-from diplo_gen.selfplay.players import seat_players
+from diplo_gen.selfplay.players import BOT_NAMES, seat_players
 from diplo_gen.selfplay.seating import embedded_models, find_endpoints
 from diplo_gen.selfplay.starts import Beginning, make_start_strategy
 from diplo_gen.selfplay.table import Table
 from diplo_gen.targets.advantages import AdvantageFunction, choose_advantage_fn
 from diplo_gen.targets.rewards import RewardFunction, choose_reward_fn
 
-USUAL_GAMES_PER_WORKER = 256
+_USUAL_GAMES_PER_WORKER = 256
+_GAMES_PER_WORKER_AMONG_BOTS = 8
 
 
 def with_seed(hparams: HParams) -> HParams:
@@ -29,6 +30,15 @@ def with_seed(hparams: HParams) -> HParams:
 
 def count_workers(hparams: HParams) -> int:
     return hparams.workers or count_cores()
+
+
+def has_only_bots(hparams: HParams) -> bool:
+    """Then no game ever waits for an answer, and no decision goes stale."""
+    return all(name in BOT_NAMES for name in hparams.players)
+
+
+def usual_games_per_worker(hparams: HParams) -> int:
+    return _GAMES_PER_WORKER_AMONG_BOTS if has_only_bots(hparams) else _USUAL_GAMES_PER_WORKER
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 from diplo_gen.config.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.engine.maps import load_map
-from diplo_gen.generator.job import USUAL_GAMES_PER_WORKER, count_workers
+from diplo_gen.generator.job import count_workers, has_only_bots, usual_games_per_worker
 from diplo_gen.selfplay.seating import count_learner_seats
 
 USUAL_UPDATE_PHASES = 32
 _FEWEST_USUAL_PHASES = 4  # Shorter cuts are mostly history, so fewer games are the better trade.
 _PHASES_A_YEAR = 5
+_LONGER_THAN_ANY_GAME = 10_000
 # With no lag at all, whatever is undelivered when a version comes is played again.
 _SHARE_WITHOUT_LAG = 0.25
 # The partial games of a game in play stay on disk: about twice their size, for a year.
@@ -24,11 +25,11 @@ def size_for_serving(hparams: HParams) -> HParams:
     workers = count_workers(hparams)
     game_bytes = _BYTES_A_GAME_YEAR[hparams.record] * hparams.max_nb_years
     games_on_disk = max(1, int(hparams.max_disk_gb * 1e9) // (game_bytes * workers))
-    games = hparams.games_per_worker or min(USUAL_GAMES_PER_WORKER, games_on_disk)
+    games = hparams.games_per_worker or min(usual_games_per_worker(hparams), games_on_disk)
     phases = hparams.update_phases
     if hparams.max_policy_lag is None:
-        if phases is None:
-            phases = 0 if hparams.update_interval else USUAL_UPDATE_PHASES
+        if phases is None and not hparams.update_interval:
+            phases = _LONGER_THAN_ANY_GAME if has_only_bots(hparams) else USUAL_UPDATE_PHASES
         return hparams.replace(workers=workers, games_per_worker=games, update_phases=phases)
 
     seats = count_learner_seats(hparams, load_map(hparams.map))

@@ -69,6 +69,12 @@ def deflate_chunk(content: bytes) -> Chunk:
     return Chunk(deflated, isal_zlib.adler32(content), len(content))
 
 
+def stored_chunk(content: bytes) -> Chunk:
+    """For a few bytes, which are not worth starting the compressor. At most 65,535."""
+    header = struct.pack("<BHH", 0, len(content), len(content) ^ 0xFFFF)
+    return Chunk(header + content, isal_zlib.adler32(content), len(content))
+
+
 def join_chunks(chunks: Iterable[Chunk]) -> bytes:
     """One ordinary zlib stream of the chunks' contents, end to end."""
     parts = [_ZLIB_HEADER]

@@ -2,7 +2,7 @@
 
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map
-from diplo_gen.protos.codecs import Chunk, deflate_chunk, join_chunks
+from diplo_gen.protos.codecs import Chunk, deflate_chunk, join_chunks, stored_chunk
 from diplo_gen.protos.game_pb2 import SavedGame
 from diplo_gen.selfplay.players import name_of
 from diplo_gen.selfplay.seating import count_learner_seats, game_random
@@ -58,6 +58,7 @@ class Recorder:
         self._learners = self._map.mask_of(tuple(header.learner_powers))
         self._scorer = Scorer(trajectory, header.id, self._map, table.reward_fn, table.advantage_fn)
         self._chunks: list[tuple[int, Chunk]] = []  # each with its first phase
+        self._last_closing: tuple[tuple[int, int], Chunk] | None = None
         self._nb_encoded = 0
         self.nb_delivered = 0
         self.nb_partials = 0
@@ -92,6 +93,18 @@ class Recorder:
             )
             self._chunks.append((begin, deflate_chunk(phases)))
 
+    def _closing(self, first: int, end: int) -> Chunk:
+        """The position reached and the targets. A game that went out in one piece reuses them."""
+        if self._last_closing is None or self._last_closing[0] != (first, end):
+            trajectory, header = self._trajectory, self._header
+            parts = (
+                trajectory.encode_last_phase(header.id, header.is_compact),
+                trajectory.encode_targets(*self._scorer.score(first)),
+                self._header_bytes,
+            )
+            self._last_closing = (first, end), deflate_chunk(b"".join(parts))
+        return self._last_closing[1]
+
     def _make_item(self, first: int, place: SavedGame) -> Item:
         trajectory, header = self._trajectory, self._header
         begin, end = self.nb_delivered, trajectory.nb_phases()
@@ -101,13 +114,8 @@ class Recorder:
             # The next partial game will start at this boundary.
             self._encode_until(trajectory.history_start(end))
         self._encode_until(end)
-        closing = [
-            trajectory.encode_last_phase(header.id, header.is_compact),
-            trajectory.encode_targets(*self._scorer.score(first)),
-            self._header_bytes,
-            place.SerializeToString(),
-        ]
         chunks = [chunk for chunk_begin, chunk in self._chunks if chunk_begin >= first]
+        chunks += [self._closing(first, end), stored_chunk(place.SerializeToString())]
         counts = trajectory.count_transitions(begin, end)
         versions = trajectory.version_range(
             begin if place.is_partial_game else 0, end, self._learners
@@ -125,5 +133,5 @@ class Recorder:
             newest_version=versions[1] if versions else None,
             done_reason=place.done_reason,
             centers=bytes(trajectory.game().center_counts()),
-            zlib=join_chunks([*chunks, deflate_chunk(b"".join(closing))]),
+            zlib=join_chunks(chunks),
         )

@@ -62,7 +62,9 @@ class Hub(FolderAggregator):
                 return False
             self.lag.last, self.lag.most = lag, max(lag, self.lag.most)
         await super().accept(item)
-        self._steer()
+        if self.throttle.is_full and not self.generator.is_paused:
+            self.generator.set_paused(True)
+            self.publish()  # The learner is waiting for this very item.
         return True
 
     def note_model(self, version: int, is_newest: bool = True) -> None:
@@ -84,9 +86,6 @@ class Hub(FolderAggregator):
             # A learner may commit only once a version, so it must get its quota first.
             is_held = self.backlog(needed_after) >= self.throttle.quota
         self.holds_disk = slowest if is_held else None
-        self._steer()
-
-    def _steer(self) -> None:
         self.generator.version = max(self.generator.version, self.throttle.version)
         self.generator.set_paused(self.throttle.is_full or self.holds_disk is not None)
 

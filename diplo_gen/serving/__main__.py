@@ -8,13 +8,14 @@ import threading
 from pathlib import Path
 
 from diplo_gen.config.errors import InputError
-from diplo_gen.processes import exit_with_parent
+from diplo_gen.processes import exit_with_parent, keep_freed_memory
 
 
 def main() -> None:
     given = json.loads(sys.argv[1])
     folder = Path(given["folder"])
     exit_with_parent(lambda: shutil.rmtree(folder, ignore_errors=True))
+    keep_freed_memory()
     reports = logging.StreamHandler(sys.stdout)
     reports.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
     logging.getLogger("diplo_gen").addHandler(reports)

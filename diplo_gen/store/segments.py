@@ -22,7 +22,7 @@ def list_segments(folder: Path) -> list[int]:
 
 def read_record(path: Path, position: int) -> bytes:
     try:
-        with path.open("rb") as file:
+        with path.open("rb", buffering=16) as file:
             file.seek(position)
             record = next(read_records(file, str(path), position), None)
     except OSError as error:
@@ -59,11 +59,13 @@ class SegmentWriter:
             self.newest += 1
         descriptor = self._open()
         position = self.sizes[self.newest]
-        record = memoryview(length_prefix(len(payload)) + payload)
+        written = 0
         try:
-            written = 0
-            while written < len(record):
-                written += os.pwrite(descriptor, record[written:], position + written)
+            for part in (length_prefix(len(payload)), payload):
+                rest = memoryview(part)
+                while rest:
+                    count = os.pwrite(descriptor, rest, position + written)
+                    rest, written = rest[count:], written + count
         except OSError:
             with contextlib.suppress(OSError):
                 os.ftruncate(descriptor, position)

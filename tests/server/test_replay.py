@@ -97,8 +97,8 @@ def test_bytes_past_the_limits_are_refused(server, replay):
             replay.save(payload)
     with pytest.raises(InputError, match="limit of 16"):
         replay.save(bytes(17 << 20))
+    request = stream_pb2.SaveRequest(zlib=bytes(17 << 20)).SerializeToString()
     with grpc.insecure_channel(server.address) as channel, pytest.raises(grpc.RpcError) as caught:
-        request = stream_pb2.SaveRequest(zlib=bytes(17 << 20)).SerializeToString()
         channel.unary_unary("/diplo_gen.Replay/Save")(request, 30)
     assert caught.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
     with pytest.raises(InputError, match="count"):

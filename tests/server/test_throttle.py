@@ -129,7 +129,7 @@ def test_games_and_cuts_default_to_what_quota_and_lag_allow():
 
 def test_settings_that_cannot_keep_the_lag_are_refused_with_the_reason():
     given = {"max_policy_lag": 1, "workers": 2, "games_per_worker": 256, "update_phases": 50}
-    with pytest.raises(InputError, match="179200 transitions undelivered.*allows 32768"):
+    with pytest.raises(InputError, match=r"179200 transitions undelivered.*allows 32768"):
         size_for_serving(as_hparams(given))
 
 

@@ -71,8 +71,16 @@ def shrink(case):
 
 
 def _stops_in_mila(case, move):
-    play(set_up(_mila, case), case)
-    return "no convoy" in str(_mila.result_history.last_value()[move.unit])
+    """Or sends it by land, which shows when the unit that it dislodges may not go to its origin."""
+    _, their_retreats = play(set_up(_mila, case), case)
+    if "no convoy" in str(_mila.result_history.last_value()[move.unit]):
+        return True
+    _, retreats = play(set_up(Game(), case), case)
+    return any(
+        move.at in map(province, options - their_retreats.get(unit, set()))
+        for unit, options in retreats.items()
+        if province(unit) == move.goal
+    )
 
 
 def known_difference(case):
@@ -93,18 +101,13 @@ def known_difference(case):
             return "own support breaks a convoy"
         if solver.opponent(move):
             return "own support left out of a head-to-head defence"
-    for move in solver.convoyed:
-        if solver.has_path(move):
-            attacked = solver.at.get(move.goal)
-            seas = {fleet.at for fleet in solver.fleets_for(move)}
-            if (
-                attacked
-                and attacked.kind == "S"
-                and attacked.goal in seas
-                and _stops_in_mila(case, move)
-            ):
-                return "a paradox is seen where the convoy survives either way"
-            continue
+    afloat = {move for move in solver.convoyed if solver.has_path(move)}
+    seas = {order.at for order in solver.at.values() if order.kind == "C"}
+    attacked = [solver.at[move.goal] for move in afloat if move.goal in solver.at]
+    cuts_support_at_sea = any(order.kind == "S" and order.goal in seas for order in attacked)
+    if cuts_support_at_sea and any(_stops_in_mila(case, move) for move in afloat):
+        return "a convoy with a sound route is stopped where a convoy cuts a support given at sea"
+    for move in solver.convoyed - afloat:
         if move.to in MOVES[move.unit]:
             return "a broken convoy falls back to land"
         if len(solver.fleets_for(move)) > 2 and move.goal in solver.at:

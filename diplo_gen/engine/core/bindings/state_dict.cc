@@ -81,14 +81,14 @@ Position state_from_dict(const Map& map, py::handle given) {
   }
   PositionBuilder builder(map);
   builder.set_phase(text_of(state["name"], "the state's name"));
-  using Add = void (PositionBuilder::*)(std::string_view, std::string_view);
+  using Add = void (PositionBuilder::*)(Power, std::string_view);
   const auto add_lists = [&](const char* key, Add add) {
     for_each_power(state, key, [&](std::string_view power, py::handle names) {
       const TextList list(names, key);
       // Other engines list all seven powers on every map, the absent ones with nothing.
       const auto& slots = map.power_names;
       if (std::find(slots.begin(), slots.end(), power) == slots.end()) map.power_named(power);
-      for (const std::string_view text : list.texts) (builder.*add)(power, text);
+      for (const std::string_view text : list.texts) (builder.*add)(map.power_named(power), text);
     });
   };
   add_lists("units", &PositionBuilder::add_unit);

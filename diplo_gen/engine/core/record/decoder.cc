@@ -45,7 +45,7 @@ class Entry {
   std::optional<WireReader> value_;
 };
 
-void read_state(std::string_view bytes, PositionBuilder& builder, Detail detail) {
+void read_state(const Map& map, std::string_view bytes, PositionBuilder& builder, Detail detail) {
   using namespace field::state;
   Texts retreats;  // They refer to the units, which may come after them.
   for (WireReader reader(bytes); reader.next();) {
@@ -55,10 +55,12 @@ void read_state(std::string_view bytes, PositionBuilder& builder, Detail detail)
     const bool is_wanted = number == kInfluence && detail == Detail::kAll;
     if (number != kUnits && number != kCenters && !is_wanted) continue;
     const Entry entry(reader.bytes());
+    if (entry.message().empty()) continue;
+    const Power power = map.power_named(entry.key);
     entry.for_each_text([&](std::string_view text) {
-      if (number == kUnits) builder.add_unit(entry.key, text);
-      if (number == kCenters) builder.add_center(entry.key, text);
-      if (number == kInfluence) builder.add_influence(entry.key, text);
+      if (number == kUnits) builder.add_unit(power, text);
+      if (number == kCenters) builder.add_center(power, text);
+      if (number == kInfluence) builder.add_influence(power, text);
     });
   }
   for (const std::string_view encoded : retreats) {
@@ -78,7 +80,7 @@ float read_temperature(std::string_view kwargs) {
 
 PositionBuilder decode_state(const Map& map, std::string_view bytes) {
   PositionBuilder builder(map);
-  read_state(bytes, builder, Detail::kAll);
+  read_state(map, bytes, builder, Detail::kAll);
   return builder;
 }
 
@@ -89,7 +91,7 @@ DecodedPhase::DecodedPhase(const Variant& variant, std::string_view bytes, Detai
   for (WireReader reader(bytes); reader.next();) {
     const int number = reader.field();
     if (number == kName) state.set_phase(reader.bytes());
-    if (number == kState) read_state(reader.bytes(), state, detail);
+    if (number == kState) read_state(variant.map, reader.bytes(), state, detail);
     if (number != kOrders && number != kSampledOrders && number != kPolicy &&
         number != kStateValue && number != kModelVersions) {
       continue;

@@ -9,6 +9,7 @@ constexpr int kNoType = 2, kNoKind = 4;
 namespace board {
 constexpr int kType = 0, kOwner = 3, kBuildable = 11, kRemovable = 12;
 constexpr int kDislodgedType = 13, kDislodgedOwner = 16, kTerrain = 24, kCenterOwner = 27;
+constexpr int kInland = 0, kSea = 1, kShore = 2;
 }  // namespace board
 
 namespace prev {
@@ -20,7 +21,14 @@ struct Grid {
   uint8_t* cells;
   int columns;
 
-  void clear(const Map& map) { std::memset(cells, 0, map.nb_locs * columns); }
+  // Every row starts with just these columns set.
+  template <int kColumns>
+  void fill(const Map& map, std::initializer_list<int> ones) {
+    std::array<uint8_t, kColumns> row{};
+    for (const int column : ones) row[column] = 1;
+    uint8_t* const end = cells + map.nb_locs * kColumns;
+    for (uint8_t* out = cells; out != end; out += kColumns) std::memcpy(out, row.data(), kColumns);
+  }
   void set(Loc row, int column) { cells[row * columns + column] = 1; }
   void choose(Loc row, int group, int none, int choice) {
     cells[row * columns + group + none] = 0;
@@ -63,15 +71,11 @@ int kind_column(Order order) {
 void write_board_state(const Map& map, const Position& position, uint8_t* out) {
   using namespace board;
   Grid grid{out, kBoardColumns};
-  grid.clear(map);
-  for (Loc row = 0; row < map.nb_locs; ++row) {
-    const Loc province = map.province[row];
-    grid.set(row, kType + kNoType);
-    grid.set(row, kOwner + kNobody);
-    grid.set(row, kDislodgedType + kNoType);
-    grid.set(row, kDislodgedOwner + kNobody);
-    grid.set(row, kTerrain + map.seas.has(province) + 2 * map.shores.has(province));
-  }
+  grid.fill<kBoardColumns>(map, {kType + kNoType, kOwner + kNobody, kDislodgedType + kNoType,
+                                 kDislodgedOwner + kNobody, kTerrain + kShore});
+  for (const Loc sea : map.seas) grid.choose(sea, kTerrain, kShore, kSea);
+  for (const Loc inland : map.provinces - map.seas - map.shores)
+    grid.choose(inland, kTerrain, kShore, kInland);
   mark_centers(map, position, kCenterOwner, grid);
   const ByPower<Adjustment> adjustments = position.adjustments(map);
   for (const Loc province : position.occupied) {
@@ -93,16 +97,10 @@ void write_board_state(const Map& map, const Position& position, uint8_t* out) {
 void write_prev_orders_state(const Map& map, const PlayedPhase* phase, uint8_t* out) {
   using namespace prev;
   Grid grid{out, kPrevOrdersColumns};
-  grid.clear(map);
-  if (!phase || !phase->position.phase.is_movement()) return;
+  if (!phase || !phase->position.phase.is_movement()) return grid.fill<kPrevOrdersColumns>(map, {});
   const Position& position = phase->position;
-  for (Loc row = 0; row < map.nb_locs; ++row) {
-    grid.set(row, kType + kNoType);
-    grid.set(row, kIssuer + kNobody);
-    grid.set(row, kKind + kNoKind);
-    grid.set(row, kSourceHolder + kNobody);
-    grid.set(row, kDestinationHolder + kNobody);
-  }
+  grid.fill<kPrevOrdersColumns>(map, {kType + kNoType, kIssuer + kNobody, kKind + kNoKind,
+                                      kSourceHolder + kNobody, kDestinationHolder + kNobody});
   mark_centers(map, position, kCenterOwner, grid);
   for (const PowerOrder& given : phase->orders) {
     const Order order = given.order;

@@ -19,8 +19,7 @@ void PositionBuilder::set_phase(std::string_view name) {
   has_phase_ = true;
 }
 
-void PositionBuilder::add_unit(std::string_view power_name, std::string_view unit) {
-  const Power power = map_.power_named(power_name);
+void PositionBuilder::add_unit(Power power, std::string_view unit) {
   const bool is_dislodged = strip_star(unit);
   const Spot spot = map_.spot_named(unit);
   const Loc province = map_.province_at(spot);
@@ -48,8 +47,7 @@ DislodgedUnit& PositionBuilder::add_dislodged(Power power, Spot spot) {
   return position_.dislodged.emplace_back(DislodgedUnit{{spot, power}, LocSet{}});
 }
 
-void PositionBuilder::add_center(std::string_view power_name, std::string_view name) {
-  const Power power = map_.power_named(power_name);
+void PositionBuilder::add_center(Power power, std::string_view name) {
   const Loc center = map_.province[map_.loc_named(name)];
   if (!map_.centers.has(center)) throw InputError(quoted(name) + " is not a supply centre");
   Power& owner = position_.owners[center];
@@ -60,9 +58,8 @@ void PositionBuilder::add_center(std::string_view power_name, std::string_view n
   owner = power;
 }
 
-void PositionBuilder::add_influence(std::string_view power_name, std::string_view name) {
+void PositionBuilder::add_influence(Power power, std::string_view name) {
   const Loc province = map_.province[map_.loc_named(name)];
-  const Power power = map_.power_named(power_name);
   influence_.emplace_back(province, power);
 }
 

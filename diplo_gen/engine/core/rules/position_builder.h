@@ -12,9 +12,9 @@ class PositionBuilder {
 
   void set_phase(std::string_view name);
   // A dislodged unit starts with "*".
-  void add_unit(std::string_view power, std::string_view unit);
-  void add_center(std::string_view power, std::string_view center);
-  void add_influence(std::string_view power, std::string_view province);
+  void add_unit(Power power, std::string_view unit);
+  void add_center(Power power, std::string_view center);
+  void add_influence(Power power, std::string_view province);
   // `power` may be empty if the unit has been added. Otherwise it is added as dislodged.
   void add_retreats(std::string_view power, std::string_view unit,
                     const std::vector<std::string_view>& options);

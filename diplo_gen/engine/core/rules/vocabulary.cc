@@ -99,9 +99,28 @@ std::string order_text(const Map& map, Order order) {
   return "WAIVE";
 }
 
-Vocabulary::Vocabulary(const Map& map) : slots_(1 << kSlotBits) {
-  texts_ = {"<PAD>", "<GO>", "<EOS>", "<DRAW>"};
-  for (const std::string& power : map.power_names) texts_.push_back("<" + power + ">");
+Vocabulary::Text::Text(std::string_view text)
+    : length(static_cast<uint8_t>(std::min(text.size(), letters.size()))) {
+  std::copy_n(text.begin(), length, letters.begin());
+}
+
+uint32_t Vocabulary::Text::hash() const {
+  uint64_t words[4], sum = 0;
+  std::memcpy(words, this, sizeof words);
+  for (const uint64_t word : words) sum = (sum ^ word ^ (sum >> 29)) * 0x9e3779b97f4a7c15;
+  return static_cast<uint32_t>(sum >> (64 - kSlotBits));
+}
+
+uint32_t Vocabulary::find_text_slot(const Text& text) const {
+  for (uint32_t index = text.hash();; index = (index + 1) % (1 << kSlotBits)) {
+    const OrderId id = ids_by_text_[index];
+    if (id == kPaddingId || std::memcmp(&texts_[id], &text, sizeof text) == 0) return index;
+  }
+}
+
+Vocabulary::Vocabulary(const Map& map) : slots_(1 << kSlotBits), ids_by_text_(1 << kSlotBits) {
+  for (const char* marker : {"<PAD>", "<GO>", "<EOS>", "<DRAW>"}) texts_.emplace_back(marker);
+  for (const std::string& power : map.power_names) texts_.emplace_back("<" + power + ">");
   orders_.resize(kWaiveId, Order::waive());
 
   const std::vector<Spot> spots = all_spots(map);
@@ -117,8 +136,7 @@ Vocabulary::Vocabulary(const Map& map) : slots_(1 << kSlotBits) {
     }
   }
   add_block(map, direct.coast_supports);
-  by_text_.reserve(size());
-  for (int id = kWaiveId; id < size(); ++id) by_text_.emplace(texts_[id], orders_[id]);
+  for (OrderId id = kWaiveId; id < size(); ++id) ids_by_text_[find_text_slot(texts_[id])] = id;
 }
 
 // An order sits in the first block that has it. A block is sorted by location, then by text.
@@ -135,13 +153,14 @@ void Vocabulary::add_block(const Map& map, const Block& block) {
   for (auto& [location, text, index] : fresh) {
     slots_[index].id = static_cast<OrderId>(size());
     orders_.push_back(slots_[index].order);
-    texts_.push_back(std::move(text));
+    texts_.emplace_back(text);
   }
 }
 
 std::optional<Order> Vocabulary::find(std::string_view text) const {
-  const auto found = by_text_.find(text);
-  return found == by_text_.end() ? std::nullopt : std::optional(found->second);
+  // No order is as long as a Text can be, so one that was cut short matches none.
+  const OrderId id = ids_by_text_[find_text_slot(Text(text))];
+  return id == kPaddingId ? std::nullopt : std::optional(orders_[id]);
 }
 
 }  // namespace diplo

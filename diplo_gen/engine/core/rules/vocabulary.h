@@ -5,7 +5,6 @@
 #pragma once
 
 #include <optional>
-#include <unordered_map>
 
 #include "rules/map.h"
 #include "rules/order.h"
@@ -25,7 +24,7 @@ class Vocabulary {
 
   int size() const { return static_cast<int>(orders_.size()); }
   Order order(OrderId id) const { return orders_[id]; }
-  const std::string& text(OrderId id) const { return texts_[id]; }
+  std::string_view text(OrderId id) const { return texts_[id].view(); }
 
   // kPaddingId for an order that is never legal.
   OrderId id(Order order) const { return slots_[find_slot(order)].id; }
@@ -33,7 +32,7 @@ class Vocabulary {
   std::optional<Order> find(std::string_view text) const;
 
  private:
-  // A hash table with open addressing: this look-up runs for every legal order of every phase.
+  // Hash tables with open addressing: a look-up runs for every legal order of every phase.
   struct Slot {
     Order order;
     OrderId id;
@@ -47,12 +46,23 @@ class Vocabulary {
     }
     return index;
   }
+  // A text in half a cache line, so that it is copied and compared in one step.
+  struct alignas(32) Text {
+    explicit Text(std::string_view text);
+    std::string_view view() const { return {letters.data(), length}; }
+    uint32_t hash() const;
+
+    std::array<char, 31> letters{};
+    uint8_t length;
+  };
+
+  uint32_t find_text_slot(const Text& text) const;
   void add_block(const Map& map, const std::vector<Order>& block);
 
   std::vector<Order> orders_;
-  std::vector<std::string> texts_;
+  std::vector<Text> texts_;
   std::vector<Slot> slots_;
-  std::unordered_map<std::string_view, Order> by_text_;
+  std::vector<OrderId> ids_by_text_;
 };
 
 }  // namespace diplo
