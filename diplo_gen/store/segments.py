@@ -22,7 +22,7 @@ def list_segments(folder: Path) -> list[int]:
 
 def read_record(path: Path, position: int) -> bytes:
     try:
-        with path.open("rb", buffering=16) as file:
+        with path.open("rb") as file:
             file.seek(position)
             record = next(read_records(file, str(path), position), None)
     except OSError as error:

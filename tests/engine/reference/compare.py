@@ -103,7 +103,8 @@ def known_difference(case):
             return "own support left out of a head-to-head defence"
     afloat = {move for move in solver.convoyed if solver.has_path(move)}
     seas = {order.at for order in solver.at.values() if order.kind == "C"}
-    attacked = [solver.at[move.goal] for move in afloat if move.goal in solver.at]
+    by_sea = afloat | {move for move in solver.moves if move.via and solver.has_path(move)}
+    attacked = [solver.at[move.goal] for move in by_sea if move.goal in solver.at]
     cuts_support_at_sea = any(order.kind == "S" and order.goal in seas for order in attacked)
     if cuts_support_at_sea and any(_stops_in_mila(case, move) for move in afloat):
         return "a convoy with a sound route is stopped where a convoy cuts a support given at sea"
