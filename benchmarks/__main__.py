@@ -1,6 +1,6 @@
-"""Prints each row's phases a CPU-second, as a multiple of the MILA loop's in the same run.
+"""Prints phases a CPU-second, as multiples of the MILA loop's in the same run.
 
-python -m benchmarks [ROW ...]
+python -m benchmarks [GROUP ...]
 """
 
 import argparse
@@ -9,67 +9,89 @@ import platform
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from benchmarks import loops, pipelines
 from benchmarks.pipelines import Cost
 
-_RANDOM = ("--players", "random")
-_COMPACT = (*_RANDOM, "--record", "compact")
+_PHASES_A_GAME = 104
 _seeds = itertools.count()
 
 
-def time_loop(play_game: Callable[[int], int], seconds: float = 4) -> Cost:
-    play_game(next(_seeds))  # Whatever it sets up is not timed.
-    nb_phases, cpu_start, wall_start = 0, time.process_time(), time.monotonic()
+class Group(NamedTuple):
+    """Rows that take turns with each other and with the peer, since a machine's speed drifts."""
+
+    rows: dict[str, Callable[[], Cost]]
+    nb_rounds: int = 3
+
+
+def time_loop(play_game: Callable[[int], int], seconds: float = 1.5) -> Cost:
+    nb_phases, cpu_start = 0, time.process_time()
     while time.process_time() - cpu_start < seconds:
         nb_phases += play_game(next(_seeds))
-    return Cost(nb_phases, time.process_time() - cpu_start, time.monotonic() - wall_start)
+    return Cost(nb_phases, time.process_time() - cpu_start)
 
 
-ROWS: dict[str, tuple[str, Callable[[], Cost]]] = {
-    "core": ("Random playouts inside the core", lambda: time_loop(loops.random_in_core)),
-    "dumbbot": ("Seven dumbbots inside the core", lambda: time_loop(loops.dumbbots_in_core)),
-    "python": ("The MILA loop on `diplo_gen.Game`", lambda: time_loop(loops.ours_from_python)),
-    "full": ("`run`, random players, full records", lambda: pipelines.run(3000, *_RANDOM)),
-    "serve-full": ("`serve` and a consumer, the same", lambda: pipelines.serve(310_000, *_RANDOM)),
-    "decode-full": ("`make_batch`, full records", lambda: time_loop(partial(loops.decode, "full"))),
-    "compact": ("`run`, random players, compact records", lambda: pipelines.run(6000, *_COMPACT)),
-    "serve-compact": (
-        "`serve` and a consumer, the same",
-        lambda: pipelines.serve(620_000, *_COMPACT),
+def time_decoding(record: str) -> Cost:
+    return time_loop(partial(loops.decode, loops.zlib_games(record)))
+
+
+def pipeline_rows(title: str, num_games: int, *flags: str) -> dict[str, Callable[[], Cost]]:
+    return {
+        f"`run`, {title}": partial(pipelines.run, num_games, *flags),
+        f"`serve`, {title}": partial(pipelines.serve, num_games * _PHASES_A_GAME, *flags),
+    }
+
+
+def random_group(record: str, num_games: int) -> Group:
+    flags = ("--players", "random", "--record", record)
+    rows = pipeline_rows(f"random players, {record} records", num_games, *flags)
+    return Group(rows | {f"`make_batch`, {record} records": partial(time_decoding, record)})
+
+
+GROUPS = {
+    "engine": Group(
+        {
+            "Random playouts inside the core": partial(time_loop, loops.random_in_core),
+            "Seven dumbbots inside the core": partial(time_loop, loops.dumbbots_in_core),
+            "The MILA loop on `diplo_gen.Game`": partial(time_loop, loops.ours_from_python),
+        }
     ),
-    "decode-compact": (
-        "`make_batch`, compact records",
-        lambda: time_loop(partial(loops.decode, "compact")),
-    ),
-    "model": ("`run`, the bundled model, full records", lambda: pipelines.run(1024)),
-    "serve-model": ("`serve` and a consumer, the same", lambda: pipelines.serve(100_000)),
+    "full": random_group("full", 1500),
+    "compact": random_group("compact", 4000),
+    "model": Group(pipeline_rows("the bundled model, full records", 1024), nb_rounds=1),
 }
+
+
+def rate_of(costs: list[Cost]) -> float:
+    return sum(cost.nb_phases for cost in costs) / sum(cost.cpu_seconds for cost in costs)
+
+
+def measure(group: Group) -> None:
+    costs: dict[str, list[Cost]] = {title: [] for title in group.rows}
+    peer = [time_loop(loops.mila)]
+    for _, (title, row) in itertools.product(range(group.nb_rounds), group.rows.items()):
+        costs[title].append(row())
+        peer.append(time_loop(loops.mila))
+    run_rate = next((rate_of(own) for title, own in costs.items() if title.startswith("`run`")), 0)
+    for title, own in costs.items():
+        rate = rate_of(own)
+        share = f"{rate / run_rate:.0%}" if run_rate else ""
+        figures = f"{rate:,.0f} | {rate_of(peer):.0f} | {rate / rate_of(peer):,.1f} | {share}"
+        print(f"| {title} | {figures} | {own[-1].note} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}")
-    names = parser.parse_args().rows or list(ROWS)
-    if unknown := set(names) - set(ROWS):
-        parser.error(f"unknown rows: {', '.join(sorted(unknown))}")
-
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}")
+    names = parser.parse_args().groups or list(GROUPS)
+    if unknown := set(names) - set(GROUPS):
+        parser.error(f"unknown groups: {', '.join(sorted(unknown))}")
     print(f"{platform.machine()}, Python {platform.python_version()}\n")
-    print("| row | phases a CPU-second | MILA loop | multiple | phases a second | |")
+    print("| | phases a CPU-second | MILA loop | multiple | of `run` | |")
     print("|---|--:|--:|--:|--:|---|")
-    # The machine's speed drifts, so the peer runs just before and just after each row.
-    before = time_loop(loops.mila)
     for name in names:
-        title, measure = ROWS[name]
-        cost, after = measure(), time_loop(loops.mila)
-        peer = (before.nb_phases + after.nb_phases) / (before.cpu_seconds + after.cpu_seconds)
-        rate = cost.nb_phases / cost.cpu_seconds
-        print(
-            f"| {title} | {rate:,.0f} | {peer:.0f} | {rate / peer:,.1f} "
-            f"| {cost.nb_phases / cost.wall_seconds:,.0f} | {cost.note} |",
-            flush=True,
-        )
-        before = after
+        measure(GROUPS[name])
 
 
 if __name__ == "__main__":

@@ -51,6 +51,6 @@ def zlib_games(record: str) -> list[bytes]:
     return [asyncio.run(play(number)) for number in range(64)]
 
 
-def decode(record: str, seed: int) -> int:
+def decode(games: list[bytes], seed: int) -> int:
     """From zlib streams to a training batch of about 400 boards."""
-    return len(diplo_gen.make_batch(random.Random(seed).sample(zlib_games(record), 4)))
+    return len(diplo_gen.make_batch(random.Random(seed).sample(games, 4)))

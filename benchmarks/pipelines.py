@@ -19,7 +19,6 @@ COMMAND = [sys.executable, "-m", "diplo_gen"]
 class Cost(NamedTuple):
     nb_phases: int
     cpu_seconds: float
-    wall_seconds: float
     note: str = ""
 
 
@@ -33,19 +32,18 @@ def run(num_games: int, *flags: str) -> Cost:
     """`diplo-gen run` from start to finish, start-up included."""
     with tempfile.TemporaryDirectory() as folder:
         words = ["run", "--num-games", str(num_games), "--out", folder, "--seed", "1", *flags]
-        cpu_before, started = cpu_of_children(), time.monotonic()
+        cpu_before = cpu_of_children()
         command = psutil.Popen([*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         largest = 0
         while command.poll() is None:
             largest = max(largest, _largest_worker(command))
             time.sleep(0.1)
-        wall_seconds = time.monotonic() - started
         summary, errors = (text.decode() for text in command.communicate())
     found = re.search(r"phases: +(\d+)", summary)
     if command.returncode or not found:
         raise RuntimeError(errors)
     note = f"largest worker {largest / 1e6:.0f} MB"
-    return Cost(int(found[1]), cpu_of_children() - cpu_before, wall_seconds, note)
+    return Cost(int(found[1]), cpu_of_children() - cpu_before, note)
 
 
 def _largest_worker(command: psutil.Process) -> int:
@@ -59,7 +57,7 @@ def serve(nb_phases: int, *flags: str) -> Cost:
     """`diplo-gen serve` and one consumer, which commits and releases after each quota."""
     with tempfile.TemporaryDirectory() as folder:
         words = ["serve", "--out", folder, "--port=0", "--http-port=0", "--seed=1", *flags]
-        cpu_before, started = cpu_of_children() + time.process_time(), time.monotonic()
+        cpu_before = cpu_of_children() + time.process_time()
         server = subprocess.Popen(
             [*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         )
@@ -70,7 +68,7 @@ def serve(nb_phases: int, *flags: str) -> Cost:
             server.terminate()
             server.communicate()
         cpu_seconds = cpu_of_children() + time.process_time() - cpu_before
-        return Cost(nb_played, cpu_seconds, time.monotonic() - started)
+        return Cost(nb_played, cpu_seconds)
 
 
 def _consume(address: str, nb_phases: int) -> int:

@@ -12,9 +12,8 @@ def with_fresh_table(page: str) -> str:
     rows = ["| name | default | meaning |", "|---|---|---|"]
     for name, field in HParams.model_fields.items():
         default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
-        rows.append(
-            f"| `{name}` | {'' if default in (None, '') else f'`{default}`'} | {field.description} |"
-        )
+        shown = "" if default in (None, "") else f"`{default}`"
+        rows.append(f"| `{name}` | {shown} | {field.description} |")
     return re.sub(r"^\| name .*?\n(?=\n)", "\n".join(rows) + "\n", page, count=1, flags=re.M | re.S)
 
 

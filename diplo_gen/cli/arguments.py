@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from diplo_gen.config.errors import InputError, unknown_name
 from diplo_gen.config.hparams import HParams
 from diplo_gen.config.hparams_file import read_hparams_file
+from diplo_gen.config.text import user_path
 
 
 class Parser(argparse.ArgumentParser):
@@ -60,7 +61,7 @@ port_number = whole_number(0, 65535)
 def folder_path(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("should not be empty")
-    return Path(text).expanduser()
+    return user_path(text)
 
 
 def add_hparam_flags(parser: Parser) -> None:

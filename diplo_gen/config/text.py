@@ -1,6 +1,7 @@
 """Text files as editors and shells really save them."""
 
 import codecs
+import os
 from pathlib import Path
 
 from diplo_gen.config.errors import InputError
@@ -29,3 +30,8 @@ def read_small_text(path: Path, most_bytes: int = 1 << 20) -> str:
         raise InputError(
             f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8"
         ) from None
+
+
+def user_path(text: str) -> Path:
+    """A leading ~ is a home folder. Unlike Path.expanduser, one that names nobody stays text."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111

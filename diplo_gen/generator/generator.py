@@ -6,7 +6,7 @@ import logging
 import math
 import sys
 import tempfile
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _MOST_ITEMS_ON_THE_WAY = 8  # from one worker
 _MOST_FRUITLESS_STARTS = 5
+_MOST_DEATHS_A_GAME = 10  # without any progress in it
 _LONGEST_SOCKET_FOLDER = 60  # A Unix socket's whole path is limited to about 100 bytes.
 
 
@@ -75,6 +76,7 @@ class Generator:
             self._first_wave = min(self._first_wave, hparams.batch_size)
         self._seats: list[_Seat] = []
         self._orphans: deque[int] = deque()
+        self._deaths: Counter[int] = Counter()  # by game
         self._attempt_numbers = itertools.count()
         self._finished = asyncio.Event()
         self._has_played = False
@@ -130,6 +132,12 @@ class Generator:
                     f"{nb_fruitless} workers in a row {connection.fate} without delivering "
                     f"anything (seed {self._hparams.seed})"
                 )
+            for number, times in sorted(self._deaths.items()):
+                if times >= _MOST_DEATHS_A_GAME:
+                    raise RunError(
+                        f"seed {self._hparams.seed}, game {number}: {times} workers have died or "
+                        "hung without getting further in it"
+                    )
             self.counts.worker_restarts += 1
             log.warning("a worker %s; another takes over its games", connection.fate)
 
@@ -158,6 +166,7 @@ class Generator:
             if seat in self._seats:
                 self._seats.remove(seat)
                 self._orphans.extend(seat.attempts)
+                self._deaths.update(seat.attempts.keys())
         return has_delivered
 
     def _note_pulse(self, seat: _Seat, pulse: Pulse) -> None:
@@ -175,6 +184,7 @@ class Generator:
         self._has_played = True
         self._note_pulse(seat, delivery.pulse)
         if seat.attempts.get(number) == delivery.attempt:
+            del self._deaths[number]
             if not await self._aggregator.accept(item):
                 self._assign(seat, number)
             elif item.is_full_game:

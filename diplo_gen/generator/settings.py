@@ -1,11 +1,11 @@
 """A run folder remembers its hparams, so that running again goes on with the same games."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from diplo_gen.config.errors import InputError
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
+from diplo_gen.config.text import user_path
 from diplo_gen.generator.job import with_seed
 from diplo_gen.selfplay.players import make_player, name_of
 from diplo_gen.store.run_folder import RunFolder
@@ -49,7 +49,7 @@ def settle_hparams(folder: RunFolder, given: Mapping[str, Any]) -> HParams:
 
 def _with_absolute_paths(hparams: HParams) -> HParams:
     return hparams.replace(
-        expert_dataset=[Path(path).expanduser().resolve() for path in hparams.expert_dataset],
+        expert_dataset=[user_path(path).resolve() for path in hparams.expert_dataset],
         players=[
             name_of(make_player(name)) if name.lower().startswith("model:") else name
             for name in hparams.players

@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from diplo_gen.store.run_folder import RunFolder
 
@@ -16,6 +17,7 @@ class _Marks:
     released_version: int | None = None
     version: int = 0  # the newest model's; without a model, the learner's own count
     nb_releases: int = 0
+    may_go_back: bool = False  # the learner has restarted, perhaps from an earlier version
 
 
 class Throttle:
@@ -58,7 +60,6 @@ class Throttle:
 
     def note_learner(self, version: int | None, read_offset: int) -> None:
         """The learner has called `new_version`, having read up to that offset."""
-        released = self._marks.released_version
         if version is None:
             came_first, self._model_released_at = self._model_released_at, None
             # If the learner has read nothing since the model's release, both mean one version.
@@ -66,18 +67,27 @@ class Throttle:
                 self._release()
                 self._expects_model_until = time.monotonic() + _SECONDS_TO_LOAD
                 self._mark(version=self.version + (not self._has_model))
-        elif not self._has_model and (released is None or version > released):
+        elif not self._has_model and self._is_new(version):
             self._release()
-            self._mark(released_version=version, version=version)
+            self._mark(released_version=version, version=version, may_go_back=False)
 
     def note_restart(self, transitions_behind_it: int) -> None:
         """A learner has started anew and lost its count: it gets a full quota from where it is."""
-        self._mark(counted_from=max(self._marks.counted_from, transitions_behind_it))
+        counted_from = max(self._marks.counted_from, transitions_behind_it)
+        self._mark(counted_from=counted_from, may_go_back=self._marks.released_version is not None)
+
+    def _is_new(self, version: int) -> bool:
+        released = self._marks.released_version
+        return (
+            released is None
+            or version > released
+            or (version < released and self._marks.may_go_back)
+        )
 
     def _release(self) -> None:
         total = self._folder.index.totals.transitions
         self._mark(counted_from=total, nb_releases=self.nb_releases + 1)
 
-    def _mark(self, **changes: int) -> None:
+    def _mark(self, **changes: Any) -> None:
         self._marks = dataclasses.replace(self._marks, **changes)
         self._folder.set_note("throttle", dataclasses.asdict(self._marks))

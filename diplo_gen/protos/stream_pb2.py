@@ -52,4 +52,4 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_REPLAY']._serialized_start=1184
   _globals['_REPLAY']._serialized_end=1352
 # @@protoc_insertion_point(module_scope)
-# source sha256: e94c3b3f40b76d892c99064550b4401b4e6ca53ebf90613f5261f333ca674ed4
+# source sha256: 50ddec2f09858bd1615f64f833543259753616388fea08954f215d00c7f0a9b5

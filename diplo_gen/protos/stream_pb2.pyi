@@ -85,10 +85,11 @@ class ReadRequest(google.protobuf.message.Message):
     """Start after this offset. If not set: after the committed one, or at the oldest item."""
     process_id: builtins.str
     """Any text that changes when the consumer's process does. A learner that starts anew has lost
-    its count, so it gets a full quota from where it resumes. Empty always counts as a change.
+    its count, so it gets a full quota from where it resumes: at once if this has changed, and
+    otherwise after 10 seconds without a release.
     """
     run_id: builtins.str
-    """If set, the server refuses unless this is its run."""
+    """Set it when connecting again after a break. The server refuses unless this is its run."""
     def __init__(
         self,
         *,

@@ -57,7 +57,7 @@ async def play_game(
     episode = _Episode(table, ticket, start, batchers, environment)
     try:
         await episode.play(outlet)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         place = f"seed {table.seed}, game {ticket.game_number}, phase {episode.phase_name}"
         raise GameError(f"{place}: {type(error).__name__}: {error}") from error
 

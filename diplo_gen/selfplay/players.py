@@ -9,6 +9,7 @@ from typing import Protocol
 
 from diplo_gen.config.errors import InputError, unknown_name
 from diplo_gen.config.plugins import load_plugin, require_method
+from diplo_gen.config.text import user_path
 from diplo_gen.engine.game import Game
 from diplo_gen.inference.adapter import Decision
 
@@ -65,7 +66,7 @@ def make_player(name: str) -> AnyPlayer:
     if kind.lower() == "model":
         if colon and not rest:
             raise InputError("the player 'model:' needs a path after the colon")
-        return ModelPlayer(Path(rest).expanduser().absolute() if rest else None)
+        return ModelPlayer(user_path(rest).absolute() if rest else None)
     if colon:
         plugin: Player = load_plugin(name.strip(), "player", "get_orders")
         return plugin

@@ -3,7 +3,6 @@
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from diplo_gen.config.errors import InputError
 from diplo_gen.config.hparams import HParams, as_hparams, power_named
+from diplo_gen.config.text import user_path
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map
 from diplo_gen.protos.game_pb2 import SavedGameOutline
@@ -52,7 +52,7 @@ class _FromExperts(Beginning):
         super().__init__(hparams)
         if not hparams.expert_dataset:
             raise self._refusal("set expert_dataset to game files or run folders")
-        paths = [Path(path).expanduser() for path in hparams.expert_dataset]
+        paths = [user_path(path) for path in hparams.expert_dataset]
         if missing := [str(path) for path in paths if not path.exists()]:
             raise InputError(f"expert_dataset: there is no file or folder {missing[0]}")
         self._games = Catalogue(paths, self._map.name)
@@ -174,7 +174,7 @@ _START_KEYS = (
 
 def kept_start_strategy(hparams: HParams, power: str | None) -> Beginning:
     """For callers that play one game at a time: the expert games are read once."""
-    paths = [Path(path).expanduser() for path in hparams.expert_dataset]
+    paths = [user_path(path) for path in hparams.expert_dataset]
     stamps = tuple(path.stat().st_mtime_ns if path.exists() else 0 for path in paths)
     return _kept(tuple(getattr(hparams, key) for key in _START_KEYS), power, stamps)
 

@@ -1,6 +1,7 @@
 """A client's connection to `diplo-gen serve`."""
 
 import logging
+import operator
 import os
 import threading
 import time
@@ -110,3 +111,12 @@ def _checked_size(request: Message) -> bytes:
     if len(payload) > MAX_MESSAGE_BYTES:
         raise InputError(f"the request is larger than the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
     return payload
+
+
+def checked_number(what: str, number: int | None) -> int | None:
+    """Takes NumPy's integers too, as a checkpoint gives them back."""
+    if number is None:
+        return None
+    if not hasattr(number, "__index__") or not 0 <= operator.index(number) < 2**63:
+        raise InputError(f"{what} should be a whole number from 0 up, not {number!r:.60}")
+    return operator.index(number)

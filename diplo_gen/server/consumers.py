@@ -47,7 +47,9 @@ class Consumers:
         self.save()
 
     def is_learner(self, name: str) -> bool:
-        return name == LEARNER or self.by_name[name].has_released or len(self.by_name) == 1
+        """Until one is known by its name or by a release, any reader may be the learner."""
+        known = {n for n, own in self.by_name.items() if n == LEARNER or own.has_released}
+        return name in known or not known
 
     def slowest(self) -> str | None:
         return min(self.by_name, key=lambda name: self.by_name[name].committed, default=None)

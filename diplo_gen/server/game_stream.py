@@ -1,7 +1,6 @@
 """`GameStream`: the learner's end of the stream."""
 
 import asyncio
-import operator
 import os
 import secrets
 import threading
@@ -12,7 +11,7 @@ from google.protobuf.message import Message
 
 from diplo_gen.config.errors import InputError, unknown_name
 from diplo_gen.protos import stream_pb2 as pb
-from diplo_gen.server.channel import Channel
+from diplo_gen.server.channel import Channel, checked_number
 from diplo_gen.server.inbox import Inbox
 from diplo_gen.server.stream_item import StreamItem, item_from_proto
 
@@ -51,7 +50,7 @@ class GameStream:
         self._request = pb.ReadRequest(
             name=name or "",
             kind=_KINDS[kind],
-            offset=_checked_number("offset", offset),
+            offset=checked_number("offset", offset),
             process_id=f"{_PROCESS_SALT}-{os.getpid()}",
         )
         self._channel = Channel(address, token, tls_ca, connect_timeout)
@@ -78,12 +77,12 @@ class GameStream:
         """Stores where this name resumes: after `offset`, or after the last item read."""
         if not self._request.name:
             raise InputError("a stream without a name has no position to commit")
-        offset = self.offset if offset is None else _checked_number("offset", offset)
+        offset = self.offset if offset is None else checked_number("offset", offset)
         return self._send("Commit", pb.CommitRequest(name=self._request.name, offset=offset or 0))
 
     def new_version(self, version: int | None = None) -> Any:
         """Releases the throttle: at once, or when the model server has `version`, and then once."""
-        version = _checked_number("version", version)
+        version = checked_number("version", version)
         request = pb.NewVersionRequest(name=self._request.name, version=version, offset=self.offset)
         return self._send("NewVersion", request)
 
@@ -167,12 +166,3 @@ def _is_on_event_loop() -> bool:
         return asyncio.get_running_loop() is not None
     except RuntimeError:
         return False
-
-
-def _checked_number(what: str, number: int | None) -> int | None:
-    """Takes NumPy's integers too, as a checkpoint gives them back."""
-    if number is None:
-        return None
-    if not hasattr(number, "__index__") or not 0 <= operator.index(number) < 2**63:
-        raise InputError(f"{what} should be a whole number from 0 up, not {number!r:.60}")
-    return operator.index(number)

@@ -21,6 +21,8 @@ from diplo_gen.store.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
+_SECONDS_TO_SHOW_A_LOST_COUNT = 10.0
+
 
 class OffsetError(InputError):
     """The folder does not hold what comes after this offset."""
@@ -108,28 +110,39 @@ class Hub(FolderAggregator):
             )
         if offset < self.budget.dropped_through:
             raise OffsetError(
-                f"items after offset {offset} have been dropped for max_disk_gb; the oldest offset "
+                f"items after offset {offset} have been dropped or renumbered; the oldest offset "
                 f"to resume from is {self.budget.dropped_through}"
             )
 
-    def open_stream(self, name: str, offset: int | None, process_id: str, counts: bool) -> int:
-        """Returns the offset to read after. `counts`: whether the reader is sent transitions."""
+    def open_stream(self, name: str, offset: int | None) -> int:
+        """Returns the offset to read after."""
         known = self.consumers.by_name.get(name)
         if offset is None:
             offset = known.committed if known else self.budget.dropped_through
         self.check_offset(offset)
         if name:
             consumer = self.consumers.register(name, offset)
-            has_restarted = not process_id or consumer.process_id != process_id
-            if has_restarted and counts and self.consumers.is_learner(name):
-                total = self.folder.index.totals.transitions
-                self.throttle.note_restart(total - self.backlog(offset))
             # One that goes back to an earlier checkpoint needs those items kept.
             consumer.committed = min(consumer.committed, offset)
-            consumer.process_id = process_id[:100]
             self.consumers.save()
             self.publish()
         return offset
+
+    async def guard_quota(self, name: str, offset: int, process_id: str) -> None:
+        """A learner that starts anew has lost its count, and needs a full quota from `offset`.
+
+        In a new process it surely has. Otherwise it shows by not releasing the throttle.
+        """
+        consumer, nb_releases = self.consumers.by_name.get(name), self.throttle.nb_releases
+        behind_it = self.folder.index.totals.transitions - self.backlog(offset)
+        if consumer and process_id and consumer.process_id != process_id[:100]:
+            consumer.process_id = process_id[:100]
+            self.consumers.save()
+        else:
+            await asyncio.sleep(_SECONDS_TO_SHOW_A_LOST_COUNT)
+        if self.consumers.is_learner(name) and self.throttle.nb_releases == nb_releases:
+            self.throttle.note_restart(behind_it)
+            self.publish()
 
     def commit_offset(self, name: str, offset: int) -> None:
         self.check_offset(offset)

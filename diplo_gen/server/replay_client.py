@@ -6,7 +6,7 @@ from typing import Self
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import proto_to_zlib
 from diplo_gen.protos.game_pb2 import SavedGame
-from diplo_gen.server.channel import Channel
+from diplo_gen.server.channel import Channel, checked_number
 from diplo_gen.server.stream_item import StreamItem, item_from_proto
 
 
@@ -39,7 +39,7 @@ class ReplayClient:
     ) -> list[StreamItem]:
         """Uniformly, with replacement."""
         window = pb.Window(last_games=last_games, last_versions=last_versions)
-        request = pb.SampleRequest(window=window, count=count, seed=seed)
+        request = pb.SampleRequest(window=window, count=count, seed=checked_number("seed", seed))
         return self._channel.patiently(
             lambda: [*map(item_from_proto, self._channel.stream("Replay/Sample", request, pb.Item))]
         )

@@ -23,8 +23,15 @@ class StreamService:
                 "the server now has another run folder, where offsets mean other items"
             )
         asked = request.offset if request.HasField("offset") else None
-        counts = request.kind != pb.ReadRequest.GAMES
-        offset = hub.open_stream(request.name, asked, request.process_id, counts)
+        offset = hub.open_stream(request.name, asked)
+        # A client names the run only when it connects again by itself, with its count intact.
+        may_have_lost_count = request.kind != pb.ReadRequest.GAMES and not request.run_id
+        guard = (
+            hub.guard_quota(request.name, offset, request.process_id)
+            if may_have_lost_count
+            else asyncio.sleep(0)
+        )
+        guarding = asyncio.create_task(guard)
         hub.consumers.connections[request.name] += 1
         try:
             yield pb.ReadReply(run_id=run_id, start_offset=offset)
@@ -36,6 +43,7 @@ class StreamService:
                 else:
                     await asyncio.sleep(0)
         finally:
+            guarding.cancel()
             hub.consumers.connections[request.name] -= 1
 
     def _next_reply(self, offset: int, kind: int) -> tuple[pb.ReadReply, int]:

@@ -41,12 +41,19 @@ def _file_name(game_id: str, taken: set[str]) -> str:
 def game_to_json(game: SavedGame) -> dict[str, Any]:
     """MILA's format has no place for `done_reason`, and its reader passes over it."""
     engine = Game(game.map or "standard")
+    phases = [_phase_to_json(phase, index, engine) for index, phase in enumerate(game.phases)]
+    if game.done_reason == "auto_draw":
+        # As MILA records a draw: the position once more, as COMPLETED.
+        state = phases[-1]["state"]
+        units = {p: [unit for unit in own if unit[0] != "*"] for p, own in state["units"].items()}
+        ended = {"name": "COMPLETED", "units": units, "retreats": {power: {} for power in units}}
+        phases.append(phases[-1] | {"name": "COMPLETED", "state": state | ended})
     return {
         "id": game.id,
         "map": engine.map_name,
         "rules": list(game.rules),
         "done_reason": game.done_reason,
-        "phases": [_phase_to_json(phase, index, engine) for index, phase in enumerate(game.phases)],
+        "phases": phases,
     }
 
 

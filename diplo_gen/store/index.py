@@ -199,6 +199,11 @@ class Index(IndexReader):
             phases=self.totals.phases - (entry.end_phase - entry.begin_phase),
         )
 
+    def forget_games_without_a_start(self) -> None:
+        """After a rebuild: a game that the disk budget has dropped is not to be played again."""
+        begun = "SELECT game_number FROM items WHERE begin_phase = 0 AND game_number IS NOT NULL"
+        self._db.execute(f"DELETE FROM unfinished WHERE game_number NOT IN ({begun})")
+
     def forget_segment(self, is_full_game: bool, segment: int) -> None:
         where = "WHERE is_full_game = ? AND segment = ?"
         self._db.execute(f"DELETE FROM items {where}", (is_full_game, segment))

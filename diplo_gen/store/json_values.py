@@ -33,6 +33,7 @@ class _Window:
         self.start = 0
         self.line = 1
         self.indent = ""
+        self.open_arrays = 0
         self.is_whole = False
         self.read_error: Exception | None = None
 
@@ -61,6 +62,7 @@ class _Window:
             gap = _BETWEEN_VALUES.match(self.text, self.start)
             assert gap is not None
             self.indent = (self.indent + gap[0]).rpartition("\n")[2][:100]
+            self.open_arrays += gap[0].count("[") - gap[0].count("]")
             self.advance(gap.end())
             if len(self) or self.is_whole:
                 return len(self) > 0
@@ -73,6 +75,7 @@ class _Window:
             self.advance(max(self.start, len(self.text) - len(opening)))
             self.extend()
         self.advance(found if found >= 0 else len(self.text))
+        self.open_arrays *= found >= 0
 
 
 def read_json_values(file: io.BufferedIOBase) -> Iterator[Value]:
@@ -86,10 +89,15 @@ def read_json_values(file: io.BufferedIOBase) -> Iterator[Value]:
             if ran_out and not window.is_whole and len(window) <= LONGEST_VALUE:
                 window.extend()
                 continue
+            invalid = f"it is not valid JSON ({error.msg.removesuffix(' at')})"
             if not ran_out:
-                problem = f"it is not valid JSON ({error.msg.removesuffix(' at')})"
+                problem = invalid
             elif window.is_whole:
-                problem = "it is cut off"
+                rest = window.text[error.pos :]
+                is_closed = not error.msg.startswith("Unterminated") and (
+                    "}" in rest or "]" in rest
+                )
+                problem = invalid if is_closed else "it is cut off"
             else:
                 problem = f"it is longer than the limit of {LONGEST_VALUE >> 20} MiB"
         except (RecursionError, ValueError):
@@ -99,8 +107,8 @@ def read_json_values(file: io.BufferedIOBase) -> Iterator[Value]:
             window.advance(end)
             continue
         yield Value(window.line, None, problem)
-        if problem == "it is cut off":
-            return
         window.skip_broken_value()
     if window.read_error:
         yield Value(window.line, None, f"the file is cut off or damaged ({window.read_error})")
+    elif window.open_arrays > 0:
+        yield Value(window.line, None, "the file is cut off: its array is not closed")

@@ -1,10 +1,12 @@
 """A saved game in the JSON of MILA's engine, or of dipcc, as a compact SavedGame.
 
-Positions, orders and results are kept as the file has them. Messages are not.
+Positions, orders and results are kept as the file has them, spelling aside. Messages are not.
 """
 
+import copy
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -20,6 +22,7 @@ from diplo_gen.targets.advantages import MonteCarlo
 from diplo_gen.targets.rewards import MixProportionalCustomIntUnitReward
 
 T = TypeVar("T")
+_NOTATION = re.compile(r"WAIVE|[AF] [A-Z]{3}(/[NSEW]C)?( ([A-Z]{3}(/[NSEW]C)?|[AFHSCRDB-]))+")
 
 
 class UnsupportedMapError(InputError):
@@ -51,8 +54,10 @@ def game_from_json(value: Any) -> SavedGame:
             _add_phase(game, game_map, engine, phase)
         except InputError as error:
             raise InputError(f"phase {phase.get('name', phase_ix)!s:.20}: {error}") from None
-    # DipNet's outcomes, where this project exported the game.
+    # Only this project's exports have it.
     game.done_reason = _typed(fields.get("done_reason"), str, "done_reason").lower()
+    if game.done_reason == "auto_draw" and game.phases[-1].name == "COMPLETED" and len(phases) > 1:
+        del game.phases[-1]  # The export added it.
     if not game.done_reason and game.phases[-1].name == "COMPLETED":
         game.done_reason = "game_engine"
     _add_targets(game, game_map)
@@ -133,11 +138,21 @@ def _add_orders(phase: PhaseHistory, game_map: Map, engine: Game, given: Mapping
         # MILA's engine fills the place of a build that it refused with VOID.
         orders = [order for order in orders if order and not order.startswith("VOID")]
         if orders or power in game_map.powers:
+            phase.orders[power].value.extend(_respelled(engine, power, order) for order in orders)
             engine.set_orders(power, orders)
-            phase.orders[power].value.extend(orders)
     for unit, labels in _fields(given.get("results"), "results").items():
         labels = [_without_code(label).lower() for label in _texts(labels, "results")]
         phase.results[_valid_text(unit.upper())].value.extend(labels)
+
+
+def _respelled(engine: Game, power: str, order: str) -> str:
+    """As the legal list has it, if it is a legal order in some other notation."""
+    if _NOTATION.fullmatch(order):
+        return order
+    trial = copy.copy(engine)
+    trial.clear_orders()
+    trial.set_orders(power, order)
+    return next(iter(trial.get_orders(power)), order)
 
 
 def _without_code(label: str) -> str:

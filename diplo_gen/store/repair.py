@@ -6,6 +6,7 @@ lies past the index's end was never delivered, and only the newest files can be 
 
 import logging
 import os
+import time
 from pathlib import Path
 
 from diplo_gen.config.errors import InputError
@@ -23,6 +24,12 @@ log = logging.getLogger(__name__)
 def repair(root: Path, run_id: str, index: Index) -> None:
     """Raises InputError, naming file and offset, for damage that is more than a torn end."""
     is_rebuilding = index.note("totals") is None
+    segments = [list_segments(records_folder(root, kind)) for kind in (False, True)]
+    if is_rebuilding and any(segments):
+        # The files do not say how the two kinds were interleaved, so old offsets must be refused.
+        # Microseconds are above any offset that an earlier index can have reached.
+        index.totals = index.totals._replace(offset=time.time_ns() // 1000)
+        index.set_note("dropped_through", index.totals.offset)
     for is_full_game in (False, True):
         folder = records_folder(root, is_full_game)
         indexed = index.segments(is_full_game)
@@ -43,6 +50,8 @@ def repair(root: Path, run_id: str, index: Index) -> None:
                     last = index.last_in_segment(is_full_game, segment)
                     os.truncate(path, last.end_position if last else 0)
                     log.warning("removed a torn record from the end of %s", path)
+    if is_rebuilding and any(numbers and numbers[0] > 0 for numbers in segments):
+        index.forget_games_without_a_start()
     index.set_note("totals", index.totals)
     index.commit()
 
@@ -54,11 +63,20 @@ def _check_size(path: Path, index: Index, is_full_game: bool, is_newest: bool) -
             f"{path} is missing; to go on without it, delete the folder's index.sqlite"
         )
     size = path.stat().st_size
-    while (last := index.last_in_segment(is_full_game, segment)) and last.end_position > size:
-        if not is_newest:
-            raise damaged_record(str(path), size, "the file is cut off")
-        index.forget_lost(last)
-        log.warning("%s has lost a record of game %s from its end", path, last.game_id)
+    where = "WHERE is_full_game = ? AND segment = ? AND end_position > ?"
+    last = index.last_in_segment(is_full_game, segment)
+    if last is None or last.end_position <= size:
+        return
+    lost = list(index.select(where, is_full_game, segment, size))
+    # A power cut can take several records from `run`, which does not sync. It can play them again.
+    can_be_replaced = len(lost) == 1 or all(entry.game_number is not None for entry in lost)
+    if not (is_newest and can_be_replaced):
+        raise damaged_record(
+            str(path), size, f"the file is cut off, and {len(lost)} records are lost"
+        )
+    for entry in lost:
+        index.forget_lost(entry)
+    log.warning("%s is cut off at offset %d; records lost: %d", path, size, len(lost))
 
 
 def _index_rest(path: Path, run_id: str, index: Index, is_full_game: bool) -> None:

@@ -54,8 +54,8 @@ class RunFolder:
     def _open(self, stack: contextlib.ExitStack) -> None:
         if self.path.is_file():
             raise InputError(f"{self.path} is a file, not a run folder")
-        if read_manifest(self.path) is None and records_folder(self.path, True).exists():
-            raise InputError(f"{self.path} has a games folder but no run.json; choose another")
+        if read_manifest(self.path) is None:
+            self._refuse_others_files()
         self.path.mkdir(parents=True, exist_ok=True)
         lock = stack.enter_context((self.path / LOCK_FILE).open("a"))
         try:
@@ -77,6 +77,14 @@ class RunFolder:
         }
         for writer in self.writers.values():
             stack.callback(writer.close)
+
+    def _refuse_others_files(self) -> None:
+        ours = [records_folder(self.path, kind) for kind in (True, False)]
+        ours += [self.path / index_file.FILE_NAME, self.path / LOCK_FILE]
+        for path in ours:
+            # An empty lock is all that a writer leaves if it dies before writing run.json.
+            if path.exists() and (path.name != LOCK_FILE or path.stat().st_size):
+                raise InputError(f"{self.path} has {path.name} but no run.json; choose another")
 
     def update_manifest(self, **changes: Any) -> None:
         self.manifest = dataclasses.replace(self.manifest, **changes)

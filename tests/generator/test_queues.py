@@ -186,6 +186,7 @@ def test_new_versions_reach_the_start_strategy():
     [
         ({"players": "tests.selfplay.players:Throws"}, GameError, "seed 1, game 0, phase F1902M"),
         ({"players": "tests.selfplay.players:Crashes"}, RunError, "5 workers in a row died"),
+        ({"players": "tests.selfplay.players:Exits"}, GameError, "S1901M: SystemExit: bad check"),
         ({"gama": 1}, InputError, "gamma"),
     ],
 )
@@ -193,3 +194,10 @@ def test_what_cannot_work_stops_the_generator(hparams, error, named):
     with pytest.raises(error, match=named), generating(games_per_worker=1, **hparams) as running:
         running.future.result(120)
     assert not workers()
+
+
+def test_one_game_that_kills_every_worker_stops_the_generator():
+    hparams = {"players": "tests.selfplay.players:CrashesInOneGame", "games_per_worker": 2}
+    with pytest.raises(RunError, match="seed 1, game 2: 10 workers"):  # noqa: SIM117
+        with generating(maxsize=0, max_nb_years=1, **hparams) as running:
+            running.future.result(120)

@@ -1,5 +1,6 @@
 """Players that the tests name as module:Class."""
 
+import asyncio
 import os
 import sys
 
@@ -32,3 +33,16 @@ class ReportsTensorFlow:
 
     def get_orders(self, turn):
         return Decision([], value=100 + any(name.startswith("tensorflow") for name in sys.modules))
+
+
+class CrashesInOneGame(OwnRandom):
+    async def get_orders(self, turn):
+        if turn.key.startswith("1/2/"):
+            await asyncio.sleep(0.3)  # Other games get on meanwhile.
+            os._exit(1)
+        return super().get_orders(turn)
+
+
+class Exits:
+    def get_orders(self, turn):
+        sys.exit("bad checkpoint")

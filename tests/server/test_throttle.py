@@ -83,17 +83,29 @@ def test_the_count_survives_a_restart(tmp_path):
 def test_a_learner_killed_after_its_commit_gets_a_full_quota_again(tmp_path):
     program = """
 import os, sys, diplo_gen
-stream, total = diplo_gen.GameStream(sys.argv[1]), 0
+stream, total = diplo_gen.GameStream(sys.argv[1], "trainer"), 0
+stream.new_version(9)
 while total < 1000:
     total += next(stream).nb_transitions
 stream.commit()
 os._exit(9)
 """
-    with Server(tmp_path) as server:
+    with Server(tmp_path) as server, server.stream(name="monitor"):
         assert subprocess.run([sys.executable, "-c", program, server.address]).returncode == 9
         server.wait_until_paused()
-        with server.stream() as stream:
+        with server.stream(name="trainer") as stream:
             read_round(stream, 1500)
+            stream.new_version(3)  # It has gone back to an earlier checkpoint.
+            read_round(stream, 1500)
+
+
+def test_a_learner_that_starts_again_in_one_process_goes_on_too(tmp_path):
+    with Server(tmp_path) as server:
+        with server.stream() as stream:
+            read_transitions(stream, 1000)
+            stream.commit()
+        with server.stream() as stream:
+            assert count(read_transitions(stream, 1500)) >= 1500
 
 
 @pytest.mark.parametrize(("lag", "step"), [(0, 1), (1, 1), (1, 3)])

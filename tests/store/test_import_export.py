@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 
 import pytest
@@ -10,7 +11,16 @@ from diplo_gen.store import json_values
 from diplo_gen.store.exporting import export_games, game_to_json
 from diplo_gen.store.importing import import_games
 from tests.commands import diplo_gen
-from tests.games import dipnet_games, lists, play, position_of, read_json, state_dict, tidy
+from tests.games import (
+    dipnet_games,
+    lists,
+    play,
+    position_of,
+    read_json,
+    state_bytes,
+    state_dict,
+    tidy,
+)
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +70,7 @@ FORMS = {
     "one array": json.dumps,
     "pretty array": lambda values: json.dumps(values, indent="\t"),
     "lower case": lambda values: as_lines(values).lower().replace("limit reached", "Limit reached"),
+    "other dashes": lambda values: as_lines(values).replace(" - ", "\N{EN DASH}"),
     "gzip": lambda values: gzip.compress(as_lines(values).encode()),
     "double encoded": lambda values: as_lines(map(json.dumps, values)),
     "no retreat options": lambda values: as_lines(without_retreats(values)),
@@ -112,6 +123,32 @@ def test_a_broken_game_is_named_with_its_line_and_the_rest_is_kept(tmp_path, val
     ]
     for line, reason in zip(result.stderr.splitlines(), reasons, strict=True):
         assert f"games.jsonl, line {reason}" in line
+
+
+def test_a_cut_anywhere_in_a_line_costs_only_that_game(values):
+    short = [value | {"phases": value["phases"][:1]} for value in values]
+    first, second, third = as_lines(short).splitlines(keepends=True)
+    for cut in range(1, len(second) - 1, 7):
+        found = list(
+            json_values.read_json_values(io.BytesIO(f"{first}{second[:cut]}\n{third}".encode()))
+        )
+        assert [(line, value) for line, value, _ in found] == [
+            (1, short[0]),
+            (2, None),
+            (3, short[2]),
+        ]
+
+
+def test_an_array_cut_between_games_is_an_error(tmp_path, values):
+    with pytest.raises(InputError, match="not closed"):
+        read(tmp_path, json.dumps(values)[:-1])
+
+
+def test_a_draw_is_completed_in_mila_and_comes_back_the_same(tmp_path):
+    start = state_bytes("S1950M", {"FRANCE": ["A PAR"]}, {"FRANCE": ["PAR"]})
+    game = play(hparams={"auto_draw": True, "max_nb_years": 99}, initial_state_bytes=start)
+    assert from_saved_game_format(game_to_json(game)).is_game_done
+    assert story(read(tmp_path, json.dumps(game_to_json(game)))[0]) == story(game)
 
 
 def test_nothing_to_import_is_a_mistake_that_leaves_no_folder(tmp_path):

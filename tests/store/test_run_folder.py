@@ -7,6 +7,7 @@ import pytest
 
 from diplo_gen import InputError, SavedGame, read_games
 from diplo_gen.protos.framing import read_records
+from diplo_gen.store.importing import import_games
 from diplo_gen.store.run_folder import RunFolder
 from tests.commands import diplo_gen
 from tests.games import by_number
@@ -46,7 +47,7 @@ def entries(folder):
         rows = [
             entry._replace(offset=0, running_transitions=0) for entry in opened.index.select("")
         ]
-        return sorted(rows), opened.index.totals
+        return sorted(rows), opened.index.totals._replace(offset=0)
 
 
 def test_the_files_are_varint_framed_zlib_streams(folder):
@@ -95,6 +96,23 @@ def test_damage_is_reported_with_file_and_offset_and_never_cut_away(
 def test_a_lost_index_is_rebuilt_from_the_files(folder, original):
     (folder / "index.sqlite").unlink()
     assert entries(folder) == entries(original)
+    with RunFolder(folder) as rebuilt, RunFolder(original) as earlier:
+        assert rebuilt.index.note("dropped_through") > earlier.index.totals.offset
+
+
+@pytest.mark.parametrize("name", ["games", "partials", "index.sqlite", "lock"])
+def test_a_users_own_files_are_never_taken_for_a_runs(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=name):
+        RunFolder(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_losing_several_imported_games_is_damage(original, tmp_path):
+    import_games([original], tmp_path, pytest.fail)
+    os.truncate(games_file(tmp_path), 1000)
+    with pytest.raises(InputError, match=r"damaged at offset 1000.* 5 records"):
+        RunFolder(tmp_path)
 
 
 def test_two_writers_cannot_open_one_folder(folder):
