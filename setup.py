@@ -13,7 +13,7 @@ flags = ["-O3", "-ffp-contract=off", "-Wall", "-Wextra"]
 link_flags = []
 if os.environ.get("DIPLO_GEN_SANITIZE"):
     link_flags = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    flags += [*link_flags, "-Og", "-g1", "-fno-wrapv", "-D_GLIBCXX_ASSERTIONS"]
+    flags += [*link_flags, "-O0", "-g1", "-fno-wrapv", "-D_GLIBCXX_ASSERTIONS"]
 
 ParallelCompile().install()
 setup(

@@ -1,13 +1,12 @@
 """A partial or complete game in its envelope, which tells all that is needed to route it."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from diplo_gen.config.hparams import POWERS
 from diplo_gen.protos.game_pb2 import SavedGame
 
 
-@dataclass(frozen=True, slots=True)
-class Item:
+class Item(NamedTuple):
     game_id: str
     game_number: int | None  # None for a game that this run did not play
     map_name: str

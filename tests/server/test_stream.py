@@ -106,7 +106,7 @@ def test_the_example_with_only_grpc_reads_the_stream(paused):
     server, _, items = paused
     command = [sys.executable, "-X", "importtime", ROOT / "examples/plain_grpc_consumer.py"]
     result = subprocess.run([*command, server.address], capture_output=True, text=True, check=True)
-    assert "diplo_gen" not in result.stderr
+    assert " diplo_gen" not in result.stderr
     ids = [item.game_id for item in items if not item.is_full_game]
     assert [line.split()[1] for line in result.stdout.splitlines()] == ids[:5]
 

@@ -94,7 +94,8 @@ os._exit(9)
         assert subprocess.run([sys.executable, "-c", program, server.address]).returncode == 9
         server.wait_until_paused()
         with server.stream(name="trainer") as stream:
-            read_round(stream, 1500)
+            read_transitions(stream, 1500)
+            drain(stream)
             stream.new_version(3)  # It has gone back to an earlier checkpoint.
             read_round(stream, 1500)
 
