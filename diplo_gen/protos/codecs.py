@@ -1,11 +1,11 @@
 """Messages to and from bytes and zlib streams."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from google.protobuf.message import DecodeError, Message
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from diplo_gen.config.errors import InputError
 
@@ -15,6 +15,7 @@ M = TypeVar("M", bound=Message)
 MAX_GAME_BYTES = 64 << 20
 
 _LEVEL = 1
+_PIECE_BYTES = 120_000  # small enough that malloc reuses its memory
 _ZLIB_HEADER = b"\x78\x9c"
 _EMPTY_FINAL_BLOCK = b"\x03\x00"
 _ADLER_MODULUS = 65521
@@ -40,19 +41,26 @@ def zlib_to_proto(data: bytes, cls: type[M]) -> M:
 
 
 def inflate(data: bytes) -> bytes:
+    return b"".join(inflate_in_pieces(data))
+
+
+def inflate_in_pieces(data: bytes) -> Iterator[bytes]:
     """The content of exactly one whole zlib stream, of at most MAX_GAME_BYTES."""
-    stream = isal_zlib.decompressobj()
-    try:
-        content = stream.decompress(data, MAX_GAME_BYTES + 1)
-    except isal_zlib.error as error:  # type: ignore[misc]
-        raise InputError(f"the zlib stream is damaged: {error}") from error
-    if len(content) > MAX_GAME_BYTES:
-        raise InputError(f"the game inflates to more than the limit of {MAX_GAME_BYTES >> 20} MiB")
-    if not stream.eof:
-        raise InputError("the zlib stream is cut off")
+    stream, size = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_ZLIB), 0
+    while not stream.eof:
+        try:
+            piece = stream.decompress(data, _PIECE_BYTES)
+        except isal_zlib.error as error:  # type: ignore[misc]
+            raise InputError(f"the zlib stream is damaged: {error}") from error
+        data, size = b"", size + len(piece)
+        if size > MAX_GAME_BYTES:
+            limit = f"{MAX_GAME_BYTES >> 20} MiB"
+            raise InputError(f"the game inflates to more than the limit of {limit}")
+        if not piece and not stream.eof:
+            raise InputError("the zlib stream is cut off")
+        yield piece
     if stream.unused_data:
         raise InputError("the zlib stream is followed by other bytes")
-    return content
 
 
 class Chunk(NamedTuple):

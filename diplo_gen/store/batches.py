@@ -12,7 +12,7 @@ from diplo_gen.config.hparams import power_named
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map
 from diplo_gen.inference.native import NATIVE_SIGNATURE
-from diplo_gen.protos.codecs import inflate
+from diplo_gen.protos.codecs import inflate_in_pieces
 from diplo_gen.protos.framing import starts_like_zlib
 from diplo_gen.protos.game_pb2 import SavedGame
 
@@ -99,11 +99,11 @@ def make_batch(
 
 def _as_bytes(item: HasZlib | SavedGame | bytes) -> bytes:
     if isinstance(item, bytes):
-        return inflate(item) if starts_like_zlib(item) else item
+        return _core.trim_game(inflate_in_pieces(item)) if starts_like_zlib(item) else item
     if isinstance(item, SavedGame):
         return item.SerializeToString()
     if not hasattr(item, "zlib"):
         raise InputError(
             f"a batch is made of stream items or saved games, not {type(item).__name__}"
         )
-    return inflate(item.zlib)
+    return _as_bytes(item.zlib)

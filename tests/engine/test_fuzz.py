@@ -6,9 +6,10 @@ import functools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diplo_gen import Game, InputError, model_inputs, order_vocabulary
+from diplo_gen import Game, InputError, SavedGame, make_batch, model_inputs, order_vocabulary
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map
+from diplo_gen.protos.game_pb2 import SavedGameOutline
 from tests.engine.reference.geography import MOVES, PLACES, POWERS, UNITS_IN
 from tests.games import play, replay
 
@@ -29,6 +30,9 @@ anything = st.recursive(
 )
 units = st.sampled_from(sorted(MOVES))
 phase_names = st.sampled_from(["S1901M", "F1950R", "W2000A", "F2000M", "COMPLETED"])
+
+ONE_EACH = {power: {"value": [0]} for power in POWERS}
+TARGETS = SavedGame(rewards=ONE_EACH, returns=ONE_EACH).SerializeToString()
 
 
 def by_power(values):
@@ -133,6 +137,11 @@ def test_damaged_protobuf_is_refused_or_can_be_played(which, edits):
         for read in readers:
             with contextlib.suppress(InputError):
                 read(bytes(data))
+        framed = SavedGameOutline(phases=[bytes(data)] * 2).SerializeToString()
+        with contextlib.suppress(InputError):
+            make_batch([_core.trim_game([framed[:which], framed[which:]]) + TARGETS])
+        with contextlib.suppress(InputError):
+            _core.check_game(variant, framed, True)
         loaded = Game()
         loaded.set_state(game.state())
         plays_on(loaded)

@@ -73,7 +73,7 @@ def test_full_compact_and_partial_records_give_the_same_rows():
 
 def test_dipnets_games_become_batches(reference_data):
     for name, saved in dipnet_games(reference_data).items():
-        batch = make_batch([saved])
+        batch = make_batch([proto_to_zlib(saved)])
         assert batch.mask.sum() == count_transitions(saved)
         assert not batch.next_values[-1].any()
         for row, phase in enumerate(saved.phases[:-1]):

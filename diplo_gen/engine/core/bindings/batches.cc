@@ -3,6 +3,7 @@
 #include "bindings/arrays.h"
 #include "record/checks.h"
 #include "record/choices.h"
+#include "record/trimmer.h"
 
 namespace diplo {
 namespace {
@@ -184,6 +185,11 @@ py::dict decode_batch(const std::shared_ptr<PyVariant>& variant,
 void bind_batches(py::module_& module) {
   const py::arg variant = py::arg("variant").none(false);
   module.def("decode_batch", &decode_batch, variant, py::arg("games"), py::arg("powers"));
+  module.def("trim_game", [](const py::iterable& pieces) {
+    Trimmer trimmer;
+    for (const py::handle piece : pieces) trimmer.feed(piece.cast<std::string_view>());
+    return py::bytes(trimmer.finish());
+  });
   module.def("map_name_of", [](std::string_view game) { return py::bytes(decode_map_name(game)); });
   module.def(
       "check_game",

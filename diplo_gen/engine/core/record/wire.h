@@ -97,6 +97,7 @@ class WireReader {
 
   bool next() {
     if (rest_.empty()) return false;
+    field_start_ = rest_.data();
     const uint64_t tag = read_varint(rest_);
     if (tag >> 3 == 0 || tag >> 32) fail();
     field_ = static_cast<int>(tag >> 3);
@@ -112,6 +113,10 @@ class WireReader {
   }
 
   int field() const { return field_; }
+  // With its tag, as it stands in the message.
+  std::string_view whole_field() const {
+    return {field_start_, static_cast<size_t>(rest_.data() - field_start_)};
+  }
   int64_t number() const { return expect(kVarint), static_cast<int64_t>(number_); }
   float real() const { return expect(kFixed32), load_float(payload_.data()); }
   std::string_view bytes() const { return expect(kDelimited), payload_; }
@@ -161,6 +166,7 @@ class WireReader {
   }
 
   std::string_view rest_, payload_;
+  const char* field_start_ = nullptr;
   uint64_t number_ = 0;
   int field_ = 0, type_ = 0;
 };
