@@ -67,6 +67,8 @@ class Hub(FolderAggregator):
         if self.throttle.is_full and not self.generator.is_paused:
             self.generator.set_paused(True)
             self.publish()  # The learner is waiting for this very item.
+        elif self.budget.is_due_after(len(item.zlib)):
+            self.publish()
         return True
 
     def note_model(self, version: int, is_newest: bool = True) -> None:

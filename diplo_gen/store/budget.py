@@ -10,6 +10,7 @@ class DiskBudget:
     def __init__(self, folder: RunFolder, most_bytes: int) -> None:
         self._folder = folder
         self.most_bytes = most_bytes
+        self._unchecked_bytes = 0
         self.dropped_through: int = folder.index.note("dropped_through", 0)
         for writer in folder.writers.values():
             writer.most_bytes = min(SEGMENT_BYTES, max(1, most_bytes // _FILES_A_BUDGET))
@@ -19,11 +20,17 @@ class DiskBudget:
         records = sum(sum(writer.sizes.values()) for writer in self._folder.writers.values())
         return records + self._folder.index.size_in_bytes()
 
+    def is_due_after(self, nb_bytes: int) -> bool:
+        """Counts an append. Returns whether a file's worth has come since `enforce` last ran."""
+        self._unchecked_bytes += nb_bytes
+        return self._unchecked_bytes * _FILES_A_BUDGET > self.most_bytes
+
     def enforce(self, needed_after: int) -> bool:
         """Drops nothing after that offset. Returns whether that is what keeps the folder too big.
 
         The partial games of games still in play are kept whatever the budget.
         """
+        self._unchecked_bytes = 0
         while self.used_bytes > self.most_bytes:
             oldest = [found for kind in (False, True) if (found := self._oldest_file(kind))]
             if not oldest:
