@@ -1,5 +1,6 @@
 """The `diplo-gen` command."""
 
+import importlib
 import logging
 import os
 import signal
@@ -8,27 +9,29 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import NamedTuple
 
-from diplo_gen.cli import files, models, run, serve
 from diplo_gen.cli.arguments import Parser
 from diplo_gen.config.errors import InputError, RunError, unknown_name
 from diplo_gen.processes import keep_freed_memory
 
 
 class Command(NamedTuple):
-    function: Callable[[Parser, Sequence[str]], int]
+    function: str  # in this package; it is imported only to run
     summary: str
 
 
 COMMANDS = {
-    "run": Command(run.run, "Play a number of games into a run folder."),
-    "serve": Command(
-        serve.serve, "Play without end, throttled by a learner that reads the stream."
-    ),
-    "drop-consumer": Command(serve.drop_consumer, "Have a server forget a consumer."),
-    "import": Command(files.import_files, "Read game files and run folders into a run folder."),
-    "export": Command(files.export_files, "Write games as MILA's JSON, one file each."),
-    "model-server": Command(models.model_server, "Serve a model as TensorFlow Serving does."),
-    "init-model": Command(models.init_model, "Write the bundled network as a SavedModel."),
+    "run": Command("run.run", "Play a number of games into a run folder."),
+    "serve": Command("serve.serve", "Play without end, throttled by a learner on the stream."),
+    "train": Command("train.train", "Train the bundled network by self-play."),
+    "arena": Command("arena.arena", "Play one A against six B, and report how A does."),
+    "agent": Command("agent.agent", "Play search games for a server, from any machine."),
+    "view": Command("view.view", "Browse a run folder: its figures and its games."),
+    "report": Command("report.report", "Plot one run, or several side by side."),
+    "drop-consumer": Command("serve.drop_consumer", "Have a server forget a consumer."),
+    "import": Command("files.import_files", "Read game files and run folders into a run folder."),
+    "export": Command("files.export_files", "Write games as MILA's JSON, one file each."),
+    "model-server": Command("model_server.model_server", "Serve models as TF Serving does."),
+    "init-model": Command("models.init_model", "Write the bundled network as a SavedModel."),
 }
 
 
@@ -74,5 +77,9 @@ def _dispatch(words: Sequence[str]) -> int:
         return 0
     if name not in COMMANDS:
         raise unknown_name("command", name, COMMANDS)
-    function, summary = COMMANDS[name]
-    return function(Parser(prog=f"diplo-gen {name}", description=summary), words[1:])
+    command = COMMANDS[name]
+    module, _, function = command.function.partition(".")
+    run: Callable[[Parser, Sequence[str]], int] = getattr(
+        importlib.import_module(f"diplo_gen.cli.{module}"), function
+    )
+    return run(Parser(prog=f"diplo-gen {name}", description=command.summary), words[1:])

@@ -77,6 +77,11 @@ def checked_address(address: str) -> str:
     return address
 
 
+def _addresses(value: Any) -> str:
+    addresses = value if isinstance(value, list | tuple) and value else str(value).split(",")
+    return ",".join(checked_address(str(address).strip()) for address in addresses)
+
+
 Whole = Annotated[int, BeforeValidator(_whole_number)]
 
 
@@ -143,8 +148,13 @@ class HParams(pydantic.BaseModel):
     penalty_per_phase: float = Field(0.0, description="Taken from each reward, in returns only.")
 
     # The model
-    serving: Annotated[str, pydantic.AfterValidator(checked_address)] | None = Field(
-        None, description="HOST:PORT of TensorFlow Serving. If not set, an embedded server starts."
+    serving: Annotated[str, BeforeValidator(_addresses)] | None = Field(
+        None,
+        description="HOST:PORT of TensorFlow Serving, or several with commas, for the workers to "
+        "share out. If not set, an embedded server starts.",
+    )
+    adapter: Annotated[str, _word("_")] = Field(
+        "native", description="The model's signature: native or dipnet."
     )
     temperature: float = Field(1.0, ge=0, le=1e6, description="Divides the logits. 0 is greedy.")
     noise: float = Field(0.0, ge=0, description="For adapters whose model adds noise.")
@@ -154,6 +164,10 @@ class HParams(pydantic.BaseModel):
     use_beam: bool = Field(False, description="For adapters whose model searches beams.")
 
     # Throughput and delivery
+    pool: Annotated[Literal["local", "ray"], _word("_")] = Field(
+        "local", description="Where workers run: as processes here, or as actors on a Ray cluster."
+    )
+    ray_address: str = Field("auto", description="The Ray cluster to join, as for ray.init.")
     workers: Whole | None = Field(
         None, ge=1, le=1024, description="Worker processes. One a core if not set."
     )

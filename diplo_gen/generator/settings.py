@@ -18,6 +18,8 @@ CHANGEABLE_KEYS = frozenset(
         "max_disk_gb",
         "max_policy_lag",
         "nb_transitions_per_update",
+        "pool",
+        "ray_address",
         "serving",
         "update_interval",
         "update_phases",

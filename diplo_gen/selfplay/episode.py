@@ -70,6 +70,7 @@ def _as_first_played(ticket: Ticket) -> Ticket:
         state=first.phases[0].state.SerializeToString(),
         start_source=first.start_source,
         start_version=first.start_version,
+        draw_number=first.draw_number if first.HasField("draw_number") else None,
     )
 
 
@@ -94,7 +95,7 @@ class _Episode:
         self._trajectory = _core.Trajectory(
             core_of(start),
             table.seed,
-            ticket.game_number,
+            ticket.draw_key,
             hparams.max_nb_years,
             hparams.auto_draw,
             hparams.nb_thrashing_states,
@@ -165,7 +166,7 @@ class _Episode:
 
     async def _ask_own_players(self) -> dict[str, Decision]:
         table = self._table
-        phase_key = f"{table.seed}/{self._ticket.game_number}/{self._trajectory.nb_phases()}"
+        phase_key = f"{table.seed}/{self._ticket.draw_key}/{self._trajectory.nb_phases()}"
         decisions = {}
         for power, player in self._own_players.items():
             if not self._game.get_orderable_locations(power):

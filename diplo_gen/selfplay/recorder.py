@@ -29,12 +29,13 @@ def make_header(table: Table, ticket: Ticket) -> SavedGame:
         reward_fn=str(getattr(table.reward_fn, "name", type(table.reward_fn).__name__)),
         seed=table.seed,
         game_number=ticket.game_number,
+        draw_number=ticket.draw_number,
         start_source=ticket.start_source,
         start_version=ticket.start_version,
         is_compact=hparams.record == "compact",
     )
     has_seeds = table.set_player_seed or hparams.dropout_rate > 0
-    seeds = game_random(table.seed, ticket.game_number, "players") if has_seeds else None
+    seeds = game_random(table.seed, ticket.draw_key, "players") if has_seeds else None
     for power in ticket.powers:
         settings = header.kwargs[power]
         settings.temperature = hparams.temperature

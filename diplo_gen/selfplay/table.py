@@ -40,6 +40,11 @@ class Ticket:
     start_version: int = 0
     # The zlib partial games already delivered. If there are any, they say how the game started.
     delivered: tuple[bytes, ...] = ()
+    draw_number: int | None = None  # Games with the same one share their random draws.
+
+    @property
+    def draw_key(self) -> int:
+        return self.game_number if self.draw_number is None else self.draw_number
 
 
 @contextlib.asynccontextmanager
