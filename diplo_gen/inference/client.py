@@ -19,6 +19,7 @@ M = TypeVar("M", bound=Message)
 
 START_PATIENCE = 3.0  # seconds that a model may be missing at start-up
 OUTAGE_PATIENCE = 3600.0  # and once play has begun
+PINNED_PATIENCE = 60.0  # a pinned version that is missing may be loading, or gone for good
 _CALL_DEADLINE = 60.0
 _LONGEST_BACKOFF = 0.5
 
@@ -41,9 +42,11 @@ CHANNEL_OPTIONS = (
 class Endpoint(NamedTuple):
     address: str
     model_name: str
+    version: int | None = None  # None is the newest that the server has
 
     def __str__(self) -> str:
-        return f"the model {self.model_name!r} at {self.address}"
+        model = f"the model {self.model_name!r} at {self.address}"
+        return model if self.version is None else f"version {self.version} of {model}"
 
 
 class Prediction(NamedTuple):
@@ -58,14 +61,18 @@ class ServingClient:
         self.endpoint = endpoint
         self._channel = grpc.aio.insecure_channel(endpoint.address, CHANNEL_OPTIONS)
         self._is_waiting = False
+        self._spec = pb.ModelSpec(name=endpoint.model_name)
+        if endpoint.version is not None:
+            self._spec.version.value = endpoint.version
 
     async def close(self) -> None:
         await self._channel.close()
 
     async def get_signatures(self) -> tuple[Mapping[str, pb.SignatureDef], int]:
-        """And the version that has them. Raises InputError within seconds if there is none."""
-        request = pb.GetModelMetadataRequest(metadata_field=["signature_def"])
-        request.model_spec.name = self.endpoint.model_name
+        """And the version that has them. Raises InputError if there is none."""
+        request = pb.GetModelMetadataRequest(
+            model_spec=self._spec, metadata_field=["signature_def"]
+        )
         try:
             reply = await self._call(
                 "PredictionService/GetModelMetadata",
@@ -79,7 +86,7 @@ class ServingClient:
         return signatures.signature_def, reply.model_spec.version.value
 
     async def get_available_versions(self) -> list[int]:
-        """Asks once. Raises RunError if the server does not answer."""
+        """All of them, pinned or not. Asks once. Raises RunError if the server does not answer."""
         request = pb.GetModelStatusRequest(model_spec=pb.ModelSpec(name=self.endpoint.model_name))
         reply = await self._call(
             "ModelService/GetModelStatus", request, pb.GetModelStatusResponse, patience=0
@@ -92,8 +99,7 @@ class ServingClient:
 
     async def predict(self, signature_name: str, inputs: Mapping[str, NDArray[Any]]) -> Prediction:
         """Waits out a server that is down or busy. Raises RunError for what will not pass."""
-        request = pb.PredictRequest()
-        request.model_spec.name = self.endpoint.model_name
+        request = pb.PredictRequest(model_spec=self._spec)
         request.model_spec.signature_name = signature_name
         for name, array in inputs.items():
             write_tensor(request.inputs[name], array)
@@ -106,7 +112,7 @@ class ServingClient:
     async def _call(self, method: str, request: Message, reply_type: type[M], patience: float) -> M:
         call: Any = self._channel.unary_unary(f"/tensorflow.serving.{method}")
         payload = request.SerializeToString()
-        give_up_at = time.monotonic() + patience
+        began = missing_since = time.monotonic()
         deadline = min(_CALL_DEADLINE, max(patience, START_PATIENCE))
         backoff = 0.02
         while True:
@@ -114,6 +120,11 @@ class ServingClient:
                 reply = await call(payload, timeout=deadline)
             except grpc.aio.AioRpcError as error:
                 problem = self._describe(error)
+                is_missing = error.code() == grpc.StatusCode.NOT_FOUND
+                if is_missing and patience and self.endpoint.version is not None:
+                    give_up_at = missing_since + PINNED_PATIENCE
+                else:
+                    give_up_at, missing_since = began + patience, time.monotonic()
                 if error.code() not in _PASSING_CODES or time.monotonic() >= give_up_at:
                     raise RunError(problem) from None
                 if patience > START_PATIENCE and not self._is_waiting:
@@ -128,9 +139,9 @@ class ServingClient:
     def _describe(self, error: grpc.aio.AioRpcError) -> str:
         details = " ".join((error.details() or "").split())
         if error.code() == grpc.StatusCode.NOT_FOUND:
-            return (
-                f"the server at {self.endpoint.address} has no model {self.endpoint.model_name!r}"
-            )
+            address, name, version = self.endpoint
+            pin = "" if version is None else f" of version {version}"
+            return f"the server at {address} has no model {name!r}{pin}"
         if error.code() in _PASSING_CODES:
             return f"cannot reach the model server at {self.endpoint.address}: {details}"
         return f"{self.endpoint} refused the request ({error.code().name}): {details}"

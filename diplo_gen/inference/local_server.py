@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -22,11 +22,16 @@ ModelPaths = Mapping[str, Path | None]
 
 
 class LocalModelServer:
-    """Blocks until the models are loaded. Raises InputError if one cannot be."""
+    """Blocks until the models are loaded. Raises InputError if one cannot be.
 
-    def __init__(self, models: ModelPaths) -> None:
-        for path in models.values():
-            if path is not None:
+    It serves each model's newest version, and every version of the names in `all_versions`.
+    Their base paths may start empty, and their version folders come and go.
+    """
+
+    def __init__(self, models: ModelPaths, all_versions: Collection[str] = ()) -> None:
+        self._all_versions = list(all_versions)
+        for name, path in models.items():
+            if path is not None and not (name in all_versions and path.is_dir()):
                 check_model_path(path)
         require_extra("serving", "tensorflow", "the embedded model server")
         self._folder = Path(tempfile.mkdtemp(prefix="diplo-gen-models-"))
@@ -77,7 +82,12 @@ class LocalModelServer:
         return str(link.parent)
 
     def _launch(self) -> None:
-        settings = {"folder": str(self._folder), "port": self._port, "models": self._base_paths}
+        settings = {
+            "folder": str(self._folder),
+            "port": self._port,
+            "models": self._base_paths,
+            "all_versions": self._all_versions,
+        }
         self._has_answered = threading.Event()
         self._is_serving = False
         self._error = ""

@@ -32,7 +32,14 @@ def main() -> None:
             export_version(Network(), bundled, 1)
         # The workers' requests run side by side, which costs less than splitting each of them.
         server = ModelServer(
-            ServerSettings(models, port=given["port"], nb_op_threads=1, replies_as_content=True)
+            ServerSettings(
+                models,
+                port=given["port"],
+                poll_seconds=0.1,
+                all_versions=given["all_versions"],
+                nb_op_threads=1,
+                replies_as_content=True,
+            )
         )
     except InputError as error:
         print("FATAL", error, flush=True)

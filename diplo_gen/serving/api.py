@@ -58,12 +58,14 @@ class ServingApi:
         return response
 
     def get_model_status(self, request: pb.GetModelStatusRequest) -> pb.GetModelStatusResponse:
-        status = pb.ModelVersionStatus(
-            version=self._resolve(request.model_spec).version,
-            state=pb.ModelVersionStatus.AVAILABLE,
-            status=pb.StatusProto(),
-        )
-        return pb.GetModelStatusResponse(model_version_status=[status])
+        spec = request.model_spec
+        version = self._resolve(spec).version
+        response = pb.GetModelStatusResponse()
+        for number in [version] if spec.HasField("version") else self._models[spec.name].loaded:
+            response.model_version_status.add(
+                version=number, state=pb.ModelVersionStatus.AVAILABLE, status=pb.StatusProto()
+            )
+        return response
 
     def _resolve(self, spec: pb.ModelSpec) -> Servable:
         if not spec.name:

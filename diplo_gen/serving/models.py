@@ -25,53 +25,62 @@ class Servable(NamedTuple):
 
 
 class ServedModel:
-    """Serves the highest version. The old one answers until a new one has loaded."""
+    """Serves the highest version, or all. The old one answers until a new one has loaded."""
 
     def __init__(
-        self, name: str, base_path: Path, load: Callable[[Path], SavedModelRuntime]
+        self,
+        name: str,
+        base_path: Path,
+        load: Callable[[Path], SavedModelRuntime],
+        all_versions: bool,
     ) -> None:
-        """Raises InputError if there is no version that loads."""
+        """Raises InputError if a version does not load."""
         self.name = name
         self._base_path = base_path
         self._load = load
-        self._failed: tuple[int, float] | None = None  # a version, and when to try it again
-        self._servable = self._load_version(*self._find_newest())
+        self._all_versions = all_versions
+        self._retry_at: dict[int, float] = {}
+        self.loaded = {n: self._load_version(n, path) for n, path in self._find_wanted().items()}
 
     def resolve(self, spec: pb.ModelSpec) -> Servable:
-        servable = self._servable
+        loaded = self.loaded
         if spec.HasField("version_label"):
             message = f"Unrecognized servable version label: {spec.version_label}"
             raise StatusError(grpc.StatusCode.INVALID_ARGUMENT, message)
-        if spec.HasField("version") and spec.version.value != servable.version:
-            message = f"Servable not found for request: Specific({self.name}, {spec.version.value})"
+        version = spec.version.value if spec.HasField("version") else max(loaded, default=0)
+        if version not in loaded:
+            message = f"Servable not found for request: Specific({self.name}, {version})"
             raise StatusError(grpc.StatusCode.NOT_FOUND, message)
-        return servable
+        return loaded[version]
 
     def poll(self) -> None:
         """From one thread only."""
         try:
-            version, folder = self._find_newest()
+            wanted = self._find_wanted()
         except InputError:
             return
-        is_resting = (
-            self._failed and self._failed[0] == version and time.monotonic() < self._failed[1]
-        )
-        if version == self._servable.version or is_resting:
-            return
-        try:
-            self._servable = self._load_version(version, folder)
-        except InputError as error:
-            self._failed = version, time.monotonic() + _RETRY_SECONDS
-            log.warning("%s; version %d goes on serving", error, self._servable.version)
+        for version, folder in wanted.items():
+            if version in self.loaded or time.monotonic() < self._retry_at.get(version, 0):
+                continue
+            try:
+                self.loaded = self.loaded | {version: self._load_version(version, folder)}
+            except InputError as error:
+                self._retry_at[version] = time.monotonic() + _RETRY_SECONDS
+                log.warning("%s; version %d goes on serving", error, max(self.loaded, default=0))
+        kept = {version: self.loaded[version] for version in wanted if version in self.loaded}
+        if kept or self._all_versions:
+            self.loaded = kept
 
-    def _find_newest(self) -> tuple[int, Path]:
+    def _find_wanted(self) -> dict[int, Path]:
         try:
             versions = find_versions(self._base_path)
         except OSError as error:
             raise InputError(f"cannot read {self._base_path}: {error.strerror}") from None
+        if self._all_versions:
+            return versions
         if not versions:
             raise InputError(f"{self._base_path} has no version folder, such as 1/")
-        return max(versions.items())
+        return dict([max(versions.items())])
 
     def _load_version(self, version: int, folder: Path) -> Servable:
         try:

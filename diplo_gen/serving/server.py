@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +27,7 @@ class ServerSettings:
     port: int = 8500
     poll_seconds: float = 1.0  # 0 polls once
     nb_op_threads: int = 0
+    all_versions: Collection[str] = ()
     replies_as_content: bool = False
 
 
@@ -35,7 +36,10 @@ class ModelServer:
 
     def __init__(self, settings: ServerSettings) -> None:
         load = functools.partial(SavedModelRuntime, nb_threads=settings.nb_op_threads)
-        self._models = [ServedModel(name, path, load) for name, path in settings.models.items()]
+        self._models = [
+            ServedModel(name, path, load, name in settings.all_versions)
+            for name, path in settings.models.items()
+        ]
         self._poll_seconds = settings.poll_seconds
         api = ServingApi(self._models, settings.replies_as_content)
         options = [EXCLUSIVE_PORT, ("grpc.max_receive_message_length", 2**31 - 1)]
