@@ -6,6 +6,7 @@ import logging
 import math
 import sys
 import tempfile
+import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,7 @@ from diplo_gen.generator.job import Stage, count_workers, usual_games_per_worker
 from diplo_gen.generator.link import Begin, Delivery, Failure, Play, Pulse, Received, SetPaused
 from diplo_gen.generator.pools import Pool
 from diplo_gen.generator.tasks import run_until_first_ends
+from diplo_gen.inference.batcher import BatchCounts
 from diplo_gen.selfplay.cuts import has_partials
 from diplo_gen.selfplay.table import Ticket
 from diplo_gen.store.item import Item
@@ -43,10 +45,12 @@ class Aggregator(Protocol):
 
 
 @dataclass
-class GeneratorCounts:
-    batches: int = 0
-    boards: int = 0
+class GeneratorCounts(BatchCounts):
+    """Running totals over all the workers."""
+
     worker_restarts: int = 0
+    worker_cpu_seconds: float = 0.0  # their start-up aside
+    paused_seconds: float = 0.0
 
 
 @dataclass(eq=False)
@@ -66,11 +70,11 @@ class Generator:
     ) -> None:
         self._stage, self._aggregator, self._pool = stage, aggregator, pool
         self._hparams = hparams = stage.job.hparams
-        self._nb_workers = min(count_workers(hparams), nb_games or sys.maxsize)
+        self.nb_workers = min(count_workers(hparams), nb_games or sys.maxsize)
         self._games_per_worker = hparams.games_per_worker or usual_games_per_worker(hparams)
         self._first_wave = self._games_per_worker
         if nb_games:
-            self._first_wave = min(self._first_wave, math.ceil(nb_games / self._nb_workers))
+            self._first_wave = min(self._first_wave, math.ceil(nb_games / self.nb_workers))
         elif has_partials(hparams):
             # Games join as others get on, so that a learner does not see them all in one year.
             self._first_wave = min(self._first_wave, hparams.batch_size)
@@ -80,6 +84,7 @@ class Generator:
         self._attempt_numbers = itertools.count()
         self._finished = asyncio.Event()
         self._has_played = False
+        self._pause_counted_until = time.monotonic()
         self.is_paused = False
         self.version = 0  # what start strategies are told; it never goes down
         self.counts = GeneratorCounts()
@@ -97,7 +102,7 @@ class Generator:
         temporary = tempfile.gettempdir()
         parent = temporary if len(temporary) <= _LONGEST_SOCKET_FOLDER else "/tmp"
         with tempfile.TemporaryDirectory(prefix="diplo-gen-", dir=parent) as sockets:
-            workers = [self._keep_worker(Path(sockets, str(n))) for n in range(self._nb_workers)]
+            workers = [self._keep_worker(Path(sockets, str(n))) for n in range(self.nb_workers)]
             await run_until_first_ends(self._finished.wait(), self._keep_model_server(), *workers)
 
     def stop(self) -> None:
@@ -107,10 +112,16 @@ class Generator:
         """Games stop before their next phase. Items already on their way still arrive."""
         if is_paused == self.is_paused:
             return
+        self._count_pause()
         self.is_paused = is_paused
         for seat in self._seats:
             seat.connection.send(SetPaused(is_paused))
             self._deal(seat)
+
+    def _count_pause(self) -> None:
+        before, self._pause_counted_until = self._pause_counted_until, time.monotonic()
+        if self.is_paused:
+            self.counts.paused_seconds += self._pause_counted_until - before
 
     async def _keep_model_server(self) -> None:
         while True:
@@ -173,6 +184,10 @@ class Generator:
         self.version = max(self.version, pulse.model_version)
         self.counts.batches += pulse.nb_batches
         self.counts.boards += pulse.nb_boards
+        self.counts.queue_seconds += pulse.queue_seconds
+        self.counts.model_seconds += pulse.model_seconds
+        self.counts.worker_cpu_seconds += pulse.cpu_seconds
+        self._count_pause()
         if seat not in self._seats:
             self._seats.append(seat)
             seat.connection.send(SetPaused(self.is_paused))

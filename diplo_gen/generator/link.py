@@ -43,8 +43,12 @@ class Pulse(NamedTuple):
     """The worker is alive. Its first pulse says that it is ready."""
 
     model_version: int
-    nb_batches: int  # since the last pulse
+    # Since the last pulse:
+    nb_batches: int
     nb_boards: int
+    queue_seconds: float
+    model_seconds: float
+    cpu_seconds: float
 
 
 class Delivery(NamedTuple):

@@ -1,9 +1,12 @@
 """Where workers run."""
 
+import contextlib
 import subprocess
+from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from typing import Protocol
 
+from diplo_gen.config.hparams import HParams
 from diplo_gen.generator.worker import work
 from diplo_gen.processes import start_child, stop_child
 
@@ -61,3 +64,9 @@ class ExecutorPool:
 
     def start_worker(self, address: str) -> WorkerHandle:
         return _Submitted(self._executor.submit(work, address))
+
+
+@contextlib.contextmanager
+def make_pool(hparams: HParams) -> Iterator[Pool]:
+    """The pool that the hparams ask for. Enter it before the event loop starts: it may block."""
+    yield LocalPool()

@@ -71,6 +71,7 @@ class _Worker:
         self._may_play = asyncio.Event()
         self._games: dict[int, asyncio.Task[None]] = {}
         self._next_pulse = 0.0
+        self._cpu_seconds = time.process_time()
 
     async def serve(self) -> None:
         pulsing = asyncio.create_task(self._keep_pulsing())
@@ -130,11 +131,15 @@ class _Worker:
     def _take_pulse(self) -> Pulse:
         self._next_pulse = time.monotonic() + PULSE_SECONDS
         counts = [batcher.take_counts() for batcher in self._batchers.values()]
+        cpu_before, self._cpu_seconds = self._cpu_seconds, time.process_time()
         learners_model = self._table.endpoints[0]
         return Pulse(
             self._batchers[learners_model].version if learners_model else 0,
-            sum(batches for batches, _ in counts),
-            sum(boards for _, boards in counts),
+            sum(own.batches for own in counts),
+            sum(own.boards for own in counts),
+            sum(own.queue_seconds for own in counts),
+            sum(own.model_seconds for own in counts),
+            self._cpu_seconds - cpu_before,
         )
 
 

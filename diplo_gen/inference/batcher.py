@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Hashable
 from dataclasses import dataclass
@@ -16,6 +17,17 @@ from diplo_gen.inference.signature import check_signature
 MOST_IN_FLIGHT = 2
 
 Reply = tuple[Answer, int]  # and the version that gave it
+_Waiting = tuple[Query, asyncio.Future[Reply], float]  # and since when
+
+
+@dataclass
+class BatchCounts:
+    """Of the batches answered. The times are sums over them."""
+
+    batches: int = 0
+    boards: int = 0
+    queue_seconds: float = 0.0  # that a batch's oldest board waited before it was sent
+    model_seconds: float = 0.0  # in the Predict call
 
 
 class Batcher:
@@ -25,10 +37,10 @@ class Batcher:
         self._batch_size = hparams.batch_size
         self._client = ServingClient(endpoint)
         self._loop = asyncio.get_running_loop()
-        self._waiting: deque[tuple[Query, asyncio.Future[Reply]]] = deque()
+        self._waiting: deque[_Waiting] = deque()
         self._in_flight: set[asyncio.Task[None]] = set()
         self._dispatch_is_due = False
-        self._nb_batches = self._nb_boards = 0
+        self._counts = BatchCounts()
         self.version = 0  # the newest seen
 
     async def check_model(self) -> None:
@@ -38,14 +50,13 @@ class Batcher:
     def evaluate(self, query: Query) -> asyncio.Future[Reply]:
         """The query's game must not change until the future is done."""
         future: asyncio.Future[Reply] = self._loop.create_future()
-        self._waiting.append((query, future))
+        self._waiting.append((query, future, time.monotonic()))
         self._dispatch_soon()
         return future
 
-    def take_counts(self) -> tuple[int, int]:
-        """The batches and the boards answered since the last call."""
-        counts = self._nb_batches, self._nb_boards
-        self._nb_batches = self._nb_boards = 0
+    def take_counts(self) -> BatchCounts:
+        """Since the last call."""
+        counts, self._counts = self._counts, BatchCounts()
         return counts
 
     async def close(self) -> None:
@@ -78,23 +89,27 @@ class Batcher:
         self._in_flight.discard(task)
         self._dispatch_soon()
 
-    async def _send(self, batch: list[tuple[Query, asyncio.Future[Reply]]]) -> None:
-        queries = [query for query, _ in batch]
+    async def _send(self, batch: list[_Waiting]) -> None:
+        queries = [query for query, _, _ in batch]
         try:
             inputs = self._builder.build(queries)
+            sent_at = time.monotonic()
             outputs, version = await self._client.predict(self._builder.signature.name, inputs)
+            answered_at = time.monotonic()
             answers = self._decoder.decode(queries, outputs)
             if len(answers) != len(queries):
                 raise RunError(f"the model gave {len(answers)} answers to {len(queries)} boards")
         except Exception as error:
-            for _, future in batch:
+            for _, future, _ in batch:
                 if not future.done():
                     future.set_exception(error)
             return
-        self._nb_batches += 1
-        self._nb_boards += len(batch)
+        self._counts.batches += 1
+        self._counts.boards += len(batch)
+        self._counts.queue_seconds += sent_at - batch[0][2]
+        self._counts.model_seconds += answered_at - sent_at
         self.version = max(self.version, version)
-        for (_, future), answer in zip(batch, answers, strict=True):
+        for (_, future, _), answer in zip(batch, answers, strict=True):
             if not future.done():
                 future.set_result((answer, version))
 
