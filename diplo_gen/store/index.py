@@ -41,6 +41,10 @@ CREATE INDEX IF NOT EXISTS by_version ON items (newest_version) WHERE game_rank 
 -- The numbers below next_game_number that have no complete game yet.
 CREATE TABLE IF NOT EXISTS unfinished (game_number INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, json TEXT NOT NULL);
+-- Of complete games: a JSON list of the player of each power.
+CREATE TABLE IF NOT EXISTS lineups (offset INTEGER PRIMARY KEY, players TEXT NOT NULL);
+CREATE TRIGGER IF NOT EXISTS drop_lineup AFTER DELETE ON items
+BEGIN DELETE FROM lineups WHERE offset = old.offset; END;
 """
 
 
@@ -83,6 +87,9 @@ class IndexReader:
 
     def select(self, clauses: str, *values: object) -> Iterator[Entry]:
         return map(Entry._make, self._db.execute(f"SELECT * FROM items {clauses}", values))
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        return self._db.execute(query, values).fetchall()
 
     def first(self, clauses: str, *values: object) -> Entry | None:
         found = list(self.select(f"{clauses} LIMIT 1", *values))
@@ -186,6 +193,9 @@ class Index(IndexReader):
             self._db.execute("INSERT INTO unfinished VALUES (?)", (started,))
         if item.is_full_game:
             self._db.execute("DELETE FROM unfinished WHERE game_number = ?", (number,))
+        if item.is_full_game and item.players:
+            lineup = entry.offset, json.dumps(item.players)
+            self._db.execute("INSERT INTO lineups VALUES (?, ?)", lineup)
         self.totals = totals
         return entry
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from diplo_gen.config.hparams import POWERS
 from diplo_gen.protos.game_pb2 import SavedGame
 
+_LONGEST_PLAYER_NAME = 200
+
 
 class Item(NamedTuple):
     game_id: str
@@ -24,11 +26,17 @@ class Item(NamedTuple):
     done_reason: str
     centers: bytes  # of each of the seven powers, in the position reached
     zlib: bytes
+    players: tuple[str, ...] = ()  # of each of the seven powers; "" where unknown
 
 
 def final_centers(game: SavedGame) -> bytes:
     centers = game.phases[-1].state.centers
     return bytes(min(255, len(centers[power].value)) if power in centers else 0 for power in POWERS)
+
+
+def players_by_power(game: SavedGame) -> tuple[str, ...]:
+    seated = dict(zip(game.assigned_powers, game.players, strict=False))
+    return tuple(seated.get(power, "")[:_LONGEST_PLAYER_NAME] for power in POWERS)
 
 
 def item_of(game: SavedGame, zlib: bytes, game_number: int | None, is_repeat: bool = False) -> Item:
@@ -54,4 +62,5 @@ def item_of(game: SavedGame, zlib: bytes, game_number: int | None, is_repeat: bo
         done_reason=game.done_reason,
         centers=final_centers(game),
         zlib=zlib,
+        players=players_by_power(game),
     )

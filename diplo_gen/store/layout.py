@@ -3,6 +3,7 @@
 from pathlib import Path
 
 LOCK_FILE = "lock"
+HISTORY_FILE = "history.jsonl"
 
 
 def records_folder(root: Path, is_full_game: bool) -> Path:
