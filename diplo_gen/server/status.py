@@ -30,6 +30,18 @@ _METRICS = {
 }
 
 
+def learner_figures(hub: Hub) -> dict[str, float]:
+    """What a server adds to the generator's history."""
+    slowest = hub.consumers.slowest()
+    return {
+        "version": hub.throttle.version,
+        "policy_lag": hub.lag.last,
+        "pending_transitions": hub.throttle.pending,
+        "quota": hub.throttle.quota,
+        "backlog": hub.backlog(hub.consumers.by_name[slowest].committed) if slowest else 0,
+    }
+
+
 def status_of(hub: Hub) -> dict[str, Any]:
     totals, generator, consumers = hub.folder.committed, hub.generator, hub.consumers
     return {

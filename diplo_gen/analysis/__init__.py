@@ -1,0 +1,1 @@
+"""Figures from saved games and run folders."""
