@@ -40,14 +40,14 @@ def load_map(name: str = "standard") -> Map:
     return _build_map(spelled)
 
 
-def _read_file(name: str) -> dict[str, Any]:
+def read_map_file(name: str) -> dict[str, Any]:
     data = tomllib.loads((_FOLDER / f"{name}.toml").read_text(encoding="utf-8"))
-    return _read_file(data["base"]) | data if "base" in data else data
+    return read_map_file(data["base"]) | data if "base" in data else data
 
 
 @functools.cache
 def _build_map(name: str) -> Map:
-    data = _read_file(name)
+    data = read_map_file(name)
     centers = data["centers"].split()
     playing = data.get("playing", data["powers"])
     places = [

@@ -11,6 +11,7 @@ from typing import Any
 
 from diplo_gen.generator.folder_aggregator import FolderAggregator
 from diplo_gen.generator.generator import Generator, GeneratorCounts
+from diplo_gen.generator.history import keep_history
 from diplo_gen.generator.job import Job, Stage, stage_job
 from diplo_gen.generator.pools import LocalPool
 from diplo_gen.generator.settings import settle_hparams
@@ -87,7 +88,10 @@ async def _play(
     aggregator.on_item = count
     on_stop_signal(stop)
     await run_until_first_ends(
-        generator.run(), aggregator.keep_committing(folder.commit), keep_reporting()
+        generator.run(),
+        aggregator.keep_committing(folder.commit),
+        keep_reporting(),
+        keep_history(folder, generator),
     )
     report.seconds = time.monotonic() - started
     on_progress(report)

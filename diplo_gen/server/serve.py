@@ -13,6 +13,7 @@ from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 
 from diplo_gen.config.errors import InputError, RunError
+from diplo_gen.generator.history import keep_history
 from diplo_gen.generator.job import Job, Stage, stage_job
 from diplo_gen.generator.settings import settle_hparams
 from diplo_gen.generator.sizing import size_for_serving
@@ -23,6 +24,7 @@ from diplo_gen.server.access import MAX_MESSAGE_BYTES, Access
 from diplo_gen.server.hub import Hub
 from diplo_gen.server.routes import make_application
 from diplo_gen.server.services import make_handlers
+from diplo_gen.server.status import learner_figures
 from diplo_gen.store.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -81,6 +83,7 @@ async def _serve(
             await run_until_first_ends(_keep_logging(hub), asyncio.wait_for(hub.failure, None))
 
     duties = [hub.generator.run(), hub.keep_committing(hub.publish), keep_listening()]
+    duties.append(keep_history(folder, hub.generator, lambda: learner_figures(hub)))
     if hub.model:
         duties.append(_keep_polling(hub, ServingClient(hub.model)))
     await run_until_first_ends(*duties)
