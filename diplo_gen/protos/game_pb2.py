@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x64iplo_gen/protos/game.proto\x12\tdiplo_gen\"\x1b\n\nStringList\x12\r\n\x05value\x18\x01 \x03(\t\"\x1a\n\tFloatList\x12\r\n\x05value\x18\x01 \x03(\x02\"\x9e\x06\n\tSavedGame\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03map\x18\x02 \x01(\t\x12\r\n\x05rules\x18\x03 \x03(\t\x12\'\n\x06phases\x18\x04 \x03(\x0b\x32\x17.diplo_gen.PhaseHistory\x12\x17\n\x0f\x61ssigned_powers\x18\x05 \x03(\t\x12\x13\n\x0b\x64one_reason\x18\x06 \x01(\t\x12\x11\n\treward_fn\x18\x07 \x01(\t\x12\x32\n\x07rewards\x18\x08 \x03(\x0b\x32!.diplo_gen.SavedGame.RewardsEntry\x12\x16\n\x0estart_phase_ix\x18\t \x01(\x05\x12\x30\n\x06kwargs\x18\n \x03(\x0b\x32 .diplo_gen.SavedGame.KwargsEntry\x12\x0f\n\x07players\x18\x0b \x03(\t\x12\x17\n\x0fis_partial_game\x18\x0c \x01(\x08\x12\x32\n\x07returns\x18\r \x03(\x0b\x32!.diplo_gen.SavedGame.ReturnsEntry\x12\x0c\n\x04seed\x18  \x01(\x04\x12\x13\n\x0bgame_number\x18! \x01(\x04\x12\x16\n\x0e\x66irst_phase_ix\x18\" \x01(\x05\x12\x12\n\npartial_ix\x18# \x01(\x05\x12\x15\n\rstart_version\x18$ \x01(\x03\x12\x14\n\x0cstart_source\x18% \x01(\t\x12\x12\n\nis_compact\x18& \x01(\x08\x12\x16\n\x0elearner_powers\x18\' \x03(\t\x12\x18\n\x0b\x64raw_number\x18( \x01(\x04H\x00\x88\x01\x01\x1a\x44\n\x0cRewardsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.diplo_gen.FloatList:\x02\x38\x01\x1a\x45\n\x0bKwargsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.diplo_gen.KeywordArgs:\x02\x38\x01\x1a\x44\n\x0cReturnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.diplo_gen.FloatList:\x02\x38\x01\x42\x0e\n\x0c_draw_number\"i\n\x10SavedGameOutline\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03map\x18\x02 \x01(\t\x12\x0e\n\x06phases\x18\x04 \x03(\x0c\x12\x13\n\x0b\x64one_reason\x18\x06 \x01(\t\x12\x17\n\x0fis_partial_game\x18\x0c \x01(\x08\"b\n\x0bKeywordArgs\x12\x13\n\x0bplayer_seed\x18\x01 \x01(\x05\x12\r\n\x05noise\x18\x02 \x01(\x02\x12\x13\n\x0btemperature\x18\x03 \x01(\x02\x12\x14\n\x0c\x64ropout_rate\x18\x05 \x01(\x02J\x04\x08\x04\x10\x05\"\xe5\x07\n\x0cPhaseHistory\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1f\n\x05state\x18\x02 \x01(\x0b\x32\x10.diplo_gen.State\x12\x33\n\x06orders\x18\x03 \x03(\x0b\x32#.diplo_gen.PhaseHistory.OrdersEntry\x12\x35\n\x07results\x18\x04 \x03(\x0b\x32$.diplo_gen.PhaseHistory.ResultsEntry\x12\x33\n\x06policy\x18\x06 \x03(\x0b\x32#.diplo_gen.PhaseHistory.PolicyEntry\x12\x44\n\x0fpossible_orders\x18\x07 \x03(\x0b\x32+.diplo_gen.PhaseHistory.PossibleOrdersEntry\x12\x19\n\x11prev_orders_state\x18\x08 \x03(\r\x12<\n\x0bstate_value\x18\t \x03(\x0b\x32\'.diplo_gen.PhaseHistory.StateValueEntry\x12\x42\n\x0emodel_versions\x18  \x03(\x0b\x32*.diplo_gen.PhaseHistory.ModelVersionsEntry\x12\x42\n\x0esampled_orders\x18! \x03(\x0b\x32*.diplo_gen.PhaseHistory.SampledOrdersEntry\x1a\x44\n\x0bOrdersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1a\x45\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1aG\n\x0bPolicyEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.diplo_gen.PolicyDetails:\x02\x38\x01\x1aL\n\x13PossibleOrdersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1a\x31\n\x0fStateValueEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\x1a\x34\n\x12ModelVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1aK\n\x12SampledOrdersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01J\x04\x08\x05\x10\x06\"h\n\rPolicyDetails\x12\x0c\n\x04locs\x18\x01 \x03(\t\x12\x0e\n\x06tokens\x18\x02 \x03(\x05\x12\x11\n\tlog_probs\x18\x03 \x03(\x02\x12\x13\n\x0b\x64raw_action\x18\x04 \x01(\x08\x12\x11\n\tdraw_prob\x18\x05 \x01(\x02\"\xae\x07\n\x05State\x12\x0f\n\x07game_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03map\x18\x03 \x01(\t\x12\r\n\x05rules\x18\x04 \x03(\t\x12*\n\x05units\x18\x05 \x03(\x0b\x32\x1b.diplo_gen.State.UnitsEntry\x12.\n\x07\x63\x65nters\x18\x06 \x03(\x0b\x32\x1d.diplo_gen.State.CentersEntry\x12*\n\x05homes\x18\x07 \x03(\x0b\x32\x1b.diplo_gen.State.HomesEntry\x12\x32\n\tinfluence\x18\x08 \x03(\x0b\x32\x1f.diplo_gen.State.InfluenceEntry\x12;\n\x0e\x63ivil_disorder\x18\t \x03(\x0b\x32#.diplo_gen.State.CivilDisorderEntry\x12,\n\x06\x62uilds\x18\n \x03(\x0b\x32\x1c.diplo_gen.State.BuildsEntry\x12\x0c\n\x04note\x18\x0b \x01(\t\x12\x13\n\x0b\x62oard_state\x18\x0c \x03(\r\x12\x14\n\x0czobrist_hash\x18\r \x01(\t\x12\x30\n\x08retreats\x18  \x03(\x0b\x32\x1e.diplo_gen.State.RetreatsEntry\x1a\x43\n\nUnitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1a\x45\n\x0c\x43\x65ntersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1a\x43\n\nHomesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1aG\n\x0eInfluenceEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1a\x34\n\x12\x43ivilDisorderEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a@\n\x0b\x42uildsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.diplo_gen.Builds:\x02\x38\x01\x1a\x46\n\rRetreatsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\"&\n\x06\x42uilds\x12\r\n\x05\x63ount\x18\x01 \x01(\x05\x12\r\n\x05homes\x18\x02 \x03(\t\"o\n\x07Message\x12\x0e\n\x06sender\x18\x01 \x01(\t\x12\x11\n\trecipient\x18\x02 \x01(\t\x12\x11\n\ttime_sent\x18\x03 \x01(\x03\x12\r\n\x05phase\x18\x04 \x01(\t\x12\x0f\n\x07message\x18\x05 \x01(\t\x12\x0e\n\x06tokens\x18\x06 \x03(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x64iplo_gen/protos/game.proto\x12\tdiplo_gen\"\x1b\n\nStringList\x12\r\n\x05value\x18\x01 \x03(\t\"\x1a\n\tFloatList\x12\r\n\x05value\x18\x01 \x03(\x02\"\x9e\x06\n\tSavedGame\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03map\x18\x02 \x01(\t\x12\r\n\x05rules\x18\x03 \x03(\t\x12\'\n\x06phases\x18\x04 \x03(\x0b\x32\x17.diplo_gen.PhaseHistory\x12\x17\n\x0f\x61ssigned_powers\x18\x05 \x03(\t\x12\x13\n\x0b\x64one_reason\x18\x06 \x01(\t\x12\x11\n\treward_fn\x18\x07 \x01(\t\x12\x32\n\x07rewards\x18\x08 \x03(\x0b\x32!.diplo_gen.SavedGame.RewardsEntry\x12\x16\n\x0estart_phase_ix\x18\t \x01(\x05\x12\x30\n\x06kwargs\x18\n \x03(\x0b\x32 .diplo_gen.SavedGame.KwargsEntry\x12\x0f\n\x07players\x18\x0b \x03(\t\x12\x17\n\x0fis_partial_game\x18\x0c \x01(\x08\x12\x32\n\x07returns\x18\r \x03(\x0b\x32!.diplo_gen.SavedGame.ReturnsEntry\x12\x0c\n\x04seed\x18  \x01(\x04\x12\x13\n\x0bgame_number\x18! \x01(\x04\x12\x16\n\x0e\x66irst_phase_ix\x18\" \x01(\x05\x12\x12\n\npartial_ix\x18# \x01(\x05\x12\x15\n\rstart_version\x18$ \x01(\x03\x12\x14\n\x0cstart_source\x18% \x01(\t\x12\x12\n\nis_compact\x18& \x01(\x08\x12\x16\n\x0elearner_powers\x18\' \x03(\t\x12\x18\n\x0b\x64raw_number\x18( \x01(\x04H\x00\x88\x01\x01\x1a\x44\n\x0cRewardsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.diplo_gen.FloatList:\x02\x38\x01\x1a\x45\n\x0bKwargsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.diplo_gen.KeywordArgs:\x02\x38\x01\x1a\x44\n\x0cReturnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.diplo_gen.FloatList:\x02\x38\x01\x42\x0e\n\x0c_draw_number\"i\n\x10SavedGameOutline\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03map\x18\x02 \x01(\t\x12\x0e\n\x06phases\x18\x04 \x03(\x0c\x12\x13\n\x0b\x64one_reason\x18\x06 \x01(\t\x12\x17\n\x0fis_partial_game\x18\x0c \x01(\x08\"b\n\x0bKeywordArgs\x12\x13\n\x0bplayer_seed\x18\x01 \x01(\x05\x12\r\n\x05noise\x18\x02 \x01(\x02\x12\x13\n\x0btemperature\x18\x03 \x01(\x02\x12\x14\n\x0c\x64ropout_rate\x18\x05 \x01(\x02J\x04\x08\x04\x10\x05\"\xe3\x08\n\x0cPhaseHistory\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1f\n\x05state\x18\x02 \x01(\x0b\x32\x10.diplo_gen.State\x12\x33\n\x06orders\x18\x03 \x03(\x0b\x32#.diplo_gen.PhaseHistory.OrdersEntry\x12\x35\n\x07results\x18\x04 \x03(\x0b\x32$.diplo_gen.PhaseHistory.ResultsEntry\x12\x33\n\x06policy\x18\x06 \x03(\x0b\x32#.diplo_gen.PhaseHistory.PolicyEntry\x12\x44\n\x0fpossible_orders\x18\x07 \x03(\x0b\x32+.diplo_gen.PhaseHistory.PossibleOrdersEntry\x12\x19\n\x11prev_orders_state\x18\x08 \x03(\r\x12<\n\x0bstate_value\x18\t \x03(\x0b\x32\'.diplo_gen.PhaseHistory.StateValueEntry\x12\x42\n\x0emodel_versions\x18  \x03(\x0b\x32*.diplo_gen.PhaseHistory.ModelVersionsEntry\x12\x42\n\x0esampled_orders\x18! \x03(\x0b\x32*.diplo_gen.PhaseHistory.SampledOrdersEntry\x12\x33\n\x06search\x18\" \x03(\x0b\x32#.diplo_gen.PhaseHistory.SearchEntry\x1a\x44\n\x0bOrdersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1a\x45\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1aG\n\x0bPolicyEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.diplo_gen.PolicyDetails:\x02\x38\x01\x1aL\n\x13PossibleOrdersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1a\x31\n\x0fStateValueEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\x1a\x34\n\x12ModelVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1aK\n\x12SampledOrdersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1aG\n\x0bSearchEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.diplo_gen.SearchDetails:\x02\x38\x01J\x04\x08\x05\x10\x06\"G\n\rSearchDetails\x12\'\n\norder_sets\x18\x01 \x03(\x0b\x32\x13.diplo_gen.OrderSet\x12\r\n\x05value\x18\x02 \x01(\x02\"/\n\x08OrderSet\x12\x0e\n\x06tokens\x18\x01 \x03(\x05\x12\x13\n\x0bprobability\x18\x02 \x01(\x02\"\x81\x01\n\rPolicyDetails\x12\x0c\n\x04locs\x18\x01 \x03(\t\x12\x0e\n\x06tokens\x18\x02 \x03(\x05\x12\x11\n\tlog_probs\x18\x03 \x03(\x02\x12\x13\n\x0b\x64raw_action\x18\x04 \x01(\x08\x12\x11\n\tdraw_prob\x18\x05 \x01(\x02\x12\x17\n\x0fis_first_choice\x18  \x03(\x08\"\xae\x07\n\x05State\x12\x0f\n\x07game_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03map\x18\x03 \x01(\t\x12\r\n\x05rules\x18\x04 \x03(\t\x12*\n\x05units\x18\x05 \x03(\x0b\x32\x1b.diplo_gen.State.UnitsEntry\x12.\n\x07\x63\x65nters\x18\x06 \x03(\x0b\x32\x1d.diplo_gen.State.CentersEntry\x12*\n\x05homes\x18\x07 \x03(\x0b\x32\x1b.diplo_gen.State.HomesEntry\x12\x32\n\tinfluence\x18\x08 \x03(\x0b\x32\x1f.diplo_gen.State.InfluenceEntry\x12;\n\x0e\x63ivil_disorder\x18\t \x03(\x0b\x32#.diplo_gen.State.CivilDisorderEntry\x12,\n\x06\x62uilds\x18\n \x03(\x0b\x32\x1c.diplo_gen.State.BuildsEntry\x12\x0c\n\x04note\x18\x0b \x01(\t\x12\x13\n\x0b\x62oard_state\x18\x0c \x03(\r\x12\x14\n\x0czobrist_hash\x18\r \x01(\t\x12\x30\n\x08retreats\x18  \x03(\x0b\x32\x1e.diplo_gen.State.RetreatsEntry\x1a\x43\n\nUnitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1a\x45\n\x0c\x43\x65ntersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1a\x43\n\nHomesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1aG\n\x0eInfluenceEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1a\x34\n\x12\x43ivilDisorderEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a@\n\x0b\x42uildsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.diplo_gen.Builds:\x02\x38\x01\x1a\x46\n\rRetreatsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\"&\n\x06\x42uilds\x12\r\n\x05\x63ount\x18\x01 \x01(\x05\x12\r\n\x05homes\x18\x02 \x03(\t\"o\n\x07Message\x12\x0e\n\x06sender\x18\x01 \x01(\t\x12\x11\n\trecipient\x18\x02 \x01(\t\x12\x11\n\ttime_sent\x18\x03 \x01(\x03\x12\r\n\x05phase\x18\x04 \x01(\t\x12\x0f\n\x07message\x18\x05 \x01(\t\x12\x0e\n\x06tokens\x18\x06 \x03(\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,6 +41,8 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_PHASEHISTORY_MODELVERSIONSENTRY']._serialized_options = b'8\001'
   _globals['_PHASEHISTORY_SAMPLEDORDERSENTRY']._options = None
   _globals['_PHASEHISTORY_SAMPLEDORDERSENTRY']._serialized_options = b'8\001'
+  _globals['_PHASEHISTORY_SEARCHENTRY']._options = None
+  _globals['_PHASEHISTORY_SEARCHENTRY']._serialized_options = b'8\001'
   _globals['_STATE_UNITSENTRY']._options = None
   _globals['_STATE_UNITSENTRY']._serialized_options = b'8\001'
   _globals['_STATE_CENTERSENTRY']._options = None
@@ -72,42 +74,48 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_KEYWORDARGS']._serialized_start=1007
   _globals['_KEYWORDARGS']._serialized_end=1105
   _globals['_PHASEHISTORY']._serialized_start=1108
-  _globals['_PHASEHISTORY']._serialized_end=2105
-  _globals['_PHASEHISTORY_ORDERSENTRY']._serialized_start=1627
-  _globals['_PHASEHISTORY_ORDERSENTRY']._serialized_end=1695
-  _globals['_PHASEHISTORY_RESULTSENTRY']._serialized_start=1697
-  _globals['_PHASEHISTORY_RESULTSENTRY']._serialized_end=1766
-  _globals['_PHASEHISTORY_POLICYENTRY']._serialized_start=1768
-  _globals['_PHASEHISTORY_POLICYENTRY']._serialized_end=1839
-  _globals['_PHASEHISTORY_POSSIBLEORDERSENTRY']._serialized_start=1841
-  _globals['_PHASEHISTORY_POSSIBLEORDERSENTRY']._serialized_end=1917
-  _globals['_PHASEHISTORY_STATEVALUEENTRY']._serialized_start=1919
-  _globals['_PHASEHISTORY_STATEVALUEENTRY']._serialized_end=1968
-  _globals['_PHASEHISTORY_MODELVERSIONSENTRY']._serialized_start=1970
-  _globals['_PHASEHISTORY_MODELVERSIONSENTRY']._serialized_end=2022
-  _globals['_PHASEHISTORY_SAMPLEDORDERSENTRY']._serialized_start=2024
-  _globals['_PHASEHISTORY_SAMPLEDORDERSENTRY']._serialized_end=2099
-  _globals['_POLICYDETAILS']._serialized_start=2107
-  _globals['_POLICYDETAILS']._serialized_end=2211
-  _globals['_STATE']._serialized_start=2214
-  _globals['_STATE']._serialized_end=3156
-  _globals['_STATE_UNITSENTRY']._serialized_start=2684
-  _globals['_STATE_UNITSENTRY']._serialized_end=2751
-  _globals['_STATE_CENTERSENTRY']._serialized_start=2753
-  _globals['_STATE_CENTERSENTRY']._serialized_end=2822
-  _globals['_STATE_HOMESENTRY']._serialized_start=2824
-  _globals['_STATE_HOMESENTRY']._serialized_end=2891
-  _globals['_STATE_INFLUENCEENTRY']._serialized_start=2893
-  _globals['_STATE_INFLUENCEENTRY']._serialized_end=2964
-  _globals['_STATE_CIVILDISORDERENTRY']._serialized_start=2966
-  _globals['_STATE_CIVILDISORDERENTRY']._serialized_end=3018
-  _globals['_STATE_BUILDSENTRY']._serialized_start=3020
-  _globals['_STATE_BUILDSENTRY']._serialized_end=3084
-  _globals['_STATE_RETREATSENTRY']._serialized_start=3086
-  _globals['_STATE_RETREATSENTRY']._serialized_end=3156
-  _globals['_BUILDS']._serialized_start=3158
-  _globals['_BUILDS']._serialized_end=3196
-  _globals['_MESSAGE']._serialized_start=3198
-  _globals['_MESSAGE']._serialized_end=3309
+  _globals['_PHASEHISTORY']._serialized_end=2231
+  _globals['_PHASEHISTORY_ORDERSENTRY']._serialized_start=1680
+  _globals['_PHASEHISTORY_ORDERSENTRY']._serialized_end=1748
+  _globals['_PHASEHISTORY_RESULTSENTRY']._serialized_start=1750
+  _globals['_PHASEHISTORY_RESULTSENTRY']._serialized_end=1819
+  _globals['_PHASEHISTORY_POLICYENTRY']._serialized_start=1821
+  _globals['_PHASEHISTORY_POLICYENTRY']._serialized_end=1892
+  _globals['_PHASEHISTORY_POSSIBLEORDERSENTRY']._serialized_start=1894
+  _globals['_PHASEHISTORY_POSSIBLEORDERSENTRY']._serialized_end=1970
+  _globals['_PHASEHISTORY_STATEVALUEENTRY']._serialized_start=1972
+  _globals['_PHASEHISTORY_STATEVALUEENTRY']._serialized_end=2021
+  _globals['_PHASEHISTORY_MODELVERSIONSENTRY']._serialized_start=2023
+  _globals['_PHASEHISTORY_MODELVERSIONSENTRY']._serialized_end=2075
+  _globals['_PHASEHISTORY_SAMPLEDORDERSENTRY']._serialized_start=2077
+  _globals['_PHASEHISTORY_SAMPLEDORDERSENTRY']._serialized_end=2152
+  _globals['_PHASEHISTORY_SEARCHENTRY']._serialized_start=2154
+  _globals['_PHASEHISTORY_SEARCHENTRY']._serialized_end=2225
+  _globals['_SEARCHDETAILS']._serialized_start=2233
+  _globals['_SEARCHDETAILS']._serialized_end=2304
+  _globals['_ORDERSET']._serialized_start=2306
+  _globals['_ORDERSET']._serialized_end=2353
+  _globals['_POLICYDETAILS']._serialized_start=2356
+  _globals['_POLICYDETAILS']._serialized_end=2485
+  _globals['_STATE']._serialized_start=2488
+  _globals['_STATE']._serialized_end=3430
+  _globals['_STATE_UNITSENTRY']._serialized_start=2958
+  _globals['_STATE_UNITSENTRY']._serialized_end=3025
+  _globals['_STATE_CENTERSENTRY']._serialized_start=3027
+  _globals['_STATE_CENTERSENTRY']._serialized_end=3096
+  _globals['_STATE_HOMESENTRY']._serialized_start=3098
+  _globals['_STATE_HOMESENTRY']._serialized_end=3165
+  _globals['_STATE_INFLUENCEENTRY']._serialized_start=3167
+  _globals['_STATE_INFLUENCEENTRY']._serialized_end=3238
+  _globals['_STATE_CIVILDISORDERENTRY']._serialized_start=3240
+  _globals['_STATE_CIVILDISORDERENTRY']._serialized_end=3292
+  _globals['_STATE_BUILDSENTRY']._serialized_start=3294
+  _globals['_STATE_BUILDSENTRY']._serialized_end=3358
+  _globals['_STATE_RETREATSENTRY']._serialized_start=3360
+  _globals['_STATE_RETREATSENTRY']._serialized_end=3430
+  _globals['_BUILDS']._serialized_start=3432
+  _globals['_BUILDS']._serialized_end=3470
+  _globals['_MESSAGE']._serialized_start=3472
+  _globals['_MESSAGE']._serialized_end=3583
 # @@protoc_insertion_point(module_scope)
-# source sha256: 88fc024e70bb71305a518f5103baae48b095c8707778b9d503d140d6bfc67ab7
+# source sha256: 9a48cfaef81d4044b79e68ec51bc89127dc348ab21e9914744bddd9f39763640

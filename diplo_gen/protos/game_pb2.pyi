@@ -387,6 +387,24 @@ class PhaseHistory(google.protobuf.message.Message):
         def HasField(self, field_name: typing_extensions.Literal["value", b"value"]) -> builtins.bool: ...
         def ClearField(self, field_name: typing_extensions.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing_extensions.final
+    class SearchEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___SearchDetails: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___SearchDetails | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing_extensions.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing_extensions.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     NAME_FIELD_NUMBER: builtins.int
     STATE_FIELD_NUMBER: builtins.int
     ORDERS_FIELD_NUMBER: builtins.int
@@ -397,6 +415,7 @@ class PhaseHistory(google.protobuf.message.Message):
     STATE_VALUE_FIELD_NUMBER: builtins.int
     MODEL_VERSIONS_FIELD_NUMBER: builtins.int
     SAMPLED_ORDERS_FIELD_NUMBER: builtins.int
+    SEARCH_FIELD_NUMBER: builtins.int
     name: builtins.str
     @property
     def state(self) -> global___State: ...
@@ -422,6 +441,9 @@ class PhaseHistory(google.protobuf.message.Message):
     @property
     def sampled_orders(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___StringList]:
         """By power: what the player chose, where that differs from `orders`."""
+    @property
+    def search(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___SearchDetails]:
+        """By power, for those that searched."""
     def __init__(
         self,
         *,
@@ -435,11 +457,52 @@ class PhaseHistory(google.protobuf.message.Message):
         state_value: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         model_versions: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
         sampled_orders: collections.abc.Mapping[builtins.str, global___StringList] | None = ...,
+        search: collections.abc.Mapping[builtins.str, global___SearchDetails] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["state", b"state"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["model_versions", b"model_versions", "name", b"name", "orders", b"orders", "policy", b"policy", "possible_orders", b"possible_orders", "prev_orders_state", b"prev_orders_state", "results", b"results", "sampled_orders", b"sampled_orders", "state", b"state", "state_value", b"state_value"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["model_versions", b"model_versions", "name", b"name", "orders", b"orders", "policy", b"policy", "possible_orders", b"possible_orders", "prev_orders_state", b"prev_orders_state", "results", b"results", "sampled_orders", b"sampled_orders", "search", b"search", "state", b"state", "state_value", b"state_value"]) -> None: ...
 
 global___PhaseHistory = PhaseHistory
+
+@typing_extensions.final
+class SearchDetails(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ORDER_SETS_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    @property
+    def order_sets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___OrderSet]:
+        """The search's distribution, before `temperature` is applied to it."""
+    value: builtins.float
+    """The position's value to the power, as the search saw it. `state_value` is the model's own."""
+    def __init__(
+        self,
+        *,
+        order_sets: collections.abc.Iterable[global___OrderSet] | None = ...,
+        value: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["order_sets", b"order_sets", "value", b"value"]) -> None: ...
+
+global___SearchDetails = SearchDetails
+
+@typing_extensions.final
+class OrderSet(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TOKENS_FIELD_NUMBER: builtins.int
+    PROBABILITY_FIELD_NUMBER: builtins.int
+    @property
+    def tokens(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    probability: builtins.float
+    def __init__(
+        self,
+        *,
+        tokens: collections.abc.Iterable[builtins.int] | None = ...,
+        probability: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["probability", b"probability", "tokens", b"tokens"]) -> None: ...
+
+global___OrderSet = OrderSet
 
 @typing_extensions.final
 class PolicyDetails(google.protobuf.message.Message):
@@ -452,6 +515,7 @@ class PolicyDetails(google.protobuf.message.Message):
     LOG_PROBS_FIELD_NUMBER: builtins.int
     DRAW_ACTION_FIELD_NUMBER: builtins.int
     DRAW_PROB_FIELD_NUMBER: builtins.int
+    IS_FIRST_CHOICE_FIELD_NUMBER: builtins.int
     @property
     def locs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -461,6 +525,9 @@ class PolicyDetails(google.protobuf.message.Message):
     def log_probs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
     draw_action: builtins.bool
     draw_prob: builtins.float
+    @property
+    def is_first_choice(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]:
+        """Whether each order had the highest logit of those it was drawn from. Empty if not known."""
     def __init__(
         self,
         *,
@@ -469,8 +536,9 @@ class PolicyDetails(google.protobuf.message.Message):
         log_probs: collections.abc.Iterable[builtins.float] | None = ...,
         draw_action: builtins.bool = ...,
         draw_prob: builtins.float = ...,
+        is_first_choice: collections.abc.Iterable[builtins.bool] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["draw_action", b"draw_action", "draw_prob", b"draw_prob", "locs", b"locs", "log_probs", b"log_probs", "tokens", b"tokens"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["draw_action", b"draw_action", "draw_prob", b"draw_prob", "is_first_choice", b"is_first_choice", "locs", b"locs", "log_probs", b"log_probs", "tokens", b"tokens"]) -> None: ...
 
 global___PolicyDetails = PolicyDetails
 

@@ -48,11 +48,15 @@ class Batch:
     # [T, N]: a candidate could have been drawn by the choices from the first to the last.
     first_choice: NDArray[np.int8]
     last_choice: NDArray[np.int8]
+    # [T, N]: the probability that the searches' distributions play a candidate; 0 without a search.
+    search_policy: NDArray[np.float32]
 
     # [T, 7]
     is_learner: NDArray[np.bool_]
     mask: NDArray[np.bool_]  # the learner's transitions: where it gave orders
     has_policy: NDArray[np.bool_]
+    has_search: NDArray[np.bool_]
+    search_values: NDArray[np.float32]  # of the position, as the search saw it
     temperatures: NDArray[np.float32]
     values: NDArray[np.float32]
     next_values: NDArray[np.float32]  # of the position reached; 0 after the game's end

@@ -5,8 +5,6 @@
 namespace diplo {
 namespace {
 
-using Shape = std::vector<py::ssize_t>;
-
 py::dict model_inputs(const std::vector<const Game*>& games) {
   if (games.empty()) throw InputError("there are no games to make inputs from");
   for (const Game* game : games) {
@@ -82,6 +80,14 @@ py::dict ModelInputs::finish() const {
   return py::dict(arg("board_state") = board_state_, arg("prev_orders_state") = prev_orders_state_,
                   arg("phase") = phase_, arg("builds_due") = builds_due_,
                   arg("candidates") = candidates, arg("candidate_counts") = candidate_counts_);
+}
+
+void check_logits(const Game& game, const InputArray<float>& logits) {
+  const int nb_candidates = game.legal_orders().all().size();
+  if (logits.ndim() != 1 || logits.size() < nb_candidates) {
+    throw InputError("the model gave " + std::to_string(logits.size()) + " logits for " +
+                     std::to_string(nb_candidates) + " candidates");
+  }
 }
 
 void write_tally(const Tally& tally, double* out) {

@@ -5,6 +5,8 @@
 
 namespace diplo {
 
+using Shape = std::vector<py::ssize_t>;
+
 // The inputs of the native signature, filled a board at a time.
 class ModelInputs {
  public:
@@ -20,6 +22,9 @@ class ModelInputs {
   py::array_t<int32_t> phase_, builds_due_, candidate_counts_;
   std::vector<OrderId> candidates_;  // of all the boards, end to end
 };
+
+// Throws InputError unless there is a logit for each of the game's candidates.
+void check_logits(const Game& game, const InputArray<float>& logits);
 
 constexpr int kTallyRows = 3;
 // Writes kTallyRows by kNumPowers numbers.

@@ -8,8 +8,6 @@
 namespace diplo {
 namespace {
 
-using Shape = std::vector<py::ssize_t>;
-
 template <typename T>
 py::array_t<T> filled(Shape shape, T value) {
   py::array_t<T> array(std::move(shape));
@@ -24,6 +22,8 @@ struct PowerArrays {
         is_learner(filled(shape, false)),
         mask(filled(shape, false)),
         has_policy(filled(shape, false)),
+        has_search(filled(shape, false)),
+        search_values(filled(shape, 0.f)),
         temperatures(filled(shape, 0.f)),
         values(filled(shape, 0.f)),
         next_values(filled(shape, 0.f)),
@@ -32,8 +32,8 @@ struct PowerArrays {
         versions(filled(shape, kNoVersion)) {}
 
   Shape shape;
-  py::array_t<bool> is_learner, mask, has_policy;
-  py::array_t<float> temperatures, values, next_values, rewards, returns;
+  py::array_t<bool> is_learner, mask, has_policy, has_search;
+  py::array_t<float> search_values, temperatures, values, next_values, rewards, returns;
   py::array_t<int64_t> versions;
 };
 
@@ -65,6 +65,7 @@ class BatchBuilder {
         game_.set_position(is_retreat ? phase.playable_position() : written.position);
         inputs_.add(game_, written.position, last_movement ? &*last_movement : nullptr);
         add_powers(saved, phase, index, learners);
+        add_searches(phase, learners);
         game_ix_.mutable_data()[row_] = game_ix;
         done_.mutable_data()[row_++] = is_over && index + 1 == nb_played;
       }
@@ -75,6 +76,7 @@ class BatchBuilder {
   py::dict finish() const {
     py::dict arrays = inputs_.finish();
     add_choice_arrays(arrays);
+    add_search_arrays(arrays);
     using py::arg;
     const PowerArrays& own = powers_;
     return py::dict(**arrays, arg("is_learner") = own.is_learner, arg("mask") = own.mask,
@@ -112,6 +114,30 @@ class BatchBuilder {
       powers_.versions.mutable_data()[at] = phase.decisions.versions[power];
     }
     choice_counts_.push_back(static_cast<int>(choices_.size() - first_choice));
+  }
+
+  void add_searches(const DecodedPhase& phase, PowerMask learners) {
+    for (const SearchRecord& search : phase.decisions.searches) {
+      if (!(learners & mask_of(search.power))) continue;
+      powers_.has_search.mutable_data()[cell(row_, search.power)] = true;
+      powers_.search_values.mutable_data()[cell(row_, search.power)] = search.value;
+      list_marginals(game_, search, marginals_);
+      marginal_rows_.resize(marginals_.size(), row_);
+    }
+  }
+
+  void add_search_arrays(py::dict& arrays) const {
+    // The system provides NumPy's zeros as they are touched, so without a search they are free.
+    py::array_t<float> policy =
+        py::module_::import("numpy").attr("zeros")(arrays["candidates"].attr("shape"), "float32");
+    for (size_t index = 0; index < marginals_.size(); ++index) {
+      // Only WAIVE can come twice in a row, from powers that draw independently.
+      float& played = policy.mutable_at(marginal_rows_[index], marginals_[index].candidate);
+      played += (1 - played) * marginals_[index].probability;
+    }
+    arrays["search_policy"] = policy;
+    arrays["has_search"] = powers_.has_search;
+    arrays["search_values"] = powers_.search_values;
   }
 
   void add_choice_arrays(py::dict& arrays) const {
@@ -162,6 +188,8 @@ class BatchBuilder {
   std::vector<ScoredChoice> choices_;
   std::vector<OpenRange> ranges_;
   std::vector<int> choice_counts_;
+  std::vector<Marginal> marginals_;
+  std::vector<py::ssize_t> marginal_rows_;
 };
 
 // `powers` of 0 takes each game's own learner_powers.

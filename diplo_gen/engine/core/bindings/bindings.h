@@ -69,5 +69,6 @@ void bind_game(py::module_& module);
 void bind_arrays(py::module_& module);
 void bind_batches(py::module_& module);
 void bind_trajectory(py::module_& module);
+void bind_branches(py::module_& module);
 
 }  // namespace diplo

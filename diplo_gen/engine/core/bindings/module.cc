@@ -63,4 +63,5 @@ PYBIND11_MODULE(_core, module) {
   diplo::bind_arrays(module);
   diplo::bind_batches(module);
   diplo::bind_trajectory(module);
+  diplo::bind_branches(module);
 }

@@ -17,11 +17,7 @@ int count_positions(const Trajectory& self, int begin) {
 
 void sample(Trajectory& self, PowerMask powers, const InputArray<float>& logits,
             const InputArray<float>& values, float temperature, int64_t version) {
-  const int nb_candidates = self.game().legal_orders().all().size();
-  if (logits.ndim() != 1 || logits.size() < nb_candidates) {
-    throw InputError("the model gave " + std::to_string(logits.size()) + " logits for " +
-                     std::to_string(nb_candidates) + " candidates");
-  }
+  check_logits(self.game(), logits);
   if (values.size() != kNumPowers) throw InputError("the model must give seven values a board");
   self.sample(powers, logits.data(), values.data(), temperature, version);
 }
@@ -109,6 +105,10 @@ void bind_trajectory(py::module_& module) {
            [](Self& self, py::handle power, std::optional<float> value, float draw_prob,
               std::optional<int64_t> version) {
              self.assess(power_of(self, power), value, draw_prob, version.value_or(kNoVersion));
+           })
+      .def("note_search",
+           [](Self& self, py::handle power, float value, decltype(SearchRecord::order_sets) sets) {
+             self.note_search({power_of(self, power), value, std::move(sets)});
            })
       .def("play",
            [](Self& self, int nb_phases) {

@@ -8,6 +8,7 @@ namespace {
 struct Pick {
   int candidate;
   float log_prob;
+  bool is_best;
 };
 
 Pick draw(const std::vector<int>& candidates, const float* logits, float temperature,
@@ -20,7 +21,7 @@ Pick draw(const std::vector<int>& candidates, const float* logits, float tempera
   }
   if (has_nan || !std::isfinite(logits[best]))
     throw InputError("the model's logits are not finite");
-  if (temperature == 0) return {best, 0};
+  if (temperature == 0) return {best, 0, true};
 
   const auto scaled = [&](int candidate) {
     return (static_cast<double>(logits[candidate]) - logits[best]) / temperature;
@@ -32,7 +33,8 @@ Pick draw(const std::vector<int>& candidates, const float* logits, float tempera
   const double point = random.fraction() * sum;
   size_t index = 0;
   while (index + 1 < candidates.size() && running_sums[index] <= point) ++index;
-  return {candidates[index], static_cast<float>(scaled(candidates[index]) - std::log(sum))};
+  const int drawn = candidates[index];
+  return {drawn, static_cast<float>(scaled(drawn) - std::log(sum)), logits[drawn] == logits[best]};
 }
 
 }  // namespace
@@ -53,7 +55,7 @@ void sample_orders(Game& game, Power power, const float* logits, float temperatu
     const Pick pick = draw(candidates, logits, temperature, random);
     const Order order = all.first[pick.candidate];
     game.give_legal(power, order);
-    choices.push_back({power, game.variant().vocabulary.id(order), pick.log_prob});
+    choices.push_back({power, game.variant().vocabulary.id(order), pick.log_prob, pick.is_best});
     return game.map().province_at(order.unit);
   };
 

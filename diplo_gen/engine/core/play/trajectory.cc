@@ -96,6 +96,11 @@ void Trajectory::assess(Power power, std::optional<float> value, float draw_prob
   pending_.versions[power] = version;
 }
 
+void Trajectory::note_search(SearchRecord search) {
+  require_play();
+  pending_.searches.push_back(std::move(search));
+}
+
 void Trajectory::step() {
   require_play();
   ByPower<Bot> bots = bots_;

@@ -32,6 +32,7 @@ class Trajectory {
   void give(Power power, const Texts& orders, const std::vector<float>& log_probs);
   // Without this, a power's value is its number of centres.
   void assess(Power power, std::optional<float> value, float draw_prob, int64_t version);
+  void note_search(SearchRecord search);
 
   // Adds the bots' orders, processes the phase and sees whether the game has ended.
   void step();

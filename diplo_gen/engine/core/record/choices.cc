@@ -4,6 +4,17 @@
 #include <cstdlib>
 
 namespace diplo {
+namespace {
+
+// The order must be legal.
+int find_candidate(const Game& game, Order order) {
+  const LegalOrders& legal = game.legal_orders();
+  if (order.kind == OrderKind::kWaive) return legal.all().size() - 1;
+  const OrderSpan among = legal.at(game.map().province_at(order.unit));
+  return static_cast<int>(std::find(among.begin(), among.end(), order) - legal.all().first);
+}
+
+}  // namespace
 
 bool list_choices(const Game& game, const DecodedPhase& phase, Power power, size_t board_start,
                   std::vector<ScoredChoice>& choices, OpenRange* ranges) {
@@ -25,9 +36,7 @@ bool list_choices(const Game& game, const DecodedPhase& phase, Power power, size
       OpenRange* range = ranges + (span.first - all.first);
       std::fill_n(range, span.size(), OpenRange{range->last < 0 ? index : range->first, index});
     }
-    const OrderSpan among = is_waive ? all : legal.at(province);
-    const auto candidate = std::find(among.begin(), among.end(), *order) - all.first;
-    choices.push_back({power, due > 0, static_cast<int>(candidate), log_prob});
+    choices.push_back({power, due > 0, find_candidate(game, *order), log_prob});
     open.remove(province);
     --left;
   };
@@ -42,6 +51,23 @@ bool list_choices(const Game& game, const DecodedPhase& phase, Power power, size
     if (!has_policy && giver == power && written.order.kind != OrderKind::kWaive) add(written, 0);
   }
   return has_policy;
+}
+
+void list_marginals(const Game& game, const SearchRecord& search,
+                    std::vector<Marginal>& marginals) {
+  const size_t start = marginals.size();
+  for (const auto& [ids, probability] : search.order_sets) {
+    for (auto id = ids.begin(); id != ids.end(); ++id) {
+      const Order order = game.variant().vocabulary.order(*id);
+      const bool is_repeat = std::find(ids.begin(), id, *id) != id;
+      if (is_repeat || !game.legal_orders().allows(game.map(), search.power, order)) continue;
+      const int candidate = find_candidate(game, order);
+      size_t index = start;
+      while (index < marginals.size() && marginals[index].candidate != candidate) ++index;
+      if (index == marginals.size()) marginals.push_back({candidate, 0});
+      marginals[index].probability += probability;
+    }
+  }
 }
 
 }  // namespace diplo

@@ -24,4 +24,13 @@ struct OpenRange {
 bool list_choices(const Game& game, const DecodedPhase& phase, Power power, size_t board_start,
                   std::vector<ScoredChoice>& choices, OpenRange* ranges);
 
+// A candidate, and the probability that a search's distribution plays it.
+struct Marginal {
+  int candidate;
+  float probability;
+};
+
+// Appends one for each legal order in the search's sets. `game` is in the position searched.
+void list_marginals(const Game& game, const SearchRecord& search, std::vector<Marginal>& marginals);
+
 }  // namespace diplo

@@ -76,6 +76,13 @@ float read_temperature(std::string_view kwargs) {
   return 0;
 }
 
+OrderId checked_id(const Variant& variant, int64_t token) {
+  if (token < 0 || token >= variant.vocabulary.size()) {
+    throw InputError("no order has the id " + std::to_string(token));
+  }
+  return static_cast<OrderId>(token);
+}
+
 }  // namespace
 
 PositionBuilder decode_state(const Map& map, std::string_view bytes) {
@@ -93,7 +100,7 @@ DecodedPhase::DecodedPhase(const Variant& variant, std::string_view bytes, Detai
     if (number == kName) state.set_phase(reader.bytes());
     if (number == kState) read_state(variant.map, reader.bytes(), state, detail);
     if (number != kOrders && number != kSampledOrders && number != kPolicy &&
-        number != kStateValue && number != kModelVersions) {
+        number != kStateValue && number != kModelVersions && number != kSearch) {
       continue;
     }
     const Entry entry(reader.bytes());
@@ -106,6 +113,7 @@ DecodedPhase::DecodedPhase(const Variant& variant, std::string_view bytes, Detai
         number == kSampledOrders || (number == kOrders && as_sampled[power].empty());
     if (is_sampled && detail == Detail::kAll) as_sampled[power] = entry.texts();
     if (number == kPolicy) read_policy(power, entry.message());
+    if (number == kSearch) read_search(power, entry.message());
     if (number == kStateValue) decisions.values[power] = entry.real();
     if (number == kModelVersions) decisions.versions[power] = entry.number();
   }
@@ -113,11 +121,15 @@ DecodedPhase::DecodedPhase(const Variant& variant, std::string_view bytes, Detai
 
 void DecodedPhase::read_policy(Power power, std::string_view bytes) {
   using namespace field::policy;
-  std::vector<int64_t> tokens;
-  std::vector<float> log_probs;
+  thread_local std::vector<int64_t> tokens, firsts;
+  thread_local std::vector<float> log_probs;
+  tokens.clear();
+  firsts.clear();
+  log_probs.clear();
   for (WireReader reader(bytes); reader.next();) {
     if (reader.field() == kTokens) reader.append_numbers(tokens);
     if (reader.field() == kLogProbs) reader.append_reals(log_probs);
+    if (reader.field() == kIsFirstChoice) reader.append_numbers(firsts);
     if (reader.field() == kDrawProb) decisions.draw_probs[power] = reader.real();
     if (reader.field() == kDrawAction && reader.number()) decisions.draw_votes |= mask_of(power);
   }
@@ -126,10 +138,23 @@ void DecodedPhase::read_policy(Power power, std::string_view bytes) {
                      " does not have one log-probability for each token");
   }
   for (size_t index = 0; index < tokens.size(); ++index) {
-    if (tokens[index] < 0 || tokens[index] >= variant.vocabulary.size()) {
-      throw InputError("no order has the id " + std::to_string(tokens[index]));
+    decisions.choices.push_back({power, checked_id(variant, tokens[index]), log_probs[index]});
+    if (index < firsts.size()) decisions.choices.back().is_first_choice = firsts[index] != 0;
+  }
+}
+
+void DecodedPhase::read_search(Power power, std::string_view bytes) {
+  SearchRecord& search = decisions.searches.emplace_back(SearchRecord{power, 0, {}});
+  for (WireReader reader(bytes); reader.next();) {
+    if (reader.field() == field::search::kValue) search.value = reader.real();
+    if (reader.field() != field::search::kOrderSets) continue;
+    auto& [ids, probability] = search.order_sets.emplace_back();
+    std::vector<int64_t> tokens;
+    for (WireReader set(reader.bytes()); set.next();) {
+      if (set.field() == field::order_set::kTokens) set.append_numbers(tokens);
+      if (set.field() == field::order_set::kProbability) probability = set.real();
     }
-    decisions.choices.push_back({power, static_cast<OrderId>(tokens[index]), log_probs[index]});
+    for (const int64_t token : tokens) ids.push_back(checked_id(variant, token));
   }
 }
 

@@ -32,6 +32,7 @@ struct DecodedPhase {
 
  private:
   void read_policy(Power power, std::string_view bytes);
+  void read_search(Power power, std::string_view bytes);
 
   std::string_view bytes_;
 };

@@ -95,6 +95,7 @@ void Encoder::write_phase(const PhaseRecord& record, bool is_first) {
   write_orders(record);
   write_results(record.played.results);
   write_policies(record.decisions);
+  write_searches(record.decisions);
   write_values(record.decisions);
   if (is_compact_) return;
   write_possible_orders(position);
@@ -147,8 +148,11 @@ void Encoder::write_results(const std::vector<UnitResult>& results) {
 
 void Encoder::write_policies(const Decisions& decisions) {
   using namespace field::policy;
-  PowerMask has_choices = 0;
-  for (const Choice& choice : decisions.choices) has_choices |= mask_of(choice.power);
+  PowerMask has_choices = 0, knows_first = 0;
+  for (const Choice& choice : decisions.choices) {
+    has_choices |= mask_of(choice.power);
+    if (choice.is_first_choice.has_value()) knows_first |= mask_of(choice.power);
+  }
   for (const Power power : map_.powers) {
     const bool chose = has_choices & mask_of(power), votes = decisions.draw_votes & mask_of(power);
     if (!chose && !votes && decisions.draw_probs[power] == 0) continue;
@@ -168,6 +172,26 @@ void Encoder::write_policies(const Decisions& decisions) {
                   [&] { for_each_choice([&](auto& choice) { out_.raw_float(choice.log_prob); }); });
       if (votes) out_.number(kDrawAction, 1);
       if (decisions.draw_probs[power] != 0) out_.real(kDrawProb, decisions.draw_probs[power]);
+      if (!(knows_first & mask_of(power))) return;
+      out_.nested(kIsFirstChoice, [&] {
+        for_each_choice([&](auto& choice) { out_.varint(choice.is_first_choice == true); });
+      });
+    });
+  }
+}
+
+void Encoder::write_searches(const Decisions& decisions) {
+  for (const SearchRecord& search : decisions.searches) {
+    out_.message_entry(field::phase::kSearch, map_.power_names[search.power], [&] {
+      for (const auto& set : search.order_sets) {
+        out_.nested(field::search::kOrderSets, [&] {
+          out_.nested(field::order_set::kTokens, [&] {
+            for (const OrderId id : set.first) out_.varint(id);
+          });
+          out_.real(field::order_set::kProbability, set.second);
+        });
+      }
+      out_.real(field::search::kValue, search.value);
     });
   }
 }

@@ -36,6 +36,7 @@ class Encoder {
   void write_orders(const PhaseRecord& record);
   void write_results(const std::vector<UnitResult>& results);
   void write_policies(const Decisions& decisions);
+  void write_searches(const Decisions& decisions);
   void write_values(const Decisions& decisions);
   void write_possible_orders(const Position& position);
   void write_order(Order order);

@@ -17,11 +17,21 @@ constexpr int kTemperature = 3;
 namespace phase {
 constexpr int kName = 1, kState = 2, kOrders = 3, kResults = 4, kPolicy = 6, kPossibleOrders = 7;
 constexpr int kPrevOrdersState = 8, kStateValue = 9, kModelVersions = 32, kSampledOrders = 33;
+constexpr int kSearch = 34;
 }  // namespace phase
 
 namespace policy {
 constexpr int kLocs = 1, kTokens = 2, kLogProbs = 3, kDrawAction = 4, kDrawProb = 5;
+constexpr int kIsFirstChoice = 32;
 }  // namespace policy
+
+namespace search {
+constexpr int kOrderSets = 1, kValue = 2;
+}  // namespace search
+
+namespace order_set {
+constexpr int kTokens = 1, kProbability = 2;
+}  // namespace order_set
 
 namespace state {
 constexpr int kGameId = 1, kName = 2, kMap = 3, kRules = 4, kUnits = 5, kCenters = 6, kHomes = 7;

@@ -10,6 +10,14 @@ struct Choice {
   Power power;
   OrderId id;
   float log_prob;
+  std::optional<bool> is_first_choice = {};  // whether nothing had a higher logit, if that is known
+};
+
+// What a search made of a position, for one power.
+struct SearchRecord {
+  Power power;
+  float value;
+  std::vector<std::pair<std::vector<OrderId>, float>> order_sets;  // each with its probability
 };
 
 constexpr int64_t kNoVersion = -1;
@@ -17,6 +25,7 @@ constexpr int64_t kNoVersion = -1;
 // What the players said about a position, besides their orders.
 struct Decisions {
   std::vector<Choice> choices;
+  std::vector<SearchRecord> searches;
   // A player's own text, kept only where the engine did not take it as it stood.
   std::vector<std::pair<Power, std::string>> written;
   ByPower<float> values{};
