@@ -156,12 +156,29 @@ class HParams(pydantic.BaseModel):
     adapter: Annotated[str, _word("_")] = Field(
         "native", description="The model's signature: native or dipnet."
     )
-    temperature: float = Field(1.0, ge=0, le=1e6, description="Divides the logits. 0 is greedy.")
+    temperature: float = Field(
+        1.0,
+        ge=0,
+        le=1e6,
+        description="Divides the logits, or those of a search's distribution. 0 is greedy.",
+    )
     noise: float = Field(0.0, ge=0, description="For adapters whose model adds noise.")
     dropout_rate: float = Field(
         0.0, ge=0, lt=1, description="For adapters whose model drops out. Turns on player seeds."
     )
     use_beam: bool = Field(False, description="For adapters whose model searches beams.")
+
+    # The player `search`
+    search_simulations: Whole = Field(
+        8, ge=1, le=100_000, description="Descents of the tree in each search."
+    )
+    search_candidates: Whole = Field(
+        8, ge=1, le=256, description="The most sets of orders that a power has at a node."
+    )
+    search_depth: Whole = Field(1, ge=1, le=100, description="The most phases to look ahead.")
+    search_temperature: float = Field(
+        1.0, gt=0, le=1e6, description="At which a search draws its candidates from the policy."
+    )
 
     # Throughput and delivery
     pool: Annotated[Literal["local", "ray"], _word("_")] = Field(

@@ -20,6 +20,11 @@ class Map:
     locs: tuple[str, ...]  # in the order of every array's rows
     core: _core.Variant
 
+    @functools.cached_property
+    def order_texts(self) -> tuple[str, ...]:
+        """By id."""
+        return tuple(self.core.order_texts)
+
     def mask_of(self, powers: tuple[str, ...]) -> int:
         return sum(1 << self.slots.index(power) for power in powers)
 

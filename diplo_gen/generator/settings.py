@@ -7,7 +7,7 @@ from diplo_gen.config.errors import InputError
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
 from diplo_gen.config.text import user_path
 from diplo_gen.generator.job import with_seed
-from diplo_gen.selfplay.players import make_player, name_of
+from diplo_gen.selfplay.players import MODEL_KINDS, make_player, name_of
 from diplo_gen.store.run_folder import RunFolder
 
 # These say how games are made and delivered, not which games they are.
@@ -53,7 +53,7 @@ def _with_absolute_paths(hparams: HParams) -> HParams:
     return hparams.replace(
         expert_dataset=[user_path(path).resolve() for path in hparams.expert_dataset],
         players=[
-            name_of(make_player(name)) if name.lower().startswith("model:") else name
+            name_of(make_player(name)) if name.partition(":")[0].lower() in MODEL_KINDS else name
             for name in hparams.players
         ],
     )

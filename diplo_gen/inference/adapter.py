@@ -1,5 +1,6 @@
 """The seam between games and a model's signature."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -21,6 +22,7 @@ class Query(NamedTuple):
     powers: tuple[str, ...]
     temperature: float
     player_seeds: Mapping[str, int]
+    key: str = ""  # names the run's seed and the game: a seed for an adapter's own random draws
 
 
 class Evaluation(NamedTuple):
@@ -41,6 +43,12 @@ class Decision:
 
 
 Answer = Evaluation | Mapping[str, Decision]
+Reply = tuple[Answer, int]  # and the version that gave it
+
+
+class Evaluator(Protocol):
+    def evaluate(self, query: Query) -> asyncio.Future[Reply]:
+        """The query's game must not change until the future is done."""
 
 
 class RequestBuilder(Protocol):

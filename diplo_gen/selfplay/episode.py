@@ -5,20 +5,21 @@ import copy
 import dataclasses
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from diplo_gen.config.errors import GameError
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import Game, core_of, wrap_game
 from diplo_gen.engine.maps import load_map
-from diplo_gen.inference.adapter import Decision, Evaluation, Query
+from diplo_gen.inference.adapter import Decision, Query
 from diplo_gen.inference.batcher import Batcher
 from diplo_gen.inference.client import Endpoint
 from diplo_gen.protos.codecs import inflate, zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
 from diplo_gen.selfplay.cuts import CutSchedule, has_partials
 from diplo_gen.selfplay.environment import Environment
-from diplo_gen.selfplay.players import BotPlayer, ModelPlayer, Orders, Player, Turn
+from diplo_gen.selfplay.model_seats import ModelSeats, give_decision
+from diplo_gen.selfplay.players import BotPlayer, ModelPlayer, Orders, Player, Turn, is_search
 from diplo_gen.selfplay.recorder import Recorder, make_header
 from diplo_gen.selfplay.table import Table, Ticket
 from diplo_gen.store.item import Item
@@ -34,12 +35,6 @@ class Outlet(Protocol):
 
     async def deliver(self, make_item: Callable[[], Item]) -> None:
         """Waits for room, and only then makes the item."""
-
-
-class _ModelSeats(NamedTuple):
-    batcher: Batcher
-    query: Query
-    mask: int
 
 
 async def play_game(
@@ -111,12 +106,14 @@ class _Episode:
             for power, player in seats.items()
             if not isinstance(player, BotPlayer | ModelPlayer)
         }
+        self._key = f"{table.seed}/{ticket.draw_key}"
         self._models = []
         endpoints = dict(zip(ticket.powers, table.endpoints, strict=True))
         for endpoint, batcher in batchers.items():
             powers = tuple(power for power in game_map.powers if endpoints[power] == endpoint)
-            query = Query(self._game, powers, hparams.temperature, self._player_seeds)
-            self._models.append(_ModelSeats(batcher, query, game_map.mask_of(powers)))
+            query = Query(self._game, powers, hparams.temperature, self._player_seeds, self._key)
+            searchers = tuple(power for power in powers if is_search(seats[power]))
+            self._models.append(ModelSeats(table, self._trajectory, batcher, query, searchers))
 
     @property
     def phase_name(self) -> str:
@@ -152,21 +149,17 @@ class _Episode:
 
     async def _ask_players(self) -> None:
         # Nothing is given until all have answered, so that nobody sees another's orders.
-        asked = [seats.batcher.evaluate(seats.query) for seats in self._models]
+        asked = [seats.ask() for seats in self._models]
         replies = await asyncio.gather(*asked) if len(asked) > 1 else [await one for one in asked]
         decisions = await self._ask_own_players() if self._own_players else {}
-        for seats, (answer, version) in zip(self._models, replies, strict=True):
-            if isinstance(answer, Evaluation):
-                self._trajectory.sample(seats.mask, *answer, seats.query.temperature, version)
-            else:
-                for power in seats.query.powers:
-                    self._give(power, answer.get(power, Decision(())), version)
+        for seats, reply in zip(self._models, replies, strict=True):
+            seats.give(reply)
         for power, decision in decisions.items():
-            self._give(power, decision, None)
+            give_decision(self._trajectory, power, decision, None)
 
     async def _ask_own_players(self) -> dict[str, Decision]:
         table = self._table
-        phase_key = f"{table.seed}/{self._ticket.draw_key}/{self._trajectory.nb_phases()}"
+        phase_key = f"{self._key}/{self._trajectory.nb_phases()}"
         decisions = {}
         for power, player in self._own_players.items():
             if not self._game.get_orderable_locations(power):
@@ -181,10 +174,6 @@ class _Episode:
             orders: Orders = await _result_of(player.get_orders(turn))
             decisions[power] = orders if isinstance(orders, Decision) else Decision(orders)
         return decisions
-
-    def _give(self, power: str, decision: Decision, version: int | None) -> None:
-        self._trajectory.give(power, decision.orders, decision.log_probs)
-        self._trajectory.assess(power, decision.value, decision.draw_prob, version)
 
     async def _step_environment(self, environment: Environment) -> bool:
         trajectory = self._trajectory

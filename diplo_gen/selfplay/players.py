@@ -14,6 +14,7 @@ from diplo_gen.engine.game import Game
 from diplo_gen.inference.adapter import Decision
 
 BOT_NAMES = ("hold", "random", "easy", "dumbbot")
+MODEL_KINDS = ("model", "search")
 
 Orders = Sequence[str] | Decision
 
@@ -51,28 +52,34 @@ class ModelPlayer:
     """A model behind TensorFlow Serving. With no path it is `serving`'s, or the bundled one."""
 
     path: Path | None = None
+    searches: bool = False
 
     @property
     def name(self) -> str:
-        return "model" if self.path is None else f"model:{self.path}"
+        kind = "search" if self.searches else "model"
+        return kind if self.path is None else f"{kind}:{self.path}"
 
 
 AnyPlayer = Player | BotPlayer | ModelPlayer
 
 
 def make_player(name: str) -> AnyPlayer:
-    """`model`, `model:PATH`, `hold`, `random`, `easy`, `dumbbot` or `package.module:Class`."""
+    """`model[:PATH]`, `search[:PATH]`, `hold`, `random`, `easy`, `dumbbot` or `module:Class`."""
     kind, colon, rest = name.strip().partition(":")
-    if kind.lower() == "model":
+    if kind.lower() in MODEL_KINDS:
         if colon and not rest:
-            raise InputError("the player 'model:' needs a path after the colon")
-        return ModelPlayer(user_path(rest).absolute() if rest else None)
+            raise InputError(f"the player '{kind}:' needs a path after the colon")
+        return ModelPlayer(user_path(rest).absolute() if rest else None, kind.lower() == "search")
     if colon:
         plugin: Player = load_plugin(name.strip(), "player", "get_orders")
         return plugin
     if kind.lower() not in BOT_NAMES:
-        raise unknown_name("player", name, ("model", *BOT_NAMES))
+        raise unknown_name("player", name, (*MODEL_KINDS, *BOT_NAMES))
     return BotPlayer(kind.lower())
+
+
+def is_search(player: AnyPlayer) -> bool:
+    return isinstance(player, ModelPlayer) and player.searches
 
 
 def name_of(player: AnyPlayer) -> str:

@@ -7,7 +7,7 @@ from diplo_gen.protos.game_pb2 import SavedGame
 from diplo_gen.selfplay.players import name_of
 from diplo_gen.selfplay.seating import count_learner_seats, game_random
 from diplo_gen.selfplay.table import Table, Ticket
-from diplo_gen.store.item import Item
+from diplo_gen.store.item import Item, players_by_power
 from diplo_gen.store.layout import game_id_of
 from diplo_gen.targets.scoring import Scorer
 
@@ -134,5 +134,6 @@ class Recorder:
             newest_version=versions[1] if versions else None,
             done_reason=place.done_reason,
             centers=bytes(trajectory.game().center_counts()),
+            players=players_by_power(header),
             zlib=join_chunks(chunks),
         )

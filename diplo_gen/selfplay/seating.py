@@ -55,6 +55,6 @@ def find_endpoints(
         if player.path or not hparams.serving:
             return Endpoint(embedded_address, embedded_names[player.path])
         is_learner = seat == 0 or hparams.mode == "self-play"
-        return Endpoint(hparams.serving, "player" if is_learner else "opponent")
+        return Endpoint(hparams.serving.split(",")[0], "player" if is_learner else "opponent")
 
     return tuple(endpoint(seat, player) for seat, player in enumerate(players))

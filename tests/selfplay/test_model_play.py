@@ -46,6 +46,11 @@ def test_the_record_and_the_model_give_the_recorded_log_probs(serving, model_fol
             expected = recompute_log_probs(phase, power, logit_of, saved.kwargs[power].temperature)
             assert list(policy.log_probs) == pytest.approx(list(expected), abs=1e-3)
             drawn = [vocabulary[token] for token in policy.tokens]
+            if phase.name.endswith("M"):
+                legal = lists(phase.possible_orders)
+                for order, is_first in zip(drawn, policy.is_first_choice, strict=True):
+                    behind = max(logit_of[other] for other in legal[order[2:5]]) - logit_of[order]
+                    assert behind < 1e-4 if is_first else behind > 0
             assert list(phase.orders[power].value) == [o for o in drawn if o != "WAIVE"]
 
 

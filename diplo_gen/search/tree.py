@@ -1,0 +1,71 @@
+"""The search itself, for any game in which all the players move at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from random import Random
+
+from diplo_gen.search.regret import RegretMatcher
+
+JointAction = list[int]  # one action for each player
+
+# How often a simulation goes on from any of the positions that it saw, not from the one it drew.
+_EXPLORATION = 0.5
+
+
+class Node(ABC):
+    """A position. Lists are by player."""
+
+    def __init__(self, rewards: Sequence[float], values: Sequence[float], is_open: bool) -> None:
+        self.rewards = rewards  # for getting here
+        self.values = values  # of what is still to come: an estimate, which simulations refine
+        self.is_open = is_open  # False at the game's end, and at the depth limit
+        self.matchers: list[RegretMatcher] = []
+        self.nb_simulations = 0
+        self.is_new = True
+
+    @abstractmethod
+    def open(self) -> Sequence[Sequence[float]]:
+        """Called once, before `reach`. Returns the prior weight of each player's actions."""
+
+    @abstractmethod
+    async def reach(self, actions: Sequence[JointAction]) -> Sequence["Node"]:
+        """Where each leads: the same node whenever it is the same position."""
+
+
+async def simulate(node: Node, searchers: Collection[int], gamma: float, random: Random) -> None:
+    """One descent from an open node, as far as a position that no earlier one has seen.
+
+    Every player draws an action without seeing the others'. The searchers, and one of the other
+    players in turn, then try each of their own actions against that draw and update their regrets.
+    """
+    matchers = node.matchers = node.matchers or [RegretMatcher(prior) for prior in node.open()]
+    drawn = [matcher.draw(random) for matcher in matchers]
+    choosers = [player for player, matcher in enumerate(matchers) if len(matcher) > 1]
+    updated = [player for player in choosers if player in searchers]
+    if others := [player for player in choosers if player not in searchers]:
+        updated.append(others[node.nb_simulations % len(others)])
+
+    actions = [drawn]
+    for player in updated:
+        before, after = drawn[:player], drawn[player + 1 :]
+        actions += ([*before, own, *after] for own in range(len(matchers[player])))
+    children = await node.reach(actions)
+
+    onward = random.choice(children) if random.random() < _EXPLORATION else children[0]
+    if onward.is_open and not onward.is_new:
+        await simulate(onward, searchers, gamma, random)
+    for child in children:
+        child.is_new = False
+
+    earned = [r + gamma * v for r, v in zip(children[0].rewards, children[0].values, strict=True)]
+    start = 1
+    for player in updated:
+        tried = children[start : start + len(matchers[player])]
+        payoffs = [child.rewards[player] + gamma * child.values[player] for child in tried]
+        earned[player] = matchers[player].update(payoffs)
+        start += len(tried)
+
+    # A mean in which the first estimate weighs 1, and the nth simulation n + 1.
+    node.nb_simulations += 1
+    step = 2 / (node.nb_simulations + 2)
+    node.values = [old + step * (new - old) for old, new in zip(node.values, earned, strict=True)]
