@@ -35,6 +35,11 @@ def count_cores() -> int:
     return os.cpu_count() or 1
 
 
+def import_path() -> list[str]:
+    """This process's, for one that may run in another folder."""
+    return [os.path.abspath(entry) for entry in sys.path]  # noqa: PTH100
+
+
 def start_child(
     module: str,
     arguments: Sequence[str],
@@ -42,10 +47,9 @@ def start_child(
     stderr: IO[Any] | None = None,
 ) -> subprocess.Popen[bytes]:
     """Runs a module that calls `exit_with_parent`. Ctrl-C does not reach it."""
-    import_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
     return subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
-        env={**_CHILD_DEFAULTS, **os.environ, "PYTHONPATH": import_path},
+        env={**_CHILD_DEFAULTS, **os.environ, "PYTHONPATH": os.pathsep.join(import_path())},
         stdin=subprocess.PIPE,
         stdout=stdout,
         stderr=stderr,

@@ -1,11 +1,12 @@
 """`diplo-gen run`."""
 
+import contextlib
 import itertools
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
@@ -37,17 +38,23 @@ def run(parser: Parser, words: Sequence[str]) -> int:
     add_hparam_flags(parser)
     arguments = parser.parse(words)
     progress = _Progress()
-    try:
+    with contextlib.closing(progress), only_results_on_stdout():
         report = run_games(
             arguments.out or new_run_path(),
             arguments.num_games,
             given_hparams(arguments),
             progress.show,
         )
-    finally:
-        progress.close()
     print(summarise(report))
     return 128 + report.stopped_by if report.stopped_by else 0
+
+
+@contextlib.contextmanager
+def only_results_on_stdout() -> Iterator[TextIO]:
+    """Ray prints its news there. Yields the true standard output."""
+    results = sys.stdout
+    with contextlib.redirect_stdout(sys.stderr):
+        yield results
 
 
 def new_run_path() -> Path:

@@ -10,7 +10,7 @@ from diplo_gen.cli.arguments import (
     given_hparams,
     port_number,
 )
-from diplo_gen.cli.run import new_run_path
+from diplo_gen.cli.run import new_run_path, only_results_on_stdout
 from diplo_gen.protos.listening import host_and_port
 from diplo_gen.server.access import TOKEN_VARIABLE, Access, find_token
 from diplo_gen.server.replay_client import ReplayClient
@@ -42,10 +42,12 @@ def serve(parser: Parser, words: Sequence[str]) -> int:
     def announce(ports: Ports) -> None:
         scheme = "https" if access.tls_cert else "http"
         stream, status = (host_and_port(access.host, port) for port in ports)
-        print(f"stream at {stream} status at {scheme}://{status} files in {path}", flush=True)
+        line = f"stream at {stream} status at {scheme}://{status} files in {path}"
+        print(line, file=results, flush=True)
 
     ports = Ports(arguments.port, arguments.http_port)
-    serve_folder(path, given_hparams(arguments), access, ports, announce)
+    with only_results_on_stdout() as results:
+        serve_folder(path, given_hparams(arguments), access, ports, announce)
     return 0
 
 

@@ -48,7 +48,7 @@ class WorkerConnection:
         """Counts checks, not seconds, so that a suspended machine loses no worker."""
         while self._checks_left >= 0 and not self._handle.has_exited():
             await asyncio.sleep(_CHECK_SECONDS)
-            self._checks_left -= self._is_listening
+            self._checks_left -= self._is_listening and self._handle.has_started()
         if self._checks_left < 0:
             self.fate = f"hung for {self._timeout:g} s (see worker_timeout)"
         self._close()

@@ -1,6 +1,7 @@
 """Keeps a pool of workers full of games, and hands what they deliver to an aggregator."""
 
 import asyncio
+import dataclasses
 import itertools
 import logging
 import math
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections import Counter, deque
+from collections.abc import Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -16,11 +18,12 @@ import cloudpickle
 
 from diplo_gen.config.errors import GameError, InputError, RunError
 from diplo_gen.generator.connection import WorkerConnection, start_worker
-from diplo_gen.generator.job import Stage, count_workers, usual_games_per_worker
+from diplo_gen.generator.job import Job, Stage, usual_games_per_worker
 from diplo_gen.generator.link import Begin, Delivery, Failure, Play, Pulse, Received, SetPaused
 from diplo_gen.generator.pools import Pool
 from diplo_gen.generator.tasks import run_until_first_ends
 from diplo_gen.inference.batcher import BatchCounts
+from diplo_gen.processes import import_path
 from diplo_gen.selfplay.cuts import has_partials
 from diplo_gen.selfplay.table import Ticket
 from diplo_gen.store.item import Item
@@ -58,7 +61,9 @@ class _Seat:
     """A worker that is ready, and the attempt that it is making at each of its games."""
 
     connection: WorkerConnection
+    server: str | None  # its share of `serving`
     most_games: int
+    is_paused: bool | None = None  # as it was last told
     attempts: dict[int, int] = field(default_factory=dict)
 
 
@@ -70,7 +75,13 @@ class Generator:
     ) -> None:
         self._stage, self._aggregator, self._pool = stage, aggregator, pool
         self._hparams = hparams = stage.job.hparams
-        self.nb_workers = min(count_workers(hparams), nb_games or sys.maxsize)
+        if stage.model_server and pool.spans_machines:
+            raise InputError(
+                "workers on other machines cannot reach the embedded model server: serve the "
+                "models yourself, give --serving, and name them `model`, without a path"
+            )
+        self.nb_workers = min(hparams.workers or pool.nb_cores, nb_games or sys.maxsize)
+        self.servers = hparams.serving.split(",")[: self.nb_workers] if hparams.serving else []
         self._games_per_worker = hparams.games_per_worker or usual_games_per_worker(hparams)
         self._first_wave = self._games_per_worker
         if nb_games:
@@ -83,7 +94,8 @@ class Generator:
         self._deaths: Counter[int] = Counter()  # by game
         self._attempt_numbers = itertools.count()
         self._finished = asyncio.Event()
-        self._has_played = False
+        self._proven_servers: set[str | None] = set()  # whose workers have delivered
+        self._held_servers: Set[str] = frozenset()
         self._pause_counted_until = time.monotonic()
         self.is_paused = False
         self.version = 0  # what start strategies are told; it never goes down
@@ -101,8 +113,12 @@ class Generator:
         """Returns when every game is complete, or on `stop`. No worker is left either way."""
         temporary = tempfile.gettempdir()
         parent = temporary if len(temporary) <= _LONGEST_SOCKET_FOLDER else "/tmp"
+        servers = itertools.cycle(self.servers) if self.servers else itertools.repeat(None)
         with tempfile.TemporaryDirectory(prefix="diplo-gen-", dir=parent) as sockets:
-            workers = [self._keep_worker(Path(sockets, str(n))) for n in range(self.nb_workers)]
+            workers = [
+                self._keep_worker(Path(sockets, str(number)), server)
+                for number, server in zip(range(self.nb_workers), servers, strict=False)
+            ]
             await run_until_first_ends(self._finished.wait(), self._keep_model_server(), *workers)
 
     def stop(self) -> None:
@@ -110,13 +126,27 @@ class Generator:
 
     def set_paused(self, is_paused: bool) -> None:
         """Games stop before their next phase. Items already on their way still arrive."""
-        if is_paused == self.is_paused:
-            return
-        self._count_pause()
-        self.is_paused = is_paused
+        if is_paused != self.is_paused:
+            self._count_pause()
+            self.is_paused = is_paused
+            self._steer_all()
+
+    def hold_servers(self, servers: Set[str]) -> None:
+        """Pauses the workers of these model servers, and no longer those of any other."""
+        if servers != self._held_servers:
+            self._held_servers = servers
+            self._steer_all()
+
+    def _steer_all(self) -> None:
         for seat in self._seats:
+            self._steer(seat)
+
+    def _steer(self, seat: _Seat) -> None:
+        is_paused = self.is_paused or seat.server in self._held_servers
+        if is_paused != seat.is_paused:
+            seat.is_paused = is_paused
             seat.connection.send(SetPaused(is_paused))
-            self._deal(seat)
+        self._deal(seat)
 
     def _count_pause(self) -> None:
         before, self._pause_counted_until = self._pause_counted_until, time.monotonic()
@@ -129,13 +159,13 @@ class Generator:
             if self._stage.model_server:
                 self._stage.model_server.revive()
 
-    async def _keep_worker(self, address: Path) -> None:
+    async def _keep_worker(self, address: Path, server: str | None) -> None:
         nb_fruitless = 0
         while True:
             async with start_worker(
                 self._pool, address, self._hparams.worker_timeout
             ) as connection:
-                nb_fruitless = 0 if await self._serve(connection) else nb_fruitless + 1
+                nb_fruitless = 0 if await self._serve(connection, server) else nb_fruitless + 1
             if not self._pool.replaces_workers:
                 raise RunError(f"a worker {connection.fate}, and the caller's pool gets no other")
             if nb_fruitless == _MOST_FRUITLESS_STARTS:
@@ -151,14 +181,16 @@ class Generator:
                     )
             self.counts.worker_restarts += 1
             log.warning("a worker %s; another takes over its games", connection.fate)
+            self._steer_all()  # A cluster that has lost a machine may have no room for a new one.
 
-    async def _serve(self, connection: WorkerConnection) -> bool:
+    async def _serve(self, connection: WorkerConnection, server: str | None) -> bool:
         """Until the worker is lost. Returns whether it delivered anything."""
         if not await connection.wait_until_connected():
             return False
         window = min(_MOST_ITEMS_ON_THE_WAY, self._hparams.batch_size)
-        connection.send(Begin(cloudpickle.dumps(self._stage.job), sys.path, window))
-        seat, has_delivered = _Seat(connection, self._first_wave), False
+        job = cloudpickle.dumps(_served_by(self._stage.job, server))
+        connection.send(Begin(job, import_path(), window))
+        seat, has_delivered = _Seat(connection, server, self._first_wave), False
         try:
             while (message := await connection.receive()) is not None:
                 match message:
@@ -167,7 +199,7 @@ class Generator:
                     case Delivery():
                         has_delivered = True
                         await self._take_delivery(seat, message)
-                    case Failure() if message.is_users_mistake and self._has_played:
+                    case Failure() if message.is_users_mistake and server in self._proven_servers:
                         # A new worker cannot reach the model server that the others wait for.
                         log.warning("%s", message.message)
                         return True
@@ -190,13 +222,12 @@ class Generator:
         self._count_pause()
         if seat not in self._seats:
             self._seats.append(seat)
-            seat.connection.send(SetPaused(self.is_paused))
-            self._deal(seat)
+            self._steer(seat)
 
     async def _take_delivery(self, seat: _Seat, delivery: Delivery) -> None:
         item, number = delivery.item, delivery.item.game_number
         assert number is not None
-        self._has_played = True
+        self._proven_servers.add(seat.server)
         self._note_pulse(seat, delivery.pulse)
         if seat.attempts.get(number) == delivery.attempt:
             del self._deaths[number]
@@ -211,7 +242,7 @@ class Generator:
         self._deal(seat)
 
     def _deal(self, seat: _Seat) -> None:
-        while len(seat.attempts) < seat.most_games and not self.is_paused:
+        while len(seat.attempts) < seat.most_games and not seat.is_paused:
             number = (
                 self._orphans.popleft() if self._orphans else self._aggregator.next_game_number()
             )
@@ -228,6 +259,10 @@ class Generator:
             ticket = self._stage.starts.ticket(self._stage.table.seed, number, self.version)
         seat.attempts[number] = next(self._attempt_numbers)
         seat.connection.send(Play(ticket, seat.attempts[number]))
+
+
+def _served_by(job: Job, server: str | None) -> Job:
+    return dataclasses.replace(job, hparams=job.hparams.model_copy(update={"serving": server}))
 
 
 def _as_error(failure: Failure) -> Exception:

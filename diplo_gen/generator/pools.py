@@ -6,12 +6,17 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from typing import Protocol
 
+from diplo_gen.config.errors import require_extra
 from diplo_gen.config.hparams import HParams
 from diplo_gen.generator.worker import work
-from diplo_gen.processes import start_child, stop_child
+from diplo_gen.processes import count_cores, start_child, stop_child
 
 
 class WorkerHandle(Protocol):
+    def has_started(self) -> bool:
+        """False while the worker waits for a place to run, which may take any time."""
+        return True
+
     def has_exited(self) -> bool: ...
 
     def stop(self) -> None:
@@ -19,13 +24,19 @@ class WorkerHandle(Protocol):
 
 
 class Pool(Protocol):
-    replaces_workers: bool
+    replaces_workers: bool = True
+    spans_machines: bool = False
+
+    @property
+    def nb_cores(self) -> int:
+        """How many workers it takes to fill it."""
+        return count_cores()
 
     def start_worker(self, address: str) -> WorkerHandle:
         """Starts `work(address)` somewhere."""
 
 
-class _Process:
+class _Process(WorkerHandle):
     def __init__(self, child: subprocess.Popen[bytes]) -> None:
         self._child = child
 
@@ -36,14 +47,12 @@ class _Process:
         stop_child(self._child)
 
 
-class LocalPool:
-    replaces_workers = True
-
+class LocalPool(Pool):
     def start_worker(self, address: str) -> WorkerHandle:
         return _Process(start_child("diplo_gen.generator", [address]))
 
 
-class _Submitted:
+class _Submitted(WorkerHandle):
     def __init__(self, future: Future[None]) -> None:
         self._future = future
 
@@ -54,7 +63,7 @@ class _Submitted:
         self._future.cancel()
 
 
-class ExecutorPool:
+class ExecutorPool(Pool):
     """A caller's own executor, which stays the caller's to shut down."""
 
     replaces_workers = False
@@ -69,4 +78,11 @@ class ExecutorPool:
 @contextlib.contextmanager
 def make_pool(hparams: HParams) -> Iterator[Pool]:
     """The pool that the hparams ask for. Enter it before the event loop starts: it may block."""
-    yield LocalPool()
+    if hparams.pool == "local":
+        yield LocalPool()
+        return
+    require_extra("ray", "ray", "the pool ray")
+    from diplo_gen.generator.ray_pool import RayPool, joined_cluster
+
+    with joined_cluster(hparams.ray_address):
+        yield RayPool()

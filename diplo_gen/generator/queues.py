@@ -1,6 +1,7 @@
 """`start_game_generator`: the generator with DipNet's two queues."""
 
 import asyncio
+import contextlib
 import itertools
 import numbers
 import queue
@@ -14,7 +15,7 @@ from diplo_gen.config.hparams import HParams, as_hparams
 from diplo_gen.engine.maps import load_map
 from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.job import Job, Stage, stage_job, with_seed
-from diplo_gen.generator.pools import ExecutorPool, LocalPool, Pool
+from diplo_gen.generator.pools import ExecutorPool, Pool, make_pool
 from diplo_gen.generator.tasks import run_until_first_ends
 from diplo_gen.inference.adapter import Adapter, ReplyDecoder, RequestBuilder
 from diplo_gen.inference.native import NATIVE_ADAPTER
@@ -58,15 +59,18 @@ def start_game_generator(
         if not isinstance(cluster_config, Mapping):
             raise InputError("cluster_config should be None, or a dict such as {'serving': ...}")
         hparams = hparams.replace(**cluster_config)
-    pool: Pool = LocalPool()
+    opening: contextlib.AbstractContextManager[Pool] = make_pool(hparams)
     if process_pool is not None:
-        pool = ExecutorPool(process_pool)
+        if hparams.pool != "local":
+            raise InputError(f"give a process_pool or the hparam pool {hparams.pool}, not both")
+        opening = contextlib.nullcontext(ExecutorPool(process_pool))
         if size := getattr(process_pool, "_max_workers", None):
             hparams = hparams.replace(workers=min(hparams.workers or size, size))
     adapter = Adapter(
         dataset_builder_ctor or NATIVE_ADAPTER.builder, adapter_ctor or NATIVE_ADAPTER.decoder
     )
-    with stage_job(Job(secrets.token_hex(6), hparams, reward_fn, advantage_fn, adapter)) as stage:
+    job = Job(secrets.token_hex(6), hparams, reward_fn, advantage_fn, adapter)
+    with opening as pool, stage_job(job) as stage:
         asyncio.run(_generate(stage, pool, games_queue, transitions_queue))
 
 

@@ -13,7 +13,7 @@ from diplo_gen.generator.folder_aggregator import FolderAggregator
 from diplo_gen.generator.generator import Generator, GeneratorCounts
 from diplo_gen.generator.history import keep_history
 from diplo_gen.generator.job import Job, Stage, stage_job
-from diplo_gen.generator.pools import LocalPool
+from diplo_gen.generator.pools import Pool, make_pool
 from diplo_gen.generator.settings import settle_hparams
 from diplo_gen.generator.tasks import on_stop_signal, run_until_first_ends
 from diplo_gen.store.item import Item
@@ -52,20 +52,21 @@ def run_games(
         aggregator = FolderAggregator(folder, num_games)
         report = RunReport(path, hparams.seed, num_games, num_games - (aggregator.nb_missing or 0))
         if report.nb_complete < num_games:
-            with stage_job(Job(folder.manifest.id, hparams)) as stage:
+            with make_pool(hparams) as pool, stage_job(Job(folder.manifest.id, hparams)) as stage:
                 folder.update_manifest(hparams=hparams.model_dump(), num_games=num_games)
-                asyncio.run(_play(folder, stage, aggregator, report, on_progress))
+                asyncio.run(_play(folder, stage, pool, aggregator, report, on_progress))
     return report
 
 
 async def _play(
     folder: RunFolder,
     stage: Stage,
+    pool: Pool,
     aggregator: FolderAggregator,
     report: RunReport,
     on_progress: Callable[[RunReport], object],
 ) -> None:
-    generator = Generator(stage, aggregator, LocalPool(), aggregator.nb_missing)
+    generator = Generator(stage, aggregator, pool, aggregator.nb_missing)
     report.counts = generator.counts
     started = time.monotonic()
 

@@ -3,7 +3,8 @@
 from diplo_gen.config.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.engine.maps import load_map
-from diplo_gen.generator.job import count_workers, has_only_bots, usual_games_per_worker
+from diplo_gen.generator.job import has_only_bots, usual_games_per_worker
+from diplo_gen.processes import count_cores
 from diplo_gen.selfplay.seating import count_learner_seats
 
 USUAL_UPDATE_PHASES = 32
@@ -16,13 +17,13 @@ _SHARE_WITHOUT_LAG = 0.25
 _BYTES_A_GAME_YEAR = {"full": 30_000, "compact": 6_000}
 
 
-def size_for_serving(hparams: HParams) -> HParams:
+def size_for_serving(hparams: HParams, nb_cores: int | None = None) -> HParams:
     """Sets `workers`, `games_per_worker` and `update_phases`. Raises InputError if they cannot fit.
 
     Games hold decisions that are not delivered yet. All of those, workers x games x phases x
     seats, must go out within `max_policy_lag` quotas.
     """
-    workers = count_workers(hparams)
+    workers = hparams.workers or nb_cores or count_cores()
     game_bytes = _BYTES_A_GAME_YEAR[hparams.record] * hparams.max_nb_years
     games_on_disk = max(1, int(hparams.max_disk_gb * 1e9) // (game_bytes * workers))
     games = hparams.games_per_worker or min(usual_games_per_worker(hparams), games_on_disk)

@@ -2,6 +2,7 @@
 
 import asyncio
 import pickle
+import socket
 import sys
 import time
 import traceback
@@ -32,14 +33,16 @@ PULSE_SECONDS = 0.5
 
 def work(address: str) -> None:
     """Returns when the generator closes the connection."""
-    asyncio.run(_work(address))
+    with socket.socket(socket.AF_UNIX) as connection:
+        try:
+            connection.connect(address)
+        except (ConnectionError, FileNotFoundError):
+            return  # The generator has stopped while this worker was starting.
+        asyncio.run(work_through(connection))
 
 
-async def _work(address: str) -> None:
-    try:
-        link = Link(*await asyncio.open_unix_connection(address, limit=BUFFER_BYTES))
-    except (ConnectionError, FileNotFoundError):
-        return  # The generator has stopped while this worker was starting.
+async def work_through(connection: socket.socket) -> None:
+    link = Link(*await asyncio.open_unix_connection(sock=connection, limit=BUFFER_BYTES))
     try:
         begin = await link.receive()
         if not isinstance(begin, Begin):

@@ -12,7 +12,7 @@ from diplo_gen.config.errors import InputError
 from diplo_gen.generator.folder_aggregator import FolderAggregator
 from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.job import Stage
-from diplo_gen.generator.pools import LocalPool
+from diplo_gen.generator.pools import Pool
 from diplo_gen.generator.throttle import Throttle
 from diplo_gen.server.consumers import Consumers
 from diplo_gen.store.budget import DiskBudget
@@ -38,25 +38,29 @@ class Lag:
 
 
 class Hub(FolderAggregator):
-    def __init__(self, folder: RunFolder, stage: Stage) -> None:
+    def __init__(self, folder: RunFolder, stage: Stage, pool: Pool) -> None:
         super().__init__(folder)
         self.folder = folder
         self.hparams = hparams = stage.job.hparams
-        self.model = stage.table.endpoints[0]
-        self.generator = Generator(stage, self, LocalPool())
+        self.generator = Generator(stage, self, pool)
+        self.model = model = stage.table.endpoints[0]
+        self.models = [model] if model else []  # the learner's, on each server that has it
+        if model and model.address != stage.job.embedded_address:
+            self.models = [model._replace(address=own) for own in self.generator.servers]
         self.throttle = Throttle(folder, hparams.nb_transitions_per_update, self.model is not None)
         self.budget = DiskBudget(folder, int(hparams.max_disk_gb * 1e9))
         self.consumers = Consumers(folder)
         self.lag = Lag()
         self.holds_disk: str | None = None  # the consumer that keeps the folder over its budget
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._served_version = 0
+        self._served_version = 0  # the newest on any model server
+        self._server_versions: dict[str, int] = {}  # as each last said
         self._committed = asyncio.Event()
         self.publish()
 
     async def accept(self, item: Item) -> bool:
         if item.newest_version is not None and item.game_number is not None:
-            self.note_model(item.newest_version, is_newest=False)
+            self._note_version(max(item.newest_version, self._served_version))
         if item.end > item.begin and item.oldest_version is not None:
             lag, allowed = self._served_version - item.oldest_version, self.hparams.max_policy_lag
             if allowed is not None and lag > allowed:
@@ -71,9 +75,24 @@ class Hub(FolderAggregator):
             self.publish()
         return True
 
-    def note_model(self, version: int, is_newest: bool = True) -> None:
-        """The model server has answered with this version, or has said that it is its newest."""
-        if version > self._served_version or (is_newest and version != self._served_version):
+    def note_server(self, address: str, version: int) -> None:
+        """A model server has said that this is its newest version.
+
+        The first to have a version releases the throttle. Each of the others' workers wait until
+        their own has it too, so the new quota is not filled with the old version's games.
+        """
+        has_gone_back = version < self._server_versions.get(address, version)
+        self._server_versions[address] = version
+        self.generator.hold_servers(self._servers_behind())
+        newest = max(self._server_versions.values())
+        self._note_version(newest if has_gone_back else max(newest, self._served_version))
+
+    def _servers_behind(self) -> set[str]:
+        newest = max(self._server_versions.values(), default=0)
+        return {address for address, version in self._server_versions.items() if version < newest}
+
+    def _note_version(self, version: int) -> None:
+        if version != self._served_version:
             self._served_version = version
             self.throttle.note_model(version)
             self.publish()
@@ -180,4 +199,6 @@ class Hub(FolderAggregator):
             )
         if not self.generator.nb_ready_workers:
             return "play waits for the workers to start"
+        if behind := self._servers_behind():
+            return f"the workers of {', '.join(sorted(behind))} wait for it to load the new version"
         return "the learner waits for play to fill its quota"

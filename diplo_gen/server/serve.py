@@ -15,6 +15,7 @@ from tornado.netutil import bind_sockets
 from diplo_gen.config.errors import InputError, RunError
 from diplo_gen.generator.history import keep_history
 from diplo_gen.generator.job import Job, Stage, stage_job
+from diplo_gen.generator.pools import Pool, make_pool
 from diplo_gen.generator.settings import settle_hparams
 from diplo_gen.generator.sizing import size_for_serving
 from diplo_gen.generator.tasks import on_stop_signal, run_until_first_ends
@@ -59,19 +60,23 @@ def serve(
         for port in ports:
             check_port(access.host, port)
         hparams = settle_hparams(folder, given_hparams)
-        with stage_job(Job(folder.manifest.id, size_for_serving(hparams))) as stage:
+        with (
+            make_pool(hparams) as pool,
+            stage_job(Job(folder.manifest.id, size_for_serving(hparams, pool.nb_cores))) as stage,
+        ):
             folder.update_manifest(hparams=hparams.model_dump())
-            asyncio.run(_serve(folder, stage, access, ports, on_listening))
+            asyncio.run(_serve(folder, stage, pool, access, ports, on_listening))
 
 
 async def _serve(
     folder: RunFolder,
     stage: Stage,
+    pool: Pool,
     access: Access,
     ports: Ports,
     on_listening: Callable[[Ports], object],
 ) -> None:
-    hub = Hub(folder, stage)
+    hub = Hub(folder, stage, pool)
     on_stop_signal(lambda _: hub.generator.stop())
 
     async def keep_listening() -> None:
@@ -84,8 +89,7 @@ async def _serve(
 
     duties = [hub.generator.run(), hub.keep_committing(hub.publish), keep_listening()]
     duties.append(keep_history(folder, hub.generator, lambda: learner_figures(hub)))
-    if hub.model:
-        duties.append(_keep_polling(hub, ServingClient(hub.model)))
+    duties += [_keep_polling(hub, ServingClient(model)) for model in hub.models]
     await run_until_first_ends(*duties)
 
 
@@ -119,7 +123,7 @@ async def _keep_polling(hub: Hub, client: ServingClient) -> None:
             except RunError:
                 versions = []  # The workers report a server that is away.
             if versions:
-                hub.note_model(max(versions))
+                hub.note_server(client.endpoint.address, max(versions))
             await asyncio.sleep(_MODEL_POLL_SECONDS)
     finally:
         await client.close()

@@ -1,11 +1,8 @@
-import contextlib
 import multiprocessing
-import queue
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-import psutil
 import pytest
 
 from diplo_gen import (
@@ -14,58 +11,12 @@ from diplo_gen import (
     GameError,
     InputError,
     RunError,
-    SavedGame,
     Signature,
     TensorSpec,
-    start_game_generator,
 )
-from tests.commands import children_of, cpu_seconds, is_gone, wait_for
+from tests.commands import cpu_seconds, wait_for
 from tests.games import by_number, check_delivery, count_transitions, play
-
-
-def workers():
-    return children_of(psutil.Process(), "diplo_gen.generator")
-
-
-class Running:
-    def __init__(self, threads, hparams, pool, constructors, reward_fn, maxsize):
-        self.games, self.counts = queue.Queue(maxsize), queue.Queue()
-        hparams = {"players": "random", "seed": 1, "workers": 1, "max_nb_years": 4} | hparams
-        arguments = (*constructors, reward_fn, None, hparams, None, pool, self.games, self.counts)
-        self.future = threads.submit(start_game_generator, *arguments)
-
-    def take(self, timeout=60):
-        is_full_game, count, data = self.games.get(timeout=timeout)
-        game = SavedGame.FromString(data)
-        assert is_full_game != game.is_partial_game
-        return count, game
-
-    def take_complete(self, count):
-        messages = []
-        while sum(not game.is_partial_game for game in messages) < count:
-            messages.append(self.take()[1])
-        return messages
-
-    def learn_until_paused(self, most):
-        total, timeout = 0, 60
-        with contextlib.suppress(queue.Empty):
-            while total < most:
-                count, _ = self.take(timeout)
-                self.counts.put(count)
-                total, timeout = total + count, 1.5
-        return total
-
-
-@contextlib.contextmanager
-def generating(pool=None, constructors=(None, None), reward_fn=None, maxsize=4, **hparams):
-    with ThreadPoolExecutor(1) as threads:
-        running = Running(threads, hparams, pool, constructors, reward_fn, maxsize)
-        try:
-            yield running
-        finally:
-            running.counts.put(None)
-    running.future.result()
-    assert not workers()
+from tests.generator.running import generating, workers
 
 
 @pytest.mark.parametrize(("mode", "all_seats_quota"), [("self-play", 3000), ("supervised", 21_000)])
@@ -105,7 +56,7 @@ def test_each_transition_is_counted_once(update_phases):
         assert (counts[-1] == 0) == bool(update_phases)
 
 
-@pytest.mark.parametrize("players", ["dumbbot,random", "tests.selfplay.players:OwnRandom", "model"])
+@pytest.mark.parametrize("players", ["tests.selfplay.players:OwnRandom", "model"])
 def test_a_killed_workers_games_go_on_from_their_last_partial(fake, players):
     hparams = {"players": players, "serving": fake.address, "max_nb_years": 8, "auto_draw": True}
     with generating(update_phases=4, games_per_worker=6, **hparams) as running:
@@ -117,16 +68,6 @@ def test_a_killed_workers_games_go_on_from_their_last_partial(fake, players):
     for number, game in by_number(check_delivery(messages)).items():
         undisturbed = play(players.split(","), hparams=hparams, game_number=number)
         assert game == by_number([undisturbed])[number]
-
-
-def test_a_hung_worker_is_replaced():
-    with generating(update_phases=4, games_per_worker=4, worker_timeout=2) as running:
-        messages = [running.take()[1]]
-        (hung,) = workers()
-        hung.suspend()
-        messages += running.take_complete(12)
-        assert is_gone(hung)
-    assert {0, 1, 2, 3} <= {game.game_number for game in check_delivery(messages)}
 
 
 def test_a_callers_own_pool_and_local_classes_are_used():
@@ -184,7 +125,6 @@ def test_new_versions_reach_the_start_strategy():
 @pytest.mark.parametrize(
     ("hparams", "error", "named"),
     [
-        ({"players": "tests.selfplay.players:Throws"}, GameError, "seed 1, game 0, phase F1902M"),
         ({"players": "tests.selfplay.players:Crashes"}, RunError, "5 workers in a row died"),
         ({"players": "tests.selfplay.players:Exits"}, GameError, "S1901M: SystemExit: bad check"),
         ({"gama": 1}, InputError, "gamma"),

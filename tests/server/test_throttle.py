@@ -8,6 +8,7 @@ from diplo_gen import InputError, as_hparams
 from diplo_gen.generator.sizing import size_for_serving
 from tests.commands import wait_for
 from tests.games import check_delivery, count_transitions
+from tests.light_serving import light_serving
 from tests.server.servers import Server, count, drain, read_transitions
 
 
@@ -65,6 +66,32 @@ def test_a_version_releases_once_when_the_model_server_has_it(tmp_path, fake):
         fake.versions["player"] = 4
         read_round(stream, 1500)
         assert (server.status()["version"], server.status()["releases"]) == (4, 3)
+
+
+def test_with_two_model_servers_a_version_releases_once_and_each_waits_for_its_own(tmp_path):
+    def versions_in(items):
+        played = [p for item in items for p in item.game.phases[item.game.start_phase_ix :]]
+        return {version for phase in played for version in phase.model_versions.values()}
+
+    flags = {"players": "model", "workers": 2, "max_policy_lag": 0, "update_phases": None}
+    with (
+        light_serving() as early,
+        light_serving() as late,
+        Server(tmp_path, serving=f"{late.address},{early.address}", **flags) as server,
+        server.stream() as stream,
+    ):
+        wait_for(lambda: server.status()["workers"] == 2)
+        assert versions_in(read_round(stream, 1500, batch_size=16)) == {1}
+        nb_asked = late.nb_batches
+        early.version = 2
+        assert versions_in(read_round(stream, 1500)) == {2}
+        assert late.nb_batches == nb_asked
+        late.version = 2
+        assert drain(stream) == []
+        late.version, nb_asked = 3, early.nb_batches
+        assert versions_in(read_round(stream, 1500)) == {3}
+        assert early.nb_batches == nb_asked
+        assert (server.status()["releases"], server.status()["max_policy_lag_seen"]) == (2, 0)
 
 
 def test_the_count_survives_a_restart(tmp_path):

@@ -1,0 +1,140 @@
+"""Workers as Ray actors.
+
+The link is pickled, so it gets no port of its own. Its bytes travel in the actor's calls, which
+only those can make who may already run any code on the cluster.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import ray
+
+from diplo_gen.config.errors import InputError
+from diplo_gen.config.hparams import checked_address
+from diplo_gen.generator.link import BUFFER_BYTES
+from diplo_gen.generator.pools import Pool, WorkerHandle
+from diplo_gen.generator.tasks import run_until_first_ends
+from diplo_gen.generator.worker import work_through
+from diplo_gen.processes import keep_freed_memory
+
+log = logging.getLogger(__name__)
+
+_CONNECT_SECONDS = 5.0
+_SECONDS_TO_FIND_A_CPU = 20.0  # before the log says that there is none
+_MOST_WORKERS = 1024
+
+
+@contextlib.contextmanager
+def joined_cluster(address: str) -> Iterator[None]:
+    """A program that has joined a cluster itself stays in it."""
+    if ray.is_initialized():
+        yield
+        return
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    options = {"include_dashboard": False} if address == "local" else {}
+    try:
+        if address not in ("auto", "local"):
+            # Ray itself would try for minutes.
+            host, _, port = checked_address(address).rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        ray.init(address, logging_level=logging.ERROR, **options)
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"cannot join the Ray cluster at ray_address {address}: {error} (start one with "
+            "`ray start --head`, or give --ray-address local)"
+        ) from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+class RayPool(Pool):
+    """Each worker takes one of the cluster's CPUs. The generator, not Ray, replaces a lost one."""
+
+    def __init__(self) -> None:
+        nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        here = ray.util.get_node_ip_address()
+        self.spans_machines = any(node["NodeManagerAddress"] != here for node in nodes)
+        self._nb_cores = int(sum(node["Resources"]["CPU"] for node in nodes))
+        options = {"num_cpus": 1, "max_concurrency": 2, "scheduling_strategy": "SPREAD"}
+        self._actor_class = ray.remote(**options)(Worker)
+
+    @property
+    def nb_cores(self) -> int:
+        return min(max(1, self._nb_cores), _MOST_WORKERS)
+
+    def start_worker(self, address: str) -> WorkerHandle:
+        return _Relay(self._actor_class.remote(), address)
+
+
+class Worker:
+    """The actor. One `put` and one `take` may run at a time, and either may block."""
+
+    def __init__(self) -> None:
+        keep_freed_memory()
+        self._connection, workers_end = socket.socketpair()
+        playing = work_through(workers_end)
+        threading.Thread(target=asyncio.run, args=(playing,), daemon=True).start()
+
+    def put(self, data: bytes) -> None:
+        self._connection.sendall(data)
+
+    def take(self) -> bytes:
+        """Nothing once the worker has ended."""
+        return self._connection.recv(BUFFER_BYTES)
+
+
+class _Relay(WorkerHandle):
+    """Stands at the generator's socket in the place of a worker."""
+
+    def __init__(self, actor: Any, address: str) -> None:
+        self._actor = actor
+        self._has_started = False
+        self._task = asyncio.create_task(self._run(address))
+
+    def has_started(self) -> bool:
+        return self._has_started
+
+    def has_exited(self) -> bool:
+        return self._task.done()
+
+    def stop(self) -> None:
+        self._task.cancel()
+        ray.kill(self._actor)
+
+    async def _run(self, address: str) -> None:
+        try:
+            await self._wait_for_start()
+            reader, writer = await asyncio.open_unix_connection(address, limit=BUFFER_BYTES)
+            with contextlib.closing(writer):
+                await run_until_first_ends(self._carry_out(reader), self._carry_in(writer))
+        except (ray.exceptions.RayError, ConnectionError) as error:
+            if not self._has_started:  # Such as on a machine without diplo-gen.
+                log.warning("Ray could not start a worker: %s", error)
+
+    async def _wait_for_start(self) -> None:
+        loop = asyncio.get_running_loop()
+        warning = loop.call_later(
+            _SECONDS_TO_FIND_A_CPU, log.warning, "a worker waits for a free CPU in the Ray cluster"
+        )
+        try:
+            await self._actor.put.remote(b"")
+        finally:
+            warning.cancel()
+        self._has_started = True
+
+    async def _carry_out(self, reader: asyncio.StreamReader) -> None:
+        while data := await reader.read(BUFFER_BYTES):
+            await self._actor.put.remote(data)
+
+    async def _carry_in(self, writer: asyncio.StreamWriter) -> None:
+        while data := await self._actor.take.remote():
+            writer.write(data)
+            await writer.drain()

@@ -1,0 +1,64 @@
+"""A model server for tests that are not about the protocol, and need not load TensorFlow."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import numpy as np
+
+from diplo_gen import make_ndarray, make_tensor_proto
+from diplo_gen.inference.native import NATIVE_SIGNATURE
+from diplo_gen.protos import serving_pb2 as pb
+
+
+class LightServing:
+    def __init__(self):
+        self.version, self.nb_batches = 1, 0
+
+    def status(self, data, context):
+        status = pb.ModelVersionStatus(version=self.version, state="AVAILABLE")
+        return pb.GetModelStatusResponse(model_version_status=[status])
+
+    def metadata(self, data, context):
+        signatures, reply = pb.SignatureDefMap(), pb.GetModelMetadataResponse()
+        own, native = signatures.signature_def[NATIVE_SIGNATURE.name], NATIVE_SIGNATURE
+        for infos, specs in ((own.inputs, native.inputs), (own.outputs, native.outputs)):
+            for name, spec in specs.items():
+                infos[name].dtype = make_tensor_proto(np.zeros(1, spec.dtype)).dtype
+                infos[name].tensor_shape.unknown_rank = True
+        reply.metadata["signature_def"].Pack(signatures)
+        reply.model_spec.version.value = self.version
+        return reply
+
+    def predict(self, data, context):
+        """In whole numbers, so that the batch size cannot change a draw."""
+        candidates = make_ndarray(pb.PredictRequest.FromString(data).inputs["candidates"])
+        outputs = {"logits": candidates % 5, "values": np.ones((len(candidates), 7))}
+        self.nb_batches += 1
+        reply = pb.PredictResponse(
+            outputs={name: make_tensor_proto(own, np.float32) for name, own in outputs.items()}
+        )
+        reply.model_spec.version.value = self.version
+        return reply
+
+
+@contextlib.contextmanager
+def light_serving():
+    model, server = LightServing(), grpc.server(ThreadPoolExecutor(2))
+    services = {
+        "ModelService": {"GetModelStatus": model.status},
+        "PredictionService": {"GetModelMetadata": model.metadata, "Predict": model.predict},
+    }
+    for service, methods in services.items():
+        handlers = {
+            name: grpc.unary_unary_rpc_method_handler(method, None, lambda m: m.SerializeToString())
+            for name, method in methods.items()
+        }
+        handler = grpc.method_handlers_generic_handler(f"tensorflow.serving.{service}", handlers)
+        server.add_generic_rpc_handlers([handler])
+    model.address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    server.start()
+    try:
+        yield model
+    finally:
+        server.stop(0).wait()
