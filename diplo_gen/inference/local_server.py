@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Self
 
 from diplo_gen.config.errors import InputError, RunError, require_extra
-from diplo_gen.inference.model_folders import check_model_path, is_saved_model
+from diplo_gen.inference.model_folders import check_base_path, check_model_path, is_version_folder
 from diplo_gen.processes import start_child, stop_child
 
 log = logging.getLogger(__name__)
 
-# By name: a SavedModel, a folder of versions, or None for the bundled network.
+# By name: one version, a folder of versions, or None for the bundled network.
 ModelPaths = Mapping[str, Path | None]
 
 
@@ -31,9 +31,12 @@ class LocalModelServer:
     def __init__(self, models: ModelPaths, all_versions: Collection[str] = ()) -> None:
         self._all_versions = list(all_versions)
         for name, path in models.items():
-            if path is not None and not (name in all_versions and path.is_dir()):
+            if path is None:
+                require_extra("serving", "tensorflow", "the bundled network")
+            elif name in all_versions:
+                check_base_path(path)
+            else:
                 check_model_path(path)
-        require_extra("serving", "tensorflow", "the embedded model server")
         self._folder = Path(tempfile.mkdtemp(prefix="diplo-gen-models-"))
         self._base_paths = {name: self._base_path(name, path) for name, path in models.items()}
         self._port = 0
@@ -74,7 +77,7 @@ class LocalModelServer:
     def _base_path(self, name: str, path: Path | None) -> str | None:
         if path is None:
             return None
-        if not is_saved_model(path):
+        if not is_version_folder(path):
             return str(path.absolute())
         link = self._folder / name / (path.name if path.name.isdecimal() else "1")
         link.parent.mkdir()

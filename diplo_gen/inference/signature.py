@@ -28,7 +28,7 @@ def check_signature(wanted: Signature, served: Mapping[str, pb.SignatureDef], mo
         raise InputError(f"{model} has no signature {wanted.name!r}; it has {offered}")
     found = served[wanted.name]
     problem = _find_difference("input", wanted.inputs, found.inputs)
-    if not problem and (extra := sorted(set(found.inputs) - set(wanted.inputs))):
+    if not problem and (extra := sorted(set(found.inputs) - {*wanted.inputs, *found.defaults})):
         problem = f"it wants the input {extra[0]!r}, which the adapter does not send"
     problem = problem or _find_difference("output", wanted.outputs, found.outputs)
     if problem:

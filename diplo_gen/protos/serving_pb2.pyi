@@ -407,22 +407,44 @@ class SignatureDef(google.protobuf.message.Message):
         def HasField(self, field_name: typing_extensions.Literal["value", b"value"]) -> builtins.bool: ...
         def ClearField(self, field_name: typing_extensions.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing_extensions.final
+    class DefaultsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___TensorProto: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___TensorProto | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing_extensions.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing_extensions.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     INPUTS_FIELD_NUMBER: builtins.int
     OUTPUTS_FIELD_NUMBER: builtins.int
     METHOD_NAME_FIELD_NUMBER: builtins.int
+    DEFAULTS_FIELD_NUMBER: builtins.int
     @property
     def inputs(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___TensorInfo]: ...
     @property
     def outputs(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___TensorInfo]: ...
     method_name: builtins.str
+    @property
+    def defaults(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___TensorProto]: ...
     def __init__(
         self,
         *,
         inputs: collections.abc.Mapping[builtins.str, global___TensorInfo] | None = ...,
         outputs: collections.abc.Mapping[builtins.str, global___TensorInfo] | None = ...,
         method_name: builtins.str = ...,
+        defaults: collections.abc.Mapping[builtins.str, global___TensorProto] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["inputs", b"inputs", "method_name", b"method_name", "outputs", b"outputs"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["defaults", b"defaults", "inputs", b"inputs", "method_name", b"method_name", "outputs", b"outputs"]) -> None: ...
 
 global___SignatureDef = SignatureDef
 
@@ -554,3 +576,37 @@ class GetModelStatusResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing_extensions.Literal["model_version_status", b"model_version_status"]) -> None: ...
 
 global___GetModelStatusResponse = GetModelStatusResponse
+
+@typing_extensions.final
+class PredictionLog(google.protobuf.message.Message):
+    """A record of assets.extra/tf_serving_warmup_requests."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing_extensions.final
+    class PredictLog(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        REQUEST_FIELD_NUMBER: builtins.int
+        @property
+        def request(self) -> global___PredictRequest: ...
+        def __init__(
+            self,
+            *,
+            request: global___PredictRequest | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing_extensions.Literal["request", b"request"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing_extensions.Literal["request", b"request"]) -> None: ...
+
+    PREDICT_LOG_FIELD_NUMBER: builtins.int
+    @property
+    def predict_log(self) -> global___PredictionLog.PredictLog: ...
+    def __init__(
+        self,
+        *,
+        predict_log: global___PredictionLog.PredictLog | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["predict_log", b"predict_log"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["predict_log", b"predict_log"]) -> None: ...
+
+global___PredictionLog = PredictionLog

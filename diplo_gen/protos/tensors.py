@@ -49,6 +49,10 @@ def numpy_dtype(dtype: Any) -> np.dtype[Any]:
     return found
 
 
+def data_type(dtype: Any) -> "pb.DataType.ValueType":
+    return _TYPES[numpy_dtype(dtype)][0]
+
+
 def make_tensor_proto(
     values: Any, dtype: Any = None, shape: Sequence[int] | None = None
 ) -> TensorProto:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 import sys
 import threading
@@ -9,6 +10,15 @@ from pathlib import Path
 
 from diplo_gen.config.errors import InputError
 from diplo_gen.processes import exit_with_parent, keep_freed_memory
+from diplo_gen.protos.serving_config_pb2 import ModelConfigList, ModelServerConfig
+from diplo_gen.serving.bundled import write_bundled
+from diplo_gen.serving.config import model_config
+from diplo_gen.serving.runtime import RuntimeSettings
+from diplo_gen.serving.server import ModelServer, ServerSettings
+from diplo_gen.serving.versions import Retries
+
+# The workers' requests run side by side, which costs less than splitting each of them.
+_RUNTIME = RuntimeSettings(nb_intra_op_threads=1, nb_inter_op_threads=-1, allows_xla=True)
 
 
 def main() -> None:
@@ -16,31 +26,31 @@ def main() -> None:
     folder = Path(given["folder"])
     exit_with_parent(lambda: shutil.rmtree(folder, ignore_errors=True))
     keep_freed_memory()
+    # TensorFlow has one pool for the process, which an export would size before any session does.
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     reports = logging.StreamHandler(sys.stdout)
     reports.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
     logging.getLogger("diplo_gen").addHandler(reports)
 
-    # These take seconds, during which the parent may go.
-    from diplo_gen.model.export import export_version
-    from diplo_gen.model.network import Network
-    from diplo_gen.serving.server import ModelServer, ServerSettings
-
     bundled = folder / "bundled"
-    models = {name: Path(path or bundled) for name, path in given["models"].items()}
+    models = [
+        model_config(name, Path(path or bundled), name in given["all_versions"])
+        for name, path in given["models"].items()
+    ]
+    settings = ServerSettings(
+        ModelServerConfig(model_config_list=ModelConfigList(config=models)),
+        allows_reload=False,
+        may_start_empty=given["all_versions"],
+        poll_seconds=0.1,
+        retries=Retries(most=60, seconds_apart=2.0),  # So quick a poll may catch a copy halfway.
+        runtime=_RUNTIME,
+        replies_as_content=True,
+        port=given["port"],
+    )
     try:
-        if bundled in models.values() and not (bundled / "1").exists():
-            export_version(Network(), bundled, 1)
-        # The workers' requests run side by side, which costs less than splitting each of them.
-        server = ModelServer(
-            ServerSettings(
-                models,
-                port=given["port"],
-                poll_seconds=0.1,
-                all_versions=given["all_versions"],
-                nb_op_threads=1,
-                replies_as_content=True,
-            )
-        )
+        if None in given["models"].values() and not bundled.exists():
+            write_bundled(bundled)
+        server = ModelServer(settings)
     except InputError as error:
         print("FATAL", error, flush=True)
         return

@@ -1,92 +1,115 @@
-"""The loaded version of each model, kept up with its folder."""
+"""All the models of a server, and which version a request means."""
 
-import logging
+import threading
 import time
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-import grpc
+from grpc import StatusCode
 
-from diplo_gen.config.errors import InputError
-from diplo_gen.inference.model_folders import find_versions
 from diplo_gen.protos import serving_pb2 as pb
-from diplo_gen.serving.saved_model import SavedModelRuntime
-from diplo_gen.serving.status import StatusError
+from diplo_gen.protos.serving_config_pb2 import ModelConfig, ModelServerConfig
+from diplo_gen.serving.config import checked_models
+from diplo_gen.serving.runtime import Runtime
+from diplo_gen.serving.status import StatusError, failed_precondition, invalid, not_found
+from diplo_gen.serving.versions import Load, Retries, ServedModel
 
-log = logging.getLogger(__name__)
-
-_RETRY_SECONDS = 60.0
+_AWAIT_SECONDS = 0.1
 
 
 class Servable(NamedTuple):
     version: int
-    runtime: SavedModelRuntime
+    runtime: Runtime
 
 
-class ServedModel:
-    """Serves the highest version, or all. The old one answers until a new one has loaded."""
+class Models:
+    """Requests never wait for a load: they read mappings that are replaced whole."""
 
     def __init__(
-        self,
-        name: str,
-        base_path: Path,
-        load: Callable[[Path], SavedModelRuntime],
-        all_versions: bool,
+        self, make_loader: Callable[[], Load], retries: Retries, allows_early_labels: bool
     ) -> None:
-        """Raises InputError if a version does not load."""
-        self.name = name
-        self._base_path = base_path
-        self._load = load
-        self._all_versions = all_versions
-        self._retry_at: dict[int, float] = {}
-        self.loaded = {n: self._load_version(n, path) for n, path in self._find_wanted().items()}
+        self._make_loader = make_loader
+        self._retries = retries
+        self._allows_early_labels = allows_early_labels
+        self._served: Mapping[str, ServedModel] = {}
+        self._retired: Mapping[str, list[pb.ModelVersionStatus]] = {}
+        self._changing = threading.Lock()
+
+    def configure(self, config: ModelServerConfig) -> list[str]:
+        """Replaces the list of models, and returns the new names. A refusal changes nothing."""
+        configs = checked_models(config)
+        with self._changing:
+            for model_config in configs.values():
+                self._check_labels(model_config)
+            before = self._served
+            self._served = {
+                name: before.get(name) or ServedModel(it, self._make_loader(), self._retries)
+                for name, it in configs.items()
+            }
+            for name in before.keys() - configs.keys():
+                before[name].retire()
+                self._retired = {**self._retired, name: _statuses(before[name])}
+            for name, model in self._served.items():
+                model.config = configs[name]
+        self.poll()
+        return [name for name in configs if name not in before]
+
+    def await_models(self, names: Iterable[str], is_patient: Callable[[], bool]) -> None:
+        """Until each has a version available. Raises StatusError if a version fails to load."""
+        for model in filter(None, map(self._served.get, names)):
+            while not model.available:
+                for version in model.versions.values():
+                    if version.error and version.is_wanted:
+                        raise StatusError(StatusCode.UNKNOWN, str(version.error))
+                if not is_patient():
+                    raise StatusError(StatusCode.CANCELLED, f"{model.config.name} has no version")
+                time.sleep(_AWAIT_SECONDS)
+                self.poll()
+
+    def poll(self, looks: bool = True) -> None:
+        """Without `looks`, it only retries the loads that failed."""
+        with self._changing:
+            for model in self._served.values():
+                if looks:
+                    model.look()
+                model.settle()
 
     def resolve(self, spec: pb.ModelSpec) -> Servable:
-        loaded = self.loaded
+        if not spec.name:
+            raise invalid("Missing model name in ModelSpec")
+        model = self._served.get(spec.name)
+        available = model.available if model else {}
         if spec.HasField("version_label"):
-            message = f"Unrecognized servable version label: {spec.version_label}"
-            raise StatusError(grpc.StatusCode.INVALID_ARGUMENT, message)
-        version = spec.version.value if spec.HasField("version") else max(loaded, default=0)
-        if version not in loaded:
-            message = f"Servable not found for request: Specific({self.name}, {version})"
-            raise StatusError(grpc.StatusCode.NOT_FOUND, message)
-        return loaded[version]
+            number = model.config.version_labels.get(spec.version_label) if model else None
+            if number is None:
+                raise invalid(f"Unrecognized servable version label: {spec.version_label}")
+        elif spec.HasField("version"):
+            number = spec.version.value
+        elif available:
+            number = max(available)
+        else:
+            raise not_found(f"Servable not found for request: Latest({spec.name})")
+        if number not in available:
+            raise not_found(f"Servable not found for request: Specific({spec.name}, {number})")
+        return Servable(number, available[number])
 
-    def poll(self) -> None:
-        """From one thread only."""
-        try:
-            wanted = self._find_wanted()
-        except InputError:
-            return
-        for version, folder in wanted.items():
-            if version in self.loaded or time.monotonic() < self._retry_at.get(version, 0):
-                continue
-            try:
-                self.loaded = self.loaded | {version: self._load_version(version, folder)}
-            except InputError as error:
-                self._retry_at[version] = time.monotonic() + _RETRY_SECONDS
-                log.warning("%s; version %d goes on serving", error, max(self.loaded, default=0))
-        kept = {version: self.loaded[version] for version in wanted if version in self.loaded}
-        if kept or self._all_versions:
-            self.loaded = kept
+    def statuses(self, name: str) -> list[pb.ModelVersionStatus]:
+        model = self._served.get(name)
+        return _statuses(model) if model else self._retired.get(name, [])
 
-    def _find_wanted(self) -> dict[int, Path]:
-        try:
-            versions = find_versions(self._base_path)
-        except OSError as error:
-            raise InputError(f"cannot read {self._base_path}: {error.strerror}") from None
-        if self._all_versions:
-            return versions
-        if not versions:
-            raise InputError(f"{self._base_path} has no version folder, such as 1/")
-        return dict([max(versions.items())])
+    def _check_labels(self, config: ModelConfig) -> None:
+        model = self._served.get(config.name)
+        for label, number in config.version_labels.items():
+            is_moved = model and model.config.version_labels.get(label, number) != number
+            is_available = model and number in model.available
+            if not is_available and (is_moved or not self._allows_early_labels):
+                raise failed_precondition(
+                    f"the label {label!r} names version {number} of {config.name}, which is not "
+                    "available; --allow_version_labels_for_unavailable_models lets a new label"
+                    " do so"
+                )
 
-    def _load_version(self, version: int, folder: Path) -> Servable:
-        try:
-            runtime = self._load(folder)
-        except Exception as error:
-            reason = " ".join(str(error).split())[:300]
-            raise InputError(f"cannot load the model {folder.resolve()}: {reason}") from error
-        log.info("serving version %d of %s", version, self.name)
-        return Servable(version, runtime)
+
+def _statuses(model: ServedModel) -> list[pb.ModelVersionStatus]:
+    versions = model.versions
+    return [versions[number].status(number) for number in sorted(versions, reverse=True)]

@@ -1,9 +1,31 @@
 """A refusal, with the status code that TensorFlow Serving would give."""
 
-import grpc
+import time
+
+from grpc import StatusCode
+
+CODES_BY_NUMBER = {code.value[0]: code for code in StatusCode}
 
 
 class StatusError(Exception):
-    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+    def __init__(self, code: StatusCode, message: str) -> None:
         super().__init__(message[:1024])
         self.code = code
+
+
+def invalid(message: str) -> StatusError:
+    return StatusError(StatusCode.INVALID_ARGUMENT, message)
+
+
+def not_found(message: str) -> StatusError:
+    return StatusError(StatusCode.NOT_FOUND, message)
+
+
+def failed_precondition(message: str) -> StatusError:
+    return StatusError(StatusCode.FAILED_PRECONDITION, message)
+
+
+def check_deadline(deadline: float) -> None:
+    """Deadlines are on the clock of `time.monotonic`, and infinite where there is none."""
+    if time.monotonic() >= deadline:
+        raise StatusError(StatusCode.DEADLINE_EXCEEDED, "the request timed out")
