@@ -5,6 +5,7 @@ import dataclasses
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from diplo_gen.config.hparams import HParams
@@ -51,6 +52,7 @@ class Job:
     advantage_fn: AdvantageFunction | str | None = None
     adapter: Adapter = NATIVE_ADAPTER
     embedded_address: str = ""
+    folder: Path | None = None  # the run folder, which keeps the copies of past versions
 
     def make_table(self) -> Table:
         hparams = self.hparams
