@@ -9,10 +9,12 @@ from diplo_gen.cli.arguments import (
     folder_path,
     given_hparams,
     port_number,
+    whole_number,
 )
 from diplo_gen.cli.run import new_run_path, only_results_on_stdout
 from diplo_gen.protos.listening import host_and_port
 from diplo_gen.server.access import TOKEN_VARIABLE, Access, find_token
+from diplo_gen.server.environment_service import GameLimits
 from diplo_gen.server.replay_client import ReplayClient
 from diplo_gen.server.serve import Ports
 from diplo_gen.server.serve import serve as serve_folder
@@ -20,6 +22,11 @@ from diplo_gen.server.serve import serve as serve_folder
 
 def _add_token_flag(parser: Parser) -> None:
     parser.add_flag("token_file", type=Path, metavar="FILE", help=f"default: ${TOKEN_VARIABLE}")
+
+
+def add_client_flags(parser: Parser) -> None:
+    _add_token_flag(parser)
+    parser.add_flag("tls_ca", type=Path, metavar="FILE", help="the certificate to trust")
 
 
 def serve(parser: Parser, words: Sequence[str]) -> int:
@@ -32,6 +39,20 @@ def serve(parser: Parser, words: Sequence[str]) -> int:
     _add_token_flag(parser)
     parser.add_flag("tls_cert", type=Path, metavar="FILE", help="PEM; turns on TLS for both ports")
     parser.add_flag("tls_key", type=Path, metavar="FILE", help="PEM")
+    parser.add_flag(
+        "max_open_games",
+        type=whole_number(1, 10**6),
+        default=GameLimits().most_open,
+        metavar="N",
+        help="in the environment service (default: %(default)s)",
+    )
+    parser.add_flag(
+        "open_game_timeout",
+        type=whole_number(1),
+        default=GameLimits().idle_seconds,
+        metavar="SECONDS",
+        help="an open game expires when idle for this long (default: %(default)s)",
+    )
     add_hparam_flags(parser)
     arguments = parser.parse(words)
     access = Access(
@@ -46,8 +67,9 @@ def serve(parser: Parser, words: Sequence[str]) -> int:
         print(line, file=results, flush=True)
 
     ports = Ports(arguments.port, arguments.http_port)
+    limits = GameLimits(arguments.max_open_games, arguments.open_game_timeout)
     with only_results_on_stdout() as results:
-        serve_folder(path, given_hparams(arguments), access, ports, announce)
+        serve_folder(path, given_hparams(arguments), access, ports, limits, announce)
     return 0
 
 
@@ -56,8 +78,7 @@ def drop_consumer(parser: Parser, words: Sequence[str]) -> int:
     parser.add_flag(
         "server", default="127.0.0.1:8600", metavar="HOST:PORT", help="default: %(default)s"
     )
-    _add_token_flag(parser)
-    parser.add_flag("tls_ca", type=Path, metavar="FILE", help="the certificate to trust")
+    add_client_flags(parser)
     arguments = parser.parse(words)
     token = find_token(arguments.token_file)
     with ReplayClient(

@@ -4,19 +4,18 @@ import asyncio
 import contextlib
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from diplo_gen.config.errors import RunError
 from diplo_gen.config.hparams import HParams
-from diplo_gen.inference.adapter import Adapter, Answer, Query
+from diplo_gen.inference.adapter import Adapter, Query, Reply
 from diplo_gen.inference.client import Endpoint, ServingClient
 from diplo_gen.inference.signature import check_signature
 
 # With two, games step while the model runs.
 MOST_IN_FLIGHT = 2
 
-Reply = tuple[Answer, int]  # and the version that gave it
 _Waiting = tuple[Query, asyncio.Future[Reply], float]  # and since when
 
 
@@ -121,18 +120,18 @@ class _Shared:
     nb_users: int = 0
 
 
-_shared: dict[Hashable, _Shared] = {}
+_shared: dict[object, _Shared] = {}
 
 
 @contextlib.asynccontextmanager
 async def shared_batcher(
-    endpoint: Endpoint, adapter: Adapter, hparams: HParams
+    endpoint: Endpoint, adapter: Adapter, hparams: HParams, kind: type[Batcher] = Batcher
 ) -> AsyncIterator[Batcher]:
     """This loop's batcher for the model, with the signature checked. The last user closes it."""
     settings = (hparams.batch_size, hparams.noise, hparams.dropout_rate, hparams.use_beam)
-    key = (asyncio.get_running_loop(), endpoint, adapter, settings)
+    key = (asyncio.get_running_loop(), endpoint, adapter, settings, kind)
     if key not in _shared:
-        batcher = Batcher(endpoint, adapter, hparams)
+        batcher = kind(endpoint, adapter, hparams)
         _shared[key] = _Shared(batcher, asyncio.create_task(batcher.check_model()))
     shared = _shared[key]
     shared.nb_users += 1

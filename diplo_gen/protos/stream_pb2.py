@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x64iplo_gen/protos/stream.proto\x12\tdiplo_gen\"c\n\x04Item\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x14\n\x0cis_full_game\x18\x02 \x01(\x08\x12\x16\n\x0enb_transitions\x18\x03 \x01(\x05\x12\x0c\n\x04zlib\x18\x04 \x01(\x0c\x12\x0f\n\x07game_id\x18\x05 \x01(\t\"\xb7\x01\n\x0bReadRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x04kind\x18\x02 \x01(\x0e\x32\x1b.diplo_gen.ReadRequest.Kind\x12\x13\n\x06offset\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nprocess_id\x18\x04 \x01(\t\x12\x0e\n\x06run_id\x18\x05 \x01(\t\"+\n\x04Kind\x12\x0f\n\x0bTRANSITIONS\x10\x00\x12\t\n\x05GAMES\x10\x01\x12\x07\n\x03\x41LL\x10\x02\x42\t\n\x07_offset\"Q\n\tReadReply\x12\x1e\n\x05items\x18\x01 \x03(\x0b\x32\x0f.diplo_gen.Item\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x14\n\x0cstart_offset\x18\x03 \x01(\x03\"-\n\rCommitRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x03\"S\n\x11NewVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07version\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x42\n\n\x08_version\"#\n\x13\x44ropConsumerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x06\n\x04\x44one\"3\n\x06Window\x12\x12\n\nlast_games\x18\x01 \x01(\x03\x12\x15\n\rlast_versions\x18\x02 \x01(\x03\"\x89\x01\n\nStatsReply\x12\x10\n\x08nb_games\x18\x01 \x01(\x03\x12\x13\n\x0btotal_games\x18\x02 \x01(\x03\x12\x14\n\x0ctotal_phases\x18\x03 \x01(\x03\x12\x19\n\x11total_transitions\x18\x04 \x01(\x03\x12\x0f\n\x07version\x18\x05 \x01(\x03\x12\x12\n\ndisk_bytes\x18\x06 \x01(\x03\"\x1b\n\x0bSaveRequest\x12\x0c\n\x04zlib\x18\x01 \x01(\x0c\"\x1b\n\tSaveReply\x12\x0e\n\x06is_new\x18\x01 \x01(\x08\"]\n\rSampleRequest\x12!\n\x06window\x18\x01 \x01(\x0b\x32\x11.diplo_gen.Window\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x11\n\x04seed\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x07\n\x05_seed2\xf3\x01\n\x06Stream\x12\x36\n\x04Read\x12\x16.diplo_gen.ReadRequest\x1a\x14.diplo_gen.ReadReply0\x01\x12\x33\n\x06\x43ommit\x12\x18.diplo_gen.CommitRequest\x1a\x0f.diplo_gen.Done\x12;\n\nNewVersion\x12\x1c.diplo_gen.NewVersionRequest\x1a\x0f.diplo_gen.Done\x12?\n\x0c\x44ropConsumer\x12\x1e.diplo_gen.DropConsumerRequest\x1a\x0f.diplo_gen.Done2\xa8\x01\n\x06Replay\x12\x31\n\x05Stats\x12\x11.diplo_gen.Window\x1a\x15.diplo_gen.StatsReply\x12\x34\n\x04Save\x12\x16.diplo_gen.SaveRequest\x1a\x14.diplo_gen.SaveReply\x12\x35\n\x06Sample\x12\x18.diplo_gen.SampleRequest\x1a\x0f.diplo_gen.Item0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x64iplo_gen/protos/stream.proto\x12\tdiplo_gen\"c\n\x04Item\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x14\n\x0cis_full_game\x18\x02 \x01(\x08\x12\x16\n\x0enb_transitions\x18\x03 \x01(\x05\x12\x0c\n\x04zlib\x18\x04 \x01(\x0c\x12\x0f\n\x07game_id\x18\x05 \x01(\t\"\xb7\x01\n\x0bReadRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x04kind\x18\x02 \x01(\x0e\x32\x1b.diplo_gen.ReadRequest.Kind\x12\x13\n\x06offset\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nprocess_id\x18\x04 \x01(\t\x12\x0e\n\x06run_id\x18\x05 \x01(\t\"+\n\x04Kind\x12\x0f\n\x0bTRANSITIONS\x10\x00\x12\t\n\x05GAMES\x10\x01\x12\x07\n\x03\x41LL\x10\x02\x42\t\n\x07_offset\"Q\n\tReadReply\x12\x1e\n\x05items\x18\x01 \x03(\x0b\x32\x0f.diplo_gen.Item\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x14\n\x0cstart_offset\x18\x03 \x01(\x03\"-\n\rCommitRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x03\"S\n\x11NewVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07version\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x42\n\n\x08_version\"#\n\x13\x44ropConsumerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x06\n\x04\x44one\"3\n\x06Window\x12\x12\n\nlast_games\x18\x01 \x01(\x03\x12\x15\n\rlast_versions\x18\x02 \x01(\x03\"\xa7\x01\n\nStatsReply\x12\x10\n\x08nb_games\x18\x01 \x01(\x03\x12\x13\n\x0btotal_games\x18\x02 \x01(\x03\x12\x14\n\x0ctotal_phases\x18\x03 \x01(\x03\x12\x19\n\x11total_transitions\x18\x04 \x01(\x03\x12\x0f\n\x07version\x18\x05 \x01(\x03\x12\x12\n\ndisk_bytes\x18\x06 \x01(\x03\x12\r\n\x05quota\x18\x07 \x01(\x03\x12\r\n\x05gamma\x18\x08 \x01(\x01\"\x11\n\x0fSettingsRequest\" \n\rSettingsReply\x12\x0f\n\x07hparams\x18\x01 \x01(\t\"\x1b\n\x0bSaveRequest\x12\x0c\n\x04zlib\x18\x01 \x01(\x0c\"\x1b\n\tSaveReply\x12\x0e\n\x06is_new\x18\x01 \x01(\x08\"]\n\rSampleRequest\x12!\n\x06window\x18\x01 \x01(\x0b\x32\x11.diplo_gen.Window\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x11\n\x04seed\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x07\n\x05_seed2\xf3\x01\n\x06Stream\x12\x36\n\x04Read\x12\x16.diplo_gen.ReadRequest\x1a\x14.diplo_gen.ReadReply0\x01\x12\x33\n\x06\x43ommit\x12\x18.diplo_gen.CommitRequest\x1a\x0f.diplo_gen.Done\x12;\n\nNewVersion\x12\x1c.diplo_gen.NewVersionRequest\x1a\x0f.diplo_gen.Done\x12?\n\x0c\x44ropConsumer\x12\x1e.diplo_gen.DropConsumerRequest\x1a\x0f.diplo_gen.Done2\xea\x01\n\x06Replay\x12\x31\n\x05Stats\x12\x11.diplo_gen.Window\x1a\x15.diplo_gen.StatsReply\x12@\n\x08Settings\x12\x1a.diplo_gen.SettingsRequest\x1a\x18.diplo_gen.SettingsReply\x12\x34\n\x04Save\x12\x16.diplo_gen.SaveRequest\x1a\x14.diplo_gen.SaveReply\x12\x35\n\x06Sample\x12\x18.diplo_gen.SampleRequest\x1a\x0f.diplo_gen.Item0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,16 +40,20 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_WINDOW']._serialized_start=591
   _globals['_WINDOW']._serialized_end=642
   _globals['_STATSREPLY']._serialized_start=645
-  _globals['_STATSREPLY']._serialized_end=782
-  _globals['_SAVEREQUEST']._serialized_start=784
-  _globals['_SAVEREQUEST']._serialized_end=811
-  _globals['_SAVEREPLY']._serialized_start=813
-  _globals['_SAVEREPLY']._serialized_end=840
-  _globals['_SAMPLEREQUEST']._serialized_start=842
-  _globals['_SAMPLEREQUEST']._serialized_end=935
-  _globals['_STREAM']._serialized_start=938
-  _globals['_STREAM']._serialized_end=1181
-  _globals['_REPLAY']._serialized_start=1184
-  _globals['_REPLAY']._serialized_end=1352
+  _globals['_STATSREPLY']._serialized_end=812
+  _globals['_SETTINGSREQUEST']._serialized_start=814
+  _globals['_SETTINGSREQUEST']._serialized_end=831
+  _globals['_SETTINGSREPLY']._serialized_start=833
+  _globals['_SETTINGSREPLY']._serialized_end=865
+  _globals['_SAVEREQUEST']._serialized_start=867
+  _globals['_SAVEREQUEST']._serialized_end=894
+  _globals['_SAVEREPLY']._serialized_start=896
+  _globals['_SAVEREPLY']._serialized_end=923
+  _globals['_SAMPLEREQUEST']._serialized_start=925
+  _globals['_SAMPLEREQUEST']._serialized_end=1018
+  _globals['_STREAM']._serialized_start=1021
+  _globals['_STREAM']._serialized_end=1264
+  _globals['_REPLAY']._serialized_start=1267
+  _globals['_REPLAY']._serialized_end=1501
 # @@protoc_insertion_point(module_scope)
-# source sha256: 50ddec2f09858bd1615f64f833543259753616388fea08954f215d00c7f0a9b5
+# source sha256: 16eb043a79dff05bc1d1af15092718ea822b00108767f45e8dcf0502cedc7a8b

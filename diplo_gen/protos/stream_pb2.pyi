@@ -227,6 +227,8 @@ class StatsReply(google.protobuf.message.Message):
     TOTAL_TRANSITIONS_FIELD_NUMBER: builtins.int
     VERSION_FIELD_NUMBER: builtins.int
     DISK_BYTES_FIELD_NUMBER: builtins.int
+    QUOTA_FIELD_NUMBER: builtins.int
+    GAMMA_FIELD_NUMBER: builtins.int
     nb_games: builtins.int
     """In the window, and still on disk."""
     total_games: builtins.int
@@ -235,6 +237,9 @@ class StatsReply(google.protobuf.message.Message):
     total_transitions: builtins.int
     version: builtins.int
     disk_bytes: builtins.int
+    quota: builtins.int
+    """The run's nb_transitions_per_update and gamma, which its learner must use too."""
+    gamma: builtins.float
     def __init__(
         self,
         *,
@@ -244,10 +249,38 @@ class StatsReply(google.protobuf.message.Message):
         total_transitions: builtins.int = ...,
         version: builtins.int = ...,
         disk_bytes: builtins.int = ...,
+        quota: builtins.int = ...,
+        gamma: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["disk_bytes", b"disk_bytes", "nb_games", b"nb_games", "total_games", b"total_games", "total_phases", b"total_phases", "total_transitions", b"total_transitions", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["disk_bytes", b"disk_bytes", "gamma", b"gamma", "nb_games", b"nb_games", "quota", b"quota", "total_games", b"total_games", "total_phases", b"total_phases", "total_transitions", b"total_transitions", "version", b"version"]) -> None: ...
 
 global___StatsReply = StatsReply
+
+@typing_extensions.final
+class SettingsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___SettingsRequest = SettingsRequest
+
+@typing_extensions.final
+class SettingsReply(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HPARAMS_FIELD_NUMBER: builtins.int
+    hparams: builtins.str
+    """A JSON object."""
+    def __init__(
+        self,
+        *,
+        hparams: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["hparams", b"hparams"]) -> None: ...
+
+global___SettingsReply = SettingsReply
 
 @typing_extensions.final
 class SaveRequest(google.protobuf.message.Message):

@@ -1,5 +1,6 @@
 """A client's connection to `diplo-gen serve`."""
 
+import contextlib
 import logging
 import operator
 import os
@@ -23,13 +24,31 @@ M = TypeVar("M", bound=Message)
 T = TypeVar("T")
 
 _CALL_SECONDS = 120.0
+_NOTIFY_SECONDS = 2.0
 _RETRY_SECONDS = 0.1
 _KEEPALIVE = (("grpc.keepalive_time_ms", 30_000), ("grpc.http2.max_pings_without_data", 0))
 _AWAY = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.DEADLINE_EXCEEDED}
-_MISTAKES = {
-    grpc.StatusCode.INVALID_ARGUMENT,
-    grpc.StatusCode.OUT_OF_RANGE,
-    grpc.StatusCode.UNAUTHENTICATED,
+
+
+class BusyError(RunError):
+    """The server has no room now, and may have later."""
+
+
+class StaleGameError(InputError):
+    """The game's decisions are older than max_policy_lag allows."""
+
+
+class LostGameError(InputError):
+    """The environment does not have the game, or no longer."""
+
+
+_ERRORS: dict[grpc.StatusCode, type[Exception]] = {
+    grpc.StatusCode.INVALID_ARGUMENT: InputError,
+    grpc.StatusCode.OUT_OF_RANGE: InputError,
+    grpc.StatusCode.UNAUTHENTICATED: InputError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: BusyError,
+    grpc.StatusCode.FAILED_PRECONDITION: StaleGameError,
+    grpc.StatusCode.NOT_FOUND: LostGameError,
 }
 
 
@@ -61,14 +80,22 @@ class Channel:
         self.closed.set()
         self._channel.close()
 
-    def call(self, method: str, request: Message, reply_type: type[M]) -> M:
+    def call(
+        self, method: str, request: Message, reply_type: type[M], seconds: float = _CALL_SECONDS
+    ) -> M:
         payload = _checked_size(request)
 
         def attempt() -> M:
             send: Any = self._channel.unary_unary(f"/diplo_gen.{method}")
-            return reply_type.FromString(send(payload, _CALL_SECONDS, self._metadata))
+            return reply_type.FromString(send(payload, seconds, self._metadata))
 
         return self.patiently(attempt)
+
+    def notify(self, method: str, request: Message) -> None:
+        """For what matters little: one short try, and no error."""
+        with contextlib.suppress(grpc.RpcError):
+            send: Any = self._channel.unary_unary(f"/diplo_gen.{method}")
+            send(_checked_size(request), _NOTIFY_SECONDS, self._metadata)
 
     def stream(self, method: str, request: Message, reply_type: type[M]) -> Iterator[M]:
         """Once, without retries: run it inside `patiently`."""
@@ -86,7 +113,7 @@ class Channel:
             except grpc.RpcError as error:
                 details = " ".join((error.details() or "").split())
                 if error.code() not in _AWAY:
-                    kind = InputError if error.code() in _MISTAKES else RunError
+                    kind = _ERRORS.get(error.code(), RunError)
                     raise kind(f"{self._address}: {details}") from None
                 if not self.has_connected and time.monotonic() >= give_up_at:
                     raise InputError(

@@ -43,11 +43,11 @@ class Hub(FolderAggregator):
         self.folder = folder
         self.hparams = hparams = stage.job.hparams
         self.generator = Generator(stage, self, pool)
-        self.model = model = stage.table.endpoints[0]
+        model = stage.table.endpoints[0]
         self.models = [model] if model else []  # the learner's, on each server that has it
         if model and model.address != stage.job.embedded_address:
             self.models = [model._replace(address=own) for own in self.generator.servers]
-        self.throttle = Throttle(folder, hparams.nb_transitions_per_update, self.model is not None)
+        self.throttle = Throttle(folder, hparams.nb_transitions_per_update, model is not None)
         self.budget = DiskBudget(folder, int(hparams.max_disk_gb * 1e9))
         self.consumers = Consumers(folder)
         self.lag = Lag()
@@ -62,7 +62,9 @@ class Hub(FolderAggregator):
         if item.newest_version is not None and item.game_number is not None:
             self._note_version(max(item.newest_version, self._served_version))
         if item.end > item.begin and item.oldest_version is not None:
-            lag, allowed = self._served_version - item.oldest_version, self.hparams.max_policy_lag
+            # An outside actor's model server may be ahead of this run's.
+            lag = max(0, self._served_version - item.oldest_version)
+            allowed = self.hparams.max_policy_lag
             if allowed is not None and lag > allowed:
                 self.lag.nb_replayed += 1
                 return False

@@ -1,7 +1,7 @@
 """`ReplayClient`: the replay service of `diplo-gen serve`."""
 
 import os
-from typing import Self
+from typing import Any, Self
 
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import proto_to_zlib
@@ -24,7 +24,7 @@ class ReplayClient:
     ) -> None:
         self._channel = Channel(address, token, tls_ca, connect_timeout)
 
-    def stats(self, last_games: int = 0, last_versions: int = 0) -> dict[str, int]:
+    def stats(self, last_games: int = 0, last_versions: int = 0) -> dict[str, Any]:
         window = pb.Window(last_games=last_games, last_versions=last_versions)
         reply = self._channel.call("Replay/Stats", window, pb.StatsReply)
         return {name: getattr(reply, name) for name in reply.DESCRIPTOR.fields_by_name}

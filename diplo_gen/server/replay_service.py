@@ -32,7 +32,12 @@ class ReplayService:
             total_transitions=totals.transitions,
             version=hub.throttle.version,
             disk_bytes=hub.budget.used_bytes,
+            quota=hub.throttle.quota,
+            gamma=hub.hparams.gamma,
         )
+
+    async def settings(self, request: pb.SettingsRequest) -> pb.SettingsReply:
+        return pb.SettingsReply(hparams=self._hub.hparams.model_dump_json())
 
     async def sample(self, request: pb.SampleRequest) -> AsyncIterator[pb.Item]:
         hub = self._hub
@@ -59,8 +64,9 @@ class ReplayService:
         if is_new and hub.holds_disk is not None:
             raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, hub.waiting_for())
         if is_new and not await hub.accept(item):
-            raise InputError(
-                "the game is refused: its decisions are older than max_policy_lag allows"
+            raise RefusalError(
+                grpc.StatusCode.FAILED_PRECONDITION,
+                "the game is refused: its decisions are older than max_policy_lag allows",
             )
         hub.publish()
         return pb.SaveReply(is_new=is_new)

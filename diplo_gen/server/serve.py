@@ -22,6 +22,7 @@ from diplo_gen.generator.tasks import on_stop_signal, run_until_first_ends
 from diplo_gen.inference.client import ServingClient
 from diplo_gen.protos.listening import EXCLUSIVE_PORT, check_port, listen
 from diplo_gen.server.access import MAX_MESSAGE_BYTES, Access
+from diplo_gen.server.environment_service import EnvironmentService, GameLimits
 from diplo_gen.server.hub import Hub
 from diplo_gen.server.routes import make_application
 from diplo_gen.server.services import make_handlers
@@ -51,6 +52,7 @@ def serve(
     given_hparams: Mapping[str, Any],
     access: Access,
     ports: Ports,
+    limits: GameLimits,
     on_listening: Callable[[Ports], object],
 ) -> None:
     """Returns on Ctrl-C or SIGTERM. A port of 0 becomes a free one."""
@@ -65,7 +67,7 @@ def serve(
             stage_job(Job(folder.manifest.id, size_for_serving(hparams, pool.nb_cores))) as stage,
         ):
             folder.update_manifest(hparams=hparams.model_dump())
-            asyncio.run(_serve(folder, stage, pool, access, ports, on_listening))
+            asyncio.run(_serve(folder, stage, pool, access, ports, limits, on_listening))
 
 
 async def _serve(
@@ -74,16 +76,18 @@ async def _serve(
     pool: Pool,
     access: Access,
     ports: Ports,
+    limits: GameLimits,
     on_listening: Callable[[Ports], object],
 ) -> None:
     hub = Hub(folder, stage, pool)
+    environment = EnvironmentService(stage, limits, lambda: hub.generator.version)
     on_stop_signal(lambda _: hub.generator.stop())
 
     async def keep_listening() -> None:
         # Only now is it known that play can start, and a mistake would have been the one line.
         while not hub.generator.nb_ready_workers:
             await asyncio.sleep(0.02)
-        async with _listening(hub, access, ports) as bound:
+        async with _listening(hub, environment, access, ports) as bound:
             on_listening(bound)
             await run_until_first_ends(_keep_logging(hub), asyncio.wait_for(hub.failure, None))
 
@@ -94,12 +98,14 @@ async def _serve(
 
 
 @contextlib.asynccontextmanager
-async def _listening(hub: Hub, access: Access, ports: Ports) -> AsyncIterator[Ports]:
+async def _listening(
+    hub: Hub, environment: EnvironmentService, access: Access, ports: Ports
+) -> AsyncIterator[Ports]:
     credentials = None
     if access.tls_cert and access.tls_key:
         pair = access.tls_key.read_bytes(), access.tls_cert.read_bytes()
         credentials = grpc.ssl_server_credentials([pair])
-    rpc = grpc.aio.server(handlers=make_handlers(hub, access), options=_GRPC_OPTIONS)
+    rpc = grpc.aio.server(handlers=make_handlers(hub, access, environment), options=_GRPC_OPTIONS)
     grpc_port = listen(rpc, access.host, ports.grpc, credentials)
     check_port(access.host, ports.http)
     sockets = bind_sockets(ports.http, access.host)

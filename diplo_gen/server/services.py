@@ -8,9 +8,11 @@ import grpc
 from google.protobuf.message import Message
 
 from diplo_gen.config.errors import InputError, RunError
+from diplo_gen.protos import environment_pb2
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import bytes_to_proto
 from diplo_gen.server.access import TOKEN_VARIABLE, Access
+from diplo_gen.server.environment_service import EnvironmentService
 from diplo_gen.server.hub import Hub, OffsetError
 from diplo_gen.server.replay_service import ReplayService
 from diplo_gen.server.replies import RefusalError
@@ -64,7 +66,9 @@ class _Gate:
             await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
 
 
-def make_handlers(hub: Hub, access: Access) -> list[grpc.GenericRpcHandler]:
+def make_handlers(
+    hub: Hub, access: Access, environment: EnvironmentService
+) -> list[grpc.GenericRpcHandler]:
     gate, stream, replay = _Gate(hub, access), StreamService(hub), ReplayService(hub)
     services = {
         "diplo_gen.Stream": {
@@ -75,8 +79,16 @@ def make_handlers(hub: Hub, access: Access) -> list[grpc.GenericRpcHandler]:
         },
         "diplo_gen.Replay": {
             "Stats": gate.unary(replay.stats, pb.Window),
+            "Settings": gate.unary(replay.settings, pb.SettingsRequest),
             "Save": gate.unary(replay.save, pb.SaveRequest),
             "Sample": gate.streaming(replay.sample, pb.SampleRequest),
+        },
+        "diplo_gen.Environment": {
+            "Settings": gate.unary(replay.settings, pb.SettingsRequest),
+            "Open": gate.unary(environment.open, environment_pb2.OpenRequest),
+            "Observe": gate.unary(environment.observe, environment_pb2.GameHandle),
+            "GiveOrders": gate.unary(environment.give_orders, environment_pb2.OrdersRequest),
+            "Close": gate.unary(environment.close, environment_pb2.GameHandle),
         },
     }
     return [grpc.method_handlers_generic_handler(name, own) for name, own in services.items()]

@@ -1,0 +1,147 @@
+"""The Environment service of environment.proto."""
+
+import copy
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import grpc
+
+from diplo_gen.config.errors import InputError
+from diplo_gen.config.hparams import HParams, power_named
+from diplo_gen.engine import _core
+from diplo_gen.engine.game import Game, core_of, wrap_game
+from diplo_gen.engine.maps import load_map
+from diplo_gen.generator.job import Stage
+from diplo_gen.protos import environment_pb2 as pb
+from diplo_gen.protos.game_pb2 import State, StringList
+from diplo_gen.protos.stream_pb2 import Done
+from diplo_gen.selfplay.table import Ticket
+from diplo_gen.server.replies import RefusalError
+from diplo_gen.store.checks import LONGEST_ID
+
+MOST_ORDERS = 100  # of one power
+LONGEST_ORDER = 100
+
+
+class GameLimits(NamedTuple):
+    most_open: int = 1024
+    idle_seconds: float = 600  # after which a game counts as abandoned
+
+
+class _OpenGame:
+    def __init__(self, hparams: HParams, seed: int, ticket: Ticket) -> None:
+        self.seed, self.ticket = seed, ticket
+        self._map = load_map(hparams.map)
+        start = core_of(Game(hparams.map))
+        if ticket.state is not None:
+            start.set_state_bytes(ticket.state)
+        endings = hparams.max_nb_years, hparams.auto_draw, hparams.nb_thrashing_states
+        no_bots = [""] * len(self._map.slots)
+        self._trajectory = _core.Trajectory(start, seed, ticket.game_number, *endings, no_bots)
+        self.game = wrap_game(self._map, self._trajectory.game())
+        self._dropped: dict[str, list[str]] = {}
+        self.used_at = 0.0
+
+    def observe(self) -> pb.Observation:
+        return pb.Observation(
+            phase_ix=self._trajectory.nb_phases(),
+            state=State.FromString(core_of(self.game).state_bytes(True)),
+            done_reason=self._trajectory.done_reason(),
+            dropped_orders=_as_lists(self._dropped),
+        )
+
+    def play(self, phase_ix: int, orders: Mapping[str, StringList]) -> None:
+        due = self._trajectory.nb_phases()
+        if due and phase_ix == due - 1:
+            return
+        if phase_ix != due:
+            raise InputError(f"the orders are for phase {phase_ix}, but the game is in phase {due}")
+        if self._trajectory.done_reason():
+            raise InputError("the game is over")
+        # Tried on a copy, so that a mistake changes nothing and no stray text is kept.
+        trial, dropped = copy.copy(self.game), {}
+        for name, own in orders.items():
+            power = power_named(name[:LONGEST_ORDER], self._map.powers)
+            if len(own.value) > MOST_ORDERS or any(len(o) > LONGEST_ORDER for o in own.value):
+                raise InputError(
+                    f"a power may give {MOST_ORDERS} orders of {LONGEST_ORDER} characters at most"
+                )
+            dropped[power] = trial.set_orders(power, list(own.value))
+        for power in dropped:
+            self._trajectory.give(power, trial.get_orders(power), ())
+        self._trajectory.play(1)
+        self._dropped = dropped
+
+
+def _as_lists(by_key: Mapping[str, list[str]]) -> dict[str, StringList]:
+    return {key: StringList(value=own) for key, own in by_key.items() if own}
+
+
+class EnvironmentService:
+    """`version` gives what the start strategy is to be told."""
+
+    def __init__(self, stage: Stage, limits: GameLimits, version: Callable[[], int]) -> None:
+        self._stage, self._limits, self._version = stage, limits, version
+        self._games: OrderedDict[str, _OpenGame] = OrderedDict()  # the longest idle first
+
+    async def open(self, request: pb.OpenRequest) -> pb.OpenReply:
+        if not 0 < len(request.game_id) <= LONGEST_ID:
+            raise InputError(f"a game's id should have 1 to {LONGEST_ID} characters")
+        self._expire()
+        if request.game_id not in self._games:
+            if len(self._games) >= self._limits.most_open:
+                reason = f"{len(self._games)} games are open, the limit (see --max-open-games)"
+                raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, reason)
+            ticket = self._stage.starts.ticket(request.seed, request.game_number, self._version())
+            self._games[request.game_id] = _OpenGame(self._stage.job.hparams, request.seed, ticket)
+        game = self._touch(request.game_id)
+        if (game.seed, game.ticket.game_number) != (request.seed, request.game_number):
+            raise InputError("another game with this id is open")
+        return pb.OpenReply(
+            observation=game.observe(),
+            assigned_powers=game.ticket.powers,
+            start_source=game.ticket.start_source,
+            start_version=game.ticket.start_version,
+        )
+
+    async def observe(self, handle: pb.GameHandle) -> pb.Observation:
+        found = self._find(handle.game_id)
+        observation = found.observe()
+        if not observation.done_reason:
+            choices = pb.Observation(
+                possible_orders=_as_lists(found.game.get_all_possible_orders()),
+                orderable_locations=_as_lists(found.game.get_orderable_locations()),
+            )
+            observation.MergeFrom(choices)
+        return observation
+
+    async def give_orders(self, request: pb.OrdersRequest) -> pb.Observation:
+        game = self._find(request.game_id)
+        game.play(request.phase_ix, request.orders)
+        return game.observe()
+
+    async def close(self, handle: pb.GameHandle) -> Done:
+        self._games.pop(handle.game_id, None)
+        return Done()
+
+    def _find(self, game_id: str) -> _OpenGame:
+        self._expire()
+        if game_id not in self._games:
+            reason = (
+                f"the game {game_id!r:.210} is not open: it was closed, was idle for "
+                f"{self._limits.idle_seconds:g} s, or the server has restarted"
+            )
+            raise RefusalError(grpc.StatusCode.NOT_FOUND, reason)
+        return self._touch(game_id)
+
+    def _touch(self, game_id: str) -> _OpenGame:
+        self._games.move_to_end(game_id)
+        self._games[game_id].used_at = time.monotonic()
+        return self._games[game_id]
+
+    def _expire(self) -> None:
+        oldest_kept = time.monotonic() - self._limits.idle_seconds
+        while self._games and next(iter(self._games.values())).used_at < oldest_kept:
+            self._games.popitem(last=False)
