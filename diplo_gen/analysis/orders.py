@@ -1,5 +1,6 @@
 """The orders of a recorded phase, each with its outcome and its probability."""
 
+import functools
 import math
 import re
 from collections.abc import Mapping
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from diplo_gen.config.errors import InputError
 from diplo_gen.engine.game import Game, core_of
-from diplo_gen.protos.game_pb2 import PhaseHistory
+from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame
 
 _LOC = r"[A-Z]{3}(?:/[NSEW]C)?"
 _NOTATION = re.compile(
@@ -45,6 +46,7 @@ class Ruling(NamedTuple):
         return "failure" if has_failed else "success"
 
 
+@functools.lru_cache(1 << 15)
 def parse_order(text: str) -> Order:
     if not (found := _NOTATION.fullmatch(text)):
         return Order("other")
@@ -68,6 +70,12 @@ def rulings_of(phase: PhaseHistory, map_name: str, is_played: bool = True) -> li
             return [Ruling(*entry, results.get(entry[2].unit)) for entry in given]
         results = {**replayed, **results}
     return [Ruling(*entry, results.get(entry[2].unit, ())) for entry in given]
+
+
+def rulings_at(game: SavedGame, phase_ix: int) -> list[Ruling]:
+    """Some files end with orders that were never played."""
+    phase = game.phases[phase_ix]
+    return rulings_of(phase, game.map, phase_ix < len(game.phases) - 1 or bool(phase.results))
 
 
 def _replay(phase: PhaseHistory, map_name: str) -> Mapping[str, tuple[str, ...]] | None:

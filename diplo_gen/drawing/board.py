@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from diplo_gen.analysis.orders import Ruling, rulings_of
+from diplo_gen.analysis.orders import Ruling, rulings_at, rulings_of
 from diplo_gen.config.errors import InputError, unknown_name
 from diplo_gen.drawing import svg
 from diplo_gen.drawing.geometry import WIDTH, Point, load_geometry
@@ -32,10 +32,7 @@ def draw_board(source: Game | SavedGame | PhaseHistory, phase: int | str | None 
     Of a SavedGame, `phase` is an index or a name such as "F1901M". The default is the last.
     """
     if isinstance(source, SavedGame):
-        phase_ix = find_phase(source, -1 if phase is None else phase)
-        shown = source.phases[phase_ix]
-        is_played = phase_ix < len(source.phases) - 1 or bool(shown.results)
-        return _draw(shown.state, source.map, rulings_of(shown, source.map, is_played))
+        return draw_saved_phase(source, -1 if phase is None else phase)
     if not isinstance(source, Game | PhaseHistory):
         given = type(source).__name__
         raise InputError(f"draw_board takes a Game, a SavedGame or a PhaseHistory, not {given}")
@@ -49,7 +46,12 @@ def draw_board(source: Game | SavedGame | PhaseHistory, phase: int | str | None 
     return _draw(shown.state, source.map_name, rulings_of(shown, source.map_name, is_played=False))
 
 
-def find_phase(game: SavedGame, wanted: int | str) -> int:
+def draw_saved_phase(game: SavedGame, phase: int | str) -> Svg:
+    phase_ix = _find_phase(game, phase)
+    return _draw(game.phases[phase_ix].state, game.map, rulings_at(game, phase_ix))
+
+
+def _find_phase(game: SavedGame, wanted: int | str) -> int:
     names = [phase.name for phase in game.phases]
     if isinstance(wanted, str):
         if wanted.strip().upper() not in names:

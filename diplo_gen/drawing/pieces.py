@@ -74,7 +74,7 @@ def draw_order(ruling: Ruling, start: Point, places: Mapping[str, Point]) -> str
 
 
 class Pen:
-    """What fails is hollow and broken, and ends in a red cross: colour alone never says it."""
+    """What fails is hollow, and has a red cross: colour alone never says it."""
 
     def __init__(self, colour: str, has_failed: bool) -> None:
         self._colour, self._has_failed = colour, has_failed
@@ -95,16 +95,16 @@ class Pen:
     def help(self, start: Point, end: Point, kind: str) -> str:
         """A support is dotted and ends in a disc. A convoy is wavy and ends in a diamond."""
         curve = Curve(_towards(start, end, _UNIT_RADIUS), end, 0.16)
+        fill, rim = ("#fff", self._colour) if self._has_failed else (self._colour, "#fff")
         if kind == "support":
             line = self._stroke(curve.points(), 2.8, "0.1 5")
-            mark = svg.circle(end, 4.6, fill=self._colour, stroke="#fff", stroke_width=1.4)
+            mark = svg.circle(end, 4.6, fill=fill, stroke=rim, stroke_width=1.4)
         else:
             line = self._stroke(curve.points(wave=2.6), 1.8)
             diamond = [end + 7 * 1j**quarter for quarter in range(5)]
-            mark = svg.lines([diamond], fill=self._colour, stroke="#fff", stroke_width=1.4)
-        if self._has_failed:
-            return svg.element("g", line, opacity=0.6) + cross(end, 4.5)
-        return line + mark
+            mark = svg.lines([diamond], fill=fill, stroke=rim, stroke_width=1.4)
+        # At the line's end, the cross would seem to be of the order that it was to help.
+        return line + mark + (cross(curve(0.3), 4.5) if self._has_failed else "")
 
     def hold(self, at: Point) -> str:
         corners = [at + cmath.rect(18.5, (n + 0.5) * math.pi / 4) for n in range(9)]

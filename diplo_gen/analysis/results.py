@@ -1,0 +1,42 @@
+"""How games ended, from their summaries alone."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from diplo_gen.analysis.library import Summary
+from diplo_gen.config.hparams import POWERS
+from diplo_gen.engine.maps import load_map
+from diplo_gen.targets.rewards import CENTERS_TO_WIN
+
+_MOST_BARS = 20
+
+
+def count_endings(games: Sequence[Summary]) -> dict[str, int]:
+    return dict(Counter(game.ending for game in games).most_common())
+
+
+def count_lengths(games: Sequence[Summary]) -> dict[str, Any]:
+    """Bar n counts the games of `first + n * step` phases, or up to `step - 1` more."""
+    lengths = np.array([game.nb_phases for game in games])
+    first, step = int(lengths.min()), int(np.ptp(lengths)) // _MOST_BARS + 1
+    return {"first": first, "step": step, "counts": np.bincount((lengths - first) // step).tolist()}
+
+
+def results_by_power(games: Sequence[Summary]) -> dict[str, dict[str, float]]:
+    """Each over the games on maps that have the power."""
+    centers = np.frombuffer(b"".join(game.centers for game in games), np.uint8)
+    centers = centers.reshape(-1, len(POWERS))
+    powers_of = {name: load_map(name).powers for name in {game.map for game in games}}
+    results = {}
+    for slot, power in enumerate(POWERS):
+        own = centers[[power in powers_of[game.map] for game in games], slot]
+        if own.size:
+            results[power] = {
+                "mean_centers": float(own.mean()),
+                "solo_share": float((own >= CENTERS_TO_WIN).mean()),
+                "survival_share": float((own > 0).mean()),
+            }
+    return results

@@ -1,0 +1,1 @@
+"""The dashboard and the game viewer, served by Tornado."""

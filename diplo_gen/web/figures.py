@@ -1,0 +1,79 @@
+"""What the dashboard, /status and /metrics say of a run folder."""
+
+import time
+from typing import Any
+
+from diplo_gen.analysis.health import Effort, Health
+from diplo_gen.analysis.history import History, Sample, spread
+from diplo_gen.analysis.library import Library
+from diplo_gen.analysis.throughput import RATE_NAMES, find_limit, rates_between, rates_until
+from diplo_gen.store.index import Totals
+
+Status = dict[str, Any]
+
+_RATE_SECONDS = 30
+_SMOOTHING_SECONDS = 9
+_STALL_SECONDS = 9
+_SILENCE_SECONDS = 15  # after which a history is of a run that has stopped
+_NB_POINTS = 150
+_LEVELS = ("version", "policy_lag", "pending_transitions", "quota", "backlog", "workers")
+
+
+class Figures:
+    """For one thread at a time."""
+
+    def __init__(self, library: Library, effort: Effort) -> None:
+        self._library = library
+        self._history = History(library.folder)
+        self._health = Health(library, effort)
+
+    def status(self, of_server: Status | None) -> Status:
+        """Adds to a server's own figures, or to those that the folder holds.
+
+        The rates of a run that has stopped are over the whole of its last session.
+        """
+        samples = self._history.read()
+        status = self._status_of_folder(samples) if of_server is None else of_server
+        is_stalled = bool(status.get("paused"))
+        if samples:
+            seconds = _RATE_SECONDS if status["is_running"] else float("inf")
+            rates = rates_until(samples, len(samples) - 1, seconds)
+            lately = rates_until(samples, len(samples) - 1, _STALL_SECONDS)
+            is_short = samples[-1]["time"] - samples[-1]["session"] < _STALL_SECONDS
+            is_stalled = is_stalled and (is_short or not lately["phases_per_second"])
+        else:
+            rates = dict.fromkeys(RATE_NAMES)
+        limit = find_limit(rates, status, is_stalled)
+        return status | rates | limit._asdict() | {"game_health": self._health.figures()}
+
+    def charts(self, is_whole_run: bool) -> dict[str, list[float | None]]:
+        """Columns of equal length. `seconds` is the time played."""
+        samples = self._history.read()
+        samples = spread(samples, _NB_POINTS) if is_whole_run else samples[-_NB_POINTS:]
+        rows = [rates_until(samples, end, _SMOOTHING_SECONDS) for end in range(len(samples))]
+        if len(samples) > 1 and samples[0]["session"] == samples[1]["session"]:
+            rows[0] = rates_between(*samples[:2])  # A run of one step still draws a line.
+        rates = {name: [_rounded(row[name]) for row in rows] for name in RATE_NAMES}
+        names = ("seconds", *_LEVELS, "worker_restarts")
+        return rates | {name: [sample.get(name) for sample in samples] for name in names}
+
+    def _status_of_folder(self, samples: list[Sample]) -> Status:
+        manifest = self._library.manifest()
+        with self._library.index() as index:
+            totals = Totals(*index.note("totals", ()))
+        last = dict(samples[-1]) if samples else {}
+        is_running = time.time() - last.pop("time", 0) < _SILENCE_SECONDS and last["workers"] > 0
+        last.pop("session", None)
+        return last | {
+            "run_id": manifest.id,
+            "is_running": is_running,
+            "offset": totals.offset,
+            "games": totals.games,
+            "phases": totals.phases,
+            "transitions": totals.transitions,
+            "hparams": manifest.hparams,
+        }
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 5)
