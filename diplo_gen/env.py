@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from diplo_gen.config.errors import InputError, require_extra
+from diplo_gen.config.errors import InputError, require_extra, unknown_name
 from diplo_gen.config.hparams import HParams, as_hparams
+from diplo_gen.drawing.board import Svg, draw_board
 from diplo_gen.engine import _core
 from diplo_gen.engine.features import model_inputs, order_vocabulary
 from diplo_gen.engine.game import Game, core_of, wrap_game
@@ -31,12 +32,15 @@ ByAgent = dict[str, Any]
 
 
 def parallel_env(
-    hparams: HParams | Mapping[str, Any] | None = None, **settings: Any
+    hparams: HParams | Mapping[str, Any] | None = None,
+    *,
+    render_mode: str | None = None,
+    **settings: Any,
 ) -> "DiplomacyEnv":
     """Reads the hparams for the map, start, endings and reward. They can be keywords too."""
     if "map_name" in settings:
         settings["map"] = settings.pop("map_name")
-    return DiplomacyEnv(as_hparams(hparams).replace(**settings))
+    return DiplomacyEnv(as_hparams(hparams).replace(**settings), render_mode)
 
 
 class _Sheet:
@@ -74,10 +78,12 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
     outside the mask leaves that unit without an order.
     """
 
-    metadata = {"name": "diplomacy_v0", "render_modes": []}  # noqa: RUF012
-    render_mode = None
+    metadata = {"name": "diplomacy_v0", "render_modes": ["svg"]}  # noqa: RUF012
 
-    def __init__(self, hparams: HParams) -> None:
+    def __init__(self, hparams: HParams, render_mode: str | None = None) -> None:
+        if render_mode not in (None, "svg"):
+            raise unknown_name("render_mode", render_mode, ["svg"])
+        self.render_mode = render_mode
         self._hparams = hparams
         self._map = load_map(hparams.map)
         self._starts = make_start_strategy(hparams)
@@ -101,6 +107,15 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
     def game(self) -> Game:
         """A copy of the position."""
         return wrap_game(self._map, self._trajectory.game().copy())
+
+    def render(self) -> Svg:
+        """The board, with the orders that the powers have given so far in this phase."""
+        if not self._nb_games:
+            raise InputError("no game is in play: call reset")
+        game = self.game
+        for power, sheet in self._sheets.items():
+            game.set_orders(power, sheet.orders)
+        return draw_board(game)
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         """`options` may hold a `state` to start from, as for `Game.set_state`."""

@@ -79,7 +79,9 @@ class Finder:
             own = CENTERS[POWERS.index(power_named(wanted.leader))]
             conditions += [(f"{own} > {other}", ()) for other in CENTERS if other != own]
         if wanted.version:
-            conditions.append(("newest_version >= ? AND oldest_version <= ?", _range(wanted.version)))
+            conditions.append(
+                ("newest_version >= ? AND oldest_version <= ?", _range(wanted.version))
+            )
         if wanted.id:
             conditions.append(("instr(game_id, ?)", (wanted.id,)))
         if name := wanted.player:

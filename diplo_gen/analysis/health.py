@@ -74,11 +74,10 @@ class Health:
         self._credited_at = now
         if self._credit > 0:
             deadline = time.thread_time() + self._credit
-            try:
+            with contextlib.suppress(InputError):  # A server's other figures are still wanted.
                 self._note_new_games()
-                self._sample_until(deadline)
-            finally:
-                self._credit = deadline - time.thread_time()
+            self._sample_until(deadline)
+            self._credit = deadline - time.thread_time()
         return self._results | self._orders
 
     def _note_new_games(self) -> None:

@@ -58,8 +58,9 @@ class Limit(NamedTuple):
     advice: str
 
 
-def find_limit(rates: Rates, status: Mapping[str, Any], is_stalled: bool) -> Limit:
-    """`is_stalled`: play is paused, and not just for the moment."""
+def find_limit(rates: Rates, status: Mapping[str, Any], has_moved: bool) -> Limit:
+    """`has_moved`: there was play a moment ago, so a pause may be only for a moment."""
+    is_stalled = bool(status.get("paused")) and (not has_moved or _is_unread(status))
     paused, busy = rates["paused_share"] or 0, rates["worker_busy_share"]
     if is_stalled or paused >= 0.5:
         return Limit("learner", _advise_on_learner(status, paused, is_stalled))
@@ -72,8 +73,10 @@ def find_limit(rates: Rates, status: Mapping[str, Any], is_stalled: bool) -> Lim
     if batch is not None and busy < _BUSY and waiting > busy:
         cause = f"The model limits throughput: workers are busy only {busy:.0%} of the time"
         most = (status["hparams"] or {}).get("batch_size", 0)
-        if batch < most / 2:
-            cure = f"Batches hold {batch:.0f} of {most} boards, so raise `games_per_worker`."
+        if status.get("games_in_play", 0) < 2 * most * status.get("workers", 0) or batch < most / 2:
+            cure = (
+                "Raise `games_per_worker`, so that each worker has two full batches on their way."
+            )
         else:
             cure = "Raise `batch_size`, or point `serving` at a faster server or at several."
         return Limit("model", f"{cause}. {cure}")
@@ -86,6 +89,11 @@ def find_limit(rates: Rates, status: Mapping[str, Any], is_stalled: bool) -> Lim
     return Limit("workers", f"{cause}. {cure}")
 
 
+def _is_unread(status: Mapping[str, Any]) -> bool:
+    consumers = status.get("consumers")
+    return consumers is not None and not any(own["connections"] for own in consumers.values())
+
+
 def _advise_on_learner(status: Mapping[str, Any], paused: float, is_stalled: bool) -> str:
     if status.get("disk_held_by") is not None:
         return (
@@ -94,8 +102,7 @@ def _advise_on_learner(status: Mapping[str, Any], paused: float, is_stalled: boo
         )
     how_long = "" if is_stalled else f" {paused:.0%} of the time"
     cause = f"The learner limits throughput: play is paused{how_long}"
-    consumers = status.get("consumers")
-    if consumers is not None and not any(own["connections"] for own in consumers.values()):
+    if _is_unread(status):
         return f"{cause}, and none is connected. Start one, or raise `nb_transitions_per_update`."
     return (
         f"{cause}. Raise `nb_transitions_per_update`, or call `new_version` sooner so that play "

@@ -27,7 +27,7 @@ class _Site:
 
     def __init__(self, folder: Path, read_server: Callable[[], Status] | None) -> None:
         library = Library(folder)
-        self.read_server = read_server or (lambda: None)
+        self.read_server: Callable[[], Status | None] = read_server or (lambda: None)
         self.figures = Figures(library, BESIDE_A_GENERATOR if read_server else ON_ITS_OWN)
         self.finder, self.viewer = Finder(library), Viewer(library)
         self.figures_thread, self.games_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
@@ -101,7 +101,9 @@ class _Games(_Route, Page):
 
 class _Game(_Route, Page):
     async def get(self) -> None:
-        game = await self.work(self.site.games_thread, self.site.viewer.describe, self.get_text("id"))
+        game = await self.work(
+            self.site.games_thread, self.site.viewer.describe, self.get_text("id")
+        )
         self.show("game.html", game=game)
 
 

@@ -12,11 +12,19 @@ from diplo_gen.store.index import Totals
 Status = dict[str, Any]
 
 _RATE_SECONDS = 30
-_SMOOTHING_SECONDS = 9
-_STALL_SECONDS = 9
+_LATELY = 9  # seconds
 _SILENCE_SECONDS = 15  # after which a history is of a run that has stopped
 _NB_POINTS = 150
-_LEVELS = ("version", "policy_lag", "pending_transitions", "quota", "backlog", "workers")
+_LEVELS = (
+    "version",
+    "policy_lag",
+    "pending_transitions",
+    "quota",
+    "backlog",
+    "workers",
+    "games_in_play",
+    "worker_restarts",
+)
 
 
 class Figures:
@@ -34,27 +42,23 @@ class Figures:
         """
         samples = self._history.read()
         status = self._status_of_folder(samples) if of_server is None else of_server
-        is_stalled = bool(status.get("paused"))
+        rates, has_moved = dict.fromkeys(RATE_NAMES), False
         if samples:
             seconds = _RATE_SECONDS if status["is_running"] else float("inf")
             rates = rates_until(samples, len(samples) - 1, seconds)
-            lately = rates_until(samples, len(samples) - 1, _STALL_SECONDS)
-            is_short = samples[-1]["time"] - samples[-1]["session"] < _STALL_SECONDS
-            is_stalled = is_stalled and (is_short or not lately["phases_per_second"])
-        else:
-            rates = dict.fromkeys(RATE_NAMES)
-        limit = find_limit(rates, status, is_stalled)
+            has_moved = bool(rates_until(samples, len(samples) - 1, _LATELY)["phases_per_second"])
+        limit = find_limit(rates, status, has_moved)
         return status | rates | limit._asdict() | {"game_health": self._health.figures()}
 
     def charts(self, is_whole_run: bool) -> dict[str, list[float | None]]:
         """Columns of equal length. `seconds` is the time played."""
         samples = self._history.read()
         samples = spread(samples, _NB_POINTS) if is_whole_run else samples[-_NB_POINTS:]
-        rows = [rates_until(samples, end, _SMOOTHING_SECONDS) for end in range(len(samples))]
+        rows = [rates_until(samples, end, _LATELY) for end in range(len(samples))]
         if len(samples) > 1 and samples[0]["session"] == samples[1]["session"]:
             rows[0] = rates_between(*samples[:2])  # A run of one step still draws a line.
         rates = {name: [_rounded(row[name]) for row in rows] for name in RATE_NAMES}
-        names = ("seconds", *_LEVELS, "worker_restarts")
+        names = ("seconds", *_LEVELS)
         return rates | {name: [sample.get(name) for sample in samples] for name in names}
 
     def _status_of_folder(self, samples: list[Sample]) -> Status:
@@ -62,11 +66,11 @@ class Figures:
         with self._library.index() as index:
             totals = Totals(*index.note("totals", ()))
         last = dict(samples[-1]) if samples else {}
-        is_running = time.time() - last.pop("time", 0) < _SILENCE_SECONDS and last["workers"] > 0
+        is_fresh = time.time() - last.pop("time", 0) < _SILENCE_SECONDS
         last.pop("session", None)
         return last | {
             "run_id": manifest.id,
-            "is_running": is_running,
+            "is_running": is_fresh and last.get("workers", 0) > 0,
             "offset": totals.offset,
             "games": totals.games,
             "phases": totals.phases,

@@ -48,7 +48,9 @@ class Guarded(web.RequestHandler):
             self._refuse(was_wrong=is_login)
 
     def _signed(self, purpose: str) -> str:
-        return hmac.new(self.settings["gate"].token.encode(), purpose.encode(), "sha256").hexdigest()
+        return hmac.new(
+            self.settings["gate"].token.encode(), purpose.encode(), "sha256"
+        ).hexdigest()
 
     def _refuse(self, was_wrong: bool) -> None:
         self.set_status(401)

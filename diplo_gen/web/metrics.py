@@ -85,7 +85,9 @@ class _StatusCollector(Collector):
         shares = {name: n / health["games"] for name, n in health.get("endings", {}).items()}
         yield _labelled("ending_share", "Of the latest games.", "ending", shares)
         for key, meaning in _POWER_GAUGES.items():
-            yield _labelled(f"power_{key}", meaning, "power", _column(health.get("powers", {}), key))
+            yield _labelled(
+                f"power_{key}", meaning, "power", _column(health.get("powers", {}), key)
+            )
         varieties = _column(health["openings"], "variety")
         yield _labelled("power_opening_variety", "As opening_variety.", "power", varieties)
 
