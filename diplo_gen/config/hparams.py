@@ -63,11 +63,39 @@ def _players(value: Any) -> Any:
     return [name.strip() if ":" in name else name.strip().lower() for name in names]
 
 
+def _path(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 def _paths(value: Any) -> Any:
     paths = [value] if isinstance(value, str | os.PathLike) else value
     if not isinstance(paths, list | tuple):
         raise ValueError("should be a path or a list of paths")
-    return [os.fspath(path) if isinstance(path, os.PathLike) else path for path in paths]
+    return [_path(path) for path in paths]
+
+
+def _weights(value: Any) -> dict[str, float]:
+    """From a dict, or from text such as past=3,dumbbot=1. A name alone has the weight 1."""
+    if isinstance(value, Mapping):
+        value = [f"{name}={weight}" for name, weight in value.items()]
+    weights = {}
+    for entry in value if isinstance(value, list | tuple) else str(value).split(","):
+        name, equals, number = str(entry).partition("=")
+        name = _players([name])[0]
+        try:
+            weight = float(number) if equals else 1.0
+        except ValueError:
+            weight = -1
+        if not name or name in weights or not 0 <= weight <= 1e9:
+            raise ValueError("should give each name one weight of 0 or more, as past=3,dumbbot=1")
+        weights[name] = weight
+    if not any(weights.values()):
+        raise ValueError("should have a weight above 0")
+    return weights
+
+
+def _league(value: Any) -> str:
+    return ",".join(f"{name}={weight:.12g}" for name, weight in _weights(value).items())
 
 
 def checked_address(address: str) -> str:
@@ -96,13 +124,24 @@ class HParams(pydantic.BaseModel):
     players: Annotated[tuple[str, ...], BeforeValidator(_players)] = Field(
         ("model",), description="One name for all seats, two for one against the rest, or one each."
     )
-    mode: Annotated[Literal["self-play", "supervised", "staggered"], _word("-")] = Field(
+    mode: Annotated[Literal["self-play", "supervised", "staggered", "league"], _word("-")] = Field(
         "self-play",
-        description="In self-play every seat is the learner's. Otherwise only the first is, and "
-        "the other `model` seats ask `serving` for the model named opponent.",
+        description="In self-play every seat is the learner's. In supervised, staggered and league "
+        "only the first is, against a fixed model, a lagging copy, or a draw from `league`.",
     )
     staggered_versions: Whole = Field(
-        500, ge=1, description="Versions between the learner's refreshes of opponent."
+        500, ge=1, description="Versions between refreshes of the staggered opponent."
+    )
+    league: Annotated[str, BeforeValidator(_league)] = Field(
+        "past=4,latest=1,dumbbot=1",
+        description="The weights by which a league fills each seat: past, latest, or a player.",
+    )
+    league_size: Whole = Field(
+        4, ge=1, le=1000, description="The most past versions that a league has loaded."
+    )
+    league_interval: Whole = Field(10, ge=1, description="Versions between a league's past ones.")
+    league_decay: float = Field(
+        1.0, ge=0, le=1, description="A past version's weight, over that of the next newer one."
     )
     power: Annotated[str, BeforeValidator(power_named)] | None = Field(
         None, description="The first player's power. Random if not set."
@@ -153,8 +192,13 @@ class HParams(pydantic.BaseModel):
         description="HOST:PORT of TensorFlow Serving, or several with commas, for the workers to "
         "share out. If not set, an embedded server starts.",
     )
+    serving_folder: Annotated[str, BeforeValidator(_path)] | None = Field(
+        None,
+        description="Where `serving` has its player/ and opponent/. If set, the run copies the "
+        "opponents that `mode` needs from the one to the other.",
+    )
     adapter: Annotated[str, _word("_")] = Field(
-        "native", description="The model's signature: native or dipnet."
+        "native", description="The model's signature: native, dipnet, or module:name."
     )
     temperature: float = Field(
         1.0,
@@ -220,6 +264,10 @@ class HParams(pydantic.BaseModel):
     record: Annotated[Literal["full", "compact"], _word("_")] = Field(
         "full", description="compact leaves out what a reader can recompute."
     )
+
+    @property
+    def league_weights(self) -> dict[str, float]:
+        return _weights(self.league)
 
     def replace(self, **changes: Any) -> "HParams":
         """A copy with these values changed, validated like any others."""

@@ -13,9 +13,9 @@ from diplo_gen.engine.maps import load_map
 from diplo_gen.inference.adapter import Adapter
 from diplo_gen.inference.local_server import LocalModelServer
 from diplo_gen.inference.native import NATIVE_ADAPTER
-from diplo_gen.processes import count_cores
+from diplo_gen.selfplay.model_servers import serve_models
 from diplo_gen.selfplay.players import BOT_NAMES, seat_players
-from diplo_gen.selfplay.seating import embedded_models, find_endpoints
+from diplo_gen.selfplay.seating import find_endpoints
 from diplo_gen.selfplay.starts import Beginning, make_start_strategy
 from diplo_gen.selfplay.table import Table
 from diplo_gen.targets.advantages import AdvantageFunction, choose_advantage_fn
@@ -27,10 +27,6 @@ _GAMES_PER_WORKER_AMONG_BOTS = 8
 
 def with_seed(hparams: HParams) -> HParams:
     return hparams.replace(seed=secrets.randbits(32)) if hparams.seed is None else hparams
-
-
-def count_workers(hparams: HParams) -> int:
-    return hparams.workers or count_cores()
 
 
 def has_only_bots(hparams: HParams) -> bool:
@@ -83,15 +79,14 @@ class Stage(NamedTuple):
 def stage_job(job: Job) -> Iterator[Stage]:
     """Raises InputError for whatever is wrong, the quick checks first."""
     table = job.make_table()
+    adapter = table.chosen_adapter()
     if any(table.endpoints):
-        job.adapter.builder(job.hparams)
-        job.adapter.decoder(job.hparams)
+        adapter.builder(job.hparams)
+        adapter.decoder(job.hparams)
     starts = make_start_strategy(job.hparams)
-    models = embedded_models(table.players, job.hparams)
-    if not models:
-        yield Stage(job, table, starts, None)
-        return
-    with LocalModelServer(models) as server:
-        job = dataclasses.replace(job, embedded_address=server.address)
-        endpoints = find_endpoints(table.players, job.hparams, server.address)
-        yield Stage(job, dataclasses.replace(table, endpoints=endpoints), starts, server)
+    with serve_models(table.players, job.hparams, job.folder) as server:
+        if server:
+            job = dataclasses.replace(job, embedded_address=server.address)
+            endpoints = find_endpoints(table.players, job.hparams, server.address)
+            table = dataclasses.replace(table, endpoints=endpoints)
+        yield Stage(job, table, starts, server)

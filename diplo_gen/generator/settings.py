@@ -21,6 +21,7 @@ CHANGEABLE_KEYS = frozenset(
         "pool",
         "ray_address",
         "serving",
+        "serving_folder",
         "update_interval",
         "update_phases",
         "worker_timeout",
@@ -52,6 +53,7 @@ def settle_hparams(folder: RunFolder, given: Mapping[str, Any]) -> HParams:
 def _with_absolute_paths(hparams: HParams) -> HParams:
     return hparams.replace(
         expert_dataset=[user_path(path).resolve() for path in hparams.expert_dataset],
+        serving_folder=hparams.serving_folder and user_path(hparams.serving_folder).resolve(),
         players=[
             name_of(make_player(name)) if name.partition(":")[0].lower() in MODEL_KINDS else name
             for name in hparams.players

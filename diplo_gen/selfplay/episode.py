@@ -11,13 +11,14 @@ from diplo_gen.config.errors import GameError
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import Game, core_of, wrap_game
 from diplo_gen.engine.maps import load_map
-from diplo_gen.inference.adapter import Decision, Query
+from diplo_gen.inference.adapter import Decision, Evaluator, Query
 from diplo_gen.inference.batcher import Batcher
 from diplo_gen.inference.client import Endpoint
 from diplo_gen.protos.codecs import inflate, zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
 from diplo_gen.selfplay.cuts import CutSchedule, has_partials
 from diplo_gen.selfplay.environment import Environment
+from diplo_gen.selfplay.lineup import line_up
 from diplo_gen.selfplay.model_seats import ModelSeats, give_decision
 from diplo_gen.selfplay.players import BotPlayer, ModelPlayer, Orders, Player, Turn, is_search
 from diplo_gen.selfplay.recorder import Recorder, make_header
@@ -41,15 +42,17 @@ async def play_game(
     table: Table, ticket: Ticket, batchers: Mapping[Endpoint, Batcher], outlet: Outlet
 ) -> None:
     """Raises InputError for a start that cannot be played, and GameError for anything later."""
+    first = zlib_to_proto(ticket.delivered[0], SavedGame) if ticket.delivered else SavedGame()
     if ticket.delivered:
-        ticket = _as_first_played(ticket)
+        ticket = _as_first_played(ticket, first)
+    table, models = line_up(table, ticket, batchers, first.players)
     start = Game(table.hparams.map)
     if ticket.state is not None:
         core_of(start).set_state_bytes(ticket.state)
     environment = table.env_constructor(table.hparams) if table.env_constructor else None
     if environment:
         await _result_of(environment.reset(start))
-    episode = _Episode(table, ticket, start, batchers, environment)
+    episode = _Episode(table, ticket, start, models, environment)
     try:
         await episode.play(outlet)
     except (Exception, SystemExit) as error:
@@ -57,8 +60,7 @@ async def play_game(
         raise GameError(f"{place}: {type(error).__name__}: {error}") from error
 
 
-def _as_first_played(ticket: Ticket) -> Ticket:
-    first = zlib_to_proto(ticket.delivered[0], SavedGame)
+def _as_first_played(ticket: Ticket, first: SavedGame) -> Ticket:
     return dataclasses.replace(
         ticket,
         powers=tuple(first.assigned_powers),
@@ -79,7 +81,7 @@ class _Episode:
         table: Table,
         ticket: Ticket,
         start: Game,
-        batchers: Mapping[Endpoint, Batcher],
+        models: Mapping[Endpoint, Evaluator],
         environment: Environment | None,
     ) -> None:
         hparams = table.hparams
@@ -109,11 +111,13 @@ class _Episode:
         self._key = f"{table.seed}/{ticket.draw_key}"
         self._models = []
         endpoints = dict(zip(ticket.powers, table.endpoints, strict=True))
-        for endpoint, batcher in batchers.items():
+        for endpoint in filter(None, dict.fromkeys(table.endpoints)):
             powers = tuple(power for power in game_map.powers if endpoints[power] == endpoint)
             query = Query(self._game, powers, hparams.temperature, self._player_seeds, self._key)
             searchers = tuple(power for power in powers if is_search(seats[power]))
-            self._models.append(ModelSeats(table, self._trajectory, batcher, query, searchers))
+            self._models.append(
+                ModelSeats(table, self._trajectory, models[endpoint], query, searchers)
+            )
 
     @property
     def phase_name(self) -> str:

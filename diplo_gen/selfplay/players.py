@@ -53,11 +53,13 @@ class ModelPlayer:
 
     path: Path | None = None
     searches: bool = False
+    version: int | None = None  # a past one, that a league has drawn
 
     @property
     def name(self) -> str:
         kind = "search" if self.searches else "model"
-        return kind if self.path is None else f"{kind}:{self.path}"
+        name = kind if self.path is None else f"{kind}:{self.path}"
+        return name if self.version is None else f"{name}@{self.version}"
 
 
 AnyPlayer = Player | BotPlayer | ModelPlayer

@@ -8,7 +8,11 @@ from diplo_gen.config.errors import InputError
 from diplo_gen.config.hparams import HParams, power_named
 from diplo_gen.engine.maps import Map
 from diplo_gen.inference.client import Endpoint
+from diplo_gen.inference.model_folders import is_version_folder
 from diplo_gen.selfplay.players import AnyPlayer, ModelPlayer
+
+OPPONENT = "opponent"  # the served model that holds the learner's past versions
+PAST, LATEST = "past", "latest"  # in the hparam `league`
 
 
 def game_random(seed: int, game_number: int, purpose: str) -> random.Random:
@@ -43,18 +47,31 @@ def embedded_models(players: Sequence[AnyPlayer], hparams: HParams) -> dict[str,
     return {f"opponent_{index}" if index else "player": path for index, path in enumerate(paths)}
 
 
+def shares_learners_model(players: Sequence[AnyPlayer], seat: int) -> bool:
+    """Of a seat after the first. The mode says which version of that model it gets."""
+    first, player = players[0], players[seat]
+    if not (isinstance(first, ModelPlayer) and isinstance(player, ModelPlayer)):
+        return False
+    return seat > 0 and first.path == player.path
+
+
 def find_endpoints(
     players: Sequence[AnyPlayer], hparams: HParams, embedded_address: str
 ) -> tuple[Endpoint | None, ...]:
-    """The model that each seat asks, if it asks one."""
+    """The model that each seat asks, if it asks one. A league changes these for each game."""
     embedded_names = {path: name for name, path in embedded_models(players, hparams).items()}
+    has_no_past = hparams.mode == "league" and not hparams.league_weights.get(PAST)
 
     def endpoint(seat: int, player: AnyPlayer) -> Endpoint | None:
         if not isinstance(player, ModelPlayer):
             return None
-        if player.path or not hparams.serving:
-            return Endpoint(embedded_address, embedded_names[player.path])
-        is_learner = seat == 0 or hparams.mode == "self-play"
-        return Endpoint(hparams.serving.split(",")[0], "player" if is_learner else "opponent")
+        is_copy = shares_learners_model(players, seat)
+        is_current = seat == 0 or hparams.mode == "self-play" or (is_copy and has_no_past)
+        if hparams.serving and not player.path:
+            return Endpoint(hparams.serving.split(",")[0], "player" if is_current else OPPONENT)
+        has_versions = player.path is not None and not is_version_folder(player.path)
+        if is_copy and has_versions and not is_current:
+            return Endpoint(embedded_address, OPPONENT)
+        return Endpoint(embedded_address, embedded_names[player.path])
 
     return tuple(endpoint(seat, player) for seat, player in enumerate(players))

@@ -1,6 +1,7 @@
 """`generate_trajectory`: one game, as a coroutine."""
 
 import asyncio
+import dataclasses
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -9,13 +10,13 @@ from typing import Any, Protocol
 from diplo_gen.config.errors import InputError, unknown_name
 from diplo_gen.config.hparams import HParams, as_hparams
 from diplo_gen.engine.maps import load_map
-from diplo_gen.inference.local_server import kept_server
 from diplo_gen.protos.codecs import bytes_to_proto, inflate, zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame, State
 from diplo_gen.selfplay.environment import EnvConstructor
 from diplo_gen.selfplay.episode import play_game
+from diplo_gen.selfplay.model_servers import keep_serving, needs_serving
 from diplo_gen.selfplay.players import AnyPlayer, seat_players
-from diplo_gen.selfplay.seating import assign_powers, embedded_models, find_endpoints
+from diplo_gen.selfplay.seating import assign_powers, find_endpoints
 from diplo_gen.selfplay.starts import kept_start_strategy
 from diplo_gen.selfplay.table import Table, Ticket, open_batchers
 from diplo_gen.store.item import Item
@@ -92,19 +93,21 @@ async def generate_trajectory(
         if state_map and state_map != game_map.name:
             raise InputError(f"the start is on the map {state_map!r}; set the hparam map to that")
 
-    models = embedded_models(seated, hparams)
-    address = (await asyncio.to_thread(kept_server, models)).address if models else ""
     table = Table(
         secrets.token_hex(6),
         seed,
         hparams,
         seated,
-        find_endpoints(seated, hparams, address),
+        find_endpoints(seated, hparams, ""),
         choose_reward_fn(reward_fn, hparams),
         choose_advantage_fn(advantage_fn, hparams),
         env_constructor=env_constructor,
         set_player_seed=bool(set_player_seed),
     )
+    if needs_serving(seated, hparams):
+        table.chosen_adapter()  # A mistake is reported before a server has taken time to start.
+        address = await asyncio.to_thread(keep_serving, seated, hparams)
+        table = dataclasses.replace(table, endpoints=find_endpoints(seated, hparams, address))
     outlet = _QueueOutlet(update_queue)
     async with open_batchers(table) as batchers:
         if initial_state_bytes is not None:

@@ -1,0 +1,54 @@
+"""Models that cost nothing, and whose every value is their version's number."""
+
+import shutil
+
+from onnx import TensorProto, helper
+
+from diplo_gen.inference.native import NATIVE_SIGNATURE
+
+
+def publish(base_path, *versions):
+    for version in versions:
+        nodes = [
+            helper.make_node("Cast", ["candidates"], ["ids"], to=TensorProto.FLOAT),
+            helper.make_node("Sin", ["ids"], ["logits"]),
+            helper.make_node("Cast", ["builds_due"], ["due"], to=TensorProto.FLOAT),
+            helper.make_node("Sub", ["due", "due"], ["zeros"]),
+            helper.make_node("Constant", [], ["version"], value_float=float(version)),
+            helper.make_node("Add", ["zeros", "version"], ["values"]),
+        ]
+        inputs, outputs = (
+            [
+                helper.make_tensor_value_info(name, _type(s.dtype), s.shape)
+                for name, s in own.items()
+            ]
+            for own in (NATIVE_SIGNATURE.inputs, NATIVE_SIGNATURE.outputs)
+        )
+        graph = helper.make_graph(nodes, "version", inputs, outputs)
+        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+        (base_path / "new").mkdir(parents=True)
+        (base_path / "new/model.onnx").write_bytes(model.SerializeToString())
+        (base_path / "new").rename(base_path / str(version))
+
+
+def _type(dtype):
+    return getattr(TensorProto, dtype.upper().replace("FLOAT32", "FLOAT"))
+
+
+def prune(base_path, *versions):
+    for version in versions:
+        shutil.rmtree(base_path / str(version))
+
+
+def held(base_path):
+    return sorted(int(child.name) for child in base_path.iterdir() if child.name.isdecimal())
+
+
+def versions_by_seat(game, phases=slice(0, -1)):
+    """Those that played each seat, checked against the values that came back."""
+    seats = [set() for _ in game.assigned_powers]
+    for phase in game.phases[phases]:
+        for power, version in phase.model_versions.items():
+            assert phase.state_value[power] == version
+            seats[list(game.assigned_powers).index(power)].add(version)
+    return seats
