@@ -52,7 +52,10 @@ def run_games(
         aggregator = FolderAggregator(folder, num_games)
         report = RunReport(path, hparams.seed, num_games, num_games - (aggregator.nb_missing or 0))
         if report.nb_complete < num_games:
-            with make_pool(hparams) as pool, stage_job(Job(folder.manifest.id, hparams)) as stage:
+            with (
+                make_pool(hparams) as pool,
+                stage_job(Job(folder.manifest.id, hparams, folder=folder.path)) as stage,
+            ):
                 folder.update_manifest(hparams=hparams.model_dump(), num_games=num_games)
                 asyncio.run(_play(folder, stage, pool, aggregator, report, on_progress))
     return report

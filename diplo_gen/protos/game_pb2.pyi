@@ -134,6 +134,7 @@ class SavedGame(google.protobuf.message.Message):
     IS_COMPACT_FIELD_NUMBER: builtins.int
     LEARNER_POWERS_FIELD_NUMBER: builtins.int
     DRAW_NUMBER_FIELD_NUMBER: builtins.int
+    ACTOR_FIELD_NUMBER: builtins.int
     id: builtins.str
     map: builtins.str
     @property
@@ -175,6 +176,8 @@ class SavedGame(google.protobuf.message.Message):
         """The powers that the learner played. Empty, as in other writers' files, means all."""
     draw_number: builtins.int
     """If set, this takes the place of game_number in the draws. The arena pairs games with it."""
+    actor: builtins.str
+    """The --name of the agent that played it. Empty for a run's own games."""
     def __init__(
         self,
         *,
@@ -200,9 +203,10 @@ class SavedGame(google.protobuf.message.Message):
         is_compact: builtins.bool = ...,
         learner_powers: collections.abc.Iterable[builtins.str] | None = ...,
         draw_number: builtins.int | None = ...,
+        actor: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "draw_number", b"draw_number"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "assigned_powers", b"assigned_powers", "done_reason", b"done_reason", "draw_number", b"draw_number", "first_phase_ix", b"first_phase_ix", "game_number", b"game_number", "id", b"id", "is_compact", b"is_compact", "is_partial_game", b"is_partial_game", "kwargs", b"kwargs", "learner_powers", b"learner_powers", "map", b"map", "partial_ix", b"partial_ix", "phases", b"phases", "players", b"players", "returns", b"returns", "reward_fn", b"reward_fn", "rewards", b"rewards", "rules", b"rules", "seed", b"seed", "start_phase_ix", b"start_phase_ix", "start_source", b"start_source", "start_version", b"start_version"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "actor", b"actor", "assigned_powers", b"assigned_powers", "done_reason", b"done_reason", "draw_number", b"draw_number", "first_phase_ix", b"first_phase_ix", "game_number", b"game_number", "id", b"id", "is_compact", b"is_compact", "is_partial_game", b"is_partial_game", "kwargs", b"kwargs", "learner_powers", b"learner_powers", "map", b"map", "partial_ix", b"partial_ix", "phases", b"phases", "players", b"players", "returns", b"returns", "reward_fn", b"reward_fn", "rewards", b"rewards", "rules", b"rules", "seed", b"seed", "start_phase_ix", b"start_phase_ix", "start_source", b"start_source", "start_version", b"start_version"]) -> None: ...
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_draw_number", b"_draw_number"]) -> typing_extensions.Literal["draw_number"] | None: ...
 
 global___SavedGame = SavedGame

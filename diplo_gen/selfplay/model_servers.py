@@ -22,6 +22,7 @@ from diplo_gen.selfplay.seating import (
     shares_learners_model,
 )
 from diplo_gen.selfplay.shelf import Shelf
+from diplo_gen.store.layout import OPPONENTS_FOLDER
 
 
 @contextlib.contextmanager
@@ -47,7 +48,7 @@ def serve_models(
             parent = run_folder or stack.enter_context(
                 tempfile.TemporaryDirectory("", "diplo-gen-")
             )
-            shelf = Shelf.for_mode(hparams, source, Path(parent, "opponents"))
+            shelf = Shelf.for_mode(hparams, source, Path(parent, OPPONENTS_FOLDER))
             shelf.stock()
             stack.enter_context(shelf.kept_stocked())
             models[OPPONENT] = shelf.folder

@@ -64,7 +64,11 @@ def serve(
         hparams = settle_hparams(folder, given_hparams)
         with (
             make_pool(hparams) as pool,
-            stage_job(Job(folder.manifest.id, size_for_serving(hparams, pool.nb_cores))) as stage,
+            stage_job(
+                Job(
+                    folder.manifest.id, size_for_serving(hparams, pool.nb_cores), folder=folder.path
+                )
+            ) as stage,
         ):
             folder.update_manifest(hparams=hparams.model_dump())
             asyncio.run(_serve(folder, stage, pool, access, ports, limits, on_listening))

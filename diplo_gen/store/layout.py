@@ -4,6 +4,7 @@ from pathlib import Path
 
 LOCK_FILE = "lock"
 HISTORY_FILE = "history.jsonl"
+OPPONENTS_FOLDER = "opponents"
 
 
 def records_folder(root: Path, is_full_game: bool) -> Path:

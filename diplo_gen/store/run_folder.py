@@ -17,7 +17,7 @@ from diplo_gen.store import index as index_file
 from diplo_gen.store import manifest as manifest_file
 from diplo_gen.store.index import Entry, Index
 from diplo_gen.store.item import Item
-from diplo_gen.store.layout import HISTORY_FILE, LOCK_FILE, records_folder
+from diplo_gen.store.layout import HISTORY_FILE, LOCK_FILE, OPPONENTS_FOLDER, records_folder
 from diplo_gen.store.manifest import Manifest, read_manifest, write_manifest
 from diplo_gen.store.repair import repair
 from diplo_gen.store.segments import SegmentWriter, read_record, segment_path
@@ -156,5 +156,6 @@ class RunFolder:
             return
         for name in (manifest_file.FILE_NAME, index_file.FILE_NAME, HISTORY_FILE, LOCK_FILE):
             (self.path / name).unlink(missing_ok=True)
+        shutil.rmtree(self.path / OPPONENTS_FOLDER, ignore_errors=True)
         for writer in self.writers.values():
             shutil.rmtree(writer.folder, ignore_errors=True)
