@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -130,23 +131,36 @@ def _typed_values(proto: TensorProto, dtype: np.dtype[Any]) -> NDArray[Any]:
 def _as_array(values: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
     if hasattr(values, "__array__"):
         return np.asarray(values, dtype)
-    if values is None:
-        raise InputError("None is not a tensor")
-    array = np.array(values)
-    is_text = array.dtype.kind in "SU"
-    if dtype is not None and array.size:
-        loses_fraction = array.dtype.kind == "f" and dtype.kind != "f" and _has_float(values)
-        if is_text != (dtype == _STRING) or loses_fraction:
-            raise InputError(f"{values!r:.60} is not of type {dtype}")
-    if is_text or dtype is not None:
-        # NumPy's own string types would drop trailing zero bytes.
-        return np.array(values, _STRING if is_text else dtype)
-    # Python's numbers become 32-bit, unless they are integers that do not fit.
-    if array.dtype == np.float64:
-        return array.astype(np.float32)
-    if array.dtype == np.int64 and np.array_equal(array.astype(np.int32), array):
-        return array.astype(np.int32)
+    try:
+        array = _from_python(values, dtype)
+    except (TypeError, ValueError, OverflowError):
+        array = None
+    if array is None:
+        of_type = "" if dtype is None else f" of type {dtype}"
+        raise InputError(f"{values!r:.60} is not a tensor{of_type}")
     return array
+
+
+def _from_python(values: Any, dtype: np.dtype[Any] | None) -> NDArray[Any] | None:
+    array = np.array(values)
+    if array.dtype == object and not all(isinstance(item, Real) for item in array.flat):
+        return None
+    is_text = array.dtype.kind in "SU"
+    if dtype is not None and array.size and is_text != (dtype == _STRING):
+        return None
+    if is_text:
+        return np.array(values, _STRING)  # NumPy's own string types drop trailing zero bytes.
+    if dtype is None:
+        # Python's numbers become 32-bit, unless they are integers that do not fit.
+        if array.dtype == np.float64:
+            return array.astype(np.float32)
+        fits = array.dtype == np.int64 and np.array_equal(array.astype(np.int32), array)
+        return array.astype(np.int32) if fits else array
+    if array.dtype.kind == "f" and dtype.kind != "f":
+        # NumPy reads [2**64 - 1, 1] as floats. TensorFlow casts those, and so sends other numbers
+        # than it was given: the one place where we differ from it.
+        return None if _has_float(values) else np.array(values, dtype)
+    return array.astype(dtype)
 
 
 def _has_float(values: Any) -> bool:

@@ -13,9 +13,8 @@ SHAPES = [(), (1,), (1, 1), (5,), (2, 3, 4), (0,), (1, 0)]
 
 
 def example(dtype, shape):
-    return np.asarray(
-        np.random.default_rng(0).integers(0 if "uint" in dtype else -120, 120, shape)
-    ).astype(dtype)
+    """Negative numbers wrap around to the top of an unsigned type."""
+    return np.asarray(np.random.default_rng(0).integers(-120, 120, shape)).astype(dtype)
 
 
 def check_like_tensorflow(*arguments, **options):
@@ -36,13 +35,28 @@ def test_arrays_and_lists_have_tensorflows_bytes(dtype, shape):
     check_like_tensorflow(array[()])
     check_like_tensorflow(array.tolist())
     if dtype[0] not in "SU":
+        ours = make_tensor_proto(array.tolist(), dtype=array.dtype, shape=shape)
+        assert ours.SerializeToString() == tf.make_tensor_proto(array).SerializeToString()
+    if dtype[0] not in "SU" and (dtype != "uint64" or array.size < 2):
         check_like_tensorflow(array.tolist(), dtype=array.dtype, shape=shape)
+
+
+def test_a_list_of_huge_and_small_uint64_keeps_the_values_that_tensorflow_rounds():
+    values = [2**63 + 1, 1]
+    assert make_ndarray(make_tensor_proto(values, np.uint64)).tolist() == values
+    assert tf.make_ndarray(tf.make_tensor_proto(values, np.uint64)).tolist() == [2**63, 1]
 
 
 @pytest.mark.parametrize(
     ("values", "options"),
     [
         (2**40, {}),
+        (2**64 - 1, {}),
+        ([2**64 - 1, 2**63], {"dtype": np.uint64}),
+        ([-1, 300], {"dtype": np.uint8}),
+        ([2**31, 1], {"dtype": np.int32}),
+        ([2**64, 1], {"dtype": np.float32}),
+        ([2**60 + 2**36 + 1, 1], {"dtype": np.float32}),
         ([1, 2.5], {}),
         (-0.0, {}),
         ([float("nan")], {}),
@@ -82,6 +96,10 @@ def test_the_typed_form_of_tf_servings_replies_reads_back(dtype):
     [
         (None, {}),
         (1j, {}),
+        ([1, None], {"dtype": np.float32}),
+        ([[1], [1, 2]], {}),
+        ([2**64, 1], {"dtype": np.uint64}),
+        ([2**64 - 1, -1], {"dtype": np.uint64}),
         ([1, 2, 3], {"shape": [2]}),
         (1.5, {"dtype": np.int32}),
         ("a", {"dtype": 1}),
