@@ -34,6 +34,7 @@ class FakeServing(
         self.model = simple_model
         self.typed_fields = False
         self.batches = []  # the model's name and the number of rows
+        self.refusals = iter(())  # status codes for the next Predict calls
         self.port = 0
 
     @property
@@ -78,6 +79,8 @@ class FakeServing(
         return response
 
     def Predict(self, request, context):  # noqa: N802
+        if code := next(self.refusals, None):
+            context.abort(code, "not now")
         response = predict_pb2.PredictResponse()
         response.model_spec.version.value = self._version(request, context)
         inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -19,9 +20,11 @@ M = TypeVar("M", bound=Message)
 
 START_PATIENCE = 3.0  # seconds that a model may be missing at start-up
 OUTAGE_PATIENCE = 3600.0  # and once play has begun
-PINNED_PATIENCE = 60.0  # a pinned version that is missing may be loading, or gone for good
-_CALL_DEADLINE = 60.0
-_LONGEST_BACKOFF = 0.5
+DOUBT_PATIENCE = 60.0  # with a refusal that may pass, or may be for good
+CALL_DEADLINE = 60.0
+_QUIET_SECONDS = 0.5
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.02, 0.5
+_jitter = random.SystemRandom()  # The caller's own `random` is left as it was seeded.
 
 # A restarted server is unreachable at first, and may then not have loaded the model yet.
 _PASSING_CODES = {
@@ -112,29 +115,37 @@ class ServingClient:
     async def _call(self, method: str, request: Message, reply_type: type[M], patience: float) -> M:
         call: Any = self._channel.unary_unary(f"/tensorflow.serving.{method}")
         payload = request.SerializeToString()
-        began = missing_since = time.monotonic()
-        deadline = min(_CALL_DEADLINE, max(patience, START_PATIENCE))
-        backoff = 0.02
+        deadline = min(CALL_DEADLINE, max(patience, START_PATIENCE))
+        began = doubtful_since = time.monotonic()
+        backoff = _FIRST_BACKOFF
         while True:
             try:
                 reply = await call(payload, timeout=deadline)
             except grpc.aio.AioRpcError as error:
-                problem = self._describe(error)
-                is_missing = error.code() == grpc.StatusCode.NOT_FOUND
-                if is_missing and patience and self.endpoint.version is not None:
-                    give_up_at = missing_since + PINNED_PATIENCE
+                if patience and self._may_be_for_good(error.code()):
+                    give_up_at = doubtful_since + DOUBT_PATIENCE
                 else:
-                    give_up_at, missing_since = began + patience, time.monotonic()
-                if error.code() not in _PASSING_CODES or time.monotonic() >= give_up_at:
+                    doubtful_since = time.monotonic()
+                    give_up_at = began + (patience if error.code() in _PASSING_CODES else 0)
+                problem = self._describe(error)
+                if time.monotonic() >= give_up_at:
                     raise RunError(problem) from None
-                if patience > START_PATIENCE and not self._is_waiting:
+                # A full queue or a version about to load is not worth a line.
+                is_lasting = time.monotonic() - began > _QUIET_SECONDS
+                if is_lasting and patience > START_PATIENCE and not self._is_waiting:
                     self._is_waiting = True
                     log.warning("%s; games wait for it", problem)
-                await asyncio.sleep(backoff)
+                # Workers that were refused together do not come back together.
+                await asyncio.sleep(backoff * _jitter.uniform(0.5, 1))
                 backoff = min(2 * backoff, _LONGEST_BACKOFF)
             else:
                 self._is_waiting = False
                 return reply_type.FromString(reply)
+
+    def _may_be_for_good(self, code: grpc.StatusCode) -> bool:
+        """A pinned version is loading or gone. A server is busy, or the request is too large."""
+        is_pin_missing = code == grpc.StatusCode.NOT_FOUND and self.endpoint.version is not None
+        return is_pin_missing or code == grpc.StatusCode.RESOURCE_EXHAUSTED
 
     def _describe(self, error: grpc.aio.AioRpcError) -> str:
         details = " ".join((error.details() or "").split())
