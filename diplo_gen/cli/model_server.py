@@ -99,14 +99,18 @@ _IDLE_FLAGS: dict[str, Callable[[str], Any]] = {
 _METAVARS: dict[object, str] = {_truth: "BOOL", folder_path: "PATH", str: "TEXT"}
 
 
-def model_server(parser: Parser, words: Sequence[str]) -> int:
+def read_settings(parser: Parser, words: Sequence[str]) -> ServerSettings:
     idle = {name: (kind, None, argparse.SUPPRESS) for name, kind in _IDLE_FLAGS.items()}
     for name, (kind, default, text) in (_FLAGS | idle).items():
         shown = text if default is None else f"{text} (default: {str(default).lower()})"
         bare = {"nargs": "?", "const": True} if kind is _truth else {}
         metavar = _METAVARS.get(kind, "VALUE")
         parser.add_flag(name, type=kind, default=default, help=shown, metavar=metavar, **bare)
-    settings = _settings(parser.parse(words))
+    return _settings(parser.parse(words))
+
+
+def model_server(parser: Parser, words: Sequence[str]) -> int:
+    settings = read_settings(parser, words)
     for port in (settings.port, settings.rest and settings.rest.port):
         if port:
             check_port(settings.host, port)  # Now, rather than after a long load.

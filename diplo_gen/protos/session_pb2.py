@@ -15,15 +15,13 @@ _sym_db = _symbol_database.Default()
 from diplo_gen.protos import serving_pb2 as diplo__gen_dot_protos_dot_serving__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x64iplo_gen/protos/session.proto\x12\x11\x64iplo_gen.serving\x1a\x1e\x64iplo_gen/protos/serving.proto\"\xe6\x01\n\x0b\x43onfigProto\x12$\n\x1cintra_op_parallelism_threads\x18\x02 \x01(\x05\x12$\n\x1cinter_op_parallelism_threads\x18\x05 \x01(\x05\x12>\n\x0bgpu_options\x18\x06 \x01(\x0b\x32).diplo_gen.serving.ConfigProto.GpuOptions\x1aK\n\nGpuOptions\x12\'\n\x1fper_process_gpu_memory_fraction\x18\x01 \x01(\x01\x12\x14\n\x0c\x61llow_growth\x18\x04 \x01(\x08\"#\n\nRunOptions\x12\x15\n\rtimeout_in_ms\x18\x02 \x01(\x03\"\xc8\x03\n\x0cMetaGraphDef\x12;\n\tsaver_def\x18\x03 \x01(\x0b\x32(.diplo_gen.serving.MetaGraphDef.SaverDef\x12J\n\x0e\x63ollection_def\x18\x04 \x03(\x0b\x32\x32.diplo_gen.serving.MetaGraphDef.CollectionDefEntry\x12H\n\rsignature_def\x18\x05 \x03(\x0b\x32\x31.diplo_gen.serving.MetaGraphDef.SignatureDefEntry\x12\x16\n\x0e\x61sset_file_def\x18\x06 \x03(\x0c\x1a\x41\n\x08SaverDef\x12\x1c\n\x14\x66ilename_tensor_name\x18\x01 \x01(\t\x12\x17\n\x0frestore_op_name\x18\x03 \x01(\t\x1a\x34\n\x12\x43ollectionDefEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x1aT\n\x11SignatureDefEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.diplo_gen.serving.SignatureDef:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x64iplo_gen/protos/session.proto\x12\x11\x64iplo_gen.serving\x1a\x1e\x64iplo_gen/protos/serving.proto\"\xe6\x01\n\x0b\x43onfigProto\x12$\n\x1cintra_op_parallelism_threads\x18\x02 \x01(\x05\x12$\n\x1cinter_op_parallelism_threads\x18\x05 \x01(\x05\x12>\n\x0bgpu_options\x18\x06 \x01(\x0b\x32).diplo_gen.serving.ConfigProto.GpuOptions\x1aK\n\nGpuOptions\x12\'\n\x1fper_process_gpu_memory_fraction\x18\x01 \x01(\x01\x12\x14\n\x0c\x61llow_growth\x18\x04 \x01(\x08\"#\n\nRunOptions\x12\x15\n\rtimeout_in_ms\x18\x02 \x01(\x03\"\xc6\x02\n\x0cMetaGraphDef\x12;\n\tsaver_def\x18\x03 \x01(\x0b\x32(.diplo_gen.serving.MetaGraphDef.SaverDef\x12H\n\rsignature_def\x18\x05 \x03(\x0b\x32\x31.diplo_gen.serving.MetaGraphDef.SignatureDefEntry\x12\x16\n\x0e\x61sset_file_def\x18\x06 \x03(\x0c\x1a\x41\n\x08SaverDef\x12\x1c\n\x14\x66ilename_tensor_name\x18\x01 \x01(\t\x12\x17\n\x0frestore_op_name\x18\x03 \x01(\t\x1aT\n\x11SignatureDefEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.diplo_gen.serving.SignatureDef:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'diplo_gen.protos.session_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_METAGRAPHDEF_COLLECTIONDEFENTRY']._options = None
-  _globals['_METAGRAPHDEF_COLLECTIONDEFENTRY']._serialized_options = b'8\001'
   _globals['_METAGRAPHDEF_SIGNATUREDEFENTRY']._options = None
   _globals['_METAGRAPHDEF_SIGNATUREDEFENTRY']._serialized_options = b'8\001'
   _globals['_CONFIGPROTO']._serialized_start=86
@@ -33,12 +31,10 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_RUNOPTIONS']._serialized_start=318
   _globals['_RUNOPTIONS']._serialized_end=353
   _globals['_METAGRAPHDEF']._serialized_start=356
-  _globals['_METAGRAPHDEF']._serialized_end=812
-  _globals['_METAGRAPHDEF_SAVERDEF']._serialized_start=607
-  _globals['_METAGRAPHDEF_SAVERDEF']._serialized_end=672
-  _globals['_METAGRAPHDEF_COLLECTIONDEFENTRY']._serialized_start=674
-  _globals['_METAGRAPHDEF_COLLECTIONDEFENTRY']._serialized_end=726
-  _globals['_METAGRAPHDEF_SIGNATUREDEFENTRY']._serialized_start=728
-  _globals['_METAGRAPHDEF_SIGNATUREDEFENTRY']._serialized_end=812
+  _globals['_METAGRAPHDEF']._serialized_end=682
+  _globals['_METAGRAPHDEF_SAVERDEF']._serialized_start=531
+  _globals['_METAGRAPHDEF_SAVERDEF']._serialized_end=596
+  _globals['_METAGRAPHDEF_SIGNATUREDEFENTRY']._serialized_start=598
+  _globals['_METAGRAPHDEF_SIGNATUREDEFENTRY']._serialized_end=682
 # @@protoc_insertion_point(module_scope)
-# source sha256: 0b287e1f7a257834869350b0f54d9e2dff2952b3e0fd9f3f8a5d40105dcfa7b4
+# source sha256: 16300da7f699d508a5c594bc72e030819cf24e6e34c1390e9288541b1b0ab973

@@ -92,22 +92,6 @@ class MetaGraphDef(google.protobuf.message.Message):
         def ClearField(self, field_name: typing_extensions.Literal["filename_tensor_name", b"filename_tensor_name", "restore_op_name", b"restore_op_name"]) -> None: ...
 
     @typing_extensions.final
-    class CollectionDefEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.bytes
-        def __init__(
-            self,
-            *,
-            key: builtins.str = ...,
-            value: builtins.bytes = ...,
-        ) -> None: ...
-        def ClearField(self, field_name: typing_extensions.Literal["key", b"key", "value", b"value"]) -> None: ...
-
-    @typing_extensions.final
     class SignatureDefEntry(google.protobuf.message.Message):
         DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -126,13 +110,10 @@ class MetaGraphDef(google.protobuf.message.Message):
         def ClearField(self, field_name: typing_extensions.Literal["key", b"key", "value", b"value"]) -> None: ...
 
     SAVER_DEF_FIELD_NUMBER: builtins.int
-    COLLECTION_DEF_FIELD_NUMBER: builtins.int
     SIGNATURE_DEF_FIELD_NUMBER: builtins.int
     ASSET_FILE_DEF_FIELD_NUMBER: builtins.int
     @property
     def saver_def(self) -> global___MetaGraphDef.SaverDef: ...
-    @property
-    def collection_def(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.bytes]: ...
     @property
     def signature_def(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, diplo_gen.protos.serving_pb2.SignatureDef]: ...
     @property
@@ -141,11 +122,10 @@ class MetaGraphDef(google.protobuf.message.Message):
         self,
         *,
         saver_def: global___MetaGraphDef.SaverDef | None = ...,
-        collection_def: collections.abc.Mapping[builtins.str, builtins.bytes] | None = ...,
         signature_def: collections.abc.Mapping[builtins.str, diplo_gen.protos.serving_pb2.SignatureDef] | None = ...,
         asset_file_def: collections.abc.Iterable[builtins.bytes] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["saver_def", b"saver_def"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["asset_file_def", b"asset_file_def", "collection_def", b"collection_def", "saver_def", b"saver_def", "signature_def", b"signature_def"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["asset_file_def", b"asset_file_def", "saver_def", b"saver_def", "signature_def", b"signature_def"]) -> None: ...
 
 global___MetaGraphDef = MetaGraphDef

@@ -13,7 +13,7 @@ from typing import Any
 from grpc import StatusCode
 from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
-from tornado.web import Application, RequestHandler
+from tornado.web import Application, RequestHandler, stream_request_body
 
 from diplo_gen.processes import count_cores
 from diplo_gen.protos.listening import check_port
@@ -83,9 +83,14 @@ class RestServer:
         await server.close_all_connections()
 
 
+@stream_request_body  # Otherwise Tornado parses the body as a form, if the client calls it one.
 class _ApiHandler(RequestHandler):
     def initialize(self, api: ServingApi, rest: RestSettings, threads: ThreadPoolExecutor) -> None:
         self._api, self._rest, self._threads = api, rest, threads
+        self._chunks: list[bytes] = []
+
+    def data_received(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
 
     async def get(self) -> None:
         request, timeout = self.request, self._rest.timeout_seconds or None
@@ -97,7 +102,7 @@ class _ApiHandler(RequestHandler):
                 return
         deadline = time.monotonic() + (timeout or math.inf)
         work = self._threads.submit(
-            answer, self._api, request.method or "", request.path, request.body, deadline
+            answer, self._api, request.method or "", request.path, b"".join(self._chunks), deadline
         )
         try:
             self.write(await asyncio.wait_for(asyncio.wrap_future(work), timeout))

@@ -15,7 +15,6 @@ from diplo_gen.serving.libtensorflow import Session, disable_xla
 from diplo_gen.serving.runtime import Arrays, RuntimeSettings
 
 _INIT_SIGNATURE = "__saved_model_init_op"
-_OLD_INIT_COLLECTIONS = {"saved_model_main_op", "legacy_init_op", "saved_model_assets"}
 
 
 class SavedModelRuntime:
@@ -88,7 +87,8 @@ def _digest_of_graph(folder: Path) -> bytes | None:
 def _state_is_all_in_variables(session: Session) -> bool:
     """Not so of a model that fills tables or reads assets as it loads."""
     graph = MetaGraphDef.FromString(session.meta_graph)
-    if graph.asset_file_def or _OLD_INIT_COLLECTIONS & set(graph.collection_def):
+    # Without that signature it is TensorFlow 1's, and says elsewhere what it does.
+    if graph.asset_file_def or _INIT_SIGNATURE not in graph.signature_def:
         return False
     initialisers = graph.signature_def[_INIT_SIGNATURE].outputs.values()
     return graph.HasField("saver_def") and all(session.does_nothing(op.name) for op in initialisers)

@@ -1,0 +1,60 @@
+"""Version folders with tiny ONNX models, which cost nothing to write or to load."""
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from diplo_gen.inference.native import NATIVE_SIGNATURE
+
+
+def write_onnx(folder, inputs, outputs, nodes, **constants):
+    """Inputs and outputs map names to a dtype and a shape. The folder appears whole."""
+
+    def infos(specs):
+        return [
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
+            )
+            for name, (dtype, shape) in specs.items()
+        ]
+
+    weights = [numpy_helper.from_array(np.asarray(it), name) for name, it in constants.items()]
+    graph = helper.make_graph(nodes, "test", infos(inputs), infos(outputs), weights)
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    staging = folder.with_name("staging")
+    staging.mkdir(parents=True)
+    onnx.save(model, staging / "model.onnx")
+    return staging.rename(folder)
+
+
+def write_scaler(base_path, version):
+    """y is x times the version. `rows` tells each row how many were run together."""
+    nodes = [
+        helper.make_node("Mul", ["x", "scale"], ["y"]),
+        helper.make_node("Shape", ["x"], ["size"], end=1),
+        helper.make_node("Expand", ["size", "size"], ["rows"]),
+    ]
+    matrix = ("float32", (None, None))
+    outputs = {"y": matrix, "rows": ("int64", (None,))}
+    return write_onnx(
+        base_path / str(version), {"x": matrix}, outputs, nodes, scale=np.float32(version)
+    )
+
+
+def write_echo(base_path, **dtypes):
+    """Each input comes back as out_<name>."""
+    inputs = {name: (dtype, None) for name, dtype in dtypes.items()}
+    outputs = {f"out_{name}": spec for name, spec in inputs.items()}
+    nodes = [helper.make_node("Identity", [name], [f"out_{name}"]) for name in inputs]
+    return write_onnx(base_path / "1", inputs, outputs, nodes)
+
+
+def write_player(folder):
+    """The native signature. It scores padding too, as a model that ignores the counts does."""
+    nodes = [
+        helper.make_node("Mod", ["candidates", "modulus"], ["small"]),
+        helper.make_node("Cast", ["small"], ["logits"], to=onnx.TensorProto.FLOAT),
+        helper.make_node("Cast", ["builds_due"], ["values"], to=onnx.TensorProto.FLOAT),
+    ]
+    signature = NATIVE_SIGNATURE
+    return write_onnx(folder, signature.inputs, signature.outputs, nodes, modulus=np.int32(3))
