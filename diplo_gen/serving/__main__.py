@@ -6,7 +6,9 @@ import os
 import shutil
 import sys
 import threading
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from diplo_gen.config.errors import InputError
 from diplo_gen.processes import exit_with_parent, keep_freed_memory
@@ -33,11 +35,23 @@ def main() -> None:
     logging.getLogger("diplo_gen").addHandler(reports)
 
     bundled = folder / "bundled"
+    try:
+        if None in given["models"].values() and not bundled.exists():
+            write_bundled(bundled)
+        server = ModelServer(_settings(given, bundled))
+    except InputError as error:
+        print("FATAL", error, flush=True)
+        return
+    print("READY", server.port, flush=True)
+    server.serve_until(threading.Event())
+
+
+def _settings(given: Mapping[str, Any], bundled: Path) -> ServerSettings:
     models = [
         model_config(name, Path(path or bundled), name in given["all_versions"])
         for name, path in given["models"].items()
     ]
-    settings = ServerSettings(
+    return ServerSettings(
         ModelServerConfig(model_config_list=ModelConfigList(config=models)),
         allows_reload=False,
         may_start_empty=given["all_versions"],
@@ -47,15 +61,6 @@ def main() -> None:
         replies_as_content=True,
         port=given["port"],
     )
-    try:
-        if None in given["models"].values() and not bundled.exists():
-            write_bundled(bundled)
-        server = ModelServer(settings)
-    except InputError as error:
-        print("FATAL", error, flush=True)
-        return
-    print("READY", server.port, flush=True)
-    server.serve_until(threading.Event())
 
 
 if __name__ == "__main__":

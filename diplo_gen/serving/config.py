@@ -33,7 +33,13 @@ def read_config(file: Path, kind: type[M]) -> M:
 
 
 def model_config(name: str, base_path: Path, all_versions: bool = False) -> ModelConfig:
-    config = ModelConfig(name=name, base_path=str(base_path.absolute()), model_platform=_PLATFORM)
+    try:
+        config = ModelConfig(name=name, base_path=str(base_path.absolute()))
+    except ValueError:
+        raise InputError(
+            f"the model {name!r} in {str(base_path)!r} is not named in UTF-8"
+        ) from None
+    config.model_platform = _PLATFORM
     if all_versions:
         config.model_version_policy.all.SetInParent()
     return config

@@ -64,6 +64,7 @@ class ServedModel:
         self._retries = retries
         self._found: Mapping[int, Path] = {}
         self._complaint = ""
+        self._is_starting = True
 
     @property
     def available(self) -> dict[int, Runtime]:
@@ -80,12 +81,16 @@ class ServedModel:
         wanted = choose_versions(found, self.config.model_version_policy)
         is_amiss = not wanted and not self.config.model_version_policy.HasField("all")
         self._complain(f"{base_path} has no version of {name} to serve yet" if is_amiss else "")
-        self._found = {number: found[number] for number in wanted}
+        before, self._found = self._found, {number: found[number] for number in wanted}
+        if self._found == before:
+            return
         versions = {n: replace(it, is_wanted=False) for n, it in self.versions.items()}
         for number in wanted:
             known = self.versions.get(number)
-            is_new = known is None or not (known.is_wanted or known.runtime)
-            versions[number] = replace(known, is_wanted=True) if known and not is_new else _NEW
+            if known and (known.is_wanted or known.runtime):
+                versions[number] = replace(known, is_wanted=True)
+            else:
+                versions[number] = Version(Status.START)
         self.versions = versions
 
     def settle(self) -> None:
@@ -97,6 +102,7 @@ class ServedModel:
                 self._set(number, replace(version, state=Status.LOADING))
                 self._set(number, self._try_loading(number, folder, version.nb_failures))
         self._drop_unwanted()
+        self._is_starting = False
 
     def retire(self) -> None:
         self._found = {}
@@ -112,6 +118,8 @@ class ServedModel:
             error = StatusError(code, f"cannot load the model {folder.resolve()}: {reason}")
             if self.available and not nb_failures:
                 log.warning("%s; version %d goes on serving", error, max(self.available))
+            elif not (nb_failures or self._is_starting):  # Start-up reports it for itself.
+                log.warning("%s", error)
             state = Status.LOADING if nb_failures < self._retries.most else Status.END
             retry_at = time.monotonic() + self._retries.seconds_apart
             return Version(state, None, error, nb_failures + 1, retry_at)
@@ -125,7 +133,8 @@ class ServedModel:
         ended = [n for n, it in self.versions.items() if not it.is_wanted and n != stand_in]
         versions = dict(self.versions)
         for number in ended:
-            versions[number] = Version(Status.END, error=versions[number].error, is_wanted=False)
+            if versions[number].state != Status.END:
+                versions[number] = replace(versions[number], state=Status.END, runtime=None)
         for number in ended[:-_MOST_ENDED_REMEMBERED]:
             del versions[number]
         self.versions = versions
@@ -137,6 +146,3 @@ class ServedModel:
         if complaint and complaint != self._complaint:
             log.warning("%s", complaint)
         self._complaint = complaint
-
-
-_NEW = Version(Status.START)

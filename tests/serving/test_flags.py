@@ -79,6 +79,7 @@ BATCHING = "--model_base_path=BASE --enable_batching --batching_parameters_file=
     [
         ("", "", "give --model_base_path or --model_config_file"),
         ("--model_base_path=BASE/none", "", "there is no model folder"),
+        ("--model_base_path=BASE --model_name=\udcff", "", "not named in UTF-8"),
         ("--model_base_path=BASE/1", "", "is one model"),
         ("--model_base_path=BASE --enable_batching=maybe", "", "true or false"),
         ("--model_base_path=BASE --ssl_config_file=FILE", "", "unknown flag"),

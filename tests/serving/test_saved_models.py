@@ -67,6 +67,10 @@ def test_shapes_are_not_compared_with_the_signature(stubs):
     assert refusal(stubs.predict, {"x": np.ones(5, np.float32)}) == "INVALID_ARGUMENT"
 
 
+def test_the_signature_that_initialises_is_no_way_to_predict(stubs):
+    assert refusal(stubs.predict, {}, signature="__saved_model_init_op") == "OUT_OF_RANGE"
+
+
 def test_strings_short_and_long_go_in_and_come_out(stubs):
     texts = [[b"", b"a\0"], [b"\xff" * 100, b"b"]]
     expected = [[text + b"!" for text in row] for row in texts]

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 import shutil
+import time
 
 import psutil
 
@@ -35,8 +36,9 @@ def test_a_version_a_second_loses_no_game_and_leaks_no_memory(model_folder, tmp_
             await asyncio.sleep(0.1)
 
     async def keep_publishing():
+        began = time.monotonic()
         for version in range(2, SECONDS + 2):
-            await asyncio.sleep(1)
+            await asyncio.sleep(began + version - 1 - time.monotonic())
             publish(version)
             memory.append([it.memory_info().rss for it in (server.process, psutil.Process())])
 
