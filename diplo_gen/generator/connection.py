@@ -26,19 +26,19 @@ class WorkerConnection:
         await self._settled.wait()
         return self._link is not None
 
-    def send(self, message: Message) -> None:
+    def send(self, *messages: Message) -> None:
         if self._link:
-            self._link.send(message)
+            self._link.send(*messages)
 
-    async def receive(self) -> Message | None:
-        """None once the worker has died, or has been silent for too long."""
+    async def receive(self) -> tuple[Message, ...]:
+        """Nothing once the worker has died, or has been silent for too long."""
         if self._link is None:
-            return None
+            return ()
         self._is_listening = True
-        message = await self._link.receive()
+        messages = await self._link.receive()
         self._is_listening = False
         self._checks_left = self._timeout / _CHECK_SECONDS
-        return message
+        return messages
 
     def _on_connect(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._link = Link(reader, writer)

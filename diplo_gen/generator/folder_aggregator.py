@@ -32,6 +32,8 @@ class FolderAggregator:
         return next(self._numbers, None)
 
     def delivered(self, game_number: int) -> tuple[bytes, ...]:
+        if game_number >= self._folder.index.totals.next_game_number:
+            return ()
         entries = self._folder.index.entries_of(game_id_of(self._folder.manifest.id, game_number))
         return tuple(map(self._folder.read, entries))
 

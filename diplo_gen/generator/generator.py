@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections import Counter, deque
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -21,6 +21,7 @@ from diplo_gen.generator.connection import WorkerConnection, start_worker
 from diplo_gen.generator.job import Job, Stage, usual_games_per_worker
 from diplo_gen.generator.link import Begin, Delivery, Failure, Play, Pulse, Received, SetPaused
 from diplo_gen.generator.pools import Pool
+from diplo_gen.generator.sizing import count_items_on_the_way
 from diplo_gen.generator.tasks import run_until_first_ends
 from diplo_gen.inference.batcher import BatchCounts
 from diplo_gen.processes import import_path
@@ -30,7 +31,6 @@ from diplo_gen.store.item import Item
 
 log = logging.getLogger(__name__)
 
-_MOST_ITEMS_ON_THE_WAY = 8  # from one worker
 _MOST_FRUITLESS_STARTS = 5
 _MOST_DEATHS_A_GAME = 10  # without any progress in it
 _LONGEST_SOCKET_FOLDER = 60  # A Unix socket's whole path is limited to about 100 bytes.
@@ -146,7 +146,7 @@ class Generator:
         if is_paused != seat.is_paused:
             seat.is_paused = is_paused
             seat.connection.send(SetPaused(is_paused))
-        self._deal(seat)
+        seat.connection.send(*self._deal(seat))
 
     def _count_pause(self) -> None:
         before, self._pause_counted_until = self._pause_counted_until, time.monotonic()
@@ -187,24 +187,27 @@ class Generator:
         """Until the worker is lost. Returns whether it delivered anything."""
         if not await connection.wait_until_connected():
             return False
-        window = min(_MOST_ITEMS_ON_THE_WAY, self._hparams.batch_size)
         job = cloudpickle.dumps(_served_by(self._stage.job, server))
-        connection.send(Begin(job, import_path(), window))
+        connection.send(Begin(job, import_path(), count_items_on_the_way(self._hparams)))
         seat, has_delivered = _Seat(connection, server, self._first_wave), False
         try:
-            while (message := await connection.receive()) is not None:
-                match message:
-                    case Pulse():
-                        self._note_pulse(seat, message)
-                    case Delivery():
-                        has_delivered = True
-                        await self._take_delivery(seat, message)
-                    case Failure() if message.is_users_mistake and server in self._proven_servers:
-                        # A new worker cannot reach the model server that the others wait for.
-                        log.warning("%s", message.message)
-                        return True
-                    case Failure():
-                        raise _as_error(message)
+            while messages := await connection.receive():
+                nb_items = 0
+                for message in messages:
+                    match message:
+                        case Pulse():
+                            self._note_pulse(seat, message)
+                        case Delivery():
+                            has_delivered, nb_items = True, nb_items + 1
+                            await self._take_delivery(seat, message)
+                        case Failure(is_users_mistake=True) if server in self._proven_servers:
+                            # A new worker cannot reach the model server that the others wait for.
+                            log.warning("%s", message.message)
+                            return True
+                        case Failure():
+                            raise _as_error(message)
+                if nb_items:
+                    await self._make_room(seat, nb_items)
         finally:
             if seat in self._seats:
                 self._seats.remove(seat)
@@ -228,20 +231,20 @@ class Generator:
         item, number = delivery.item, delivery.item.game_number
         assert number is not None
         self._proven_servers.add(seat.server)
-        self._note_pulse(seat, delivery.pulse)
         if seat.attempts.get(number) == delivery.attempt:
-            del self._deaths[number]
+            self._deaths.pop(number, None)
             if not await self._aggregator.accept(item):
-                self._assign(seat, number)
+                seat.connection.send(self._assign(seat, number))
             elif item.is_full_game:
                 del seat.attempts[number]
+
+    async def _make_room(self, seat: _Seat, nb_items: int) -> None:
         # Whatever else is due, such as a pause, comes before the worker gets room for more.
         await asyncio.sleep(0)
-        seat.connection.send(Received())
-        seat.most_games = min(self._games_per_worker, seat.most_games + 1)
-        self._deal(seat)
+        seat.most_games = min(self._games_per_worker, seat.most_games + nb_items)
+        seat.connection.send(Received(nb_items), *self._deal(seat))
 
-    def _deal(self, seat: _Seat) -> None:
+    def _deal(self, seat: _Seat) -> Iterator[Play]:
         while len(seat.attempts) < seat.most_games and not seat.is_paused:
             number = (
                 self._orphans.popleft() if self._orphans else self._aggregator.next_game_number()
@@ -250,15 +253,15 @@ class Generator:
                 if self.nb_games_in_play == 0:
                     self._finished.set()
                 return
-            self._assign(seat, number)
+            yield self._assign(seat, number)
 
-    def _assign(self, seat: _Seat, number: int) -> None:
+    def _assign(self, seat: _Seat, number: int) -> Play:
         if delivered := self._aggregator.delivered(number):
             ticket = Ticket(number, powers=(), delivered=delivered)
         else:
             ticket = self._stage.starts.ticket(self._stage.table.seed, number, self.version)
         seat.attempts[number] = next(self._attempt_numbers)
-        seat.connection.send(Play(ticket, seat.attempts[number]))
+        return Play(ticket, seat.attempts[number])
 
 
 def _served_by(job: Job, server: str | None) -> Job:

@@ -36,7 +36,9 @@ class SetPaused(NamedTuple):
 
 
 class Received(NamedTuple):
-    """Makes room for one more item."""
+    """Makes room for more items."""
+
+    nb_items: int
 
 
 class Pulse(NamedTuple):
@@ -54,7 +56,6 @@ class Pulse(NamedTuple):
 class Delivery(NamedTuple):
     item: Item
     attempt: int
-    pulse: Pulse
 
 
 class Failure(NamedTuple):
@@ -67,25 +68,27 @@ Message = Begin | Play | SetPaused | Received | Pulse | Delivery | Failure
 
 
 class Link:
+    """Messages that are sent together arrive together: waking the other side costs the most."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
         connection = writer.get_extra_info("socket")
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
 
-    def send(self, message: Message) -> None:
+    def send(self, *messages: Message) -> None:
         """Never blocks. The window keeps what is buffered small."""
-        if not self._writer.is_closing():
-            payload = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        if messages and not self._writer.is_closing():
+            payload = pickle.dumps(messages, pickle.HIGHEST_PROTOCOL)
             self._writer.write(_LENGTH.pack(len(payload)) + payload)
 
-    async def receive(self) -> Message | None:
-        """None once the other side is gone."""
+    async def receive(self) -> tuple[Message, ...]:
+        """Nothing once the other side is gone."""
         try:
             (length,) = _LENGTH.unpack(await self._reader.readexactly(_LENGTH.size))
-            message: Message = pickle.loads(await self._reader.readexactly(length))
+            messages: tuple[Message, ...] = pickle.loads(await self._reader.readexactly(length))
         except (asyncio.IncompleteReadError, ConnectionError):
-            return None
-        return message
+            return ()
+        return messages
 
     def close(self) -> None:
         # Closing alone would not reach the other side while a fork of this process lives.

@@ -17,6 +17,7 @@ from diplo_gen.generator.link import (
     Delivery,
     Failure,
     Link,
+    Message,
     Play,
     Pulse,
     Received,
@@ -44,7 +45,7 @@ def work(address: str) -> None:
 async def work_through(connection: socket.socket) -> None:
     link = Link(*await asyncio.open_unix_connection(sock=connection, limit=BUFFER_BYTES))
     try:
-        begin = await link.receive()
+        begin = next(iter(await link.receive()), None)
         if not isinstance(begin, Begin):
             return
         sys.path.extend(entry for entry in begin.import_path if entry not in sys.path)
@@ -54,7 +55,7 @@ async def work_through(connection: socket.socket) -> None:
             await _Worker(link, table, batchers, begin.window).serve()
     except Exception as error:
         link.send(_describe(error))
-        while await link.receive() is not None:
+        while await link.receive():
             pass
     finally:
         link.close()
@@ -71,6 +72,8 @@ class _Worker:
     ) -> None:
         self._link, self._table, self._batchers = link, table, batchers
         self._room = asyncio.Semaphore(window)
+        self._outbox: list[Delivery] = []
+        self._outbox_size = max(1, window // 2)  # The other half keeps the games going meanwhile.
         self._may_play = asyncio.Event()
         self._games: dict[int, asyncio.Task[None]] = {}
         self._next_pulse = 0.0
@@ -79,28 +82,33 @@ class _Worker:
     async def serve(self) -> None:
         pulsing = asyncio.create_task(self._keep_pulsing())
         try:
-            while (message := await self._link.receive()) is not None:
-                match message:
-                    case Play():
-                        self._start(message)
-                    case Received():
-                        self._room.release()
-                    case SetPaused(is_paused=True):
-                        self._may_play.clear()
-                    case SetPaused():
-                        self._may_play.set()
+            while messages := await self._link.receive():
+                for message in messages:
+                    self._obey(message)
         finally:
             tasks = [pulsing, *self._games.values()]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
+    def _obey(self, message: Message) -> None:
+        match message:
+            case Play():
+                self._start(message)
+            case Received():
+                for _ in range(message.nb_items):
+                    self._room.release()
+            case SetPaused(is_paused=True):
+                self._may_play.clear()
+            case SetPaused():
+                self._may_play.set()
+
     async def wait_for_turn(self) -> None:
         if not self._may_play.is_set():
             await self._may_play.wait()
         # Slow players can keep the loop from its timers for long, though all is well.
         if time.monotonic() >= self._next_pulse:
-            self._link.send(self._take_pulse())
+            self._report()
             await asyncio.sleep(0)
 
     async def deliver(self, make_item: Callable[[], Item], attempt: int) -> None:
@@ -110,7 +118,19 @@ class _Worker:
         except asyncio.CancelledError:
             self._room.release()
             raise
-        self._link.send(Delivery(make_item(), attempt, self._take_pulse()))
+        self._outbox.append(Delivery(make_item(), attempt))
+        if len(self._outbox) == self._outbox_size:
+            self._report()
+        elif len(self._outbox) == 1:
+            asyncio.get_running_loop().call_soon(self._empty_outbox)
+
+    def _empty_outbox(self) -> None:
+        if self._outbox:
+            self._report()
+
+    def _report(self, *more: Message) -> None:
+        deliveries, self._outbox = self._outbox, []
+        self._link.send(self._take_pulse(), *deliveries, *more)
 
     def _start(self, order: Play) -> None:
         number = order.ticket.game_number
@@ -123,12 +143,12 @@ class _Worker:
             await play_game(self._table, order.ticket, self._batchers, _Outlet(self, order.attempt))
         except Exception as error:
             self._may_play.clear()
-            self._link.send(_describe(error))
+            self._report(_describe(error))
         del self._games[order.ticket.game_number]
 
     async def _keep_pulsing(self) -> None:
         while True:
-            self._link.send(self._take_pulse())
+            self._report()
             await asyncio.sleep(PULSE_SECONDS)
 
     def _take_pulse(self) -> Pulse:

@@ -37,6 +37,12 @@ def length_prefix(length: int) -> bytes:
     return bytes([*prefix, length])
 
 
+def payload_of(record: bytes) -> bytes | None:
+    """None unless the bytes are exactly one record."""
+    start = next((size for size, byte in enumerate(record[:_LONGEST_PREFIX], 1) if byte < 0x80), 0)
+    return record[start:] if record[:start] == length_prefix(len(record) - start) else None
+
+
 def starts_like_zlib(data: bytes) -> bool:
     return len(data) >= 2 and data[0] == 0x78 and int.from_bytes(data[:2]) % 31 == 0
 

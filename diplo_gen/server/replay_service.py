@@ -13,7 +13,7 @@ from diplo_gen.server.hub import Hub
 from diplo_gen.server.replies import RefusalError, fill_item
 from diplo_gen.store.checks import check_game
 from diplo_gen.store.item import Item, item_of
-from diplo_gen.store.replay import sample_entries, window_ranks
+from diplo_gen.store.replay import Windows, sample_entries
 
 MOST_SAMPLES = 10_000
 
@@ -21,6 +21,7 @@ MOST_SAMPLES = 10_000
 class ReplayService:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
+        self._windows = Windows(hub.folder.index)
 
     async def stats(self, window: pb.Window) -> pb.StatsReply:
         hub = self._hub
@@ -84,6 +85,5 @@ class ReplayService:
     def _ranks(self, window: pb.Window) -> Sequence[int]:
         if min(window.last_games, window.last_versions) < 0:
             raise InputError("a window cannot be negative")
-        hub = self._hub
-        hub.publish()
-        return window_ranks(hub.folder.index, window.last_games, window.last_versions)
+        self._hub.publish()
+        return self._windows.ranks(window.last_games, window.last_versions)

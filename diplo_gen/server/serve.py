@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import grpc
-from tornado.httpserver import HTTPServer
-from tornado.netutil import bind_sockets
 
 from diplo_gen.config.errors import InputError, RunError
 from diplo_gen.generator.history import keep_history
@@ -24,7 +22,7 @@ from diplo_gen.protos.listening import EXCLUSIVE_PORT, check_port, listen
 from diplo_gen.server.access import MAX_MESSAGE_BYTES, Access
 from diplo_gen.server.environment_service import EnvironmentService, GameLimits
 from diplo_gen.server.hub import Hub
-from diplo_gen.server.routes import make_application
+from diplo_gen.server.routes import make_application, start_http
 from diplo_gen.server.services import make_handlers
 from diplo_gen.server.status import learner_figures
 from diplo_gen.store.run_folder import RunFolder
@@ -111,15 +109,10 @@ async def _listening(
         credentials = grpc.ssl_server_credentials([pair])
     rpc = grpc.aio.server(handlers=make_handlers(hub, access, environment), options=_GRPC_OPTIONS)
     grpc_port = listen(rpc, access.host, ports.grpc, credentials)
-    check_port(access.host, ports.http)
-    sockets = bind_sockets(ports.http, access.host)
-    http = HTTPServer(
-        make_application(hub, access), ssl_options=access.ssl_context(), max_body_size=1 << 16
-    )
-    http.add_sockets(sockets)
+    http, http_port = start_http(make_application(hub, access), access, ports.http)
     await rpc.start()
     try:
-        yield Ports(grpc_port, sockets[0].getsockname()[1])
+        yield Ports(grpc_port, http_port)
     finally:
         http.stop()
         await rpc.stop(grace=None)

@@ -10,6 +10,8 @@ from diplo_gen.server.replies import RefusalError, fill_item
 
 _REPLY_BYTES = 1 << 20
 _ENTRIES_A_QUERY = 64
+_HAS_NEW_PHASES = "end_phase > begin_phase"
+_CONDITIONS: dict[int, str] = {pb.ReadRequest.GAMES: "is_full_game", pb.ReadRequest.ALL: "1"}
 
 
 class StreamService:
@@ -52,22 +54,19 @@ class StreamService:
         hub.check_offset(offset)
         end = min(hub.folder.committed.offset, offset + _ENTRIES_A_QUERY)
         reply, size = pb.ReadReply(), 0
-        where = "WHERE offset > ? AND offset <= ? ORDER BY offset"
+        wanted = _CONDITIONS.get(kind, _HAS_NEW_PHASES)
+        where = f"WHERE offset > ? AND offset <= ? AND {wanted} ORDER BY offset"
         for entry in list(hub.folder.index.select(where, offset, end)):
-            is_new = entry.end_phase > entry.begin_phase
-            if kind == pb.ReadRequest.ALL or (
-                entry.is_full_game if kind == pb.ReadRequest.GAMES else is_new
-            ):
-                size += entry.end_position - entry.position
-                if reply.items and size > _REPLY_BYTES:
-                    return reply, entry.offset - 1
-                try:
-                    fill_item(reply.items.add(), entry, hub)
-                except RefusalError:
-                    del reply.items[-1]
-                    if not reply.items:
-                        raise
-                    return reply, entry.offset - 1  # What is sound goes out first.
+            size += entry.end_position - entry.position
+            if reply.items and size > _REPLY_BYTES:
+                return reply, entry.offset - 1
+            try:
+                fill_item(reply.items.add(), entry, hub)
+            except RefusalError:
+                del reply.items[-1]
+                if not reply.items:
+                    raise
+                return reply, entry.offset - 1  # What is sound goes out first.
         return reply, end
 
     async def commit(self, request: pb.CommitRequest) -> pb.Done:

@@ -71,6 +71,9 @@ class Entry(NamedTuple):
     centers: bytes
 
 
+_INSERT_ITEM = f"INSERT INTO items VALUES ({','.join('?' * len(Entry._fields))})"
+
+
 class Totals(NamedTuple):
     """Since the folder was made, whatever has been dropped since."""
 
@@ -115,11 +118,12 @@ class IndexReader:
         joined = "JOIN unfinished USING (game_number) WHERE is_full_game = 0 AND segment = ?"
         return self.first(joined, segment) is not None
 
-    def ranks_since(self, version: int) -> list[int]:
-        where = "WHERE game_rank IS NOT NULL AND newest_version >= ?"
-        return sorted(
-            row[0] for row in self._db.execute(f"SELECT game_rank FROM items {where}", (version,))
-        )
+    def ranks_since(self, version: int, after_rank: int | None = None) -> list[int]:
+        """It takes time for each game after that rank, or else for each game of those versions."""
+        source = f"items INDEXED BY {'by_version' if after_rank is None else 'by_rank'}"
+        where = "game_rank IS NOT NULL AND game_rank > ? AND newest_version >= ?"
+        rows = self.rows(f"SELECT game_rank FROM {source} WHERE {where}", after_rank or 0, version)
+        return sorted(rank for (rank,) in rows)
 
     def size_in_bytes(self) -> int:
         query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
@@ -148,6 +152,7 @@ def read_index(folder: Path) -> Iterator[IndexReader | None]:
 class Index(IndexReader):
     def __init__(self, folder: Path, is_durable: bool) -> None:
         super().__init__(sqlite3.connect(folder / FILE_NAME))
+        self._notes: dict[str, str] = {}  # as last set
         try:
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
@@ -188,7 +193,7 @@ class Index(IndexReader):
             item.done_reason,
             item.centers,
         )
-        self._db.execute(f"INSERT INTO items VALUES ({','.join('?' * len(entry))})", entry)
+        self._db.execute(_INSERT_ITEM, entry)
         for started in range(before.next_game_number, totals.next_game_number):
             self._db.execute("INSERT INTO unfinished VALUES (?)", (started,))
         if item.is_full_game:
@@ -219,7 +224,10 @@ class Index(IndexReader):
         self._db.execute(f"DELETE FROM items {where}", (is_full_game, segment))
 
     def set_note(self, key: str, value: object) -> None:
-        self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, json.dumps(value)))
+        text = json.dumps(value)
+        if self._notes.get(key) != text:  # A commit that changes nothing waits for no disk.
+            self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, text))
+            self._notes[key] = text
 
     def commit(self) -> None:
         if self._db.in_transaction:

@@ -1,23 +1,42 @@
 """Windows on a folder's newest complete games, and uniform draws from them."""
 
 import random
+from array import array
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from diplo_gen.store.index import Entry, IndexReader
 
+_WINDOWS_KEPT = 4
 
-def window_ranks(index: IndexReader, last_games: int, last_versions: int) -> Sequence[int]:
-    """0 sets no limit. A game that no model played is in no window of versions."""
-    oldest = index.first("WHERE game_rank IS NOT NULL ORDER BY game_rank")
-    newest = index.first("WHERE game_rank IS NOT NULL ORDER BY game_rank DESC")
-    if not (oldest and oldest.game_rank and newest and newest.game_rank):
-        return ()
-    ranks = range(oldest.game_rank, newest.game_rank + 1)[-last_games:]
-    if not last_versions:
-        return ranks
-    latest = index.first("WHERE game_rank IS NOT NULL ORDER BY newest_version DESC")
-    since = (latest.newest_version or 0) - last_versions + 1 if latest else 0
-    return [rank for rank in index.ranks_since(since) if rank in ranks]
+
+class Windows:
+    """Remembers the games of recent windows of versions, so that a call looks only at new ones."""
+
+    def __init__(self, index: IndexReader) -> None:
+        self._index = index
+        # By first version, the least recently used first: the last rank seen, and the ranks.
+        self._known: dict[int, tuple[int | None, array[int]]] = {}
+
+    def ranks(self, last_games: int, last_versions: int) -> Sequence[int]:
+        """0 sets no limit. A game that no model played is in no window of versions."""
+        index = self._index
+        oldest = index.first("WHERE game_rank IS NOT NULL ORDER BY game_rank")
+        newest = index.first("WHERE game_rank IS NOT NULL ORDER BY game_rank DESC")
+        if not (oldest and oldest.game_rank and newest and newest.game_rank):
+            return ()
+        ranks = range(oldest.game_rank, newest.game_rank + 1)[-last_games:]
+        if not last_versions:
+            return ranks
+        latest = index.first("WHERE game_rank IS NOT NULL ORDER BY newest_version DESC")
+        since = (latest.newest_version or 0) - last_versions + 1 if latest else 0
+        last_seen, known = self._known.pop(since, (None, array("q")))
+        del known[: bisect_left(known, oldest.game_rank)]
+        known.extend(index.ranks_since(since, last_seen))
+        self._known[since] = newest.game_rank, known
+        if len(self._known) > _WINDOWS_KEPT:
+            del self._known[next(iter(self._known))]
+        return known[bisect_left(known, ranks[0]) :]
 
 
 def sample_entries(

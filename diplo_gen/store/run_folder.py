@@ -20,7 +20,7 @@ from diplo_gen.store.item import Item
 from diplo_gen.store.layout import HISTORY_FILE, LOCK_FILE, OPPONENTS_FOLDER, records_folder
 from diplo_gen.store.manifest import Manifest, read_manifest, write_manifest
 from diplo_gen.store.repair import repair
-from diplo_gen.store.segments import SegmentWriter, read_record, segment_path
+from diplo_gen.store.segments import SegmentWriter, segment_path
 
 
 class RunFolder:
@@ -106,9 +106,10 @@ class RunFolder:
 
     def read(self, entry: Entry) -> bytes:
         """The item's zlib stream. Raises InputError, naming file and offset, if it is damaged."""
-        path = segment_path(records_folder(self.path, entry.is_full_game), entry.segment)
-        payload = read_record(path, entry.position)
+        writer = self.writers[entry.is_full_game]
+        payload = writer.read(entry.segment, entry.position, entry.end_position)
         if isal_zlib.crc32(payload) != entry.crc32:
+            path = segment_path(writer.folder, entry.segment)
             raise damaged_record(str(path), entry.position, "the checksum differs")
         return payload
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from diplo_gen.config.errors import InputError
-from diplo_gen.protos.framing import damaged_record, length_prefix, read_records
+from diplo_gen.protos.framing import damaged_record, length_prefix, payload_of, read_records
 
 SUFFIX = ".pbz"
 SEGMENT_BYTES = 64 << 20
@@ -59,13 +59,11 @@ class SegmentWriter:
             self.newest += 1
         descriptor = self._open()
         position = self.sizes[self.newest]
-        written = 0
+        prefix = length_prefix(len(payload))
         try:
-            for part in (length_prefix(len(payload)), payload):
-                rest = memoryview(part)
-                while rest:
-                    count = os.pwrite(descriptor, rest, position + written)
-                    rest, written = rest[count:], written + count
+            written = os.pwritev(descriptor, (prefix, payload), position)
+            while written < len(prefix) + len(payload):  # Only a disk that is filling up does this.
+                written += os.pwrite(descriptor, (prefix + payload)[written:], position + written)
         except OSError:
             with contextlib.suppress(OSError):
                 os.ftruncate(descriptor, position)
@@ -73,6 +71,15 @@ class SegmentWriter:
         self._is_synced = False
         self.sizes[self.newest] = position + written
         return self.newest, position, position + written
+
+    def read(self, number: int, position: int, end: int) -> bytes:
+        """As `read_record`, but quicker for a record of the newest file, which is open already."""
+        if number == self.newest and self._descriptor is not None:
+            with contextlib.suppress(OSError):
+                record = os.pread(self._descriptor, end - position, position)
+                if payload := payload_of(record):
+                    return payload
+        return read_record(segment_path(self.folder, number), position)
 
     def delete(self, number: int) -> None:
         segment_path(self.folder, number).unlink(missing_ok=True)
@@ -95,7 +102,7 @@ class SegmentWriter:
         if self._descriptor is None:
             self.folder.mkdir(exist_ok=True)
             path = segment_path(self.folder, self.newest)
-            self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+            self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
             self.sizes.setdefault(self.newest, 0)
             sync_folder(self.folder)
         return self._descriptor
