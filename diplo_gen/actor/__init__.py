@@ -1,0 +1,1 @@
+"""Agents that play for a server from any machine."""
