@@ -48,7 +48,10 @@ ModelInputs::ModelInputs(const Variant& variant, py::ssize_t nb_boards)
       prev_orders_state_(Shape{nb_boards, variant.map.nb_locs, kPrevOrdersColumns}),
       phase_(Shape{nb_boards, kPhaseColumns}),
       builds_due_(Shape{nb_boards, kNumPowers}),
-      candidate_counts_(Shape{nb_boards}) {}
+      candidate_counts_(Shape{nb_boards}) {
+  // More than is usual. Pages that stay untouched cost nothing, and growing would touch more.
+  candidates_.reserve(nb_boards * 800);
+}
 
 void ModelInputs::add(const Game& game, const Position& shown, const PlayedPhase* last_movement) {
   const Map& map = game.map();

@@ -44,7 +44,10 @@ class BatchBuilder {
         inputs_(*variant, nb_boards),
         powers_(nb_boards),
         game_ix_(Shape{nb_boards}),
-        done_(filled({nb_boards}, false)) {}
+        done_(filled({nb_boards}, false)) {
+    choices_.reserve(nb_boards * variant->map.centers.size());
+    offers_.reserve(choices_.capacity());
+  }
 
   void add(const DecodedGame& saved, int game_ix, PowerMask learners) {
     const int nb_played = static_cast<int>(saved.phases.size()) - 1;
@@ -91,8 +94,7 @@ class BatchBuilder {
 
   void add_powers(const DecodedGame& saved, const DecodedPhase& phase, int index,
                   PowerMask learners) {
-    const size_t first_range = ranges_.size(), first_choice = choices_.size();
-    ranges_.resize(first_range + game_.legal_orders().all().size());
+    const size_t first_choice = choices_.size();
     PowerMask ordered = 0;
     for (const auto& [power, order] : phase.orders) ordered |= mask_of(power);
     for (const Power power : game_.map().powers) {
@@ -106,7 +108,7 @@ class BatchBuilder {
       powers_.is_learner.mutable_data()[at] = true;
       powers_.mask.mutable_data()[at] = ordered & mask_of(power);
       powers_.has_policy.mutable_data()[at] =
-          list_choices(game_, phase, power, first_choice, choices_, ranges_.data() + first_range);
+          list_choices(game_, phase, power, first_choice, choices_, offers_);
       powers_.temperatures.mutable_data()[at] = saved.temperatures[power];
       powers_.values.mutable_data()[at] = phase.decisions.values[power];
       powers_.rewards.mutable_data()[at] = saved.rewards[power][index];
@@ -114,6 +116,7 @@ class BatchBuilder {
       powers_.versions.mutable_data()[at] = phase.decisions.versions[power];
     }
     choice_counts_.push_back(static_cast<int>(choices_.size() - first_choice));
+    offer_ends_.push_back(offers_.size());
   }
 
   void add_searches(const DecodedPhase& phase, PowerMask learners) {
@@ -142,7 +145,6 @@ class BatchBuilder {
 
   void add_choice_arrays(py::dict& arrays) const {
     const auto candidates = arrays["candidates"].cast<py::array_t<int32_t>>();
-    const auto counts = arrays["candidate_counts"].cast<py::array_t<int32_t>>();
     const py::ssize_t width = candidates.shape(1);
     int most = 1;
     for (const int count : choice_counts_) most = std::max(most, count);
@@ -154,7 +156,7 @@ class BatchBuilder {
     auto first = filled<int8_t>({row_, width}, 0), last = filled<int8_t>({row_, width}, -1);
 
     const ScoredChoice* choice = choices_.data();
-    const OpenRange* range = ranges_.data();
+    const Offer* offer = offers_.data();
     for (py::ssize_t row = 0; row < row_; ++row) {
       for (py::ssize_t at = row * most; at < row * most + choice_counts_[row]; ++at, ++choice) {
         index.mutable_data()[at] = choice->candidate;
@@ -165,12 +167,11 @@ class BatchBuilder {
       }
       int8_t *firsts = first.mutable_data() + row * width,
              *lasts = last.mutable_data() + row * width;
-      const int count = counts.data()[row];
-      for (int column = 0; column < count; ++column) {
-        firsts[column] = range[column].first;
-        lasts[column] = range[column].last;
+      for (; offer != offers_.data() + offer_ends_[row]; ++offer) {
+        const auto [start, count, own] = *offer;
+        if (lasts[start] < 0) std::fill_n(firsts + start, count, own);
+        std::fill_n(lasts + start, count, own);
       }
-      range += count;
     }
     using py::arg;
     arrays.attr("update")(arg("choices") = index, arg("orders") = ids, arg("choice_powers") = power,
@@ -186,7 +187,8 @@ class BatchBuilder {
   py::ssize_t row_ = 0;
   // Of all the boards, end to end.
   std::vector<ScoredChoice> choices_;
-  std::vector<OpenRange> ranges_;
+  std::vector<Offer> offers_;
+  std::vector<size_t> offer_ends_;
   std::vector<int> choice_counts_;
   std::vector<Marginal> marginals_;
   std::vector<py::ssize_t> marginal_rows_;

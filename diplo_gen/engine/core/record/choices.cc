@@ -17,7 +17,7 @@ int find_candidate(const Game& game, Order order) {
 }  // namespace
 
 bool list_choices(const Game& game, const DecodedPhase& phase, Power power, size_t board_start,
-                  std::vector<ScoredChoice>& choices, OpenRange* ranges) {
+                  std::vector<ScoredChoice>& choices, std::vector<Offer>& offers) {
   const LegalOrders& legal = game.legal_orders();
   const OrderSpan all = legal.all();
   const int due = legal.due(power);
@@ -33,8 +33,7 @@ bool list_choices(const Game& game, const DecodedPhase& phase, Power power, size
     const auto index = static_cast<int8_t>(choices.size() - board_start);
     for (const Loc offered : due ? open : LocSet::of(province)) {
       const OrderSpan span = legal.at(offered);
-      OpenRange* range = ranges + (span.first - all.first);
-      std::fill_n(range, span.size(), OpenRange{range->last < 0 ? index : range->first, index});
+      offers.push_back({static_cast<int>(span.first - all.first), span.size(), index});
     }
     choices.push_back({power, due > 0, find_candidate(game, *order), log_prob});
     open.remove(province);

@@ -12,17 +12,18 @@ struct ScoredChoice {
   float log_prob;
 };
 
-// A candidate was open to the choices from `first` to `last`: to none if `first` is greater.
-struct OpenRange {
-  int8_t first = 0, last = -1;
+// A province's candidates were open to a choice, which is counted from the board's first.
+struct Offer {
+  int first_candidate, nb_candidates;
+  int8_t choice;
 };
 
 // Appends a power's choices in a phase, whose position `game` is in. They are those of its policy
 // if it has one, and otherwise its orders with log-probability 0. Orders that are not legal or
-// not due are left out. `board_start` is where this board's choices start in `choices`, and
-// `ranges` has one entry for each candidate. Returns whether there was a policy.
+// not due are left out. `board_start` is where this board's choices start in `choices`.
+// Returns whether there was a policy.
 bool list_choices(const Game& game, const DecodedPhase& phase, Power power, size_t board_start,
-                  std::vector<ScoredChoice>& choices, OpenRange* ranges);
+                  std::vector<ScoredChoice>& choices, std::vector<Offer>& offers);
 
 // A candidate, and the probability that a search's distribution plays it.
 struct Marginal {

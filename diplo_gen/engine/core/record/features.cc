@@ -36,9 +36,10 @@ struct Grid {
   }
 };
 
-// A fleet on a named coast marks that coast and the province.
-LocSet rows_of_unit(const Map& map, Spot unit) {
-  return LocSet::of(loc_of(unit)) | LocSet::of(map.province_at(unit));
+// A fleet on a named coast marks that coast and the province. Any other unit marks its row twice,
+// which is quicker than to find out.
+std::array<Loc, 2> rows_of_unit(const Map& map, Spot unit) {
+  return {loc_of(unit), map.province_at(unit)};
 }
 
 LocSet rows_of_province(const Map& map, Loc province) {
@@ -47,8 +48,9 @@ LocSet rows_of_province(const Map& map, Loc province) {
 
 void mark_centers(const Map& map, const Position& position, int group, Grid grid) {
   for (const Loc center : map.centers) {
-    for (const Loc row : rows_of_province(map, center))
-      grid.set(row, group + position.owners[center]);
+    const int column = group + position.owners[center];
+    grid.set(center, column);
+    for (const Loc coast : map.coasts[center]) grid.set(coast, column);
   }
 }
 
