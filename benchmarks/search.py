@@ -1,0 +1,51 @@
+"""One `search` against six of the same model without it: score and cost against budget."""
+
+import argparse
+import json
+import subprocess
+from pathlib import Path
+
+import psutil
+
+from benchmarks.pipelines import COMMAND, cpu_of_children
+from diplo_gen.inference.local_server import LocalModelServer
+
+HEADER = """\
+| simulations | candidates | depth | games | score (95% interval) | CPU-s a game | in the model |
+|--:|--:|--:|--:|---|--:|--:|"""
+
+
+def measure(address: str, server: psutil.Process, budget: str, flags: list[str]) -> str:
+    simulations, candidates, depth = budget.split("x")
+    words = ["arena", "search", "model", "--serving", address, "--json", *flags]
+    words += [f"--search-simulations={simulations}", f"--search-candidates={candidates}"]
+    words += [f"--search-depth={depth}"]
+    model_before, rest_before = sum(server.cpu_times()[:2]), cpu_of_children()
+    match = json.loads(subprocess.check_output([*COMMAND, *words]))
+    model, rest = sum(server.cpu_times()[:2]) - model_before, cpu_of_children() - rest_before
+    score = "{score:.3f} ({score_low:.3f} to {score_high:.3f})".format(**match)
+    cost = f"{(model + rest) / match['games']:.2f} | {model / (model + rest):.0%}"
+    return f"| {simulations} | {candidates} | {depth} | {match['games']} | {score} | {cost} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to the arena.")
+    parser.add_argument("--model", type=Path, help="default: the bundled one")
+    parser.add_argument("--num-games", default="140")
+    parser.add_argument(
+        "--budgets",
+        nargs="+",
+        default=["1x4x1", "2x8x1", "4x8x1", "8x8x1", "16x8x1"],
+        help="each as simulations x candidates x depth",
+    )
+    arguments, flags = parser.parse_known_args()
+    flags = ["--seed=1", "--num-games", arguments.num_games, *flags]
+    with LocalModelServer({"player": arguments.model}) as server:
+        (process,) = psutil.Process().children()
+        print(HEADER)
+        for budget in arguments.budgets:
+            print(measure(server.address, process, budget, flags), flush=True)
+
+
+if __name__ == "__main__":
+    main()
