@@ -5,6 +5,7 @@ import shutil
 from onnx import TensorProto, helper
 
 from diplo_gen.inference.native import NATIVE_SIGNATURE
+from tests.onnx_models import write_onnx
 
 
 def publish(base_path, *versions):
@@ -17,22 +18,9 @@ def publish(base_path, *versions):
             helper.make_node("Constant", [], ["version"], value_float=float(version)),
             helper.make_node("Add", ["zeros", "version"], ["values"]),
         ]
-        inputs, outputs = (
-            [
-                helper.make_tensor_value_info(name, _type(s.dtype), s.shape)
-                for name, s in own.items()
-            ]
-            for own in (NATIVE_SIGNATURE.inputs, NATIVE_SIGNATURE.outputs)
+        write_onnx(
+            base_path / str(version), NATIVE_SIGNATURE.inputs, NATIVE_SIGNATURE.outputs, nodes
         )
-        graph = helper.make_graph(nodes, "version", inputs, outputs)
-        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-        (base_path / "new").mkdir(parents=True)
-        (base_path / "new/model.onnx").write_bytes(model.SerializeToString())
-        (base_path / "new").rename(base_path / str(version))
-
-
-def _type(dtype):
-    return getattr(TensorProto, dtype.upper().replace("FLOAT32", "FLOAT"))
 
 
 def prune(base_path, *versions):
