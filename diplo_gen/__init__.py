@@ -15,7 +15,14 @@ from diplo_gen.engine.features import (
 )
 from diplo_gen.engine.game import Game, adjudicate
 from diplo_gen.generator.queues import NEW_VERSION, start_game_generator
-from diplo_gen.inference.adapter import Decision, Evaluation, Query, ReplyDecoder, RequestBuilder
+from diplo_gen.inference.adapter import (
+    Adapter,
+    Decision,
+    Evaluation,
+    Query,
+    ReplyDecoder,
+    RequestBuilder,
+)
 from diplo_gen.inference.signature import Signature, TensorSpec
 from diplo_gen.protos.codecs import bytes_to_proto, proto_to_bytes, proto_to_zlib, zlib_to_proto
 from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame, State
@@ -33,6 +40,7 @@ from diplo_gen.targets.rewards import get_reward_fn
 
 __all__ = [
     "NEW_VERSION",
+    "Adapter",
     "Batch",
     "Decision",
     "Environment",

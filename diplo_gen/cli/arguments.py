@@ -1,9 +1,11 @@
 """What the commands' parsers have in common."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
+
+from pydantic import BaseModel
 
 from diplo_gen.config.errors import InputError, unknown_name
 from diplo_gen.config.hparams import HParams
@@ -64,22 +66,35 @@ def folder_path(text: str) -> Path:
     return user_path(text)
 
 
-def add_hparam_flags(parser: Parser) -> None:
+def add_hparam_flags(parser: Parser, defaults: Mapping[str, Any] | None = None) -> None:
     parser.add_flag("hparams", type=Path, metavar="FILE", help="YAML or JSON; flags win over it")
-    group = parser.add_argument_group("hparams")
-    for name, field in HParams.model_fields.items():
+    add_setting_flags(parser, "hparams", HParams, defaults)
+
+
+def add_setting_flags(
+    parser: Parser, title: str, model: type[BaseModel], defaults: Mapping[str, Any] | None = None
+) -> None:
+    """`defaults` are those that this command has of its own, for the help to show."""
+    group = parser.add_argument_group(title)
+    for name, field in model.model_fields.items():
         settings: dict[str, Any] = {"metavar": "VALUE"}
         if field.annotation is bool:
             settings = {"nargs": "?", "const": "true", "metavar": "BOOL"}
-        elif name == "expert_dataset":
+        elif name in ("expert_dataset", "imitate"):
             settings = {"nargs": "+", "action": "extend", "metavar": "PATH"}
-        default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
+        default = (defaults or {}).get(name, field.default)
+        default = ",".join(default) if isinstance(default, tuple) else default
         suffix = "" if default in (None, "") else f" Default: {default}."
         parser.add_flag(name, group, help=f"{field.description}{suffix}", **settings)
 
 
-def given_hparams(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Only those that the user set, not yet validated."""
+def given_hparams(arguments: argparse.Namespace, *others: type[BaseModel]) -> dict[str, Any]:
+    """Only those that the user set, not yet validated. `others` share the file with them."""
     from_file = read_hparams_file(arguments.hparams) if arguments.hparams else {}
-    from_flags = {name: getattr(arguments, name) for name in HParams.model_fields}
+    names = [*HParams.model_fields, *(name for model in others for name in model.model_fields)]
+    from_flags = {name: getattr(arguments, name) for name in names}
     return from_file | {name: value for name, value in from_flags.items() if value is not None}
+
+
+def show_rows(rows: Mapping[str, str]) -> str:
+    return "\n".join(f"{name + ':':<17}{value}" for name, value in rows.items())

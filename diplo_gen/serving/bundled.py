@@ -28,10 +28,9 @@ def write_bundled(base_path: Path) -> None:
 
 
 def _export(base_path: Path) -> None:
-    from diplo_gen.model.export import export_version
-    from diplo_gen.model.network import Network
+    from diplo_gen.model.export import export_bundled
 
-    export_version(Network(), base_path, 1)
+    export_bundled(base_path)
 
 
 def _cache_folder() -> Path:

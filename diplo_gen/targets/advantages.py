@@ -116,6 +116,12 @@ class VTrace(GAE):
     c_bar: float = 1.0
     p_bar: float = 1.0
 
+    def get_target_arrays(
+        self, rewards: Floats, values: ArrayLike, log_ratios: ArrayLike
+    ) -> tuple[Floats, Floats]:
+        """The policy's targets and the value's. `values` has one row more than the others."""
+        return self._targets(rewards - self.penalty_per_phase, np.asarray(values), log_ratios)
+
     def _returns(self, rewards: Floats, values: Floats) -> Floats:
         return self._targets(rewards, values, None)[0]
 
@@ -131,8 +137,9 @@ class VTrace(GAE):
             if ratios.shape != rewards.shape:
                 raise InputError(f"{len(rewards)} transitions need as many log_ratios")
             sums = np.minimum(ratios, self.p_bar) * errors
+            traces = decay * np.minimum(ratios, self.c_bar)
             for step in reversed(range(len(sums) - 1)):
-                sums[step] += decay * min(ratios[step], self.c_bar) * sums[step + 1]
+                sums[step] += traces[step] * sums[step + 1]
         corrected = np.concatenate([values[:-1] + sums, values[-1:]])
         return rewards + self.gamma * corrected[1:], corrected[:-1]
 

@@ -1,0 +1,82 @@
+"""`diplo-gen train`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from diplo_gen.cli.arguments import (
+    Parser,
+    add_hparam_flags,
+    add_setting_flags,
+    folder_path,
+    given_hparams,
+    port_number,
+    show_rows,
+)
+from diplo_gen.cli.run import new_run_path
+from diplo_gen.config.errors import InputError
+from diplo_gen.config.hparams import checked_address
+from diplo_gen.config.learner import LearnerSettings
+from diplo_gen.protos.listening import check_port
+from diplo_gen.server.access import TOKEN_VARIABLE, Access, find_token
+from diplo_gen.server.serve import Ports
+from diplo_gen.training.plan import TRAINING_HPARAMS, Layout
+from diplo_gen.training.train import Outcome, Remote, train_attached
+from diplo_gen.training.train import train as train_alone
+
+_USUAL_HTTP_PORT = 8601
+
+
+def train(parser: Parser, words: Sequence[str]) -> int:
+    parser.add_flag("out", type=folder_path, metavar="DIR", help="default: a new one under runs/")
+    parser.add_flag(
+        "model_base_path", type=folder_path, metavar="DIR", help="gets the versions (OUT/models)"
+    )
+    parser.add_flag("server", metavar="HOST:PORT", help="attach to this server, and start none")
+    parser.add_flag("tls_ca", type=Path, metavar="FILE", help="the certificate of --server")
+    parser.add_flag("host", default="127.0.0.1", help="any but loopback needs a token")
+    parser.add_flag("port", type=port_number, default=0, help="gRPC (default: a free one)")
+    parser.add_flag("http_port", type=port_number, metavar="PORT", help="default: 8601, if free")
+    parser.add_flag("token_file", type=Path, metavar="FILE", help=f"default: ${TOKEN_VARIABLE}")
+    add_setting_flags(parser, "the learner", LearnerSettings)
+    add_hparam_flags(parser, TRAINING_HPARAMS)
+    arguments = parser.parse(words)
+    given, token = given_hparams(arguments, LearnerSettings), find_token(arguments.token_file)
+    if (arguments.server or given.get("serving")) and not arguments.model_base_path:
+        raise InputError("give --model-base-path: the folder that your model server watches")
+    out = arguments.out or new_run_path()
+    layout = Layout(out, arguments.model_base_path or out / "models")
+    if arguments.server:
+        remote = Remote(checked_address(arguments.server), token, arguments.tls_ca)
+        outcome = train_attached(layout, given, remote)
+    else:
+        access = Access(arguments.host, token)
+        ports = Ports(arguments.port, _http_port(access.host, arguments.http_port))
+        outcome = train_alone(layout, given, access, ports)
+    print(_summarise(outcome, layout))
+    return 0
+
+
+def _http_port(host: str, wanted: int | None) -> int:
+    if wanted is not None:
+        return wanted
+    try:
+        check_port(host, _USUAL_HTTP_PORT)
+    except InputError:
+        return 0
+    return _USUAL_HTTP_PORT
+
+
+def _summarise(outcome: Outcome, layout: Layout) -> str:
+    progress = outcome.progress
+    updates = f"{progress.nb_updates} in {progress.seconds / 60:.1f} minutes"
+    rows = {
+        "updates": updates if outcome.is_finished else f"{updates}; run again to go on",
+        "games": f"{progress.nb_games}, of which {progress.nb_transitions} transitions were learnt",
+        "models": str(layout.models),
+    }
+    if progress.best_version:
+        best = layout.best / str(progress.best_version)
+        rows["best"] = f"{best}, which scored {progress.best_score:.3f}"
+    if outcome.has_reached_target:
+        rows["target"] = f"reached after {progress.games_to_best} games"
+    return show_rows(rows)

@@ -1,0 +1,25 @@
+"""Writing files so that a crash or a power cut leaves the old content or the new."""
+
+import os
+from pathlib import Path
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    staging = path.with_name(f"{path.name}.new")
+    staging.write_bytes(content)
+    _sync(staging)
+    staging.replace(path)
+    _sync(path.parent)
+
+
+def sync_tree(folder: Path) -> None:
+    for path in (*folder.rglob("*"), folder):
+        _sync(path)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,87 @@
+"""The settings of `diplo-gen train` that are not hparams. Where DipNet has a name, it is used."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import BeforeValidator, Field
+
+from diplo_gen.config.errors import InputError
+from diplo_gen.config.hparams import Whole, _describe, _paths, hparam_key
+
+USUAL_ACCEPTANCE_RATE = 0.55
+
+
+class LearnerSettings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True
+    )
+
+    # The budget. Schedules run over it, or over 1,000 versions if there is none.
+    versions: Whole | None = Field(None, ge=1, description="Stop after this many updates in all.")
+    minutes: float | None = Field(None, gt=0, description="Stop after this long in all.")
+    target_score: float | None = Field(
+        None, gt=0, le=1, description="Stop when the last 100 evaluation games reach this mean."
+    )
+
+    # PPO
+    learning_rate: float = Field(
+        4e-3, gt=0, description="Adam's. It falls to a twentieth over the second half."
+    )
+    minibatch_size: Whole = Field(1024, ge=1, description="The transitions of a step, roughly.")
+    nb_mini_epochs: Whole = Field(1, ge=1, le=100, description="Passes over an update's games.")
+    epsilon: float = Field(0.2, gt=0, lt=1, description="PPO's clip on each order's ratio.")
+    value_coeff: float = Field(0.5, ge=0, description="The weight of the value loss.")
+    max_gradient_norm: float = Field(1.0, gt=0, description="Longer gradients are cut to this.")
+    experience_replay: float = Field(
+        0.0, ge=0, lt=1, description="The share of phases that come from replayed games."
+    )
+    replay_window: Whole = Field(1000, ge=1, description="Replay draws on this many last games.")
+
+    # Exploration
+    entropy_coeff: float = Field(0.02, ge=0, description="The entropy bonus at the start.")
+    final_entropy_coeff: float = Field(0.0, ge=0, description="And at the end of the budget.")
+    final_temperature: float = Field(
+        0.5, gt=0, le=1, description="The network's own temperature falls from 1 to this."
+    )
+
+    # Before self-play
+    imitate: Annotated[tuple[str, ...], BeforeValidator(_paths)] = Field(
+        (), description="Game files or run folders whose orders a new network learns first."
+    )
+    imitate_epochs: Whole = Field(1, ge=1, description="Passes over those games.")
+
+    # Evaluation
+    eval_every: Whole = Field(25, ge=0, description="Versions between evaluations. 0: none.")
+    nb_evaluation_games: Whole = Field(100, ge=1, description="The games of each.")
+    eval_opponent: str = Field("dumbbot", description="The player of the six other seats.")
+    gate: Whole = Field(
+        0, ge=0, description="Only every Nth version may play, if it beats the player. 0: all do."
+    )
+    gate_games: Whole = Field(700, ge=7, description="The most games of such a match.")
+    acceptance_rate: float = Field(
+        USUAL_ACCEPTANCE_RATE, gt=0, lt=1, description="The a / (a + b) that passes the gate."
+    )
+
+    # Versions on disk
+    keep_versions: Whole = Field(5, ge=2, description="The newest versions that are not pruned.")
+    keep_every: Whole = Field(0, ge=0, description="Every Nth version is kept too. 0: none.")
+
+    def describe_budget(self) -> str:
+        limits = [
+            f"{limit:g} {unit}"
+            for limit, unit in ((self.versions, "updates"), (self.minutes, "minutes"))
+            if limit
+        ]
+        return f"of {' or '.join(limits)}" if limits else "no budget"
+
+
+def split_settings(given: Mapping[str, Any]) -> tuple[LearnerSettings, dict[str, Any]]:
+    """The learner's own settings, validated, and the rest, which should be hparams."""
+    rest = {hparam_key(key): value for key, value in given.items()}
+    own = {key: rest.pop(key) for key in LearnerSettings.model_fields if key in rest}
+    try:
+        values = {key: value for key, value in own.items() if value not in (None, "")}
+        return LearnerSettings.model_validate(values), rest
+    except pydantic.ValidationError as error:
+        raise InputError(_describe(error, own)) from None

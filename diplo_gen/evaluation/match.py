@@ -1,0 +1,93 @@
+"""The result of one A against six B."""
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from diplo_gen.config.hparams import POWERS
+from diplo_gen.targets.rewards import CENTERS_TO_WIN
+
+OUTCOMES = ("win", "most_centers", "survived", "defeated")
+_Z_95 = 1.96
+
+
+class GameResult(NamedTuple):
+    power: str  # A's
+    centers: Sequence[int]  # of the seven powers, at the end
+
+    @property
+    def _own(self) -> int:
+        return self.centers[POWERS.index(self.power)]
+
+    @property
+    def outcome(self) -> str:
+        """As in the DipNet paper. A tie for the most centres counts as having them."""
+        if self._own >= CENTERS_TO_WIN:
+            return "win"
+        if self._own == 0:
+            return "defeated"
+        return "most_centers" if self._own == max(self.centers) else "survived"
+
+    @property
+    def score(self) -> float:
+        """A's sum-of-squares share. A solo takes all."""
+        if max(self.centers) >= CENTERS_TO_WIN:
+            return float(self._own >= CENTERS_TO_WIN)
+        return self._own**2 / (sum(count**2 for count in self.centers) or 1)
+
+
+@dataclass
+class Match:
+    """Games come in rounds, which share their random draws and seat A once at each power."""
+
+    nb_seats: int
+    seed: int | None = None
+    games: list[GameResult] = field(default_factory=list)
+
+    @property
+    def score(self) -> float:
+        return statistics.fmean(game.score for game in self.games)
+
+    @property
+    def rate(self) -> float:
+        return self.rate_of(self.score)
+
+    def rate_of(self, score: float) -> float:
+        """a / (a + b), where b is the mean score of the other seats."""
+        return score / (score + (1 - score) / (self.nb_seats - 1))
+
+    def interval(self, z: float = _Z_95) -> tuple[float, float]:
+        """Wilson's, for as many coin flips as would give the score this standard error.
+
+        The error is the larger of the one between games and the one between rounds, since the
+        games of a round are not independent.
+        """
+        mean, count = self.score, len(self.games)
+        errors = [game.score - mean for game in self.games]
+        rounds = [sum(errors[i : i + self.nb_seats]) for i in range(0, count, self.nb_seats)]
+        squares = max(sum(error**2 for error in some) for some in (errors, rounds))
+        # One more game, as uncertain as a game can be, stops a few like results seeming sure.
+        most = mean * (1 - mean)
+        flips = most * count**2 / (squares + most) if most else count
+        share = z**2 / (flips + z**2)
+        middle = mean + share * (0.5 - mean)
+        half = math.sqrt(share * (most * (1 - share) + share / 4))
+        return max(0, min(mean, middle - half)), min(1, max(mean, middle + half))
+
+    def outcomes(self) -> dict[str, int]:
+        counts = Counter(game.outcome for game in self.games)
+        return {outcome: counts[outcome] for outcome in OUTCOMES}
+
+    def by_power(self) -> dict[str, "Match"]:
+        matches: dict[str, Match] = defaultdict(lambda: Match(nb_seats=1))
+        for game in self.games:
+            matches[game.power].games.append(game)
+        return dict(sorted(matches.items()))
+
+    def figures(self) -> dict[str, Any]:
+        low, high = self.interval()
+        scores = {"score": self.score, "score_low": low, "score_high": high}
+        return {"games": len(self.games), **self.outcomes(), **scores}

@@ -1,0 +1,1 @@
+"""The bundled learner, and what `diplo-gen train` runs around it."""

@@ -1,0 +1,43 @@
+"""Learning the orders of recorded games, before self-play."""
+
+import itertools
+import logging
+import random
+from collections.abc import Iterator
+
+from tqdm import tqdm
+
+from diplo_gen.config.errors import InputError
+from diplo_gen.config.hparams import POWERS
+from diplo_gen.config.text import user_path
+from diplo_gen.store.batches import Batch, make_batch
+from diplo_gen.store.reading import read_games
+from diplo_gen.training.metrics import Means
+from diplo_gen.training.plan import Plan
+from diplo_gen.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+_SHUFFLED_GAMES = 64
+
+
+def imitate(trainer: Trainer, plan: Plan) -> float:
+    """One step a game. Returns the last pass's mean loss: minus the log-probability of an order."""
+    shuffler = random.Random(plan.hparams.seed)
+    for epoch in range(1, plan.settings.imitate_epochs + 1):
+        figures, batches = Means(), iter(tqdm(_batches(plan), unit="game", delay=2, disable=None))
+        while some := list(itertools.islice(batches, _SHUFFLED_GAMES)):
+            shuffler.shuffle(some)
+            for batch in some:
+                figures.add(trainer.imitate(batch))
+        if "loss" not in figures.means():
+            raise InputError(f"imitate: no game on the map {plan.hparams.map} has orders to learn")
+        log.info("imitation, pass %d: loss %.3f", epoch, figures.means()["loss"])
+    return figures.means()["loss"]
+
+
+def _batches(plan: Plan) -> Iterator[Batch]:
+    for path in plan.settings.imitate:
+        for game in read_games(user_path(path)):
+            if (game.map or "standard") == plan.hparams.map:
+                yield make_batch([game], game.assigned_powers or POWERS)
