@@ -236,7 +236,8 @@ class HParams(pydantic.BaseModel):
         None,
         ge=1,
         le=100_000,
-        description="The most games that a worker has in play. If not set, 256; 8 among bots.",
+        description="The most games that a worker has in play. If not set, 256; 64 with search, "
+        "8 among bots.",
     )
     worker_timeout: float = Field(
         30.0, ge=1, description="A worker that is silent for this many seconds is replaced."

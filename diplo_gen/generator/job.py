@@ -23,6 +23,7 @@ from diplo_gen.targets.rewards import RewardFunction, choose_reward_fn
 
 _USUAL_GAMES_PER_WORKER = 256
 _GAMES_PER_WORKER_AMONG_BOTS = 8
+_GAMES_PER_WORKER_WITH_SEARCH = 64  # Each has many boards to ask about, and a tree to hold.
 
 
 def with_seed(hparams: HParams) -> HParams:
@@ -35,6 +36,8 @@ def has_only_bots(hparams: HParams) -> bool:
 
 
 def usual_games_per_worker(hparams: HParams) -> int:
+    if any(name.partition(":")[0].lower() == "search" for name in hparams.players):
+        return _GAMES_PER_WORKER_WITH_SEARCH
     return _GAMES_PER_WORKER_AMONG_BOTS if has_only_bots(hparams) else _USUAL_GAMES_PER_WORKER
 
 

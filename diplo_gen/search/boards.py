@@ -36,6 +36,8 @@ class Lookahead:
 
 
 class Board(Node):
+    __slots__ = ("_children", "_depth", "_game", "_logits", "_lookahead", "branches")
+
     def __init__(
         self,
         lookahead: Lookahead,

@@ -1,5 +1,6 @@
 """From a position to the orders that a search plays, and what is recorded of it."""
 
+import asyncio
 import itertools
 import math
 from collections.abc import Sequence
@@ -10,6 +11,9 @@ from diplo_gen.engine.game import core_of
 from diplo_gen.inference.adapter import Answer
 from diplo_gen.search.boards import Board, Lookahead
 from diplo_gen.search.tree import simulate
+
+# Once every position has been valued, a search waits for nothing, and would keep the event loop.
+_SIMULATIONS_PER_TURN = 32
 
 Distribution = Sequence[tuple[list[int], float]]  # sets of order ids, each with its probability
 
@@ -30,8 +34,10 @@ async def search(
     hparams, random = lookahead.hparams, lookahead.random
     slots = {power: lookahead.game_map.slots.index(power) for power in powers}
     root = Board(lookahead, core_of(lookahead.root_query.game), hparams.search_depth, (), answer)
-    for _ in range(hparams.search_simulations):
+    for count in range(1, hparams.search_simulations + 1):
         await simulate(root, slots.values(), hparams.gamma, random)
+        if count % _SIMULATIONS_PER_TURN == 0:
+            await asyncio.sleep(0)
     results = {}
     for power, slot in slots.items():
         strategy = root.matchers[slot].average_strategy()

@@ -11,18 +11,18 @@ _PRIOR_WEIGHT = 2
 class RegretMatcher:
     """Later updates weigh more, as in discounted CFR (Brown and Sandholm, 2019)."""
 
-    __slots__ = ("_nb_updates", "_prior", "_regrets", "_strategy", "_strategy_sums")
+    __slots__ = ("_nb_updates", "_prior", "_regrets", "_strategy", "_strategy_sums", "size")
 
     def __init__(self, prior: Sequence[float]) -> None:
         self._prior = self._strategy = _normalised(prior)
         self._regrets = self._strategy_sums = [0.0] * len(prior)
         self._nb_updates = 0
-
-    def __len__(self) -> int:
-        return len(self._prior)
+        self.size = len(prior)
 
     def draw(self, random: Random) -> int:
         """From the current strategy, or while that rests on few updates, often from the prior."""
+        if self.size == 1:
+            return 0
         trusts_prior = random.random() * (_PRIOR_WEIGHT + self._nb_updates) < _PRIOR_WEIGHT
         point = random.random()
         for action, probability in enumerate(self._prior if trusts_prior else self._strategy):

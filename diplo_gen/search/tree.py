@@ -15,11 +15,13 @@ _EXPLORATION = 0.5
 class Node(ABC):
     """A position. Lists are by player."""
 
+    __slots__ = ("is_new", "is_open", "matchers", "nb_simulations", "rewards", "values")
+
     def __init__(self, rewards: Sequence[float], values: Sequence[float], is_open: bool) -> None:
         self.rewards = rewards  # for getting here
         self.values = values  # of what is still to come: an estimate, which simulations refine
         self.is_open = is_open  # False at the game's end, and at the depth limit
-        self.matchers: list[RegretMatcher] = []
+        self.matchers: Sequence[RegretMatcher] = ()
         self.nb_simulations = 0
         self.is_new = True
 
@@ -40,7 +42,7 @@ async def simulate(node: Node, searchers: Collection[int], gamma: float, random:
     """
     matchers = node.matchers = node.matchers or [RegretMatcher(prior) for prior in node.open()]
     drawn = [matcher.draw(random) for matcher in matchers]
-    choosers = [player for player, matcher in enumerate(matchers) if len(matcher) > 1]
+    choosers = [player for player, matcher in enumerate(matchers) if matcher.size > 1]
     updated = [player for player in choosers if player in searchers]
     if others := [player for player in choosers if player not in searchers]:
         updated.append(others[node.nb_simulations % len(others)])
@@ -48,7 +50,7 @@ async def simulate(node: Node, searchers: Collection[int], gamma: float, random:
     actions = [drawn]
     for player in updated:
         before, after = drawn[:player], drawn[player + 1 :]
-        actions += ([*before, own, *after] for own in range(len(matchers[player])))
+        actions += ([*before, own, *after] for own in range(matchers[player].size))
     children = await node.reach(actions)
 
     onward = random.choice(children) if random.random() < _EXPLORATION else children[0]
@@ -60,7 +62,7 @@ async def simulate(node: Node, searchers: Collection[int], gamma: float, random:
     earned = [r + gamma * v for r, v in zip(children[0].rewards, children[0].values, strict=True)]
     start = 1
     for player in updated:
-        tried = children[start : start + len(matchers[player])]
+        tried = children[start : start + matchers[player].size]
         payoffs = [child.rewards[player] + gamma * child.values[player] for child in tried]
         earned[player] = matchers[player].update(payoffs)
         start += len(tried)

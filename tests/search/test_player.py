@@ -13,12 +13,15 @@ from diplo_gen import (
     model_inputs,
     order_vocabulary,
     proto_to_zlib,
+    read_games,
 )
 from diplo_gen.config.errors import GameError
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import core_of
 from diplo_gen.search.decisions import draw_orders
+from tests.commands import diplo_gen
 from tests.games import POWERS, lists, play, replay, run, state_bytes, without_ids
+from tests.onnx_models import write_player
 from tests.selfplay.outlets import play_and_resume
 
 VOCABULARY = order_vocabulary()
@@ -176,3 +179,17 @@ def test_values_that_are_not_finite_are_an_error(fake):
     fake.model = lambda inputs: knows_nothing(inputs) | {"values": nans(inputs)}
     with pytest.raises(GameError, match="values are not finite"):
         search(fake)
+
+
+def test_run_searches_with_a_model_by_path_on_a_map_of_two_powers(tmp_path):
+    write_player(tmp_path / "model")
+    flags = ["--players=search:model,model:model", "--map=standard_france_austria", "--workers=1"]
+    flags += ["--search-depth=3", "--max-nb-years=2", "--num-games=2", "--out=run"]
+    done = diplo_gen("run", *flags, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    first, second = read_games(tmp_path / "run")
+    for game in (first, second):
+        assert game.players[0] == f"search:{tmp_path / 'model'}"
+        assert {power for phase in game.phases for power in phase.search} == {
+            game.assigned_powers[0]
+        }
