@@ -8,6 +8,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from diplo_gen.config.text import user_path
+
 _PACKAGE = Path(__file__).resolve().parent.parent
 _SOURCES = ("model", "engine", "inference", "protos")  # all that an export depends on
 _MOST_CACHED = 8
@@ -16,6 +18,9 @@ _MOST_CACHED = 8
 def write_bundled(base_path: Path) -> None:
     """It appears whole or not at all. A cache that cannot be used only costs time."""
     entry = _cache_folder() / _fingerprint()
+    if not entry.is_absolute():  # The user has no home.
+        _export(base_path)
+        return
     try:
         _copy_whole(entry, base_path)
     except OSError:
@@ -34,7 +39,7 @@ def _export(base_path: Path) -> None:
 
 
 def _cache_folder() -> Path:
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    cache = os.environ.get("XDG_CACHE_HOME") or user_path("~/.cache")
     return Path(cache, "diplo-gen", "bundled")
 
 
