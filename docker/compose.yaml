@@ -1,0 +1,146 @@
+# Self-play training: see docs/deployment.md.
+name: diplo-gen
+
+x-confined: &confined
+  init: true
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: local # It rotates.
+
+x-learner-build: &learner-build
+  context: ..
+  dockerfile: docker/Dockerfile
+  target: learner
+
+# Your own DIPLO_GEN_TOKEN, from the shell or .env, wins over the one that `init` draws.
+x-token: &token
+  DIPLO_GEN_TOKEN: ${DIPLO_GEN_TOKEN:-}
+  DIPLO_GEN_TOKEN_FILE: /secrets/token
+
+services:
+  # Writes the token and the first model, unless they are there, and ends.
+  init:
+    <<: *confined
+    build: *learner-build
+    command:
+      - sh
+      - -ec
+      - |
+        [ -s /secrets/token ] ||
+          (umask 077; python -c 'import secrets; print(secrets.token_urlsafe())' > /secrets/token)
+        ls /models/player/[0-9]*/saved_model.pb > /dev/null 2>&1 ||
+          exec diplo-gen init-model /models/player
+    volumes:
+      - models:/models
+      - secrets:/secrets
+    network_mode: none
+    restart: "no"
+
+  serving:
+    <<: *confined
+    image: tensorflow/serving:2.20.0
+    user: "10001:10001"
+    # The image's own entrypoint is a shell script that does not pass signals on.
+    entrypoint: [/usr/bin/tensorflow_model_server]
+    command:
+      - --port=8500
+      - --rest_api_port=8501
+      - --model_config_file=/config/models.config
+      - --model_config_file_poll_wait_seconds=10
+      - --enable_batching=true
+      - --batching_parameters_file=/config/batching.config
+      - --monitoring_config_file=/config/monitoring.config
+      - --enable_serialization_as_tensor_content=true
+      # A retry would hold up later versions, and the learner's versions appear whole.
+      - --max_num_load_retries=0
+    volumes:
+      # Without nocopy, the still empty volume would take this image's owner of /models: root.
+      - { type: volume, source: models, target: /models, read_only: true, volume: { nocopy: true } }
+      - ../serving:/config:ro
+    # Only REST. The gRPC port would let anyone who reaches it replace the model config.
+    ports: ["127.0.0.1:8501:8501"]
+    healthcheck:
+      # The image has no curl.
+      test:
+        - CMD
+        - bash
+        - -c
+        - >-
+          exec 3<>/dev/tcp/127.0.0.1/8501 &&
+          printf 'GET /v1/models/player HTTP/1.0\r\n\r\n' >&3 &&
+          grep -q AVAILABLE <&3
+      interval: 10s
+      timeout: 5s
+      start_period: 2m
+    depends_on:
+      init: { condition: service_completed_successfully }
+    restart: unless-stopped
+
+  generator:
+    <<: *confined
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
+      target: generator
+    command:
+      - diplo-gen
+      - serve
+      - --out=/data/run
+      - --host=0.0.0.0
+      - --port=8600
+      - --http-port=8601
+      - --serving=serving:8500
+      # What `diplo-gen train` gives a generator of its own. It takes gamma from here.
+      - --record=compact
+      - --gamma=0.96
+      - --update_phases=16
+    environment: *token
+    volumes:
+      - games:/data
+      - secrets:/secrets:ro
+    ports: ["127.0.0.1:8600:8600", "127.0.0.1:8601:8601"]
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - >-
+          import http.client;
+          server = http.client.HTTPConnection('127.0.0.1:8601');
+          server.request('GET', '/healthz');
+          raise SystemExit(server.getresponse().status != 200)
+      interval: 10s
+      timeout: 5s
+      start_period: 2m
+    depends_on:
+      serving: { condition: service_healthy }
+    restart: unless-stopped
+    stop_grace_period: 1m
+
+  learner:
+    <<: *confined
+    build: *learner-build
+    command:
+      - diplo-gen
+      - train
+      - --server=generator:8600
+      - --model_base_path=/models/player
+      - --out=/data/learner
+    environment: *token
+    volumes:
+      - learner:/data
+      - models:/models
+      - secrets:/secrets:ro
+    depends_on:
+      generator: { condition: service_healthy }
+    restart: unless-stopped
+    stop_grace_period: 1m
+
+volumes:
+  games:
+  learner:
+  models:
+  secrets:
