@@ -1,9 +1,11 @@
 """Declares the C++ extension. Everything else is in setup.cfg."""
 
+import copy
 import os
 from glob import glob
+from pathlib import Path
 
-from pybind11.setup_helpers import ParallelCompile, Pybind11Extension
+from pybind11.setup_helpers import ParallelCompile, Pybind11Extension, build_ext
 from setuptools import setup
 
 CORE = "diplo_gen/engine/core"
@@ -15,8 +17,26 @@ if os.environ.get("DIPLO_GEN_SANITIZE"):
     link_flags = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     flags += [*link_flags, "-O0", "-g1", "-fno-wrapv", "-D_GLIBCXX_ASSERTIONS"]
 
+
+class BuildByFolder(build_ext):
+    """Compiles each folder of the core as one unit, which reads pybind11's headers only once."""
+
+    def build_extension(self, extension: Pybind11Extension) -> None:
+        Path(self.build_temp).mkdir(parents=True, exist_ok=True)
+        includes: dict[Path, str] = {}
+        for source in map(Path, extension.sources):
+            unit = Path(self.build_temp, f"{source.parent.name}.cc")
+            includes[unit] = includes.get(unit, "") + f'#include "{source.relative_to(CORE)}"\n'
+        for unit, text in includes.items():
+            unit.write_text(text)
+        by_folder = copy.copy(extension)
+        by_folder.sources = list(map(str, includes))
+        super().build_extension(by_folder)
+
+
 ParallelCompile().install()
 setup(
+    cmdclass={"build_ext": BuildByFolder},
     ext_modules=[
         Pybind11Extension(
             "diplo_gen.engine._core",
@@ -27,5 +47,5 @@ setup(
             extra_compile_args=flags,
             extra_link_args=link_flags,
         )
-    ]
+    ],
 )

@@ -1,11 +1,12 @@
 """The result of one A against six B."""
 
+import functools
 import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from diplo_gen.config.hparams import POWERS
 from diplo_gen.targets.rewards import CENTERS_TO_WIN
@@ -14,7 +15,8 @@ OUTCOMES = ("win", "most_centers", "survived", "defeated")
 _Z_95 = 1.96
 
 
-class GameResult(NamedTuple):
+@dataclass(frozen=True)
+class GameResult:
     power: str  # A's
     centers: Sequence[int]  # of the seven powers, at the end
 
@@ -31,7 +33,7 @@ class GameResult(NamedTuple):
             return "defeated"
         return "most_centers" if self._own == max(self.centers) else "survived"
 
-    @property
+    @functools.cached_property
     def score(self) -> float:
         """A's sum-of-squares share. A solo takes all."""
         if max(self.centers) >= CENTERS_TO_WIN:

@@ -8,11 +8,10 @@ from diplo_gen.config.errors import require_extra
 def prepare_tensorflow(purpose: str, nb_threads: int = 1) -> None:
     require_extra("serving", "tensorflow_serving", purpose)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # The model server shares it.
     import tensorflow as tf
 
     # Not through the environment, which the model server would inherit.
     if not tf.config.threading.get_intra_op_parallelism_threads():
         tf.config.threading.set_intra_op_parallelism_threads(nb_threads)
         tf.config.threading.set_inter_op_parallelism_threads(1)
-    for gpu in tf.config.list_physical_devices("GPU"):
-        tf.config.experimental.set_memory_growth(gpu, True)

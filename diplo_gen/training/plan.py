@@ -9,7 +9,7 @@ from diplo_gen.config.errors import InputError
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
 from diplo_gen.config.learner import LearnerSettings, split_settings
 from diplo_gen.config.text import user_path
-from diplo_gen.generator.job import with_seed
+from diplo_gen.generator.job import Job, with_seed
 from diplo_gen.processes import count_cores
 from diplo_gen.selfplay.players import MODEL_KINDS, make_player
 from diplo_gen.training.checkpoint import Checkpoint, read_checkpoint
@@ -81,6 +81,7 @@ def _check(settings: LearnerSettings, hparams: HParams, is_new: bool) -> None:
         raise InputError("train corrects for lag with v_trace; leave advantage_fn out")
     if hparams.temperature == 0 and not hparams.players[0].startswith("search"):
         raise InputError("at temperature 0 nothing is explored, so train could learn nothing")
+    Job("", hparams).make_table()
     if settings.target_score and not settings.eval_every:
         raise InputError("target_score needs evaluation games, but eval_every is 0")
     if settings.eval_every:

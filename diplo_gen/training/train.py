@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from diplo_gen.config.errors import InputError
 from diplo_gen.generator.settings import settle_hparams
+from diplo_gen.generator.sizing import size_for_serving
 from diplo_gen.model.loading import prepare_tensorflow
 from diplo_gen.processes import count_cores
 from diplo_gen.protos.listening import check_port, host_and_port
+from diplo_gen.selfplay.starts import make_start_strategy
 from diplo_gen.server.access import Access
 from diplo_gen.server.game_stream import GameStream
 from diplo_gen.server.replay_client import ReplayClient
@@ -43,6 +45,9 @@ def train(layout: Layout, given: Mapping[str, Any], access: Access, ports: Ports
     """With a generator and a model server of its own. `layout.out` is their run folder."""
     plan = make_plan(layout, given)
     hparams = plan.generator_hparams()
+    # A mistake found only once the run has a checkpoint would be remembered with it.
+    make_start_strategy(hparams)
+    size_for_serving(hparams, count_cores())
     for port in ports:
         check_port(access.host, port)
     with RunFolder(layout.out) as folder:
