@@ -1,7 +1,7 @@
 import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
-from diplo_gen import order_vocabulary
+from diplo_gen import InputError, order_vocabulary
 from diplo_gen.env import parallel_env
 
 
@@ -42,3 +42,15 @@ def test_orders_are_hidden_from_the_others_until_the_phase_is_played():
     assert "F BRE" in env.game.get_units("FRANCE")
     env.step({})
     assert "F MAO" in env.game.get_units("FRANCE")
+
+
+def test_render_is_the_board_with_the_orders_given_so_far():
+    env = parallel_env(render_mode="svg")
+    with pytest.raises(InputError, match="reset"):
+        env.render()
+    env.reset()
+    env.step({"FRANCE": order_vocabulary().index("F BRE - MAO")})
+    assert 'data-order="F BRE - MAO"' in env.render()._repr_svg_()
+    assert env.game.get_orders("FRANCE") == []
+    with pytest.raises(InputError, match="render_mode"):
+        parallel_env(render_mode="rgb_array")

@@ -13,6 +13,7 @@ from diplo_gen.analysis.orders import rulings_of
 from diplo_gen.analysis.results import count_endings, count_lengths, results_by_power
 from diplo_gen.config.errors import InputError
 from diplo_gen.config.hparams import POWERS
+from diplo_gen.engine.maps import load_map
 from diplo_gen.protos.game_pb2 import SavedGame
 
 SAMPLE_SIZE = 200
@@ -45,13 +46,13 @@ def tally_orders(game: SavedGame) -> Tally:
     ]
     supports = [ruling.outcome for ruling in rulings if ruling.order.kind == "support"]
     first = game.phases[0]
-    openings = first.orders.items() if first.name == "S1901M" else ()
+    opening = load_map(game.map or "standard").powers if first.name == "S1901M" else ()
     return Tally(
         len(rulings),
         sum("void" in (ruling.labels or ()) for ruling in rulings),
         len(supports),
         supports.count("success"),
-        {power: ", ".join(sorted(own.value)) for power, own in openings if own.value},
+        {power: ", ".join(sorted(first.orders[power].value)) or "no orders" for power in opening},
     )
 
 
