@@ -21,7 +21,7 @@ class View(Background):
 
 @pytest.fixture(scope="package")
 def games():
-    solo = play(["dumbbot", "hold"], hparams={"max_nb_years": 30}, power_assignments="FRANCE")
+    solo = play(["dumbbot", "random"], hparams={"max_nb_years": 30}, power_assignments="FRANCE")
     assert len(solo.phases[-1].state.centers["FRANCE"].value) >= 18
     odd = copy_of(battle(), id=HOSTILE + " \n", done_reason=HOSTILE, start_source=HOSTILE)
     odd = copy_of(odd, assigned_powers=POWERS, players=[HOSTILE] * 7)
