@@ -61,10 +61,17 @@ class Limit(NamedTuple):
 def find_limit(rates: Rates, status: Mapping[str, Any], has_moved: bool) -> Limit:
     """`has_moved`: there was play a moment ago, so a pause may be only for a moment."""
     is_stalled = bool(status.get("paused")) and (not has_moved or _is_unread(status))
-    paused, busy = rates["paused_share"] or 0, rates["worker_busy_share"]
+    paused = rates["paused_share"] or 0
     if is_stalled or paused >= 0.5:
         return Limit("learner", _advise_on_learner(status, paused, is_stalled))
-    if busy is None:
+    limited_by, advice = _limit_on_play(rates, status)
+    if paused >= 0.2:
+        advice += f" Play also waits for the learner {paused:.0%} of the time."
+    return Limit(limited_by, advice)
+
+
+def _limit_on_play(rates: Rates, status: Mapping[str, Any]) -> Limit:
+    if (busy := rates["worker_busy_share"]) is None:
         return Limit(None, "Nothing has been measured yet.")
     batch, waiting = rates["mean_batch_size"], rates["model_wait_share"] or 0
     if status.get("batches") and batch is None and busy < 0.1:

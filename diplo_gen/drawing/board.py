@@ -14,7 +14,7 @@ from diplo_gen.engine.maps import load_map
 from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame, State
 
 _STRIP = 38  # the height of the heading, and of the key
-_ASIDE = 15 + 15j  # where a dislodged unit waits, beside the one that took its place
+_ASIDE = 19 + 19j  # where a dislodged unit waits, beside the one that took its place
 _SEASONS = {"S": "Spring", "F": "Fall", "W": "Winter"}
 _STEPS = {"M": "", "R": " retreats", "A": " builds"}
 
@@ -105,12 +105,12 @@ def _draw_play(state: State, powers: tuple[str, ...], rulings: list[Ruling]) -> 
     spots = {loc: spot.unit for loc, spot in load_geometry().spots.items()}
     falling = {ruling.order.unit for ruling in rulings if "dislodged" in (ruling.labels or ())}
     places: dict[tuple[str, str], Point] = {}
-    for power in powers:
-        for written in state.units[power].value if power in state.units else ():
-            unit, is_aside = written.lstrip("*"), written.startswith("*")
-            if unit[2:] in spots:
-                places[power, unit] = at = spots[unit[2:]] + _ASIDE * is_aside
-                yield draw_unit(unit, power, at, is_aside or unit in falling)
+    units = [(unit, p) for p in powers if p in state.units for unit in state.units[p].value]
+    for written, power in sorted(units):  # The dislodged come first, and so lie underneath.
+        unit, is_aside = written.lstrip("*"), written.startswith("*")
+        if unit[2:] in spots:
+            places[power, unit] = at = spots[unit[2:]] + _ASIDE * is_aside
+            yield draw_unit(unit, power, at, is_aside or unit in falling)
     # A support may name a fleet's province without its coast.
     aims = spots | {unit[2:5]: spots[unit[2:]] for _, unit in places if "/" in unit}
     for ruling in sorted(rulings, key=lambda ruling: ruling.order.kind != "move"):

@@ -60,7 +60,7 @@ def draw_order(ruling: Ruling, start: Point, places: Mapping[str, Point]) -> str
         case "build":
             marks = pen.build(start, order.unit, ruling.power)
         case "disband":
-            marks = cross(start, 12, svg.INK)
+            marks = cross(start + 8 + 8j, 7, svg.INK)
         case _:
             return ""
     note = f" ({', '.join(ruling.labels)})" if ruling.labels else ""

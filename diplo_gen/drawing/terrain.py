@@ -8,9 +8,9 @@ from diplo_gen.drawing import svg
 from diplo_gen.drawing.geometry import Border, load_geometry
 from diplo_gen.engine.maps import read_map_file
 
-SEA = "#c4dcea"
+SEA = "#cddde8"
 LAND = "#f5eedb"
-_SHALLOWS = "#d9eaf3"
+_SHALLOWS = "#e0ebf2"
 _CLOSED = "#d3cfc4"
 _SEA_INK = "#3f6f8e"
 _LAND_INK = "#4f4636"
@@ -117,8 +117,8 @@ def _draw_names() -> str:
             on_land.append(svg.text(spot.label + 4j, loc.title()))
     return svg.element(
         "g",
-        svg.element("g", *on_land, fill=svg.INK, font_size=13),
-        svg.element("g", *at_sea, fill=_SEA_INK, font_size=13, font_style="italic"),
-        svg.element("g", *coasts, fill=_SEA_INK, font_size=11, font_style="italic"),
+        svg.element("g", *on_land, fill=svg.INK, font_size=14),
+        svg.element("g", *at_sea, fill=_SEA_INK, font_size=14, font_style="italic"),
+        svg.element("g", *coasts, fill=_SEA_INK, font_size=12, font_style="italic"),
         text_anchor="middle",
     )

@@ -11,7 +11,7 @@ from diplo_gen.store.index import Totals
 
 Status = dict[str, Any]
 
-_RATE_SECONDS = 30
+_RATE_SECONDS = 60
 _LATELY = 9  # seconds
 _SILENCE_SECONDS = 15  # after which a history is of a run that has stopped
 _NB_POINTS = 150

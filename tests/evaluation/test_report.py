@@ -84,6 +84,8 @@ def test_training_runs_are_told_apart_by_the_learners_settings_not_their_own_pat
     report = make_report(*sorted(tmp_path.iterdir()))
     assert list(report.folders) == ["a + b", "c"]
     assert report.curves["a + b"]["evaluation_score"] == ([5], [0.375], [0.25], [0.5], [2])
+    report.write_plots(tmp_path / "report.svg")
+    assert "last 100 evaluation games" in (tmp_path / "report.svg").read_text()
 
 
 def test_the_command_writes_plots_and_numbers_in_which_names_stay_text(tmp_path):

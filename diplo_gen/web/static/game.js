@@ -1,5 +1,5 @@
 import { drawLines } from "./charts.js";
-import { bar, byId, html, load, note, percent, powerName, short, showProblem } from "./page.js";
+import { bar, byId, html, load, note, percent, powerName, showProblem } from "./page.js";
 
 const MILLISECONDS_A_PHASE = 900;
 const game = JSON.parse(document.querySelector("main").dataset.game);
@@ -56,12 +56,14 @@ function showOrders() {
     const orders = phase.orders.filter((order) => order.power === power);
     if (!orders.length) return [];
     const version = power in phase.versions ? ` v${phase.versions[power]}` : "";
-    const value = phase.values[slot] == null ? "" : `value ${short(phase.values[slot])}`;
+    const value = phase.values[slot] == null ? "" : `value ${+phase.values[slot].toFixed(2)}`;
+    const player = game.players[power] ?? "";
+    const kind = player.replace(/^(model|search):\/.*/s, "$1"); // A path would fill the line.
     const heading = html(
       "h3",
       {},
       powerName(power),
-      html("span", { class: "quiet name" }, (game.players[power] ?? "") + version),
+      html("span", { class: "quiet name", title: player }, kind + version),
       html("span", { class: "quiet key" }, value),
     );
     return [html("section", {}, heading, html("ul", {}, ...orders.map(orderRow)))];
@@ -112,8 +114,8 @@ function togglePlay() {
 
 function springOf(direction) {
   const springs = [...names.keys()].filter((n) => /^S\d+M$/.test(names[n]));
-  const found = direction > 0 ? springs.find((n) => n > current) : springs.findLast((n) => n < current);
-  return found ?? direction * names.length;
+  if (direction > 0) return springs.find((n) => n > current) ?? names.length;
+  return springs.findLast((n) => n < current) ?? 0;
 }
 
 const KEYS = {

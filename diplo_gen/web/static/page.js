@@ -39,7 +39,9 @@ const known = (format) => (value) => (value == null ? "–" : format(value));
 export const short = known((value) => SHORT.format(value));
 export const whole = known((value) => Math.round(value).toLocaleString("en"));
 export const percent = known((value) => `${+(100 * value).toFixed(value < 0.1 ? 1 : 0)}%`);
-export const millis = known((seconds) => `${+(1000 * seconds).toPrecision(3)} ms`);
+export const millis = known((seconds) =>
+  seconds < 1 ? `${+(1000 * seconds).toPrecision(3)} ms` : `${+seconds.toPrecision(3)} s`,
+);
 
 export function duration(seconds) {
   const two = (count) => String(Math.floor(count)).padStart(2, "0");
