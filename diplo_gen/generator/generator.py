@@ -18,7 +18,7 @@ import cloudpickle
 
 from diplo_gen.config.errors import GameError, InputError, RunError
 from diplo_gen.generator.connection import WorkerConnection, start_worker
-from diplo_gen.generator.job import Job, Stage, usual_games_per_worker
+from diplo_gen.generator.job import Stage, has_only_bots, usual_games_per_worker
 from diplo_gen.generator.link import Begin, Delivery, Failure, Play, Pulse, Received, SetPaused
 from diplo_gen.generator.pools import Pool
 from diplo_gen.generator.sizing import count_items_on_the_way
@@ -187,8 +187,7 @@ class Generator:
         """Until the worker is lost. Returns whether it delivered anything."""
         if not await connection.wait_until_connected():
             return False
-        job = cloudpickle.dumps(_served_by(self._stage.job, server))
-        connection.send(Begin(job, import_path(), count_items_on_the_way(self._hparams)))
+        connection.send(self._begin(server))
         seat, has_delivered = _Seat(connection, server, self._first_wave), False
         try:
             while messages := await connection.receive():
@@ -214,6 +213,16 @@ class Generator:
                 self._orphans.extend(seat.attempts)
                 self._deaths.update(seat.attempts.keys())
         return has_delivered
+
+    def _begin(self, server: str | None) -> Begin:
+        hparams = self._hparams.model_copy(update={"serving": server})
+        return Begin(
+            cloudpickle.dumps(dataclasses.replace(self._stage.job, hparams=hparams)),
+            import_path(),
+            count_items_on_the_way(hparams, self._pool.window),
+            # The few games of bots end together, and their worker would wait idle.
+            0.0 if has_only_bots(hparams) else self._pool.gather_seconds,
+        )
 
     def _note_pulse(self, seat: _Seat, pulse: Pulse) -> None:
         self.version = max(self.version, pulse.model_version)
@@ -262,10 +271,6 @@ class Generator:
             ticket = self._stage.starts.ticket(self._stage.table.seed, number, self.version)
         seat.attempts[number] = next(self._attempt_numbers)
         return Play(ticket, seat.attempts[number])
-
-
-def _served_by(job: Job, server: str | None) -> Job:
-    return dataclasses.replace(job, hparams=job.hparams.model_copy(update={"serving": server}))
 
 
 def _as_error(failure: Failure) -> Exception:

@@ -22,6 +22,7 @@ class Begin(NamedTuple):
     job: bytes  # cloudpickled, to be loaded once the import path is in place
     import_path: list[str]
     window: int  # the most items that may be on their way
+    gather_seconds: float  # that an item may wait for others to travel with
 
 
 class Play(NamedTuple):

@@ -26,6 +26,9 @@ class WorkerHandle(Protocol):
 class Pool(Protocol):
     replaces_workers: bool = True
     spans_machines: bool = False
+    # The dearer a message is, the more items should share one.
+    window: int = 8  # the most items that a worker may have on their way
+    gather_seconds: float = 0.0
 
     @property
     def nb_cores(self) -> int:

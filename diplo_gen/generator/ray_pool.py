@@ -58,6 +58,9 @@ def joined_cluster(address: str) -> Iterator[None]:
 class RayPool(Pool):
     """Each worker takes one of the cluster's CPUs. The generator, not Ray, replaces a lost one."""
 
+    window = 32
+    gather_seconds = 0.1
+
     def __init__(self) -> None:
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         here = ray.util.get_node_ip_address()

@@ -9,7 +9,6 @@ from diplo_gen.selfplay.seating import count_learner_seats
 
 USUAL_UPDATE_PHASES = 32
 _FEWEST_USUAL_PHASES = 4  # Shorter cuts are mostly history, so fewer games are the better trade.
-_ITEMS_ON_THE_WAY = 8
 _PHASES_A_YEAR = 5
 _LONGER_THAN_ANY_GAME = 10_000
 # With no lag at all, whatever is undelivered when a version comes is played again.
@@ -18,11 +17,11 @@ _SHARE_WITHOUT_LAG = 0.25
 _BYTES_A_GAME_YEAR = {"full": 30_000, "compact": 6_000}
 
 
-def count_items_on_the_way(hparams: HParams) -> int:
+def count_items_on_the_way(hparams: HParams, usual: int) -> int:
     """The most that a worker may have sent unanswered, and so its overshoot of the quota."""
     # Where a game is one partial, every other item is a complete game, which adds no transitions.
     is_doubled = hparams.update_phases == _LONGER_THAN_ANY_GAME and not hparams.update_interval
-    return min(_ITEMS_ON_THE_WAY * (1 + is_doubled), hparams.batch_size)
+    return min(usual * (1 + is_doubled), hparams.batch_size)
 
 
 def size_for_serving(hparams: HParams, nb_cores: int | None = None) -> HParams:

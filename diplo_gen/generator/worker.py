@@ -52,7 +52,7 @@ async def work_through(connection: socket.socket) -> None:
         job: Job = pickle.loads(begin.job)
         table = job.make_table()
         async with open_batchers(table) as batchers:
-            await _Worker(link, table, batchers, begin.window).serve()
+            await _Worker(link, table, batchers, begin).serve()
     except Exception as error:
         link.send(_describe(error))
         while await link.receive():
@@ -68,12 +68,14 @@ def _describe(error: BaseException) -> Failure:
 
 class _Worker:
     def __init__(
-        self, link: Link, table: Table, batchers: Mapping[Endpoint, Batcher], window: int
+        self, link: Link, table: Table, batchers: Mapping[Endpoint, Batcher], begin: Begin
     ) -> None:
         self._link, self._table, self._batchers = link, table, batchers
-        self._room = asyncio.Semaphore(window)
+        self._room = asyncio.Semaphore(begin.window)
         self._outbox: list[Delivery] = []
-        self._outbox_size = max(1, window // 2)  # The other half keeps the games going meanwhile.
+        self._outbox_size = max(1, begin.window // 2)  # The other half keeps the games going.
+        self._gather_seconds = begin.gather_seconds
+        self._due_report: asyncio.TimerHandle | None = None
         self._may_play = asyncio.Event()
         self._games: dict[int, asyncio.Task[None]] = {}
         self._next_pulse = 0.0
@@ -122,13 +124,12 @@ class _Worker:
         if len(self._outbox) == self._outbox_size:
             self._report()
         elif len(self._outbox) == 1:
-            asyncio.get_running_loop().call_soon(self._empty_outbox)
-
-    def _empty_outbox(self) -> None:
-        if self._outbox:
-            self._report()
+            loop = asyncio.get_running_loop()
+            self._due_report = loop.call_later(self._gather_seconds, self._report)
 
     def _report(self, *more: Message) -> None:
+        if self._due_report:
+            self._due_report.cancel()
         deliveries, self._outbox = self._outbox, []
         self._link.send(self._take_pulse(), *deliveries, *more)
 
