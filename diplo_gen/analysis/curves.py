@@ -3,8 +3,8 @@
 import contextlib
 import itertools
 import json
-from pathlib import Path
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np

@@ -33,7 +33,12 @@ def test_damaged_and_torn_lines_are_passed_over(tmp_path):
 
 
 def test_a_rate_never_spans_a_restart():
-    samples = [sample(0, games=0), sample(2, games=2), sample(2, 1, games=90), sample(4, 1, games=96)]
+    samples = [
+        sample(0, games=0),
+        sample(2, games=2),
+        sample(2, 1, games=90),
+        sample(4, 1, games=96),
+    ]
     rates = [rates_until(samples, end, 30)["games_per_second"] for end in range(4)]
     assert rates == [None, 1, None, 3]
 
@@ -58,7 +63,12 @@ READING = {"learner": {"connections": 1}}
     ],
 )
 def test_the_limit_is_where_the_time_goes(gains, status, limited_by, setting):
-    usual = {"workers": 2, "games_in_play": 512, "hparams": {"batch_size": 64}, "consumers": READING}
+    usual = {
+        "workers": 2,
+        "games_in_play": 512,
+        "hparams": {"batch_size": 64},
+        "consumers": READING,
+    }
     limit = find_limit(rates_between(sample(0), sample(10, **gains)), usual | status, True)
     assert limit.limited_by == limited_by
     assert setting in limit.advice

@@ -45,11 +45,16 @@ def test_the_figures_are_those_of_the_first_player(tmp_path):
 def test_the_moving_window_is_100_games_and_unrecorded_choices_are_not_guessed(tmp_path):
     report = make_report(store(tmp_path, [game_with(n, [n]) for n in range(130)], seed=1))
     moving = points(report, "moving_reward")
-    assert (moving[100], moving[130]) == (statistics.mean(range(100)), statistics.mean(range(30, 130)))
+    assert (moving[100], moving[130]) == (
+        statistics.mean(range(100)),
+        statistics.mean(range(30, 130)),
+    )
     assert points(report, "first_choice_share") == {}
 
 
-def test_a_greedy_model_always_plays_its_first_choice_and_a_sampling_one_does_not(tmp_path, serving):
+def test_a_greedy_model_always_plays_its_first_choice_and_a_sampling_one_does_not(
+    tmp_path, serving
+):
     shares = []
     for temperature in (0, 1):
         hparams = {"serving": serving, "temperature": temperature, "max_nb_years": 1}
@@ -65,7 +70,9 @@ def test_runs_that_differ_only_in_seed_are_averaged_with_a_band(tmp_path):
     imported = [store(tmp_path / name, [GAME]) for name in "de"]
     for folder, rate in ((a, 10), (b, 30)):
         for seconds in (0, 2):
-            History(folder).append({"time": 0, "session": 0, "seconds": seconds, "phases": rate * seconds})
+            History(folder).append(
+                {"time": 0, "session": 0, "seconds": seconds, "phases": rate * seconds}
+            )
     report = make_report(a, c, b, *imported, tmp_path / "c/../a")
     assert list(report.folders) == ["a + b", "c", "d", "e"]
     curves = report.curves["a + b"]
@@ -76,7 +83,9 @@ def test_runs_that_differ_only_in_seed_are_averaged_with_a_band(tmp_path):
 
 def test_training_runs_are_told_apart_by_the_learners_settings_not_their_own_paths(tmp_path):
     for name, seed, rate in (("a", 1, 0.1), ("b", 2, 0.1), ("c", 1, 0.2)):
-        folder = store(tmp_path / name, [GAME], seed=seed, players=[f"model:{tmp_path / name}/models"])
+        folder = store(
+            tmp_path / name, [GAME], seed=seed, players=[f"model:{tmp_path / name}/models"]
+        )
         (folder / "learner").mkdir()
         (folder / "learner/settings.json").write_text(json.dumps({"learning_rate": rate}))
         lines = [{"version": 5, "kl": 0}, {"version": 5, "recent_score": seed / 4}]

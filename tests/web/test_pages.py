@@ -120,7 +120,10 @@ def test_everything_but_health_needs_the_token_and_a_person_can_type_it(page, se
     expect(page.locator("#count")).to_have_text("0 games")
     (cookie,) = page.context.cookies()
     assert server.get("/status", Cookie=f"{cookie['name']}={cookie['value']}")
-    for header in ({"Cookie": f"{cookie['name']}=x"}, {"Authorization": f"Bearer {cookie['value']}"}):
+    for header in (
+        {"Cookie": f"{cookie['name']}=x"},
+        {"Authorization": f"Bearer {cookie['value']}"},
+    ):
         with pytest.raises(urllib.error.HTTPError, match="401"):
             server.get("/status", **header)
 
@@ -129,7 +132,14 @@ def test_the_dashboard_follows_a_server_and_names_what_limits_it(page, server):
     log_in(page, server.url)
     expect(page.locator("#limit")).to_have_text("learner")
     expect(page.locator("#advice")).to_contain_text("none is connected")
-    for title in ("Games a second", "Throttle", "Batch size", "Latency", "Model version", "Workers"):
+    for title in (
+        "Games a second",
+        "Throttle",
+        "Batch size",
+        "Latency",
+        "Model version",
+        "Workers",
+    ):
         expect(page.locator("#charts h3").filter(has_text=re.compile(f"^{title}"))).to_be_visible()
     expect(page.locator("#powers tbody tr")).to_have_count(7)
     before = page.inner_text("#totals")

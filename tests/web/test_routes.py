@@ -66,7 +66,10 @@ def test_view_writes_nothing_and_outlives_a_lost_file(tmp_path):
 
 def test_a_mistake_gets_one_line_and_status_2(view, tmp_path):
     taken = view.url.rpartition(":")[2]
-    for words, named in [([tmp_path], "not a run"), ([view.folder, "--http-port", taken], "in use")]:
+    for words, named in [
+        ([tmp_path], "not a run"),
+        ([view.folder, "--http-port", taken], "in use"),
+    ]:
         result = diplo_gen("view", *words)
         (line,) = result.stderr.splitlines()
         assert (result.returncode, named in line) == (2, True)
