@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from benchmarks import loops, pipelines
-from benchmarks.pipelines import Cost
+from benchmarks.pipelines import Cost, print_row
 
 _PHASES_A_GAME = 104
 _seeds = itertools.count()
@@ -59,7 +59,20 @@ GROUPS = {
     ),
     "full": random_group("full", 1500),
     "compact": random_group("compact", 4000),
-    "model": Group(pipeline_rows("the bundled model, full records", 1024), nb_rounds=1),
+    "model": Group(
+        pipeline_rows("the bundled model, full records", 1024)
+        | {"Its SavedModel, called directly": pipelines.direct_model},
+        nb_rounds=1,
+    ),
+    "workers": Group(
+        {
+            f"`run`, random players, {title}": partial(
+                pipelines.run, 3000, "--players=random", f"--workers={count}"
+            )
+            for count, title in ((1, "one worker"), (2, "two workers"))
+        },
+        nb_rounds=2,
+    ),
 }
 
 
@@ -73,12 +86,25 @@ def measure(group: Group) -> None:
     for _, (title, row) in itertools.product(range(group.nb_rounds), group.rows.items()):
         costs[title].append(row())
         peer.append(time_loop(loops.mila))
-    run_rate = next((rate_of(own) for title, own in costs.items() if title.startswith("`run`")), 0)
+    first = next(iter(costs.values()))
     for title, own in costs.items():
-        rate = rate_of(own)
-        share = f"{rate / run_rate:.0%}" if run_rate else ""
-        figures = f"{rate:,.0f} | {rate_of(peer):.0f} | {rate / rate_of(peer):,.1f} | {share}"
-        print(f"| {title} | {figures} | {own[-1].note} |", flush=True)
+        figures = f"{rate_of(own):,.0f}", f"{rate_of(peer):.0f}"
+        print_row(
+            title, *figures, f"{rate_of(own) / rate_of(peer):,.1f}", remark(title, own, first)
+        )
+
+
+def remark(title: str, own: list[Cost], first: list[Cost]) -> str:
+    """Compares a row with the first of its group."""
+    if own is first or not first[0].seconds:
+        largest = max(cost.largest_worker for cost in own)
+        return f"largest worker {largest / 1e6:.0f} MB" if largest else ""
+    if title.endswith("workers"):
+        one, two = (sum(cost.seconds for cost in costs) for costs in (first, own))
+        return f"{one / two:.2f} times as fast as one, by the clock"
+    if title.endswith("directly"):
+        return f"`run` keeps {rate_of(first) / rate_of(own):.0%} of this"
+    return f"{rate_of(own) / rate_of(first):.0%} of `run`"
 
 
 def main() -> None:
@@ -88,8 +114,8 @@ def main() -> None:
     if unknown := set(names) - set(GROUPS):
         parser.error(f"unknown groups: {', '.join(sorted(unknown))}")
     print(f"{platform.machine()}, Python {platform.python_version()}\n")
-    print("| | phases a CPU-second | MILA loop | multiple | of `run` | |")
-    print("|---|--:|--:|--:|--:|---|")
+    print("| | phases a CPU-second | MILA loop | multiple | |")
+    print("|---|--:|--:|--:|---|")
     for name in names:
         measure(GROUPS[name])
 

@@ -5,14 +5,10 @@ python -m benchmarks.aggregator [--seconds N] [more flags for diplo-gen serve]
 
 import argparse
 import math
-import subprocess
-import tempfile
 import time
 from typing import NamedTuple
 
-import psutil
-
-from benchmarks.pipelines import COMMAND
+from benchmarks.pipelines import Server, cpu_of, print_row, read_quota, serving
 from diplo_gen import Game, GameStream, ReplayClient, model_inputs
 
 _QUOTA = 1 << 18
@@ -30,35 +26,28 @@ class Ceiling(NamedTuple):
 
 def measure(record: str, seconds: float, flags: list[str]) -> Ceiling:
     """`serve` as with a model, cutting every 32 phases, and one consumer that parses nothing."""
-    with tempfile.TemporaryDirectory() as folder:
-        words = ["serve", "--out", folder, "--port=0", "--http-port=0", "--seed=1", "--workers=2"]
-        words += ["--players=benchmarks.canned:Canned", "--record", record, "--max-disk-gb=2"]
-        words += [f"--nb-transitions-per-update={_QUOTA}", *flags]
-        with psutil.Popen([*COMMAND, *words], stdout=subprocess.PIPE, text=True) as server:
-            try:
-                return _consume(server, server.stdout.readline().split()[2], seconds)
-            finally:
-                server.terminate()
+    own = ["--workers=2", "--players=benchmarks.canned:Canned", f"--record={record}"]
+    with serving(
+        *own, "--max-disk-gb=2", f"--nb-transitions-per-update={_QUOTA}", *flags
+    ) as server:
+        return _consume(server, seconds)
 
 
-def _consume(server: psutil.Popen, address: str, seconds: float) -> Ceiling:
-    def read_quota() -> tuple[int, int]:
-        transitions = nb_bytes = 0
-        while transitions < _QUOTA:
-            item = next(stream)
-            transitions, nb_bytes = transitions + item.nb_transitions, nb_bytes + len(item.zlib)
+def _consume(server: Server, seconds: float) -> Ceiling:
+    def update() -> tuple[int, int]:
+        counts = read_quota(stream, _QUOTA)
         stream.commit()
         stream.new_version()
-        return transitions, nb_bytes
+        return counts
 
     def clocks() -> tuple[int, float, float]:
-        return replay.stats()["total_phases"], sum(server.cpu_times()[:2]), time.monotonic()
+        return replay.stats()["total_phases"], cpu_of(server.process), time.monotonic()
 
-    with GameStream(address) as stream, ReplayClient(address) as replay:
-        transitions, streamed = read_quota()  # and the server warms up
+    with GameStream(server.address) as stream, ReplayClient(server.address) as replay:
+        transitions, streamed = update()  # and the server warms up
         before = clocks()
         while time.monotonic() < before[2] + seconds:
-            read_quota()
+            update()
         phases, cpu_seconds, elapsed = (b - a for a, b in zip(before, clocks(), strict=True))
         stats, (game,) = replay.stats(), replay.sample(1)
     streamed *= stats["total_transitions"] / stats["total_phases"] / transitions
@@ -77,24 +66,21 @@ def bytes_a_board() -> float:
 
 
 def print_tables(ceilings: dict[str, Ceiling], worker_rate: int, model_rate: int) -> None:
-    def row(title: str, *cells: object) -> None:
-        print("|", title, "|", " | ".join(map(str, cells)), "|")
-
     def needed(title: str, each: float) -> None:
-        row(title, *(f"{math.ceil(rate / each):,}" for rate in _RATES))
+        print_row(title, *(f"{math.ceil(rate / each):,}" for rate in _RATES))
 
     def traffic(title: str, nb_bytes: float) -> None:
-        row(title, *(f"{rate * nb_bytes * 8 / 1e9:,.2f}" for rate in _RATES))
+        print_row(title, *(f"{rate * nb_bytes * 8 / 1e9:,.2f}" for rate in _RATES))
 
     print(
         "| records | phases a CPU-second, A | phases a second | bytes a phase stored, S |", end=""
     )
     print(" streamed, C |\n|---|--:|--:|--:|--:|")
     for record, ceiling in ceilings.items():
-        row(record, *(f"{round(figure, -1):,.0f}" for figure in ceiling))
+        print_row(record, *(f"{round(figure, -1):,.0f}" for figure in ceiling))
     board = bytes_a_board()
     print(f"\nW = {worker_rate:,}, M = {model_rate:,}, B = {round(board, -2):,.0f}\n")
-    row("phases a second, R", *(f"{rate:,}" for rate in _RATES))
+    print_row("phases a second, R", *(f"{rate:,}" for rate in _RATES))
     print("|---|--:|--:|--:|")
     needed("Workers, R / W", worker_rate)
     needed("Model servers, R / M", model_rate)

@@ -8,16 +8,12 @@ over that of all the generator's processes. Throughput is shown too, but is nois
 import argparse
 import http.client
 import statistics
-import subprocess
-import tempfile
 import threading
 import time
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import psutil
-
-from benchmarks.pipelines import COMMAND
+from benchmarks.pipelines import Server, cpu_of, serving
 from diplo_gen import ReplayClient
 
 SECONDS_BETWEEN_LOADS = 2
@@ -41,10 +37,10 @@ def look(url: str, until: threading.Event) -> None:
                 raise RuntimeError(f"{route} answered {reply.status}")
 
 
-def take_turn(server: psutil.Popen, replay: ReplayClient, url: str | None, seconds: float) -> Turn:
+def take_turn(server: Server, replay: ReplayClient, url: str | None, seconds: float) -> Turn:
     def counters() -> Turn:
-        own, *others = (sum(p.cpu_times()[:2]) for p in (server, *server.children(recursive=True)))
-        return Turn(time.monotonic(), replay.stats()["total_phases"], own, sum(others))
+        own, nb_phases = cpu_of(server.process), replay.stats()["total_phases"]
+        return Turn(time.monotonic(), nb_phases, own, server.cpu_seconds() - own)
 
     before, is_over = counters(), threading.Event()
     threading.Timer(seconds, is_over.set).start()
@@ -55,18 +51,10 @@ def take_turn(server: psutil.Popen, replay: ReplayClient, url: str | None, secon
 
 
 def measure(players: str, seconds: float, nb_rounds: int) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        flags = "--port=0 --http-port=0 --seed=1 --max-disk-gb=2 --nb-transitions-per-update=1e15"
-        words = ["serve", "--out", folder, "--players", players, *flags.split()]
-        server = psutil.Popen([*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-        try:
-            _, _, address, _, _, url, *_ = server.stdout.readline().decode().split()
-            with ReplayClient(address) as replay:
-                take_turn(server, replay, url, seconds)  # Games must have ended, to be sampled.
-                turns = [take_turn(server, replay, own, seconds) for own in [None, url] * nb_rounds]
-        finally:
-            server.terminate()
-            server.communicate()
+    flags = f"--players={players}", "--max-disk-gb=2", "--nb-transitions-per-update=1e15"
+    with serving(*flags) as server, ReplayClient(server.address) as replay:
+        take_turn(server, replay, server.url, seconds)  # Games must have ended, to be sampled.
+        turns = [take_turn(server, replay, url, seconds) for url in [None, server.url] * nb_rounds]
     shut, opened = (Turn(*map(sum, zip(*turns[n::2], strict=True))) for n in (0, 1))
     usual = shut.server_cpu / shut.workers_cpu * opened.workers_cpu
     cost = (opened.server_cpu - usual) / (usual + opened.workers_cpu)

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -19,7 +21,26 @@ COMMAND = [sys.executable, "-m", "diplo_gen"]
 class Cost(NamedTuple):
     nb_phases: int
     cpu_seconds: float
-    note: str = ""
+    seconds: float = 0.0
+    largest_worker: int = 0  # bytes
+
+
+class Server(NamedTuple):
+    process: psutil.Process
+    address: str
+    url: str
+
+    def cpu_seconds(self) -> float:
+        """With its workers and its model server."""
+        return sum(map(cpu_of, (self.process, *self.process.children(recursive=True))))
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def cpu_of(process: psutil.Process) -> float:
+    return sum(process.cpu_times()[:2])
 
 
 def cpu_of_children() -> float:
@@ -28,56 +49,81 @@ def cpu_of_children() -> float:
     return times.children_user + times.children_system
 
 
-def run(num_games: int, *flags: str) -> Cost:
+def children(parent: psutil.Process, package: str) -> list[psutil.Process]:
+    return [child for child in parent.children() if f"diplo_gen.{package}" in child.cmdline()]
+
+
+def run(num_games: int, *flags: str, out: Path | None = None) -> Cost:
     """`diplo-gen run` from start to finish, start-up included."""
-    with tempfile.TemporaryDirectory() as folder:
-        words = ["run", "--num-games", str(num_games), "--out", folder, "--seed", "1", *flags]
-        cpu_before = cpu_of_children()
-        command = psutil.Popen([*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
+        words = ["run", f"--num-games={num_games}", "--out", out or folder, "--seed=1", *flags]
+        cpu_before, start = cpu_of_children(), time.monotonic()
+        command = psutil.Popen([*COMMAND, *words], stdout=subprocess.PIPE, stderr=errors, text=True)
         largest = 0
-        while command.poll() is None:
-            largest = max(largest, _largest_worker(command))
-            time.sleep(0.1)
-        summary, errors = (text.decode() for text in command.communicate())
-    found = re.search(r"phases: +(\d+)", summary)
-    if command.returncode or not found:
-        raise RuntimeError(errors)
-    note = f"largest worker {largest / 1e6:.0f} MB"
-    return Cost(int(found[1]), cpu_of_children() - cpu_before, note)
+        while (summary := _output_if_over(command)) is None:
+            with contextlib.suppress(psutil.Error):
+                sizes = [worker.memory_info().rss for worker in children(command, "generator")]
+                largest = max(largest, *sizes, 0)
+        seconds, found = time.monotonic() - start, re.search(r"phases: +(\d+)", summary)
+        if command.returncode or not found:
+            errors.seek(0)
+            raise RuntimeError(errors.read().decode())
+    return Cost(int(found[1]), cpu_of_children() - cpu_before, seconds, largest)
 
 
-def _largest_worker(command: psutil.Process) -> int:
-    with contextlib.suppress(psutil.Error):
-        workers = [p for p in command.children() if "diplo_gen.generator" in p.cmdline()]
-        return max((worker.memory_info().rss for worker in workers), default=0)
-    return 0
+def _output_if_over(command: psutil.Popen) -> str | None:
+    try:
+        return command.communicate(timeout=0.5)[0]
+    except subprocess.TimeoutExpired:
+        return None
+
+
+@contextlib.contextmanager
+def serving(*flags: str, out: Path | None = None) -> Iterator[Server]:
+    """`diplo-gen serve` on free ports."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = ["serve", "--out", out or folder, "--port=0", "--http-port=0", "--seed=1", *flags]
+        process = psutil.Popen(
+            [*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        )
+        try:
+            _, _, address, _, _, url, *_ = process.stdout.readline().split()
+            yield Server(process, address, url)
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+def read_quota(stream: GameStream, quota: int) -> tuple[int, int]:
+    """Parses nothing. Returns the transitions and the bytes."""
+    nb_transitions = nb_bytes = 0
+    while nb_transitions < quota:
+        item = next(stream)
+        nb_transitions, nb_bytes = nb_transitions + item.nb_transitions, nb_bytes + len(item.zlib)
+    return nb_transitions, nb_bytes
 
 
 def serve(nb_phases: int, *flags: str) -> Cost:
     """`diplo-gen serve` and one consumer, which commits and releases after each quota."""
-    with tempfile.TemporaryDirectory() as folder:
-        words = ["serve", "--out", folder, "--port=0", "--http-port=0", "--seed=1", *flags]
-        cpu_before = cpu_of_children() + time.process_time()
-        server = subprocess.Popen(
-            [*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-        )
-        try:
-            address = server.stdout.readline().split()[2]
-            nb_played = _consume(address, nb_phases)
-        finally:
-            server.terminate()
-            server.communicate()
-        cpu_seconds = cpu_of_children() + time.process_time() - cpu_before
-        return Cost(nb_played, cpu_seconds)
-
-
-def _consume(address: str, nb_phases: int) -> int:
+    cpu_before, start = cpu_of_children() + time.process_time(), time.monotonic()
     quota = as_hparams(None).nb_transitions_per_update
-    with GameStream(address) as stream, ReplayClient(address) as replay:
+    with (
+        serving(*flags) as server,
+        GameStream(server.address) as stream,
+        ReplayClient(server.address) as replay,
+    ):
         while (nb_played := replay.stats()["total_phases"]) < nb_phases:
-            pending = 0
-            while pending < quota:
-                pending += next(stream).nb_transitions
+            read_quota(stream, quota)
             stream.commit()
             stream.new_version()
-    return nb_played
+    cpu_seconds = cpu_of_children() + time.process_time() - cpu_before
+    return Cost(nb_played, cpu_seconds, time.monotonic() - start)
+
+
+def direct_model() -> Cost:
+    """The bundled SavedModel alone, on the boards of its own games."""
+    with tempfile.TemporaryDirectory() as folder:
+        run(32, out=Path(folder))
+        words = [sys.executable, "-m", "benchmarks.direct", folder]
+        nb_boards, cpu_seconds = subprocess.check_output(words, stderr=subprocess.DEVNULL).split()
+    return Cost(int(nb_boards), float(cpu_seconds))

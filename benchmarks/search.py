@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.pipelines import COMMAND, cpu_of_children
+from benchmarks.pipelines import COMMAND, cpu_of, cpu_of_children
 from diplo_gen.inference.local_server import LocalModelServer
 
 HEADER = """\
@@ -20,9 +20,9 @@ def measure(address: str, server: psutil.Process, budget: str, flags: list[str])
     words = ["arena", "search", "model", "--serving", address, "--json", *flags]
     words += [f"--search-simulations={simulations}", f"--search-candidates={candidates}"]
     words += [f"--search-depth={depth}"]
-    model_before, rest_before = sum(server.cpu_times()[:2]), cpu_of_children()
+    model_before, rest_before = cpu_of(server), cpu_of_children()
     match = json.loads(subprocess.check_output([*COMMAND, *words]))
-    model, rest = sum(server.cpu_times()[:2]) - model_before, cpu_of_children() - rest_before
+    model, rest = cpu_of(server) - model_before, cpu_of_children() - rest_before
     score = "{score:.3f} ({score_low:.3f} to {score_high:.3f})".format(**match)
     cost = f"{(model + rest) / match['games']:.2f} | {model / (model + rest):.0%}"
     return f"| {simulations} | {candidates} | {depth} | {match['games']} | {score} | {cost} |"

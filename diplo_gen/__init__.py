@@ -5,6 +5,7 @@ These names, and `diplo_gen.env.parallel_env`, are the public interface.
 
 from diplo_gen.config.errors import GameError, InputError, RunError
 from diplo_gen.config.hparams import HParams, as_hparams
+from diplo_gen.drawing.board import draw_board
 from diplo_gen.engine.features import (
     adjacency,
     board_state,
@@ -14,6 +15,7 @@ from diplo_gen.engine.features import (
     prev_orders_state,
 )
 from diplo_gen.engine.game import Game, adjudicate
+from diplo_gen.evaluation.report import Report, make_report
 from diplo_gen.generator.queues import NEW_VERSION, start_game_generator
 from diplo_gen.inference.adapter import (
     Adapter,
@@ -55,6 +57,7 @@ __all__ = [
     "Query",
     "ReplayClient",
     "ReplyDecoder",
+    "Report",
     "RequestBuilder",
     "RunError",
     "SavedGame",
@@ -68,12 +71,14 @@ __all__ = [
     "as_hparams",
     "board_state",
     "bytes_to_proto",
+    "draw_board",
     "generate_trajectory",
     "get_advantage_fn",
     "get_reward_fn",
     "make_batch",
     "make_ndarray",
     "make_player",
+    "make_report",
     "make_tensor_proto",
     "model_inputs",
     "order_table",

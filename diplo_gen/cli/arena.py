@@ -13,7 +13,7 @@ from diplo_gen.cli.arguments import (
     given_hparams,
     whole_number,
 )
-from diplo_gen.cli.run import only_results_on_stdout
+from diplo_gen.cli.output import only_results_on_stdout
 from diplo_gen.config.errors import InputError
 from diplo_gen.config.learner import USUAL_ACCEPTANCE_RATE
 from diplo_gen.evaluation.arena import play_match

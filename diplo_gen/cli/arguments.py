@@ -94,7 +94,3 @@ def given_hparams(arguments: argparse.Namespace, *others: type[BaseModel]) -> di
     names = [*HParams.model_fields, *(name for model in others for name in model.model_fields)]
     from_flags = {name: getattr(arguments, name) for name in names}
     return from_file | {name: value for name, value in from_flags.items() if value is not None}
-
-
-def show_rows(rows: Mapping[str, str]) -> str:
-    return "\n".join(f"{name + ':':<17}{value}" for name, value in rows.items())

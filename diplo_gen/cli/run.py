@@ -1,12 +1,9 @@
 """`diplo-gen run`."""
 
 import contextlib
-import itertools
 import sys
-import time
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, TextIO
+from collections.abc import Sequence
+from typing import Any
 
 from tqdm import tqdm
 
@@ -17,6 +14,7 @@ from diplo_gen.cli.arguments import (
     given_hparams,
     whole_number,
 )
+from diplo_gen.cli.output import new_run_path, only_results_on_stdout, show_rows
 from diplo_gen.generator.run import USUAL_NUM_GAMES, RunReport, run_games
 
 _ENDING_NAMES = {
@@ -47,20 +45,6 @@ def run(parser: Parser, words: Sequence[str]) -> int:
         )
     print(summarise(report))
     return 128 + report.stopped_by if report.stopped_by else 0
-
-
-@contextlib.contextmanager
-def only_results_on_stdout() -> Iterator[TextIO]:
-    """Ray prints its news there. Yields the true standard output."""
-    results = sys.stdout
-    with contextlib.redirect_stdout(sys.stderr):
-        yield results
-
-
-def new_run_path() -> Path:
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    paths = (Path("runs", f"{stamp}-{count}" if count else stamp) for count in itertools.count())
-    return next(path for path in paths if not path.exists())
 
 
 class _Progress:
@@ -110,4 +94,4 @@ def summarise(report: RunReport) -> str:
         )
         rows["mean batch size"] = mean
     rows |= {"seed": str(report.seed), "files": str(report.folder / "games")}
-    return "\n".join(f"{name + ':':<17}{value}" for name, value in rows.items())
+    return show_rows(rows)

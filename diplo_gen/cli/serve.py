@@ -1,8 +1,8 @@
 """`diplo-gen serve` and `diplo-gen drop-consumer`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
+from diplo_gen.cli.access import add_client_flags, add_server_flags, given_access
 from diplo_gen.cli.arguments import (
     Parser,
     add_hparam_flags,
@@ -11,34 +11,22 @@ from diplo_gen.cli.arguments import (
     port_number,
     whole_number,
 )
-from diplo_gen.cli.run import new_run_path, only_results_on_stdout
+from diplo_gen.cli.output import new_run_path, only_results_on_stdout
 from diplo_gen.protos.listening import host_and_port
-from diplo_gen.server.access import TOKEN_VARIABLE, Access, find_token
+from diplo_gen.server.access import find_token
 from diplo_gen.server.environment_service import GameLimits
 from diplo_gen.server.replay_client import ReplayClient
 from diplo_gen.server.serve import Ports
 from diplo_gen.server.serve import serve as serve_folder
 
 
-def _add_token_flag(parser: Parser) -> None:
-    parser.add_flag("token_file", type=Path, metavar="FILE", help=f"default: ${TOKEN_VARIABLE}")
-
-
-def add_client_flags(parser: Parser) -> None:
-    _add_token_flag(parser)
-    parser.add_flag("tls_ca", type=Path, metavar="FILE", help="the certificate to trust")
-
-
 def serve(parser: Parser, words: Sequence[str]) -> int:
     parser.add_flag("out", type=folder_path, metavar="DIR", help="default: a new one under runs/")
-    parser.add_flag("host", default="127.0.0.1", help="any but loopback needs a token")
     parser.add_flag("port", type=port_number, default=8600, help="gRPC (default: 8600)")
     parser.add_flag(
         "http_port", type=port_number, default=8601, metavar="PORT", help="default: 8601"
     )
-    _add_token_flag(parser)
-    parser.add_flag("tls_cert", type=Path, metavar="FILE", help="PEM; turns on TLS for both ports")
-    parser.add_flag("tls_key", type=Path, metavar="FILE", help="PEM")
+    add_server_flags(parser)
     parser.add_flag(
         "max_open_games",
         type=whole_number(1, 10**6),
@@ -55,15 +43,12 @@ def serve(parser: Parser, words: Sequence[str]) -> int:
     )
     add_hparam_flags(parser)
     arguments = parser.parse(words)
-    access = Access(
-        arguments.host, find_token(arguments.token_file), arguments.tls_cert, arguments.tls_key
-    )
+    access = given_access(arguments)
     path = arguments.out or new_run_path()
 
     def announce(ports: Ports) -> None:
-        scheme = "https" if access.tls_cert else "http"
         stream, status = (host_and_port(access.host, port) for port in ports)
-        line = f"stream at {stream} status at {scheme}://{status} files in {path}"
+        line = f"stream at {stream} status at {access.scheme}://{status} files in {path}"
         print(line, file=results, flush=True)
 
     ports = Ports(arguments.port, arguments.http_port)

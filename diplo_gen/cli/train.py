@@ -1,8 +1,8 @@
 """`diplo-gen train`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
+from diplo_gen.cli.access import add_client_flags, add_host_flag
 from diplo_gen.cli.arguments import (
     Parser,
     add_hparam_flags,
@@ -10,14 +10,13 @@ from diplo_gen.cli.arguments import (
     folder_path,
     given_hparams,
     port_number,
-    show_rows,
 )
-from diplo_gen.cli.run import new_run_path
+from diplo_gen.cli.output import new_run_path, show_rows
 from diplo_gen.config.errors import InputError
-from diplo_gen.config.hparams import checked_address
 from diplo_gen.config.learner import LearnerSettings
+from diplo_gen.config.values import checked_address
 from diplo_gen.protos.listening import check_port
-from diplo_gen.server.access import TOKEN_VARIABLE, Access, find_token
+from diplo_gen.server.access import Access, find_token
 from diplo_gen.server.serve import Ports
 from diplo_gen.training.plan import TRAINING_HPARAMS, Layout
 from diplo_gen.training.train import Outcome, Remote, train_attached
@@ -32,11 +31,10 @@ def train(parser: Parser, words: Sequence[str]) -> int:
         "model_base_path", type=folder_path, metavar="DIR", help="gets the versions (OUT/models)"
     )
     parser.add_flag("server", metavar="HOST:PORT", help="attach to this server, and start none")
-    parser.add_flag("tls_ca", type=Path, metavar="FILE", help="the certificate of --server")
-    parser.add_flag("host", default="127.0.0.1", help="any but loopback needs a token")
+    add_client_flags(parser)
+    add_host_flag(parser)
     parser.add_flag("port", type=port_number, default=0, help="gRPC (default: a free one)")
     parser.add_flag("http_port", type=port_number, metavar="PORT", help="default: 8601, if free")
-    parser.add_flag("token_file", type=Path, metavar="FILE", help=f"default: ${TOKEN_VARIABLE}")
     add_setting_flags(parser, "the learner", LearnerSettings)
     add_hparam_flags(parser, TRAINING_HPARAMS)
     arguments = parser.parse(words)

@@ -7,17 +7,18 @@ from pathlib import Path
 def replace_file(path: Path, content: bytes) -> None:
     staging = path.with_name(f"{path.name}.new")
     staging.write_bytes(content)
-    _sync(staging)
+    sync_path(staging)
     staging.replace(path)
-    _sync(path.parent)
+    sync_path(path.parent)
 
 
 def sync_tree(folder: Path) -> None:
     for path in (*folder.rglob("*"), folder):
-        _sync(path)
+        sync_path(path)
 
 
-def _sync(path: Path) -> None:
+def sync_path(path: Path) -> None:
+    """A file's content, or a folder's entries."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,7 +1,6 @@
 """The hparams: one validated, frozen object."""
 
 import logging
-import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -9,6 +8,18 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from diplo_gen.config.errors import InputError, unknown_name
+from diplo_gen.config.values import (
+    STRICT,
+    Addresses,
+    Paths,
+    PathText,
+    Players,
+    Weights,
+    Whole,
+    describe_mistake,
+    folded,
+    parse_weights,
+)
 
 log = logging.getLogger(__name__)
 
@@ -34,97 +45,16 @@ def power_named(name: object, powers: tuple[str, ...] = POWERS) -> str:
     return spelled
 
 
-def _word(separator: str) -> BeforeValidator:
-    """Folds case, and takes dashes, underscores and spaces for one another."""
-
-    def fold(value: Any) -> Any:
-        if not isinstance(value, str) or ":" in value:
-            return value
-        return separator.join(value.lower().replace("-", " ").replace("_", " ").split())
-
-    return BeforeValidator(fold)
-
-
-def _whole_number(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a whole number")
-    if isinstance(value, str) and "e" in value.lower():
-        try:
-            return float(value)
-        except ValueError:
-            return value
-    return value
-
-
-def _players(value: Any) -> Any:
-    names = value.split(",") if isinstance(value, str) else value
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise ValueError("should be the names of players, such as model,random")
-    return [name.strip() if ":" in name else name.strip().lower() for name in names]
-
-
-def _path(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _paths(value: Any) -> Any:
-    paths = [value] if isinstance(value, str | os.PathLike) else value
-    if not isinstance(paths, list | tuple):
-        raise ValueError("should be a path or a list of paths")
-    return [_path(path) for path in paths]
-
-
-def _weights(value: Any) -> dict[str, float]:
-    """From a dict, or from text such as past=3,dumbbot=1. A name alone has the weight 1."""
-    if isinstance(value, Mapping):
-        value = [f"{name}={weight}" for name, weight in value.items()]
-    weights = {}
-    for entry in value if isinstance(value, list | tuple) else str(value).split(","):
-        name, equals, number = str(entry).partition("=")
-        name = _players([name])[0]
-        try:
-            weight = float(number) if equals else 1.0
-        except ValueError:
-            weight = -1
-        if not name or name in weights or not 0 <= weight <= 1e9:
-            raise ValueError("should give each name one weight of 0 or more, as past=3,dumbbot=1")
-        weights[name] = weight
-    if not any(weights.values()):
-        raise ValueError("should have a weight above 0")
-    return weights
-
-
-def _league(value: Any) -> str:
-    return ",".join(f"{name}={weight:.12g}" for name, weight in _weights(value).items())
-
-
-def checked_address(address: str) -> str:
-    host, _, port = address.rpartition(":")
-    if not (host and "/" not in host and port.isdecimal() and 0 < int(port) < 2**16):
-        raise InputError(f"{address!r} should be HOST:PORT, such as localhost:8500")
-    return address
-
-
-def _addresses(value: Any) -> str:
-    addresses = value if isinstance(value, list | tuple) and value else str(value).split(",")
-    return ",".join(checked_address(str(address).strip()) for address in addresses)
-
-
-Whole = Annotated[int, BeforeValidator(_whole_number)]
-
-
 class HParams(pydantic.BaseModel):
     """Make one with `as_hparams`, which turns mistakes into one-line errors."""
 
-    model_config = pydantic.ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True
-    )
+    model_config = STRICT
 
     # Who plays
-    players: Annotated[tuple[str, ...], BeforeValidator(_players)] = Field(
+    players: Players = Field(
         ("model",), description="One name for all seats, two for one against the rest, or one each."
     )
-    mode: Annotated[Literal["self-play", "supervised", "staggered", "league"], _word("-")] = Field(
+    mode: Annotated[Literal["self-play", "supervised", "staggered", "league"], folded("-")] = Field(
         "self-play",
         description="In self-play every seat is the learner's. In supervised, staggered and league "
         "only the first is, against a fixed model, a lagging copy, or a draw from `league`.",
@@ -132,7 +62,7 @@ class HParams(pydantic.BaseModel):
     staggered_versions: Whole = Field(
         500, ge=1, description="Versions between refreshes of the staggered opponent."
     )
-    league: Annotated[str, BeforeValidator(_league)] = Field(
+    league: Weights = Field(
         "past=4,latest=1,dumbbot=1",
         description="The weights by which a league fills each seat: past, latest, or a player.",
     )
@@ -146,7 +76,7 @@ class HParams(pydantic.BaseModel):
     power: Annotated[str, BeforeValidator(power_named)] | None = Field(
         None, description="The first player's power. Random if not set."
     )
-    map: Annotated[str, _word("_")] = Field(
+    map: Annotated[str, folded("_")] = Field(
         "standard", description="standard, standard_france_austria or standard_germany_italy."
     )
     seed: Whole | None = Field(
@@ -154,10 +84,10 @@ class HParams(pydantic.BaseModel):
     )
 
     # How games start and end
-    start_strategy: Annotated[Literal["beginning", "uniform", "backplay"], _word("_")] = Field(
+    start_strategy: Annotated[Literal["beginning", "uniform", "backplay"], folded("_")] = Field(
         "beginning", description="Where games start."
     )
-    expert_dataset: Annotated[tuple[str, ...], BeforeValidator(_paths)] = Field(
+    expert_dataset: Paths = Field(
         (), description="Game files or run folders that uniform and backplay start from."
     )
     backplay_window: Whole = Field(
@@ -187,17 +117,17 @@ class HParams(pydantic.BaseModel):
     penalty_per_phase: float = Field(0.0, description="Taken from each reward, in returns only.")
 
     # The model
-    serving: Annotated[str, BeforeValidator(_addresses)] | None = Field(
+    serving: Addresses | None = Field(
         None,
         description="HOST:PORT of TensorFlow Serving, or several with commas, for the workers to "
         "share out. If not set, an embedded server starts.",
     )
-    serving_folder: Annotated[str, BeforeValidator(_path)] | None = Field(
+    serving_folder: PathText | None = Field(
         None,
         description="Where `serving` has its player/ and opponent/. If set, the run copies the "
         "opponents that `mode` needs from the one to the other.",
     )
-    adapter: Annotated[str, _word("_")] = Field(
+    adapter: Annotated[str, folded("_")] = Field(
         "native", description="The model's signature: native, dipnet, or module:name."
     )
     temperature: float = Field(
@@ -225,7 +155,7 @@ class HParams(pydantic.BaseModel):
     )
 
     # Throughput and delivery
-    pool: Annotated[Literal["local", "ray"], _word("_")] = Field(
+    pool: Annotated[Literal["local", "ray"], folded("_")] = Field(
         "local", description="Where workers run: as processes here, or as actors on a Ray cluster."
     )
     ray_address: str = Field("auto", description="The Ray cluster to join, as for ray.init.")
@@ -262,13 +192,13 @@ class HParams(pydantic.BaseModel):
     max_disk_gb: float = Field(
         20.0, gt=0, le=1e9, description="serve drops the oldest games to stay within this."
     )
-    record: Annotated[Literal["full", "compact"], _word("_")] = Field(
+    record: Annotated[Literal["full", "compact"], folded("_")] = Field(
         "full", description="compact leaves out what a reader can recompute."
     )
 
     @property
     def league_weights(self) -> dict[str, float]:
-        return _weights(self.league)
+        return parse_weights(self.league)
 
     def replace(self, **changes: Any) -> "HParams":
         """A copy with these values changed, validated like any others."""
@@ -301,13 +231,4 @@ def as_hparams(given: HParams | Mapping[str, Any] | None) -> HParams:
             }
         )
     except pydantic.ValidationError as error:
-        raise InputError(_describe(error, values)) from None
-
-
-def _describe(error: pydantic.ValidationError, values: Mapping[str, Any]) -> str:
-    first = error.errors()[0]
-    key = str(first["loc"][0])
-    reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if isinstance(first.get("ctx", {}).get("error"), InputError):
-        return f"hparam {key}: {reason}"
-    return f"hparam {key} is {values[key]!r:.80}, but {reason}"
+        raise InputError(describe_mistake(error, values)) from None

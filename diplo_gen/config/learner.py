@@ -1,21 +1,20 @@
 """The settings of `diplo-gen train` that are not hparams. Where DipNet has a name, it is used."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
 import pydantic
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from diplo_gen.config.errors import InputError
-from diplo_gen.config.hparams import Whole, _describe, _paths, hparam_key
+from diplo_gen.config.hparams import hparam_key
+from diplo_gen.config.values import STRICT, Paths, Whole, describe_mistake
 
 USUAL_ACCEPTANCE_RATE = 0.55
 
 
 class LearnerSettings(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True
-    )
+    model_config = STRICT
 
     # The budget. Schedules run over it, or over 1,000 versions if there is none.
     versions: Whole | None = Field(None, ge=1, description="Stop after this many updates in all.")
@@ -46,7 +45,7 @@ class LearnerSettings(pydantic.BaseModel):
     )
 
     # Before self-play
-    imitate: Annotated[tuple[str, ...], BeforeValidator(_paths)] = Field(
+    imitate: Paths = Field(
         (), description="Game files or run folders whose orders a new network learns first."
     )
     imitate_epochs: Whole = Field(1, ge=1, description="Passes over those games.")
@@ -84,4 +83,4 @@ def split_settings(given: Mapping[str, Any]) -> tuple[LearnerSettings, dict[str,
         values = {key: value for key, value in own.items() if value not in (None, "")}
         return LearnerSettings.model_validate(values), rest
     except pydantic.ValidationError as error:
-        raise InputError(_describe(error, own)) from None
+        raise InputError(describe_mistake(error, own)) from None

@@ -41,6 +41,8 @@ _STYLE = {
     "axes.titlelocation": "left",
     "axes.titlesize": 11,
     "axes.titleweight": "bold",
+    "figure.constrained_layout.h_pad": 0.1,
+    "figure.constrained_layout.w_pad": 0.12,
     "font.size": 9,
     "grid.color": "#e8e8e8",
     "pdf.fonttype": 42,
@@ -54,7 +56,6 @@ def plot_report(report: "Report", file_format: str) -> bytes:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         page = Figure(figsize=(13, 9.2 + 0.07 * len(report.curves)), layout="constrained")
-        page.get_layout_engine().set(w_pad=0.12, h_pad=0.1)
         has_evaluations = any(curves["evaluation_score"].x for curves in report.curves.values())
         left_out = "moving_reward" if has_evaluations else "evaluation_score"
         figures = [figure for figure in _PANELS if figure != left_out]

@@ -16,7 +16,7 @@ from typing import Any
 import ray
 
 from diplo_gen.config.errors import InputError
-from diplo_gen.config.hparams import checked_address
+from diplo_gen.config.values import checked_address
 from diplo_gen.generator.link import BUFFER_BYTES
 from diplo_gen.generator.pools import Pool, WorkerHandle
 from diplo_gen.generator.tasks import run_until_first_ends

@@ -45,6 +45,10 @@ class Access:
     tls_cert: Path | None = None
     tls_key: Path | None = None
 
+    @property
+    def scheme(self) -> str:
+        return "https" if self.tls_cert else "http"
+
     def __post_init__(self) -> None:
         if self.token is None and not is_loopback(self.host):
             raise InputError(

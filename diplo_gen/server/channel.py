@@ -14,8 +14,8 @@ import grpc
 from google.protobuf.message import Message
 
 from diplo_gen.config.errors import InputError, RunError
-from diplo_gen.config.hparams import checked_address
 from diplo_gen.config.text import read_small_text
+from diplo_gen.config.values import checked_address
 from diplo_gen.inference.client import CHANNEL_OPTIONS
 from diplo_gen.server.access import MAX_MESSAGE_BYTES, checked_token, find_token
 

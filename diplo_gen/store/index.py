@@ -141,6 +141,10 @@ def read_index(folder: Path) -> Iterator[IndexReader | None]:
     with contextlib.ExitStack() as stack:
         try:
             connection = stack.enter_context(contextlib.closing(sqlite3.connect(uri, uri=True)))
+            # A writer adds this table to an index that lacks it. Until then it reads as empty.
+            if not connection.execute("PRAGMA table_info(lineups)").fetchall():
+                connection.execute("PRAGMA temp_store = MEMORY")
+                connection.execute("CREATE TEMP TABLE lineups (offset, players)")
             connection.execute("BEGIN")
             connection.execute("SELECT 1 FROM items LIMIT 1").fetchall()
             reader = IndexReader(connection)

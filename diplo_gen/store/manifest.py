@@ -2,15 +2,14 @@
 
 import dataclasses
 import json
-import os
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from diplo_gen.config.errors import InputError
+from diplo_gen.config.files import replace_file
 from diplo_gen.config.text import read_small_text
-from diplo_gen.store.segments import sync_folder
 
 FORMAT_VERSION = 1
 FILE_NAME = "run.json"
@@ -41,11 +40,5 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    staging = folder / f"{FILE_NAME}.new"
-    with staging.open("w", encoding="utf-8") as file:
-        json.dump(dataclasses.asdict(manifest), file, indent=2)
-        file.write("\n")
-        file.flush()
-        os.fsync(file.fileno())
-    staging.replace(folder / FILE_NAME)
-    sync_folder(folder)
+    text = json.dumps(dataclasses.asdict(manifest), indent=2)
+    replace_file(folder / FILE_NAME, f"{text}\n".encode())

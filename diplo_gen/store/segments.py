@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from diplo_gen.config.errors import InputError
+from diplo_gen.config.files import sync_path
 from diplo_gen.protos.framing import damaged_record, length_prefix, payload_of, read_records
 
 SUFFIX = ".pbz"
@@ -30,15 +31,6 @@ def read_record(path: Path, position: int) -> bytes:
     if record is None:
         raise damaged_record(str(path), position, "the file ends before this record")
     return record.payload
-
-
-def sync_folder(folder: Path) -> None:
-    """Makes the folder's entries survive a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 class SegmentWriter:
@@ -104,5 +96,5 @@ class SegmentWriter:
             path = segment_path(self.folder, self.newest)
             self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
             self.sizes.setdefault(self.newest, 0)
-            sync_folder(self.folder)
+            sync_path(self.folder)
         return self._descriptor

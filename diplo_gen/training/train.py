@@ -51,6 +51,9 @@ def train(layout: Layout, given: Mapping[str, Any], access: Access, ports: Ports
     for port in ports:
         check_port(access.host, port)
     with RunFolder(layout.out) as folder:
+        if (stored := folder.manifest.hparams) and "players" not in given:
+            # They name the models' folder, which moves with the run.
+            folder.update_manifest(hparams=stored | {"players": hparams.players})
         settled = settle_hparams(folder, hparams.model_dump(exclude_unset=True))
         folder.update_manifest(hparams=settled.model_dump())
     with _session(plan) as session:

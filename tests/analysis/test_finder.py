@@ -15,9 +15,9 @@ NB_GAMES = 100_000
 NAMES = ["model", 'my"model', "dumbbot", HOSTILE]
 
 
-def change_index(folder, script, rows=()):
+def change_index(folder, script, rows):
     with contextlib.closing(sqlite3.connect(folder / "index.sqlite")) as db, db:
-        db.executemany(script, rows) if rows else db.executescript(script)
+        db.executemany(script, rows)
 
 
 @pytest.fixture(scope="module")
@@ -74,14 +74,16 @@ def test_a_filter_that_makes_no_sense_is_refused(many, wanted):
         many[0].page(wanted)
 
 
-@pytest.mark.parametrize("since", ["DROP TRIGGER drop_lineup; DROP TABLE", "DELETE FROM"])
-def test_players_are_found_in_a_folder_from_before_the_index_had_them(tmp_path, since):
-    game = copy_of(battle(), assigned_powers=POWERS, players=["easy"] * 7)
-    store(tmp_path, [copy_of(game, id=f"own{n}", game_number=n) for n in range(3)], seed=1)
-    store(tmp_path, [copy_of(game, id="sent", players=["ann"] + ["bob"] * 6), battle()])
-    change_index(tmp_path, f"{since} lineups")
-    finder = Finder(Library(tmp_path))
-    assert finder.page(Filter()).players == ["ann", "bob", "easy"]
-    assert finder.page(Filter(player="easy")).nb_matching == 3
-    ((game, players),) = finder.page(Filter(player="ann")).games
-    assert (game.id, players) == ("sent", ["ann", "bob"])
+def test_a_games_players_are_indexed_as_it_is_stored(tmp_path):
+    game = copy_of(battle(), assigned_powers=POWERS, players=["ann"] + ["bob"] * 6)
+    store(tmp_path, [copy_of(game, id="sent"), battle()])
+    page = Finder(Library(tmp_path)).page(Filter(player="ann"))
+    assert [(game.id, players) for game, players in page.games] == [("sent", ["ann", "bob"])]
+
+
+def test_an_index_without_the_table_of_players_still_lists_its_games(tmp_path):
+    store(tmp_path, [battle()])
+    with contextlib.closing(sqlite3.connect(tmp_path / "index.sqlite")) as db:
+        db.executescript("DROP TRIGGER drop_lineup; DROP TABLE lineups")
+    page = Finder(Library(tmp_path)).page(Filter())
+    assert (page.nb_matching, page.players) == (1, [])

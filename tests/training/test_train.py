@@ -28,7 +28,7 @@ def versions(folder):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    """A run that is killed, and then goes on without being told its settings again."""
+    """A run that is killed and moved, and then goes on without being told its settings again."""
     folder = tmp_path_factory.mktemp("train") / "run"
     words = (*SMALL, "--versions", 12, "--eval-every", 12, "--experience-replay", 0.1)
     with Background("train", "--out", folder, *words, "--keep-versions", 2) as first:
@@ -36,6 +36,7 @@ def trained(tmp_path_factory):
         family = first.process.children(recursive=True)
         first.process.kill()
     wait_for(lambda: all(map(is_gone, family)))
+    folder = folder.rename(folder.with_name("moved"))
     killed_at = read_checkpoint(folder / "learner/checkpoint.npz").progress
     second = diplo_gen("train", "--out", folder, "--http-port", 0)
     assert second.returncode == 0, second.stderr

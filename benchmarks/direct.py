@@ -1,0 +1,50 @@
+"""The bundled SavedModel, called in this process on batches that are ready.
+
+Prints the boards and the CPU seconds. The boards are those of a run folder's games.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from diplo_gen import as_hparams, make_batch, read_games
+from diplo_gen.model.loading import prepare_tensorflow
+from diplo_gen.processes import keep_freed_memory
+
+_SECONDS = 10
+
+
+def ready_batches(folder: Path) -> list[dict[str, np.ndarray]]:
+    inputs = make_batch(read_games(folder)).inputs
+    order = np.random.default_rng(0).permutation(len(inputs["phase"]))
+    size, batches = as_hparams(None).batch_size, []
+    for start in range(0, len(order) - size, size):
+        batch = {name: array[order[start : start + size]] for name, array in inputs.items()}
+        batch["candidates"] = batch["candidates"][:, : batch["candidate_counts"].max()]
+        batches.append(batch)
+    return batches
+
+
+def main() -> None:
+    keep_freed_memory()  # as in the embedded server
+    prepare_tensorflow("the benchmark")
+    import tensorflow as tf
+
+    from diplo_gen.model.export import export_bundled
+
+    with tempfile.TemporaryDirectory() as folder:
+        model = tf.saved_model.load(str(export_bundled(Path(folder))))
+    predict = model.signatures["serving_default"]
+    batches = tf.nest.map_structure(tf.constant, ready_batches(Path(sys.argv[1])))
+    predict(**batches[0])
+    nb_boards, start = 0, time.process_time()
+    while time.process_time() - start < _SECONDS:
+        nb_boards += sum(len(predict(**batch)["values"]) for batch in batches)
+    print(nb_boards, time.process_time() - start)
+
+
+if __name__ == "__main__":
+    main()

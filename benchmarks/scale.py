@@ -1,0 +1,128 @@
+"""At ten times the usual size, does anything slow down or grow?
+
+python -m benchmarks.scale games | folder | long [--minutes 30]
+"""
+
+import argparse
+import itertools
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from benchmarks import pipelines
+from benchmarks.pipelines import COMMAND, cpu_of_children, print_row, serving
+from diplo_gen import GameStream, ReplayClient, as_hparams
+from diplo_gen.analysis.finder import Filter, Finder
+from diplo_gen.analysis.library import Library
+from diplo_gen.store.replay import Windows, sample_entries
+from diplo_gen.store.run_folder import RunFolder
+
+_NB_STRETCHES = 6
+_DISK_BUDGET_GB = 0.3
+
+
+def games_in_play(_: argparse.Namespace) -> None:
+    """The same games of the bundled model on one worker, a tenth at a time and all at once."""
+    print("| games a worker | CPU-µs a phase | the worker, MB |\n|--:|--:|--:|")
+    for games in (256, 2560):
+        cost = pipelines.run(2560, "--workers=1", f"--games-per-worker={games}")
+        microseconds = 1e6 * cost.cpu_seconds / cost.nb_phases
+        print_row(f"{games:,}", f"{microseconds:.0f}", f"{cost.largest_worker / 1e6:.0f}")
+
+
+def large_folder(_: argparse.Namespace) -> None:
+    """Compact games of random players: played, then imported into another folder."""
+    print("| games | play, CPU-µs a phase | import, CPU-µs a phase | open, ms |", end="")
+    print(" sample 64, ms | a filtered page of the viewer, ms |\n|--:|--:|--:|--:|--:|--:|")
+    for num_games in (10_000, 100_000):
+        with tempfile.TemporaryDirectory() as scratch:
+            played, imported = Path(scratch, "played"), Path(scratch, "imported")
+            cost = pipelines.run(num_games, "--players=random", "--record=compact", out=played)
+            before = cpu_of_children()
+            words = ["import", played, "--out", imported]
+            subprocess.run([*COMMAND, *words], check=True, capture_output=True)
+            seconds = cost.cpu_seconds, cpu_of_children() - before
+            per_phase = [f"{1e6 * own / cost.nb_phases:.1f}" for own in seconds]
+            print_row(f"{num_games:,}", *per_phase, *_time_reading(imported))
+
+
+def _time_reading(path: Path) -> list[str]:
+    def least_ms(action: Callable[[], object]) -> str:
+        times = []
+        for _ in range(20):
+            start = time.process_time()
+            action()
+            times.append(time.process_time() - start)
+        return f"{1e3 * min(times):.1f}"
+
+    def open_and_close() -> None:
+        with RunFolder(path):
+            pass
+
+    def sample() -> list[bytes]:
+        ranks = Windows(folder.index).ranks(0, 0)
+        return list(map(folder.read, sample_entries(folder.index, ranks, 64, next(seeds))))
+
+    opening, seeds = least_ms(open_and_close), itertools.count()
+    with RunFolder(path) as folder:
+        sampling = least_ms(sample)
+    page = least_ms(lambda: Finder(Library(path)).page(Filter(leader="FRANCE")))
+    return [opening, sampling, page]
+
+
+def long_serve(given: argparse.Namespace) -> None:
+    """The bundled model, with a learner that publishes a copy of it after each quota."""
+    print("| minute | version | CPU-µs a phase | server, MB | workers, MB |", end="")
+    print(" model server, MB | most on disk, MB |\n|--:|--:|--:|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as scratch:
+        models, out = Path(scratch, "models"), Path(scratch, "run")
+        subprocess.run([*COMMAND, "init-model", models], check=True, capture_output=True)
+        flags = f"--players=model:{models}", f"--max-disk-gb={_DISK_BUDGET_GB}"
+        with (
+            serving(*flags, out=out) as server,
+            GameStream(server.address) as stream,
+            ReplayClient(server.address) as replay,
+        ):
+            versions, start, before = itertools.count(2), time.monotonic(), (0.0, 0)
+            for stretch in range(1, _NB_STRETCHES + 1):
+                minute, most_on_disk = stretch * given.minutes / _NB_STRETCHES, 0
+                while time.monotonic() < start + 60 * minute:
+                    _learn_nothing(stream, models, version := next(versions))
+                    most_on_disk = max(most_on_disk, _size_of(out))
+                now = server.cpu_seconds(), replay.stats()["total_phases"]
+                microseconds, before = 1e6 * (now[0] - before[0]) / (now[1] - before[1]), now
+                sizes = [*_memory_of(server.process), most_on_disk]
+                megabytes = [f"{size / 1e6:.0f}" for size in sizes]
+                print_row(f"{minute:g}", version, f"{microseconds:.0f}", *megabytes)
+
+
+def _learn_nothing(stream: GameStream, models: Path, version: int) -> None:
+    pipelines.read_quota(stream, as_hparams(None).nb_transitions_per_update)
+    shutil.copytree(models / str(version - 1), models / "staging").rename(models / str(version))
+    shutil.rmtree(models / str(version - 3), ignore_errors=True)
+    stream.commit()
+    stream.new_version(version)
+
+
+def _size_of(folder: Path) -> int:
+    return 1024 * int(subprocess.run(["du", "-sk", folder], capture_output=True).stdout.split()[0])
+
+
+def _memory_of(server: psutil.Process) -> list[int]:
+    groups = [[server], *(pipelines.children(server, name) for name in ("generator", "serving"))]
+    return [sum(process.memory_info().rss for process in group) for group in groups]
+
+
+CHECKS = {"games": games_in_play, "folder": large_folder, "long": long_serve}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("check", choices=CHECKS)
+    parser.add_argument("--minutes", type=float, default=30, help="of the check `long`")
+    arguments = parser.parse_args()
+    CHECKS[arguments.check](arguments)

@@ -1,0 +1,107 @@
+"""The kinds of value that settings have, read as people type them."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import BeforeValidator
+
+from diplo_gen.config.errors import InputError
+
+
+def folded(separator: str) -> BeforeValidator:
+    """Folds case, and takes dashes, underscores and spaces for one another."""
+
+    def fold(value: Any) -> Any:
+        if not isinstance(value, str) or ":" in value:
+            return value
+        return separator.join(value.lower().replace("-", " ").replace("_", " ").split())
+
+    return BeforeValidator(fold)
+
+
+def _whole_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a whole number")
+    if isinstance(value, str) and "e" in value.lower():
+        try:
+            return float(value)
+        except ValueError:
+            return value
+    return value
+
+
+def _players(value: Any) -> Any:
+    names = value.split(",") if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise ValueError("should be the names of players, such as model,random")
+    return [name.strip() if ":" in name else name.strip().lower() for name in names]
+
+
+def _path(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _paths(value: Any) -> Any:
+    paths = [value] if isinstance(value, str | os.PathLike) else value
+    if not isinstance(paths, list | tuple):
+        raise ValueError("should be a path or a list of paths")
+    return [_path(path) for path in paths]
+
+
+def parse_weights(value: Any) -> dict[str, float]:
+    """From a dict, or from text such as past=3,dumbbot=1. A name alone has the weight 1."""
+    if isinstance(value, Mapping):
+        value = [f"{name}={weight}" for name, weight in value.items()]
+    weights = {}
+    for entry in value if isinstance(value, list | tuple) else str(value).split(","):
+        name, equals, number = str(entry).partition("=")
+        name = _players([name])[0]
+        try:
+            weight = float(number) if equals else 1.0
+        except ValueError:
+            weight = -1
+        if not name or name in weights or not 0 <= weight <= 1e9:
+            raise ValueError("should give each name one weight of 0 or more, as past=3,dumbbot=1")
+        weights[name] = weight
+    if not any(weights.values()):
+        raise ValueError("should have a weight above 0")
+    return weights
+
+
+def _weights_as_text(value: Any) -> str:
+    return ",".join(f"{name}={weight:.12g}" for name, weight in parse_weights(value).items())
+
+
+def checked_address(address: str) -> str:
+    host, _, port = address.rpartition(":")
+    if not (host and "/" not in host and port.isdecimal() and 0 < int(port) < 2**16):
+        raise InputError(f"{address!r} should be HOST:PORT, such as localhost:8500")
+    return address
+
+
+def _addresses(value: Any) -> str:
+    addresses = value if isinstance(value, list | tuple) and value else str(value).split(",")
+    return ",".join(checked_address(str(address).strip()) for address in addresses)
+
+
+Whole = Annotated[int, BeforeValidator(_whole_number)]
+Players = Annotated[tuple[str, ...], BeforeValidator(_players)]
+Weights = Annotated[str, BeforeValidator(_weights_as_text)]
+PathText = Annotated[str, BeforeValidator(_path)]
+Paths = Annotated[tuple[str, ...], BeforeValidator(_paths)]
+Addresses = Annotated[str, BeforeValidator(_addresses)]
+
+STRICT = pydantic.ConfigDict(
+    frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True
+)
+
+
+def describe_mistake(error: pydantic.ValidationError, values: Mapping[str, Any]) -> str:
+    first = error.errors()[0]
+    key = str(first["loc"][0])
+    reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if isinstance(first.get("ctx", {}).get("error"), InputError):
+        return f"hparam {key}: {reason}"
+    return f"hparam {key} is {values[key]!r:.80}, but {reason}"
