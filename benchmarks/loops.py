@@ -52,5 +52,5 @@ def zlib_games(record: str) -> list[bytes]:
 
 
 def decode(games: list[bytes], seed: int) -> int:
-    """From zlib streams to a training batch of about 400 boards."""
-    return len(diplo_gen.make_batch(random.Random(seed).sample(games, 4)))
+    """From zlib streams to a training batch of about one quota."""
+    return len(diplo_gen.make_batch(random.Random(seed).sample(games, 50)))

@@ -92,7 +92,7 @@ def long_serve(given: argparse.Namespace) -> None:
             for stretch in range(1, _NB_STRETCHES + 1):
                 minute, most_on_disk = stretch * given.minutes / _NB_STRETCHES, 0
                 while time.monotonic() < start + 60 * minute:
-                    _learn_nothing(stream, models, version := next(versions))
+                    _learn_nothing(stream, models, version := next(versions), given.step_seconds)
                     most_on_disk = max(most_on_disk, _size_of(out))
                 now = server.cpu_seconds(), replay.stats()["total_phases"]
                 microseconds, before = 1e6 * (now[0] - before[0]) / (now[1] - before[1]), now
@@ -101,8 +101,9 @@ def long_serve(given: argparse.Namespace) -> None:
                 print_row(f"{minute:g}", version, f"{microseconds:.0f}", *megabytes)
 
 
-def _learn_nothing(stream: GameStream, models: Path, version: int) -> None:
+def _learn_nothing(stream: GameStream, models: Path, version: int, seconds: float) -> None:
     pipelines.read_quota(stream, as_hparams(None).nb_transitions_per_update)
+    time.sleep(seconds)
     shutil.copytree(models / str(version - 1), models / "staging").rename(models / str(version))
     shutil.rmtree(models / str(version - 3), ignore_errors=True)
     stream.commit()
@@ -124,5 +125,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=CHECKS)
     parser.add_argument("--minutes", type=float, default=30, help="of the check `long`")
+    parser.add_argument("--step-seconds", type=float, default=5, help="that its learner takes")
     arguments = parser.parse_args()
     CHECKS[arguments.check](arguments)

@@ -17,14 +17,17 @@ def test_the_snippets_run(name, tmp_path):
     subprocess.run([sys.executable, "-c", "\n".join(snippets)], cwd=tmp_path, check=True)
 
 
-def test_the_table_of_hparams_is_up_to_date():
+def test_the_tables_of_settings_are_up_to_date():
     script = runpy.run_path(str(ROOT / "scripts/generate_hparams_doc.py"))
-    page = script["PAGE"].read_text()
-    assert "`max_nb_years`" in page
-    assert script["with_fresh_table"](page) == page, "run scripts/generate_hparams_doc.py"
+    for page in script["PAGES"]:
+        assert script["with_fresh_table"](page) == page.read_text(), "run that script"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in headings]

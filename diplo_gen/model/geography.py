@@ -38,7 +38,7 @@ class Geography(NamedTuple):
 
 
 class OrderFacts(NamedTuple):
-    """By order id. An action is a pair of provinces: where a unit is, and where it will be."""
+    """By order. An action is a pair of provinces: where a unit is, and where it will be."""
 
     kind: Indices
     # Rows. An order without a target or a destination has the one before in its place.
@@ -51,8 +51,7 @@ class OrderFacts(NamedTuple):
     aim: Indices  # that of `destination`
     own_action: Indices
     action: Indices  # the one that it supports or convoys, or else its own
-    is_help: Floats
-    nb_actions: int
+    is_help: Indices
 
 
 @functools.cache
@@ -103,6 +102,7 @@ def geography() -> Geography:
 
 @functools.cache
 def order_facts() -> OrderFacts:
+    """By order id."""
     province = _provinces()
     kind, is_fleet, unit, target, destination = order_table().T
     unit = np.maximum(unit, 0)
@@ -111,10 +111,13 @@ def order_facts() -> OrderFacts:
     origin, aim = province[unit], province[destination]
     end = np.where(np.isin(kind, (_MOVE, _MOVE_VIA, _RETREAT)), aim, origin)
     pairs = np.concatenate([origin * NB_LOCS + end, province[target] * NB_LOCS + aim])
-    actions, numbers = np.unique(pairs, return_inverse=True)
-    own_action, action = numbers.astype(np.int32).reshape(2, -1)
-    is_help = np.isin(kind, (_SUPPORT_HOLD, _SUPPORT_MOVE, _CONVOY)).astype(np.float32)
+    own_action, action = np.unique(pairs, return_inverse=True)[1].reshape(2, -1)
+    is_help = np.isin(kind, (_SUPPORT_HOLD, _SUPPORT_MOVE, _CONVOY))
     kind = 2 * np.maximum(kind, 0) + np.maximum(is_fleet, 0)
-    return OrderFacts(
-        kind, unit, target, destination, origin, end, aim, own_action, action, is_help, len(actions)
-    )
+    columns = kind, unit, target, destination, origin, end, aim, own_action, action, is_help
+    return OrderFacts(*np.array(columns, np.int32))
+
+
+def count_actions() -> int:
+    facts = order_facts()
+    return int(max(facts.own_action.max(), facts.action.max())) + 1

@@ -10,7 +10,14 @@ import numpy as np
 import tensorflow as tf
 
 from diplo_gen.model.coordination import NB_HINTS, find_hints
-from diplo_gen.model.geography import NB_LOCS, NB_ORDER_KINDS, NB_POWERS, geography, order_facts
+from diplo_gen.model.geography import (
+    NB_LOCS,
+    NB_ORDER_KINDS,
+    NB_POWERS,
+    OrderFacts,
+    geography,
+    order_facts,
+)
 from diplo_gen.model.views import NB_PLANES, NB_SCALARS, Views, make_views
 
 WIDTH = 16
@@ -95,15 +102,16 @@ class Network(tf.Module):  # type: ignore[misc]
 
     def _score(self, nodes: Any, views: Views, ids: Any, boards: Any, nb_boards: Any) -> Any:
         """From an order's kind, unit, target and destination, in the view of its own power."""
-        facts, weights, nb_views = order_facts(), self.weights, tf.size(views.seats)
-        view = tf.gather(views.of_row, NB_LOCS * boards + tf.gather(facts.unit, ids))
+        weights, nb_views = self.weights, tf.size(views.seats)
+        facts = OrderFacts(*tf.unstack(tf.gather(np.stack(order_facts(), 1), ids), axis=1))
+        view = tf.gather(views.of_row, NB_LOCS * boards + facts.unit)
         roles = (facts.unit, facts.target, facts.destination)
-        rows = tf.stack([tf.gather(role, ids) * nb_views + view for role in roles], axis=1)
+        rows = tf.stack([role * nb_views + view for role in roles], axis=1)
         seen = tf.reshape(tf.gather(nodes, rows), [-1, 3 * WIDTH])
-        kinds = tf.gather(weights["kinds"], tf.gather(facts.kind, ids))
+        kinds = tf.gather(weights["kinds"], facts.kind)
         hidden = tf.nn.relu(tf.matmul(seen, weights["roles"]) + kinds)
         first_guess, *gains = tf.unstack(tf.matmul(weights["scores"], hidden, transpose_b=True))
-        hints = tf.unstack(find_hints(first_guess, ids, boards, view, (nb_boards, nb_views)))
+        hints = tf.unstack(find_hints(first_guess, facts, boards, view, (nb_boards, nb_views)))
         return tf.add_n([first_guess, *map(tf.multiply, gains, hints)])
 
     def _value(self, nodes: Any, views: Views, nb_boards: Any) -> Any:

@@ -16,6 +16,11 @@ class OwnRandom:
         return [turn.random.choice(legal[loc]) for loc in locs]
 
 
+class Holds:
+    def get_orders(self, turn):
+        return [f"{unit} H" for unit in turn.game.get_state()["units"][turn.power_name]]
+
+
 class Throws(OwnRandom):
     def get_orders(self, turn):
         if turn.game.get_current_phase() == "F1902M":

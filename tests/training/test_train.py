@@ -85,7 +85,7 @@ def test_tensorboard_has_the_logged_figures(trained):
 
 def test_an_attached_learner_imitates_passes_a_gate_and_stops_at_its_target(tmp_path):
     lesson = tmp_path / "lesson.pb.zlib"
-    lesson.write_bytes(proto_to_zlib(play("hold")))
+    lesson.write_bytes(proto_to_zlib(play("tests.selfplay.players:Holds")))
     models, out = tmp_path / "models", tmp_path / "learner"
     bots = ("--players", "dumbbot", "--max-nb-years", 2, "--nb-transitions-per-update", 300)
     with Background(
