@@ -12,12 +12,11 @@ from numpy.typing import ArrayLike
 
 from diplo_gen.analysis.history import Sample
 from diplo_gen.analysis.library import Library, Summary
-from diplo_gen.analysis.results import count_endings, results_by_power
+from diplo_gen.analysis.results import count_endings, results_by_power, score_of
 from diplo_gen.config.errors import InputError
-from diplo_gen.config.hparams import POWERS
 from diplo_gen.engine.maps import load_map
 from diplo_gen.protos.game_pb2 import SavedGame
-from diplo_gen.targets.rewards import CENTERS_TO_WIN, Floats
+from diplo_gen.targets.rewards import Floats
 
 Points = dict[float | str, float]  # y by x
 
@@ -57,9 +56,6 @@ def _measure(game: SavedGame, summary: Summary) -> _Measures:
     players = dict(zip(game.assigned_powers, game.players, strict=False))
     seats = list(game.learner_powers or game.assigned_powers or load_map(summary.map).powers)
     seats = [power for power in seats if players.get(power) == players.get(seats[0])]
-    centers = np.frombuffer(summary.centers, np.uint8).astype(float)
-    weights = centers >= CENTERS_TO_WIN if summary.ending == "solo" else centers**2
-    shares = weights / max(1, weights.sum())
     firsts = [
         is_first
         for phase in game.phases
@@ -69,7 +65,7 @@ def _measure(game: SavedGame, summary: Summary) -> _Measures:
     ]
     return _Measures(
         np.mean([list(game.rewards[power].value) for power in seats], axis=0),
-        float(np.mean([shares[POWERS.index(power)] for power in seats])),
+        float(np.mean([score_of(power, summary.centers) for power in seats])),
         sum(firsts),
         len(firsts),
     )

@@ -1,4 +1,4 @@
-"""How games ended, from their summaries alone."""
+"""How games ended, from their centres and summaries alone."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +12,14 @@ from diplo_gen.engine.maps import load_map
 from diplo_gen.targets.rewards import CENTERS_TO_WIN
 
 _MOST_BARS = 20
+
+
+def score_of(power: str, centers: Sequence[int]) -> float:
+    """Its sum-of-squares share of the seven powers' centres. A solo takes all."""
+    own = centers[POWERS.index(power)]
+    if max(centers) >= CENTERS_TO_WIN:
+        return float(own >= CENTERS_TO_WIN)
+    return own**2 / (sum(count**2 for count in centers) or 1)
 
 
 def count_endings(games: Sequence[Summary]) -> dict[str, int]:

@@ -11,6 +11,8 @@ from diplo_gen.engine.game import Game, core_of
 from diplo_gen.engine.maps import load_map
 from diplo_gen.protos.game_pb2 import PhaseHistory, State
 
+WAIVE_ID = 11
+
 
 def board_state(state_proto: State) -> NDArray[np.uint8]:
     """DipNet's array of a position, 81 x 35."""

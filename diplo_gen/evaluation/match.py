@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from diplo_gen.analysis.results import score_of
 from diplo_gen.config.hparams import POWERS
 from diplo_gen.targets.rewards import CENTERS_TO_WIN
 
@@ -21,24 +22,18 @@ class GameResult:
     centers: Sequence[int]  # of the seven powers, at the end
 
     @property
-    def _own(self) -> int:
-        return self.centers[POWERS.index(self.power)]
-
-    @property
     def outcome(self) -> str:
         """As in the DipNet paper. A tie for the most centres counts as having them."""
-        if self._own >= CENTERS_TO_WIN:
+        own = self.centers[POWERS.index(self.power)]
+        if own >= CENTERS_TO_WIN:
             return "win"
-        if self._own == 0:
+        if own == 0:
             return "defeated"
-        return "most_centers" if self._own == max(self.centers) else "survived"
+        return "most_centers" if own == max(self.centers) else "survived"
 
     @functools.cached_property
     def score(self) -> float:
-        """A's sum-of-squares share. A solo takes all."""
-        if max(self.centers) >= CENTERS_TO_WIN:
-            return float(self._own >= CENTERS_TO_WIN)
-        return self._own**2 / (sum(count**2 for count in self.centers) or 1)
+        return score_of(self.power, self.centers)
 
 
 @dataclass

@@ -6,10 +6,11 @@ from random import Random
 
 from diplo_gen.config.errors import RunError
 from diplo_gen.config.hparams import HParams
+from diplo_gen.engine.features import WAIVE_ID
 from diplo_gen.engine.game import Game
 from diplo_gen.engine.maps import load_map
 from diplo_gen.inference.adapter import Adapter, Decision, Query, Tensors
-from diplo_gen.inference.dipnet_requests import NB_ORDERS, WAIVE_ID, DipNetRequestBuilder
+from diplo_gen.inference.dipnet_requests import NB_ORDERS, DipNetRequestBuilder
 
 
 class DipNetReplyDecoder:

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diplo_gen.config.hparams import POWERS, HParams
-from diplo_gen.engine.features import model_inputs, order_table
+from diplo_gen.engine.features import WAIVE_ID, model_inputs, order_table
 from diplo_gen.engine.maps import load_map
 from diplo_gen.inference.adapter import Query, Tensors
 from diplo_gen.inference.signature import Signature, TensorSpec
 
 NB_ORDERS = 13_042  # DipNet's vocabulary, with which ours begins
-WAIVE_ID = 11
 _GO_ID = 1
 _CANDIDATES_PER_STEP = 240
 _BEAM_WIDTH = 10

@@ -31,7 +31,10 @@ class NativeRequestBuilder:
     def __init__(self, hparams: HParams) -> None:
         for key in ("noise", "dropout_rate", "use_beam"):
             if getattr(hparams, key):
-                raise InputError(f"hparam {key} is set, but the native signature cannot honour it")
+                raise InputError(
+                    f"hparam {key} is set, but the native signature cannot honour it: leave it "
+                    "out, or for a model of DipNet's set adapter to dipnet"
+                )
 
     def build(self, queries: Sequence[Query]) -> Tensors:
         return model_inputs([query.game for query in queries])

@@ -54,7 +54,9 @@ class _FromExperts(Beginning):
             raise self._refusal("set expert_dataset to game files or run folders")
         paths = [user_path(path) for path in hparams.expert_dataset]
         if missing := [str(path) for path in paths if not path.exists()]:
-            raise InputError(f"expert_dataset: there is no file or folder {missing[0]}")
+            raise InputError(
+                f"expert_dataset takes paths, and there is no file or folder {missing[0]}"
+            )
         self._games = Catalogue(paths, self._map.name)
         if not self._games:
             others = self._games.nb_on_other_maps

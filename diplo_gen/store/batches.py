@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from diplo_gen.config.errors import InputError
 from diplo_gen.config.hparams import power_named
 from diplo_gen.engine import _core
+from diplo_gen.engine.features import WAIVE_ID
 from diplo_gen.engine.maps import load_map
 from diplo_gen.inference.native import NATIVE_SIGNATURE
 from diplo_gen.protos.codecs import inflate_in_pieces
 from diplo_gen.protos.framing import starts_like_zlib
 from diplo_gen.protos.game_pb2 import SavedGame
-
-_WAIVE_ID = 11
 
 
 class HasZlib(Protocol):
@@ -79,7 +78,7 @@ class Batch:
         """[T, K, N]: the candidates that each choice was drawn from, for a masked softmax."""
         choice = np.arange(self.choices.shape[1], dtype=np.int8)[:, None]
         is_open = (self.first_choice[:, None] <= choice) & (choice <= self.last_choice[:, None])
-        is_open |= self.may_waive[:, :, None] & (self.candidates == _WAIVE_ID)[:, None]
+        is_open |= self.may_waive[:, :, None] & (self.candidates == WAIVE_ID)[:, None]
         return is_open
 
 
