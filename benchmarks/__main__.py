@@ -6,16 +6,14 @@ python -m benchmarks [GROUP ...]
 import argparse
 import itertools
 import platform
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from benchmarks import loops, pipelines
-from benchmarks.pipelines import Cost, print_row
+from benchmarks.costs import Cost, print_row, rate_of, time_loop
 
 _PHASES_A_GAME = 104
-_seeds = itertools.count()
 
 
 class Group(NamedTuple):
@@ -23,13 +21,6 @@ class Group(NamedTuple):
 
     rows: dict[str, Callable[[], Cost]]
     nb_rounds: int = 3
-
-
-def time_loop(play_game: Callable[[int], int], seconds: float = 1.5) -> Cost:
-    nb_phases, cpu_start = 0, time.process_time()
-    while time.process_time() - cpu_start < seconds:
-        nb_phases += play_game(next(_seeds))
-    return Cost(nb_phases, time.process_time() - cpu_start)
 
 
 def time_decoding(record: str) -> Cost:
@@ -74,10 +65,6 @@ GROUPS = {
         nb_rounds=2,
     ),
 }
-
-
-def rate_of(costs: list[Cost]) -> float:
-    return sum(cost.nb_phases for cost in costs) / sum(cost.cpu_seconds for cost in costs)
 
 
 def measure(group: Group) -> None:

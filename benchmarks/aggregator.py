@@ -8,7 +8,8 @@ import math
 import time
 from typing import NamedTuple
 
-from benchmarks.pipelines import Server, cpu_of, print_row, read_quota, serving
+from benchmarks.costs import cpu_of, print_row
+from benchmarks.pipelines import Server, read_quota, serving
 from diplo_gen import Game, GameStream, ReplayClient, model_inputs
 
 _QUOTA = 1 << 18

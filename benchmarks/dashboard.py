@@ -13,7 +13,8 @@ import time
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from benchmarks.pipelines import Server, cpu_of, serving
+from benchmarks.costs import cpu_of
+from benchmarks.pipelines import Server, serving
 from diplo_gen import ReplayClient
 
 SECONDS_BETWEEN_LOADS = 2

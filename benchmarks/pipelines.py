@@ -1,7 +1,6 @@
 """Whole commands, with the CPU time of every process that they start."""
 
 import contextlib
-import os
 import re
 import subprocess
 import sys
@@ -13,16 +12,10 @@ from typing import NamedTuple
 
 import psutil
 
+from benchmarks.costs import Cost, cpu_of, cpu_of_children
 from diplo_gen import GameStream, ReplayClient, as_hparams
 
 COMMAND = [sys.executable, "-m", "diplo_gen"]
-
-
-class Cost(NamedTuple):
-    nb_phases: int
-    cpu_seconds: float
-    seconds: float = 0.0
-    largest_worker: int = 0  # bytes
 
 
 class Server(NamedTuple):
@@ -33,20 +26,6 @@ class Server(NamedTuple):
     def cpu_seconds(self) -> float:
         """With its workers and its model server."""
         return sum(map(cpu_of, (self.process, *self.process.children(recursive=True))))
-
-
-def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def cpu_of(process: psutil.Process) -> float:
-    return sum(process.cpu_times()[:2])
-
-
-def cpu_of_children() -> float:
-    """Of those that have ended, and of all that they waited for in turn."""
-    times = os.times()
-    return times.children_user + times.children_system
 
 
 def children(parent: psutil.Process, package: str) -> list[psutil.Process]:

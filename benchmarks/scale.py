@@ -14,8 +14,9 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import pipelines
-from benchmarks.pipelines import COMMAND, cpu_of_children, print_row, serving
+from benchmarks import loops, pipelines
+from benchmarks.costs import Cost, cpu_of_children, print_row, rate_of, time_loop
+from benchmarks.pipelines import COMMAND, serving
 from diplo_gen import GameStream, ReplayClient, as_hparams
 from diplo_gen.analysis.finder import Filter, Finder
 from diplo_gen.analysis.library import Library
@@ -77,7 +78,7 @@ def _time_reading(path: Path) -> list[str]:
 
 def long_serve(given: argparse.Namespace) -> None:
     """The bundled model, with a learner that publishes a copy of it after each quota."""
-    print("| minute | version | CPU-µs a phase | server, MB | workers, MB |", end="")
+    print("| minute | version | multiple | server, MB | workers, MB |", end="")
     print(" model server, MB | most on disk, MB |\n|--:|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         models, out = Path(scratch, "models"), Path(scratch, "run")
@@ -88,26 +89,31 @@ def long_serve(given: argparse.Namespace) -> None:
             GameStream(server.address) as stream,
             ReplayClient(server.address) as replay,
         ):
-            versions, start, before = itertools.count(2), time.monotonic(), (0.0, 0)
+            versions, start, before = (
+                itertools.count(2),
+                time.monotonic(),
+                Cost(0, server.cpu_seconds()),
+            )
             for stretch in range(1, _NB_STRETCHES + 1):
-                minute, most_on_disk = stretch * given.minutes / _NB_STRETCHES, 0
+                minute, most_on_disk, peer = stretch * given.minutes / _NB_STRETCHES, 0, []
                 while time.monotonic() < start + 60 * minute:
-                    _learn_nothing(stream, models, version := next(versions), given.step_seconds)
+                    pipelines.read_quota(stream, as_hparams(None).nb_transitions_per_update)
+                    peer.append(time_loop(loops.mila, seconds=1))
+                    time.sleep(given.step_seconds)
+                    _publish_copy(models, version := next(versions))
+                    stream.commit()
+                    stream.new_version(version)
                     most_on_disk = max(most_on_disk, _size_of(out))
-                now = server.cpu_seconds(), replay.stats()["total_phases"]
-                microseconds, before = 1e6 * (now[0] - before[0]) / (now[1] - before[1]), now
-                sizes = [*_memory_of(server.process), most_on_disk]
+                now = Cost(replay.stats()["total_phases"], server.cpu_seconds())
+                rate = (now.nb_phases - before.nb_phases) / (now.cpu_seconds - before.cpu_seconds)
+                sizes, before = [*_memory_of(server.process), most_on_disk], now
                 megabytes = [f"{size / 1e6:.0f}" for size in sizes]
-                print_row(f"{minute:g}", version, f"{microseconds:.0f}", *megabytes)
+                print_row(f"{minute:g}", version, f"{rate / rate_of(peer):.1f}", *megabytes)
 
 
-def _learn_nothing(stream: GameStream, models: Path, version: int, seconds: float) -> None:
-    pipelines.read_quota(stream, as_hparams(None).nb_transitions_per_update)
-    time.sleep(seconds)
+def _publish_copy(models: Path, version: int) -> None:
     shutil.copytree(models / str(version - 1), models / "staging").rename(models / str(version))
     shutil.rmtree(models / str(version - 3), ignore_errors=True)
-    stream.commit()
-    stream.new_version(version)
 
 
 def _size_of(folder: Path) -> int:
@@ -116,7 +122,9 @@ def _size_of(folder: Path) -> int:
 
 def _memory_of(server: psutil.Process) -> list[int]:
     groups = [[server], *(pipelines.children(server, name) for name in ("generator", "serving"))]
-    return [sum(process.memory_info().rss for process in group) for group in groups]
+    sizes = [[process.memory_info() for process in group] for group in groups]
+    # Without the pages of mapped files, which the system takes and gives back as it likes.
+    return [sum(size.rss - size.shared for size in group) for group in sizes]
 
 
 CHECKS = {"games": games_in_play, "folder": large_folder, "long": long_serve}
@@ -125,6 +133,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=CHECKS)
     parser.add_argument("--minutes", type=float, default=30, help="of the check `long`")
-    parser.add_argument("--step-seconds", type=float, default=5, help="that its learner takes")
+    parser.add_argument("--step-seconds", type=float, default=5, help="of its learner's rest")
     arguments = parser.parse_args()
     CHECKS[arguments.check](arguments)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.pipelines import COMMAND, cpu_of, cpu_of_children
+from benchmarks.costs import cpu_of, cpu_of_children
+from benchmarks.pipelines import COMMAND
 from diplo_gen.inference.local_server import LocalModelServer
 
 HEADER = """\

@@ -16,6 +16,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# They start first, so that no process is left to run one alone at the end.
+LONGEST_FILES = ("test_pools.py", "test_train.py", "test_throttle.py", "test_compose.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
 
 @pytest.fixture(scope="session")
 def reference_data():
