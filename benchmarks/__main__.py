@@ -13,8 +13,6 @@ from typing import NamedTuple
 from benchmarks import loops, pipelines
 from benchmarks.costs import Cost, print_row, rate_of, time_loop
 
-_PHASES_A_GAME = 104
-
 
 class Group(NamedTuple):
     """Rows that take turns with each other and with the peer, since a machine's speed drifts."""
@@ -27,10 +25,12 @@ def time_decoding(record: str) -> Cost:
     return time_loop(partial(loops.decode, loops.zlib_games(record)))
 
 
-def pipeline_rows(title: str, num_games: int, *flags: str) -> dict[str, Callable[[], Cost]]:
+def pipeline_rows(
+    title: str, num_games: int, *flags: str, phases_a_game: int = 104
+) -> dict[str, Callable[[], Cost]]:
     return {
         f"`run`, {title}": partial(pipelines.run, num_games, *flags),
-        f"`serve`, {title}": partial(pipelines.serve, num_games * _PHASES_A_GAME, *flags),
+        f"`serve`, {title}": partial(pipelines.serve, num_games * phases_a_game, *flags),
     }
 
 
@@ -51,14 +51,14 @@ GROUPS = {
     "full": random_group("full", 1500),
     "compact": random_group("compact", 4000),
     "model": Group(
-        pipeline_rows("the bundled model, full records", 1024)
+        pipeline_rows("the bundled model, full records", 2048, phases_a_game=70)
         | {"Its SavedModel, called directly": pipelines.direct_model},
         nb_rounds=1,
     ),
     "workers": Group(
         {
             f"`run`, random players, {title}": partial(
-                pipelines.run, 3000, "--players=random", f"--workers={count}"
+                pipelines.run, 5000, "--players=random", f"--workers={count}"
             )
             for count, title in ((1, "one worker"), (2, "two workers"))
         },

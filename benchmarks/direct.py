@@ -12,7 +12,7 @@ import numpy as np
 
 from diplo_gen import as_hparams, make_batch, read_games
 from diplo_gen.model.loading import prepare_tensorflow
-from diplo_gen.processes import keep_freed_memory
+from diplo_gen.processes import tune_memory
 
 _SECONDS = 10
 
@@ -29,7 +29,7 @@ def ready_batches(folder: Path) -> list[dict[str, np.ndarray]]:
 
 
 def main() -> None:
-    keep_freed_memory()  # as in the embedded server
+    tune_memory()  # as in the embedded server
     prepare_tensorflow("the benchmark")
     import tensorflow as tf
 

@@ -84,19 +84,19 @@ def read_quota(stream: GameStream, quota: int) -> tuple[int, int]:
 
 def serve(nb_phases: int, *flags: str) -> Cost:
     """`diplo-gen serve` and one consumer, which commits and releases after each quota."""
-    cpu_before, start = cpu_of_children() + time.process_time(), time.monotonic()
     quota = as_hparams(None).nb_transitions_per_update
-    with (
-        serving(*flags) as server,
-        GameStream(server.address) as stream,
-        ReplayClient(server.address) as replay,
-    ):
-        while (nb_played := replay.stats()["total_phases"]) < nb_phases:
-            read_quota(stream, quota)
-            stream.commit()
-            stream.new_version()
-    cpu_seconds = cpu_of_children() + time.process_time() - cpu_before
-    return Cost(nb_played, cpu_seconds, time.monotonic() - start)
+    with tempfile.TemporaryDirectory() as folder:  # Deleting it is not counted.
+        cpu_before = cpu_of_children() + time.process_time()
+        with (
+            serving(*flags, out=Path(folder)) as server,
+            GameStream(server.address) as stream,
+            ReplayClient(server.address) as replay,
+        ):
+            while (nb_played := replay.stats()["total_phases"]) < nb_phases:
+                read_quota(stream, quota)
+                stream.commit()
+                stream.new_version()
+        return Cost(nb_played, cpu_of_children() + time.process_time() - cpu_before)
 
 
 def direct_model() -> Cost:

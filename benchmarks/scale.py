@@ -37,13 +37,14 @@ def games_in_play(_: argparse.Namespace) -> None:
 
 
 def large_folder(_: argparse.Namespace) -> None:
-    """Compact games of random players: played, then imported into another folder."""
+    """Compact two-year games of random players: played, then imported into another folder."""
     print("| games | play, CPU-µs a phase | import, CPU-µs a phase | open, ms |", end="")
     print(" sample 64, ms | a filtered page of the viewer, ms |\n|--:|--:|--:|--:|--:|--:|")
     for num_games in (10_000, 100_000):
         with tempfile.TemporaryDirectory() as scratch:
             played, imported = Path(scratch, "played"), Path(scratch, "imported")
-            cost = pipelines.run(num_games, "--players=random", "--record=compact", out=played)
+            flags = "--players=random", "--record=compact", "--max-nb-years=2"
+            cost = pipelines.run(num_games, *flags, out=played)
             before = cpu_of_children()
             words = ["import", played, "--out", imported]
             subprocess.run([*COMMAND, *words], check=True, capture_output=True)

@@ -5,6 +5,7 @@ module again in each child, and with it whatever framework the caller's learner 
 """
 
 import ctypes
+import gc
 import os
 import select
 import subprocess
@@ -21,8 +22,10 @@ _CHILD_DEFAULTS = {
 }
 
 
-def keep_freed_memory() -> None:
-    """glibc would hand each large buffer back to the kernel, and fault it in again for the next."""
+def tune_memory() -> None:
+    """For processes that are all ours, once their modules are imported."""
+    gc.freeze()  # Collections need not go through those modules again and again.
+    # glibc would hand each large buffer back to the kernel, and fault it in again for the next.
     trim_threshold, mmap_threshold = -1, -3
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
         set_option(mmap_threshold, 32 << 20)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from diplo_gen.cli.arguments import Parser
 from diplo_gen.config.errors import InputError, RunError, unknown_name
-from diplo_gen.processes import keep_freed_memory
+from diplo_gen.processes import tune_memory
 
 
 class Command(NamedTuple):
@@ -43,7 +43,7 @@ def main(words: Sequence[str] | None = None) -> int:
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    keep_freed_memory()
+    tune_memory()
     # As with `python -m`, a player named module:Class may be in the current folder.
     sys.path.append(os.curdir)
     try:

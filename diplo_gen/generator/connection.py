@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from diplo_gen.generator.link import BUFFER_BYTES, Link, Message
+from diplo_gen.generator.link import Link, Message
 from diplo_gen.generator.pools import Pool, WorkerHandle
 
 _CHECK_SECONDS = 0.5
@@ -40,8 +40,8 @@ class WorkerConnection:
         self._checks_left = self._timeout / _CHECK_SECONDS
         return messages
 
-    def _on_connect(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._link = Link(reader, writer)
+    def _on_connect(self, link: Link) -> None:
+        self._link = link
         self._settled.set()
 
     async def _watch(self) -> None:
@@ -65,11 +65,12 @@ async def start_worker(
 ) -> AsyncIterator[WorkerConnection]:
     """On leaving, the worker is gone and nothing more of its can arrive."""
 
-    def on_connect(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def on_connect(link: Link) -> None:
         listener.close()
-        connection._on_connect(reader, writer)
+        connection._on_connect(link)
 
-    listener = await asyncio.start_unix_server(on_connect, address, limit=BUFFER_BYTES)
+    loop = asyncio.get_running_loop()
+    listener = await loop.create_unix_server(lambda: Link(on_connect), address)
     with contextlib.ExitStack() as stack:
         stack.callback(listener.close)
         handle = pool.start_worker(str(address))

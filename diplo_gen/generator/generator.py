@@ -64,6 +64,7 @@ class _Seat:
     server: str | None  # its share of `serving`
     most_games: int
     is_paused: bool | None = None  # as it was last told
+    last_zlib: bytes = b""
     attempts: dict[int, int] = field(default_factory=dict)
 
 
@@ -97,6 +98,7 @@ class Generator:
         self._proven_servers: set[str | None] = set()  # whose workers have delivered
         self._held_servers: Set[str] = frozenset()
         self._pause_counted_until = time.monotonic()
+        self.has_begun = asyncio.Event()  # A worker is ready.
         self.is_paused = False
         self.version = 0  # what start strategies are told; it never goes down
         self.counts = GeneratorCounts()
@@ -234,10 +236,12 @@ class Generator:
         self._count_pause()
         if seat not in self._seats:
             self._seats.append(seat)
+            self.has_begun.set()
             self._steer(seat)
 
     async def _take_delivery(self, seat: _Seat, delivery: Delivery) -> None:
-        item, number = delivery.item, delivery.item.game_number
+        item = delivery.made_whole(seat.last_zlib).item
+        seat.last_zlib, number = item.zlib, item.game_number
         assert number is not None
         self._proven_servers.add(seat.server)
         if seat.attempts.get(number) == delivery.attempt:

@@ -31,8 +31,7 @@ async def keep_history(
     more_figures: Callable[[], Mapping[str, float]] = dict,
 ) -> None:
     """From when play begins until it is cancelled. A sample that cannot be written is left out."""
-    while not generator.nb_ready_workers:
-        await asyncio.sleep(0.02)
+    await generator.has_begun.wait()
     history = History(folder.path)
     earlier_seconds = max((sample["seconds"] for sample in history.read()), default=0.0)
     session, started = time.time(), time.monotonic()

@@ -8,13 +8,15 @@ import contextlib
 import pickle
 import socket
 import struct
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 from diplo_gen.selfplay.table import Ticket
 from diplo_gen.store.item import Item
 
 # Above the size of most items, so that one is read in one piece.
 BUFFER_BYTES = 1 << 20
+_ENDING_BYTES = 128  # more than a game's only partial and the complete game differ by
 _LENGTH = struct.Struct("!I")
 
 
@@ -55,8 +57,23 @@ class Pulse(NamedTuple):
 
 
 class Delivery(NamedTuple):
+    """A game that went out as one partial is followed by nearly the same bytes. Those go once."""
+
     item: Item
     attempt: int
+    nb_shared: int = 0  # bytes that the item's zlib lacks, and that begin the one sent before it
+
+    def without_repeat_of(self, before: bytes) -> "Delivery":
+        shared, zlib = memoryview(before)[:-_ENDING_BYTES], self.item.zlib
+        if not zlib.startswith(shared):
+            return self
+        return Delivery(self.item._replace(zlib=zlib[len(shared) :]), self.attempt, len(shared))
+
+    def made_whole(self, before: bytes) -> "Delivery":
+        if not self.nb_shared:
+            return self
+        zlib = b"".join([memoryview(before)[: self.nb_shared], self.item.zlib])
+        return Delivery(self.item._replace(zlib=zlib), self.attempt)
 
 
 class Failure(NamedTuple):
@@ -68,31 +85,59 @@ class Failure(NamedTuple):
 Message = Begin | Play | SetPaused | Received | Pulse | Delivery | Failure
 
 
-class Link:
-    """Messages that are sent together arrive together: waking the other side costs the most."""
+class Link(asyncio.BufferedProtocol):
+    """Messages that are sent together arrive together: waking the other side costs the most.
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
-        connection = writer.get_extra_info("socket")
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
+    Every game passes through here, so it reads into one buffer where a stream would copy thrice.
+    """
+
+    def __init__(self, on_connect: Callable[["Link"], object] = lambda link: None) -> None:
+        self._on_connect = on_connect
+        self._buffer = memoryview(bytearray(BUFFER_BYTES))
+        self._nb_filled = 0
+        self._arrived: asyncio.Queue[tuple[Message, ...]] = asyncio.Queue()
+        self._is_lost = False
 
     def send(self, *messages: Message) -> None:
-        """Never blocks. The window keeps what is buffered small."""
-        if messages and not self._writer.is_closing():
+        """Never blocks. The window keeps what is buffered small, on both sides."""
+        if messages and not self._transport.is_closing():
             payload = pickle.dumps(messages, pickle.HIGHEST_PROTOCOL)
-            self._writer.write(_LENGTH.pack(len(payload)) + payload)
+            self._transport.write(_LENGTH.pack(len(payload)) + payload)
 
     async def receive(self) -> tuple[Message, ...]:
         """Nothing once the other side is gone."""
-        try:
-            (length,) = _LENGTH.unpack(await self._reader.readexactly(_LENGTH.size))
-            messages: tuple[Message, ...] = pickle.loads(await self._reader.readexactly(length))
-        except (asyncio.IncompleteReadError, ConnectionError):
-            return ()
-        return messages
+        return () if self._is_lost and self._arrived.empty() else await self._arrived.get()
 
     def close(self) -> None:
         # Closing alone would not reach the other side while a fork of this process lives.
         with contextlib.suppress(OSError):
-            self._writer.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
-        self._writer.transport.abort()
+            self._transport.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
+        self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        connection = transport.get_extra_info("socket")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
+        self._on_connect(self)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._is_lost = True
+        self._arrived.put_nowait(())
+
+    def get_buffer(self, size_hint: int) -> memoryview:
+        if self._nb_filled == len(self._buffer):
+            self._buffer = memoryview(bytearray(self._buffer) * 2)
+        return self._buffer[self._nb_filled :]
+
+    def buffer_updated(self, nb_bytes: int) -> None:
+        self._nb_filled += nb_bytes
+        unread = self._buffer[: self._nb_filled]
+        while len(unread) >= _LENGTH.size:
+            end = _LENGTH.size + _LENGTH.unpack_from(unread)[0]
+            if len(unread) < end:
+                break
+            self._arrived.put_nowait(pickle.loads(unread[_LENGTH.size : end]))
+            unread = unread[end:]
+        if len(unread) < self._nb_filled:
+            self._nb_filled = len(unread)
+            self._buffer[: len(unread)] = unread

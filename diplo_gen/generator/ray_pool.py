@@ -21,7 +21,7 @@ from diplo_gen.generator.link import BUFFER_BYTES
 from diplo_gen.generator.pools import Pool, WorkerHandle
 from diplo_gen.generator.tasks import run_until_first_ends
 from diplo_gen.generator.worker import work_through
-from diplo_gen.processes import keep_freed_memory
+from diplo_gen.processes import tune_memory
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class Worker:
     """The actor. One `put` and one `take` may run at a time, and either may block."""
 
     def __init__(self) -> None:
-        keep_freed_memory()
+        tune_memory()
         self._connection, workers_end = socket.socketpair()
         playing = work_through(workers_end)
         threading.Thread(target=asyncio.run, args=(playing,), daemon=True).start()

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from diplo_gen.config.errors import InputError
 from diplo_gen.generator.job import Job
 from diplo_gen.generator.link import (
-    BUFFER_BYTES,
     Begin,
     Delivery,
     Failure,
@@ -43,7 +42,7 @@ def work(address: str) -> None:
 
 
 async def work_through(connection: socket.socket) -> None:
-    link = Link(*await asyncio.open_unix_connection(sock=connection, limit=BUFFER_BYTES))
+    _, link = await asyncio.get_running_loop().create_unix_connection(Link, sock=connection)
     try:
         begin = next(iter(await link.receive()), None)
         if not isinstance(begin, Begin):
@@ -73,6 +72,7 @@ class _Worker:
         self._link, self._table, self._batchers = link, table, batchers
         self._room = asyncio.Semaphore(begin.window)
         self._outbox: list[Delivery] = []
+        self._last_zlib = b""
         self._outbox_size = max(1, begin.window // 2)  # The other half keeps the games going.
         self._gather_seconds = begin.gather_seconds
         self._due_report: asyncio.TimerHandle | None = None
@@ -120,7 +120,9 @@ class _Worker:
         except asyncio.CancelledError:
             self._room.release()
             raise
-        self._outbox.append(Delivery(make_item(), attempt))
+        item = make_item()
+        self._outbox.append(Delivery(item, attempt).without_repeat_of(self._last_zlib))
+        self._last_zlib = item.zlib
         if len(self._outbox) == self._outbox_size:
             self._report()
         elif len(self._outbox) == 1:

@@ -87,8 +87,7 @@ async def _serve(
 
     async def keep_listening() -> None:
         # Only now is it known that play can start, and a mistake would have been the one line.
-        while not hub.generator.nb_ready_workers:
-            await asyncio.sleep(0.02)
+        await hub.generator.has_begun.wait()
         async with _listening(hub, environment, access, ports) as bound:
             on_listening(bound)
             await run_until_first_ends(_keep_logging(hub), asyncio.wait_for(hub.failure, None))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from diplo_gen.config.errors import InputError
-from diplo_gen.processes import exit_with_parent, keep_freed_memory
+from diplo_gen.processes import exit_with_parent, tune_memory
 from diplo_gen.protos.serving_config_pb2 import ModelConfigList, ModelServerConfig
 from diplo_gen.serving.bundled import write_bundled
 from diplo_gen.serving.config import model_config
@@ -27,7 +27,7 @@ def main() -> None:
     given = json.loads(sys.argv[1])
     folder = Path(given["folder"])
     exit_with_parent(lambda: shutil.rmtree(folder, ignore_errors=True))
-    keep_freed_memory()
+    tune_memory()
     # TensorFlow has one pool for the process, which an export would size before any session does.
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     reports = logging.StreamHandler(sys.stdout)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from diplo_gen.config.errors import InputError, RunError
-from diplo_gen.processes import exit_with_parent, keep_freed_memory
+from diplo_gen.processes import exit_with_parent, tune_memory
 from diplo_gen.server.access import Access
 from diplo_gen.server.environment_service import GameLimits
 from diplo_gen.server.serve import Ports, serve
@@ -16,7 +16,7 @@ from diplo_gen.server.serve import Ports, serve
 def main() -> None:
     given = json.loads(sys.stdin.readline())
     exit_with_parent()
-    keep_freed_memory()
+    tune_memory()
     logging.basicConfig(format="diplo-gen: %(message)s", level=logging.WARNING)
     reports = sys.stdout
 

@@ -165,3 +165,11 @@ def test_the_disk_budget_drops_the_oldest_but_waits_for_a_named_consumer(tmp_pat
             pass
         with server.stream(name="new") as stream:
             assert read_transitions(stream, 1)[0].offset > 1
+
+
+def test_among_bots_a_game_is_one_partial_and_then_the_same_phases_complete(tmp_path):
+    with Server(tmp_path, update_phases=None) as server, server.stream(kind="all") as stream:
+        items = read_transitions(stream, 1500)
+    complete = check_delivery(item.game for item in items)
+    assert len(complete) > 5
+    assert all(item.game.partial_ix == 0 for item in items)
