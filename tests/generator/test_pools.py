@@ -82,7 +82,7 @@ if IS_ISOLATED:
                     stream.new_version()
 
                 wait_for(lambda: server.status()["workers"] == 2)
-                while not (first.nb_batches and second.nb_batches):
+                while not (items and first.nb_batches and second.nb_batches):
                     learn()
                 assert server.status()["games_in_play"] > 8  # so each worker has some
                 cluster.remove_node(second_node, allow_graceful=False)
