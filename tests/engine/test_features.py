@@ -3,7 +3,9 @@ import hashlib
 import numpy as np
 
 from diplo_gen import (
+    Decision,
     Game,
+    State,
     adjacency,
     board_state,
     model_inputs,
@@ -11,6 +13,7 @@ from diplo_gen import (
     order_vocabulary,
     prev_orders_state,
 )
+from diplo_gen.engine.features import WAIVE_ID
 from diplo_gen.engine.maps import load_map
 from tests.games import dipnet_games, play, read_json, replay
 
@@ -44,6 +47,27 @@ def test_ids_never_change():
     """Stored games and trained models depend on them."""
     digest = hashlib.sha256("\n".join(order_vocabulary()).encode()).hexdigest()
     assert (len(set(order_vocabulary())), digest[:16]) == (19367, "950d75fd5723e66b")
+
+
+def test_every_order_is_recorded_under_its_own_id_and_one_that_is_never_legal_under_0():
+    orders = [*order_vocabulary()[WAIVE_ID:], "A PAR - MOS", "F BRE S A MOS"]
+
+    class SaysEverything:
+        def get_orders(self, turn):
+            return Decision(orders, [0.0] * len(orders))
+
+    # With one build to make, no order is a loose spelling of a legal one.
+    start = State(name="W1901A", centers={"FRANCE": {"value": ["PAR"]}}).SerializeToString()
+    game = play(
+        [SaysEverything(), "hold"],
+        hparams={"max_nb_years": 1, "power": "FRANCE"},
+        initial_state_bytes=start,
+    )
+    assert game.phases[0].policy["FRANCE"].tokens == [
+        *range(WAIVE_ID, len(order_vocabulary())),
+        0,
+        0,
+    ]
 
 
 def test_the_order_table_describes_each_id():

@@ -65,7 +65,7 @@ void ModelInputs::add(const Game& game, const Position& shown, const PlayedPhase
   const OrderSpan all = legal.all();
   candidates_.resize(candidates_.size() + all.size());
   std::transform(all.begin(), all.end(), candidates_.end() - all.size(),
-                 [&](Order order) { return variant_.vocabulary.id(order); });
+                 [&](Order order) { return variant_.vocabulary.id_of_legal(order); });
 }
 
 py::dict ModelInputs::finish() const {

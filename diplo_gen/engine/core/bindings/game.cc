@@ -137,6 +137,7 @@ void bind_game(py::module_& module) {
       .def("phase_name", [](const Game& self) { return self.position().phase.name(); })
       .def("year", [](const Game& self) { return self.position().phase.year; })
       .def("is_done", [](const Game& self) { return self.position().phase.is_completed(); })
+      .def("nb_candidates", [](const Game& self) { return self.legal_orders().all().size(); })
       .def("center_counts",
            [](const Game& self) { return self.position().center_counts(self.map()); })
       .def("has_orders_to_give",

@@ -47,7 +47,8 @@ void sample_orders(Game& game, Power power, const float* logits, float temperatu
   double* const running_sums = scratch.data();
   const auto give = [&](Order order, Pick pick) {
     game.give_legal(power, order);
-    choices.push_back({power, game.variant().vocabulary.id(order), pick.log_prob, pick.is_best});
+    const OrderId id = game.variant().vocabulary.id_of_legal(order);
+    choices.push_back({power, id, pick.log_prob, pick.is_best});
   };
 
   LocSet open = legal.orderable(power);

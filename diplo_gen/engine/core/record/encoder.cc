@@ -211,7 +211,10 @@ void Encoder::write_possible_orders(const Position& position) {
   legal_.list(map_, position);
   for (Loc loc = 0; loc < map_.nb_locs; ++loc) {
     out_.message_entry(field::phase::kPossibleOrders, map_.loc_names[loc], [&] {
-      legal_.for_each_listed(map_, loc, [&](Order order) { write_order(order); });
+      out_.padded_texts<OrderText>(kItem, legal_.all().size(), [&](auto write) {
+        legal_.for_each_listed(map_, loc,
+                               [&](Order order) { write(vocabulary_.text_of_legal(order)); });
+      });
     });
   }
   for (const std::string& name : map_.impassable) {

@@ -41,6 +41,22 @@ class WireWriter {
     size_ = std::copy(value.begin(), value.end(), out) - buffer_.data();
   }
 
+  // A repeated field, below 16, of at most `most` texts, which `for_each` hands to its argument.
+  // Each is in `letters` up to `length`, and copying the whole of it is quicker than a part.
+  template <typename Text, typename ForEach>
+  void padded_texts(int field, size_t most, ForEach for_each) {
+    static_assert(sizeof(Text) < 0x80);
+    char* out = room(most * (2 + sizeof(Text)));
+    for_each([&](const Text& text) {
+      const uint8_t length = text.length;
+      out[0] = static_cast<char>(field << 3 | kDelimited);
+      out[1] = static_cast<char>(length);
+      std::memcpy(out + 2, &text, sizeof text);
+      out += 2 + length;
+    });
+    size_ = out - buffer_.data();
+  }
+
   // A message or a packed list, whose content `fill` writes.
   template <typename Fill>
   void nested(int field, Fill fill) {

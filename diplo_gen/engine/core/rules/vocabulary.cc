@@ -1,7 +1,8 @@
 #include "rules/vocabulary.h"
 
 #include <algorithm>
-#include <tuple>
+#include <map>
+#include <unordered_set>
 
 #include "rules/routes.h"
 
@@ -9,6 +10,8 @@ namespace diplo {
 namespace {
 
 using Block = std::vector<Order>;
+
+constexpr int kTextSlotBits = 16;
 
 struct DirectOrders {
   Block holds, disbands, builds, moves, retreats, hold_supports, move_supports, coast_supports;
@@ -78,6 +81,35 @@ std::vector<ConvoyOrders> list_convoy_orders(const Map& map, const std::vector<S
   return by_length;
 }
 
+// By id, from WAIVE on. An order sits in the first block that has it. A block is sorted by
+// location, then by text.
+std::vector<Order> list_orders(const Map& map) {
+  std::vector<Order> orders;
+  std::unordered_set<uint32_t> listed;
+  const auto add = [&](const Block& block) {
+    std::map<std::pair<std::string_view, std::string>, Order> fresh;
+    for (const Order order : block) {
+      if (!listed.insert(order.bits()).second) continue;
+      fresh[{map.loc_names[loc_of(order.unit)], order_text(map, order)}] = order;
+    }
+    for (const auto& [key, order] : fresh) orders.push_back(order);
+  };
+
+  const std::vector<Spot> spots = all_spots(map);
+  const DirectOrders direct = list_direct_orders(map, spots);
+  add({Order::waive()});
+  for (const Block* block : {&direct.holds, &direct.disbands, &direct.builds, &direct.moves,
+                             &direct.retreats, &direct.hold_supports, &direct.move_supports}) {
+    add(*block);
+  }
+  for (const ConvoyOrders& convoyed : list_convoy_orders(map, spots)) {
+    for (const Block* block : {&convoyed.moves, &convoyed.supports, &convoyed.convoys}) add(*block);
+  }
+  add(direct.coast_supports);
+  if (orders.size() > PerfectHash::kMostEntries) throw InputError("the map has too many orders");
+  return orders;
+}
+
 }  // namespace
 
 std::string order_text(const Map& map, Order order) {
@@ -99,67 +131,43 @@ std::string order_text(const Map& map, Order order) {
   return "WAIVE";
 }
 
-Vocabulary::Text::Text(std::string_view text)
+OrderText::OrderText(std::string_view text)
     : length(static_cast<uint8_t>(std::min(text.size(), letters.size()))) {
   std::copy_n(text.begin(), length, letters.begin());
 }
 
-uint32_t Vocabulary::Text::hash() const {
+uint32_t OrderText::hash() const {
   uint64_t words[4], sum = 0;
   std::memcpy(words, this, sizeof words);
   for (const uint64_t word : words) sum = (sum ^ word ^ (sum >> 29)) * 0x9e3779b97f4a7c15;
-  return static_cast<uint32_t>(sum >> (64 - kSlotBits));
+  return static_cast<uint32_t>(sum >> (64 - kTextSlotBits));
 }
 
-uint32_t Vocabulary::find_text_slot(const Text& text) const {
-  for (uint32_t index = text.hash();; index = (index + 1) % (1 << kSlotBits)) {
+uint32_t Vocabulary::find_text_slot(const OrderText& text) const {
+  for (uint32_t index = text.hash();; index = (index + 1) % (1 << kTextSlotBits)) {
     const OrderId id = ids_by_text_[index];
     if (id == kPaddingId || std::memcmp(&texts_[id], &text, sizeof text) == 0) return index;
   }
 }
 
-Vocabulary::Vocabulary(const Map& map) : slots_(1 << kSlotBits), ids_by_text_(1 << kSlotBits) {
+Vocabulary::Vocabulary(const Map& map) : ids_by_text_(1 << kTextSlotBits) {
   for (const char* marker : {"<PAD>", "<GO>", "<EOS>", "<DRAW>"}) texts_.emplace_back(marker);
   for (const std::string& power : map.power_names) texts_.emplace_back("<" + power + ">");
   orders_.resize(kWaiveId, Order::waive());
 
-  const std::vector<Spot> spots = all_spots(map);
-  const DirectOrders direct = list_direct_orders(map, spots);
-  add_block(map, {Order::waive()});
-  for (const Block* block : {&direct.holds, &direct.disbands, &direct.builds, &direct.moves,
-                             &direct.retreats, &direct.hold_supports, &direct.move_supports}) {
-    add_block(map, *block);
+  std::vector<PerfectHash::Entry> ids;
+  for (const Order order : list_orders(map)) {
+    const auto id = static_cast<OrderId>(size());
+    orders_.push_back(order);
+    ids.emplace_back(order.bits(), id);
+    ids_by_text_[find_text_slot(texts_.emplace_back(order_text(map, order)))] = id;
   }
-  for (const ConvoyOrders& orders : list_convoy_orders(map, spots)) {
-    for (const Block* block : {&orders.moves, &orders.supports, &orders.convoys}) {
-      add_block(map, *block);
-    }
-  }
-  add_block(map, direct.coast_supports);
-  for (OrderId id = kWaiveId; id < size(); ++id) ids_by_text_[find_text_slot(texts_[id])] = id;
-}
-
-// An order sits in the first block that has it. A block is sorted by location, then by text.
-void Vocabulary::add_block(const Map& map, const Block& block) {
-  std::vector<std::tuple<std::string_view, std::string, uint32_t>> fresh;
-  for (const Order order : block) {
-    const uint32_t index = find_slot(order);
-    if (slots_[index].id != kPaddingId) continue;
-    if (size() + fresh.size() > slots_.size() / 2) throw InputError("the map has too many orders");
-    slots_[index] = {order, kWaiveId};
-    fresh.emplace_back(map.loc_names[loc_of(order.unit)], order_text(map, order), index);
-  }
-  std::sort(fresh.begin(), fresh.end());
-  for (auto& [location, text, index] : fresh) {
-    slots_[index].id = static_cast<OrderId>(size());
-    orders_.push_back(slots_[index].order);
-    texts_.emplace_back(text);
-  }
+  ids_ = PerfectHash(ids);
 }
 
 std::optional<Order> Vocabulary::find(std::string_view text) const {
-  // No order is as long as a Text can be, so one that was cut short matches none.
-  const OrderId id = ids_by_text_[find_text_slot(Text(text))];
+  // No order is as long as an OrderText can be, so one that was cut short matches none.
+  const OrderId id = ids_by_text_[find_text_slot(OrderText(text))];
   return id == kPaddingId ? std::nullopt : std::optional(orders_[id]);
 }
 

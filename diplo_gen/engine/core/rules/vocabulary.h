@@ -8,6 +8,7 @@
 
 #include "rules/map.h"
 #include "rules/order.h"
+#include "rules/perfect_hash.h"
 
 namespace diplo {
 
@@ -16,6 +17,16 @@ constexpr OrderId kPaddingId = 0;
 constexpr OrderId kWaiveId = 11;  // Those before it are DipNet's markers, and no orders.
 
 std::string order_text(const Map& map, Order order);
+
+// A text in half a cache line, so that it is copied and compared in one step.
+struct alignas(32) OrderText {
+  explicit OrderText(std::string_view text);
+  std::string_view view() const { return {letters.data(), length}; }
+  uint32_t hash() const;
+
+  std::array<char, 31> letters{};
+  uint8_t length;
+};
 
 class Vocabulary {
  public:
@@ -27,42 +38,23 @@ class Vocabulary {
   std::string_view text(OrderId id) const { return texts_[id].view(); }
 
   // kPaddingId for an order that is never legal.
-  OrderId id(Order order) const { return slots_[find_slot(order)].id; }
+  OrderId id(Order order) const {
+    const OrderId found = id_of_legal(order);
+    return orders_[found] == order ? found : kPaddingId;
+  }
+  // These run for every legal order of every phase, and check nothing.
+  OrderId id_of_legal(Order order) const { return ids_.at(order.bits()); }
+  const OrderText& text_of_legal(Order order) const { return texts_[id_of_legal(order)]; }
   // Only the exact spelling is found.
   std::optional<Order> find(std::string_view text) const;
 
  private:
-  // Hash tables with open addressing: a look-up runs for every legal order of every phase.
-  struct Slot {
-    Order order;
-    OrderId id;
-  };
-  static constexpr int kSlotBits = 16;
-
-  uint32_t find_slot(Order order) const {
-    uint32_t index = order.bits() * 0x9e3779b1u >> (32 - kSlotBits);
-    while (slots_[index].id != kPaddingId && !(slots_[index].order == order)) {
-      index = (index + 1) % (1 << kSlotBits);
-    }
-    return index;
-  }
-  // A text in half a cache line, so that it is copied and compared in one step.
-  struct alignas(32) Text {
-    explicit Text(std::string_view text);
-    std::string_view view() const { return {letters.data(), length}; }
-    uint32_t hash() const;
-
-    std::array<char, 31> letters{};
-    uint8_t length;
-  };
-
-  uint32_t find_text_slot(const Text& text) const;
-  void add_block(const Map& map, const std::vector<Order>& block);
+  uint32_t find_text_slot(const OrderText& text) const;
 
   std::vector<Order> orders_;
-  std::vector<Text> texts_;
-  std::vector<Slot> slots_;
-  std::vector<OrderId> ids_by_text_;
+  std::vector<OrderText> texts_;
+  PerfectHash ids_;
+  std::vector<OrderId> ids_by_text_;  // with open addressing
 };
 
 }  // namespace diplo
