@@ -51,7 +51,7 @@ GROUPS = {
     "full": random_group("full", 1500),
     "compact": random_group("compact", 4000),
     "model": Group(
-        pipeline_rows("the bundled model, full records", 1024, phases_a_game=70)
+        pipeline_rows("the bundled model, full records", 3000, phases_a_game=84)
         | {"Its SavedModel, called directly": pipelines.direct_model},
         nb_rounds=2,
     ),

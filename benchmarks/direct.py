@@ -4,17 +4,17 @@ Prints the boards and the CPU seconds. The boards are those of a run folder's ga
 """
 
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
 from diplo_gen import as_hparams, make_batch, read_games
+from diplo_gen.inference.model_folders import BUNDLED_VERSION
 from diplo_gen.model.loading import prepare_tensorflow
 from diplo_gen.processes import tune_memory
 
-_SECONDS = 10
+_SECONDS = 20
 
 
 def ready_batches(folder: Path) -> list[dict[str, np.ndarray]]:
@@ -33,10 +33,7 @@ def main() -> None:
     prepare_tensorflow("the benchmark")
     import tensorflow as tf
 
-    from diplo_gen.model.export import export_bundled
-
-    with tempfile.TemporaryDirectory() as folder:
-        model = tf.saved_model.load(str(export_bundled(Path(folder))))
+    model = tf.saved_model.load(str(BUNDLED_VERSION))
     predict = model.signatures["serving_default"]
     batches = tf.nest.map_structure(tf.constant, ready_batches(Path(sys.argv[1])))
     predict(**batches[0])

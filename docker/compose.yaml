@@ -10,10 +10,10 @@ x-confined: &confined
   logging:
     driver: local # It rotates.
 
-x-learner-build: &learner-build
+x-build: &build
   context: ..
   dockerfile: docker/Dockerfile
-  target: learner
+  target: generator
 
 # Your own DIPLO_GEN_TOKEN, from the shell or .env, wins over the one that `init` draws.
 x-token: &token
@@ -24,7 +24,7 @@ services:
   # Writes the token and the first model, unless they are there, and ends.
   init:
     <<: *confined
-    build: *learner-build
+    build: *build
     command:
       - sh
       - -ec
@@ -81,10 +81,7 @@ services:
 
   generator:
     <<: *confined
-    build:
-      context: ..
-      dockerfile: docker/Dockerfile
-      target: generator
+    build: *build
     command:
       - diplo-gen
       - serve
@@ -122,7 +119,7 @@ services:
 
   learner:
     <<: *confined
-    build: *learner-build
+    build: { <<: *build, target: learner }
     command:
       - diplo-gen
       - train

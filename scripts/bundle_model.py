@@ -1,16 +1,19 @@
-"""Makes a version that `diplo-gen train` wrote the bundled model.
+"""Makes a version that `diplo-gen train` wrote the bundled model, with the graph traced anew.
 
 python scripts/bundle_model.py RUN/models/VERSION
+
+Run it with the oldest TensorFlow that setup.cfg allows: a server may not load a later one's graph.
 """
 
+import shutil
 import sys
 from pathlib import Path
 
-import numpy as np
-
-from diplo_gen.model.export import BUNDLED_WEIGHTS, read_network
+from diplo_gen.inference.model_folders import BUNDLED_VERSION
+from diplo_gen.model.export import Exporter, read_network
 
 if __name__ == "__main__":
     (folder,) = sys.argv[1:]
-    variables = read_network(Path(folder)).variables_by_name()
-    np.savez(BUNDLED_WEIGHTS, **{name: variable.numpy() for name, variable in variables.items()})
+    network = read_network(Path(folder))
+    shutil.rmtree(BUNDLED_VERSION)
+    Exporter(network).export(BUNDLED_VERSION)

@@ -1,10 +1,14 @@
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 
 import pytest
 
+from diplo_gen import as_hparams
+from diplo_gen.cli import main
+from diplo_gen.cli.arguments import Parser, given_hparams
 from tests.commands import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,6 +19,31 @@ def test_the_snippets_run(name, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{name}.md").read_text(), re.S)
     assert snippets
     subprocess.run([sys.executable, "-c", "\n".join(snippets)], cwd=tmp_path, check=True)
+
+
+def commands_in_the_docs():
+    for page in PAGES:
+        for block in re.findall(r"```sh\n(.*?)```", page.read_text().replace("\\\n", ""), re.S):
+            yield from re.findall(r"(?:^|bin/)diplo-gen ([^#\n]*)", block, re.M)
+
+
+class Parsed(Exception):  # noqa: N818
+    pass
+
+
+@pytest.mark.parametrize("command", list(commands_in_the_docs()))
+def test_the_commands_have_only_flags_and_hparams_that_exist(command, monkeypatch):
+    parse = Parser.parse
+
+    def parse_and_stop(parser, words):
+        arguments = parse(parser, words)
+        if hasattr(arguments, "hparams"):
+            as_hparams(given_hparams(arguments))
+        raise Parsed
+
+    monkeypatch.setattr(Parser, "parse", parse_and_stop)
+    with pytest.raises(Parsed):
+        main._dispatch(shlex.split(command))
 
 
 def test_the_tables_of_settings_are_up_to_date():

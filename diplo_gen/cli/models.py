@@ -1,22 +1,18 @@
-"""`diplo-gen init-model`. TensorFlow loads only once it runs."""
+"""`diplo-gen init-model`."""
 
 from collections.abc import Sequence
 
 from diplo_gen.cli.arguments import Parser, folder_path
-from diplo_gen.config.errors import InputError
-from diplo_gen.model.loading import prepare_tensorflow
+from diplo_gen.inference.model_folders import BUNDLED_VERSION, new_version, read_files, write_files
 
 
 def init_model(parser: Parser, words: Sequence[str]) -> int:
     parser.add_argument(
         "folder", type=folder_path, metavar="DIR", help="gets the version folder 1/"
     )
-    folder = parser.parse(words).folder
-    if (folder / "1").exists():
-        raise InputError(f"{folder / '1'} exists; a version is never written twice")
-    folder.mkdir(parents=True, exist_ok=True)
-    prepare_tensorflow("init-model")
-    from diplo_gen.model.export import export_bundled
-
-    print(export_bundled(folder))
+    target = parser.parse(words).folder / "1"
+    with new_version(target) as folder:
+        # Not copytree, which would pass on the permissions of a read-only installation.
+        write_files(folder, read_files(BUNDLED_VERSION))
+    print(target)
     return 0

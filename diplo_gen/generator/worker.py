@@ -1,13 +1,13 @@
 """A worker: plays the games that it is dealt, hundreds at a time, on one event loop."""
 
 import asyncio
+import functools
 import pickle
 import socket
 import sys
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 from diplo_gen.config.errors import InputError
 from diplo_gen.generator.job import Job
@@ -169,12 +169,7 @@ class _Worker:
         )
 
 
-class _Outlet(NamedTuple):
-    worker: _Worker
-    attempt: int
-
-    async def wait_for_turn(self) -> None:
-        await self.worker.wait_for_turn()
-
-    async def deliver(self, make_item: Callable[[], Item]) -> None:
-        await self.worker.deliver(make_item, self.attempt)
+class _Outlet:
+    def __init__(self, worker: _Worker, attempt: int) -> None:
+        self.wait_for_turn = worker.wait_for_turn
+        self.deliver = functools.partial(worker.deliver, attempt=attempt)

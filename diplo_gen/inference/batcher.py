@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from diplo_gen.config.errors import RunError
 from diplo_gen.config.hparams import HParams
+from diplo_gen.engine.game import core_of
 from diplo_gen.inference.adapter import Adapter, Query, Reply
 from diplo_gen.inference.client import Endpoint, ServingClient
 from diplo_gen.inference.signature import check_signature
@@ -37,6 +38,7 @@ class Batcher:
         self._client = ServingClient(endpoint)
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[_Waiting] = deque()
+        self._due_batches: deque[list[_Waiting]] = deque()
         self._in_flight: set[asyncio.Task[None]] = set()
         self._dispatch_is_due = False
         self._counts = BatchCounts()
@@ -60,6 +62,7 @@ class Batcher:
 
     async def close(self) -> None:
         self._waiting.clear()
+        self._due_batches.clear()
         for task in self._in_flight:
             task.cancel()
         await asyncio.gather(*self._in_flight, return_exceptions=True)
@@ -73,16 +76,28 @@ class Batcher:
 
     def _dispatch(self) -> None:
         self._dispatch_is_due = False
-        while self._waiting and len(self._in_flight) < MOST_IN_FLIGHT:
-            # A call has a fixed cost, so a few boards wait for the games of the one in flight.
-            if self._in_flight and 2 * len(self._waiting) < self._batch_size:
+        while len(self._in_flight) < MOST_IN_FLIGHT:
+            if not self._due_batches:
+                self._form_batches()
+            if not self._due_batches:
                 return
-            size = min(self._batch_size, len(self._waiting))
-            task = self._loop.create_task(
-                self._send([self._waiting.popleft() for _ in range(size)])
-            )
+            task = self._loop.create_task(self._send(self._due_batches.popleft()))
             self._in_flight.add(task)
             task.add_done_callback(self._on_reply)
+
+    def _form_batches(self) -> None:
+        """From the boards that have waited longest, sorted by their number of candidates.
+
+        A request is padded to its longest list, and a spring has some fifty times a winter's.
+        """
+        size, nb_waiting = self._batch_size, len(self._waiting)
+        # A call has a fixed cost, so a few boards wait for the games of the one in flight.
+        if self._in_flight and 2 * nb_waiting < size:
+            return
+        boards = [self._waiting.popleft() for _ in range(nb_waiting // size * size or nb_waiting)]
+        if len(boards) > size:
+            boards.sort(key=lambda board: core_of(board[0].game).nb_candidates())
+        self._due_batches += (boards[start : start + size] for start in range(0, len(boards), size))
 
     def _on_reply(self, task: asyncio.Task[None]) -> None:
         self._in_flight.discard(task)
@@ -105,7 +120,7 @@ class Batcher:
             return
         self._counts.batches += 1
         self._counts.boards += len(batch)
-        self._counts.queue_seconds += sent_at - batch[0][2]
+        self._counts.queue_seconds += sent_at - min(since for _, _, since in batch)
         self._counts.model_seconds += answered_at - sent_at
         self.version = max(self.version, version)
         for (_, future, _), answer in zip(batch, answers, strict=True):

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from diplo_gen.config.errors import InputError, RunError
 from diplo_gen.protos import serving_pb2 as pb
-from diplo_gen.protos.tensors import make_ndarray, write_tensor
+from diplo_gen.protos.tensor_maps import serialize_with_tensors
+from diplo_gen.protos.tensors import make_ndarray
 
 log = logging.getLogger(__name__)
 M = TypeVar("M", bound=Message)
@@ -79,7 +80,7 @@ class ServingClient:
         try:
             reply = await self._call(
                 "PredictionService/GetModelMetadata",
-                request,
+                request.SerializeToString(),
                 pb.GetModelMetadataResponse,
                 START_PATIENCE,
             )
@@ -92,7 +93,10 @@ class ServingClient:
         """All of them, pinned or not. Asks once. Raises RunError if the server does not answer."""
         request = pb.GetModelStatusRequest(model_spec=pb.ModelSpec(name=self.endpoint.model_name))
         reply = await self._call(
-            "ModelService/GetModelStatus", request, pb.GetModelStatusResponse, patience=0
+            "ModelService/GetModelStatus",
+            request.SerializeToString(),
+            pb.GetModelStatusResponse,
+            patience=0,
         )
         return [
             status.version
@@ -104,17 +108,15 @@ class ServingClient:
         """Waits out a server that is down or busy. Raises RunError for what will not pass."""
         request = pb.PredictRequest(model_spec=self._spec)
         request.model_spec.signature_name = signature_name
-        for name, array in inputs.items():
-            write_tensor(request.inputs[name], array)
+        payload = serialize_with_tensors(request, "inputs", inputs)
         reply = await self._call(
-            "PredictionService/Predict", request, pb.PredictResponse, OUTAGE_PATIENCE
+            "PredictionService/Predict", payload, pb.PredictResponse, OUTAGE_PATIENCE
         )
         outputs = {name: make_ndarray(tensor) for name, tensor in reply.outputs.items()}
         return Prediction(outputs, reply.model_spec.version.value)
 
-    async def _call(self, method: str, request: Message, reply_type: type[M], patience: float) -> M:
+    async def _call(self, method: str, payload: bytes, reply_type: type[M], patience: float) -> M:
         call: Any = self._channel.unary_unary(f"/tensorflow.serving.{method}")
-        payload = request.SerializeToString()
         deadline = min(CALL_DEADLINE, max(patience, START_PATIENCE))
         began = doubtful_since = time.monotonic()
         backoff = _FIRST_BACKOFF

@@ -12,7 +12,12 @@ from pathlib import Path
 from typing import Self
 
 from diplo_gen.config.errors import InputError, RunError, require_extra
-from diplo_gen.inference.model_folders import check_base_path, check_model_path, is_version_folder
+from diplo_gen.inference.model_folders import (
+    BUNDLED_VERSION,
+    check_base_path,
+    check_model_path,
+    is_version_folder,
+)
 from diplo_gen.processes import start_child, stop_child
 
 log = logging.getLogger(__name__)
@@ -74,9 +79,8 @@ class LocalModelServer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _base_path(self, name: str, path: Path | None) -> str | None:
-        if path is None:
-            return None
+    def _base_path(self, name: str, path: Path | None) -> str:
+        path = path or BUNDLED_VERSION
         if not is_version_folder(path):
             return str(path.absolute())
         link = self._folder / name / (path.name if path.name.isdecimal() else "1")

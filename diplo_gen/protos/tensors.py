@@ -1,5 +1,6 @@
 """TensorProto to and from NumPy, byte for byte as TensorFlow does it."""
 
+import functools
 import math
 from collections.abc import Sequence
 from numbers import Real
@@ -34,6 +35,7 @@ _DTYPES: dict[int, np.dtype[Any]] = {number: dtype for dtype, (number, _) in _TY
 _NEVER_AS_CONTENT = {np.dtype(np.uint16), np.dtype(np.bool_), _STRING}
 
 
+@functools.lru_cache(typed=True)
 def numpy_dtype(dtype: Any) -> np.dtype[Any]:
     """From a NumPy dtype or its name, a DataType number or a tf.DType. Strings are objects."""
     dtype = getattr(dtype, "as_datatype_enum", dtype)
@@ -52,6 +54,11 @@ def numpy_dtype(dtype: Any) -> np.dtype[Any]:
 
 def data_type(dtype: Any) -> "pb.DataType.ValueType":
     return _TYPES[numpy_dtype(dtype)][0]
+
+
+def goes_as_content(dtype: np.dtype[Any], size: int) -> bool:
+    """Whether TensorFlow writes such an array's own bytes, and not its values one by one."""
+    return size > 1 and dtype not in _NEVER_AS_CONTENT
 
 
 def make_tensor_proto(
@@ -82,7 +89,7 @@ def write_tensor(
         proto.tensor_shape.dim.add(size=size)
 
     flat = array.astype(dtype, copy=False).ravel()
-    if 1 < flat.size == math.prod(shape) and not typed_fields and dtype not in _NEVER_AS_CONTENT:
+    if flat.size == math.prod(shape) and not typed_fields and goes_as_content(dtype, flat.size):
         proto.tensor_content = flat.tobytes()
     elif field == "float_val":
         proto.MergeFromString(pb.PackedFloats(float_val=flat.tobytes()).SerializeToString())
@@ -96,6 +103,12 @@ def write_tensor(
 
 def make_ndarray(proto: TensorProto) -> NDArray[Any]:
     """As `tf.make_ndarray`: reads `tensor_content` or the typed field, whichever is filled."""
+    array = read_tensor(proto)
+    return array if array.flags.writeable else array.copy()
+
+
+def read_tensor(proto: TensorProto) -> NDArray[Any]:
+    """As `make_ndarray`, less one copy: the array may be read-only."""
     dtype = numpy_dtype(proto.dtype)
     shape = [dim.size for dim in proto.tensor_shape.dim]
     size = math.prod(shape)
@@ -104,7 +117,7 @@ def make_ndarray(proto: TensorProto) -> NDArray[Any]:
     if content := proto.tensor_content:
         if dtype == _STRING or len(content) != size * dtype.itemsize:
             raise InputError(f"{len(content)} bytes are not a {dtype} tensor of shape {shape}")
-        return np.frombuffer(content, dtype).reshape(shape).copy()
+        return np.frombuffer(content, dtype).reshape(shape)
 
     flat = _typed_values(proto, dtype)
     if flat.size > size:
@@ -120,7 +133,7 @@ def _typed_values(proto: TensorProto, dtype: np.dtype[Any]) -> NDArray[Any]:
     field = _TYPES[dtype][1]
     if field == "float_val":
         packed = pb.PackedFloats.FromString(proto.SerializeToString()).float_val
-        return np.frombuffer(packed, dtype).copy()
+        return np.frombuffer(packed, dtype)
     if field == "half_val":
         return np.array(proto.half_val[:], np.int32).astype(np.uint16).view(dtype)
     if field == "int_val":

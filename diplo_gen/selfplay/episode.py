@@ -131,11 +131,15 @@ class _Episode:
         year = trajectory.game().year
         cuts = CutSchedule(hparams, self._ticket.game_number, trajectory.nb_phases(), year())
         only_bots = not (self._models or self._own_players or self._environment)
+        # The usual case has nobody else to wait for, and so takes a shorter way.
+        lone_model = self._models[0] if len(self._models) == 1 and not self._own_players else None
 
         is_done = bool(trajectory.done_reason())
         while not is_done:
             await outlet.wait_for_turn()
-            if not only_bots:
+            if lone_model:
+                lone_model.give(await lone_model.ask())
+            elif not only_bots:
                 await self._ask_players()
             nb_phases = trajectory.nb_phases()
             # The cut comes after the players have answered: it bootstraps from their values.
@@ -154,8 +158,8 @@ class _Episode:
     async def _ask_players(self) -> None:
         # Nothing is given until all have answered, so that nobody sees another's orders.
         asked = [seats.ask() for seats in self._models]
-        replies = await asyncio.gather(*asked) if len(asked) > 1 else [await one for one in asked]
-        decisions = await self._ask_own_players() if self._own_players else {}
+        replies = await asyncio.gather(*asked) if asked else []
+        decisions = await self._ask_own_players()
         for seats, reply in zip(self._models, replies, strict=True):
             seats.give(reply)
         for power, decision in decisions.items():

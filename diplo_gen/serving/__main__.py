@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import shutil
 import sys
 import threading
@@ -11,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from diplo_gen.config.errors import InputError
-from diplo_gen.processes import exit_with_parent, tune_memory
+from diplo_gen.processes import count_cores, exit_with_parent, tune_memory
 from diplo_gen.protos.serving_config_pb2 import ModelConfigList, ModelServerConfig
-from diplo_gen.serving.bundled import write_bundled
 from diplo_gen.serving.config import model_config
 from diplo_gen.serving.runtime import RuntimeSettings
 from diplo_gen.serving.server import ModelServer, ServerSettings
@@ -28,17 +26,12 @@ def main() -> None:
     folder = Path(given["folder"])
     exit_with_parent(lambda: shutil.rmtree(folder, ignore_errors=True))
     tune_memory()
-    # TensorFlow has one pool for the process, which an export would size before any session does.
-    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     reports = logging.StreamHandler(sys.stdout)
     reports.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
     logging.getLogger("diplo_gen").addHandler(reports)
 
-    bundled = folder / "bundled"
     try:
-        if None in given["models"].values() and not bundled.exists():
-            write_bundled(bundled)
-        server = ModelServer(_settings(given, bundled))
+        server = ModelServer(_settings(given))
     except InputError as error:
         print("FATAL", error, flush=True)
         return
@@ -46,9 +39,9 @@ def main() -> None:
     server.serve_until(threading.Event())
 
 
-def _settings(given: Mapping[str, Any], bundled: Path) -> ServerSettings:
+def _settings(given: Mapping[str, Any]) -> ServerSettings:
     models = [
-        model_config(name, Path(path or bundled), name in given["all_versions"])
+        model_config(name, Path(path), name in given["all_versions"])
         for name, path in given["models"].items()
     ]
     return ServerSettings(
@@ -59,6 +52,8 @@ def _settings(given: Mapping[str, Any], bundled: Path) -> ServerSettings:
         retries=Retries(most=60, seconds_apart=2.0),  # So quick a poll may catch a copy halfway.
         runtime=_RUNTIME,
         replies_as_content=True,
+        # Requests that take turns on a core push each other out of its cache.
+        nb_predict_threads=count_cores(),
         port=given["port"],
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.serving_config_pb2 import ReloadConfigRequest, ReloadConfigResponse
+from diplo_gen.protos.tensor_maps import serialize_with_tensors
 from diplo_gen.protos.tensors import write_tensor
 from diplo_gen.serving.metrics import Metrics
 from diplo_gen.serving.models import Models
@@ -22,7 +23,8 @@ class ServingApi:
         self.metrics = metrics
         self._replies_as_content = replies_as_content
 
-    def predict(self, request: pb.PredictRequest, deadline: float) -> pb.PredictResponse:
+    def predict(self, request: pb.PredictRequest, deadline: float) -> bytes:
+        """A PredictResponse, serialised."""
         spec = request.model_spec
         version, runtime = self.models.resolve(spec)
         began = time.monotonic()
@@ -30,9 +32,11 @@ class ServingApi:
         self.metrics.record_run(spec.name, time.monotonic() - began)
         response = pb.PredictResponse(model_spec=_answered_by(spec, version))
         response.model_spec.signature_name = signature_name_of(spec)
+        if self._replies_as_content:
+            return serialize_with_tensors(response, "outputs", outputs)
         for name, array in outputs.items():
-            write_tensor(response.outputs[name], array, typed_fields=not self._replies_as_content)
-        return response
+            write_tensor(response.outputs[name], array, typed_fields=True)
+        return response.SerializeToString()
 
     def get_model_metadata(
         self, request: pb.GetModelMetadataRequest

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
@@ -17,15 +18,22 @@ from diplo_gen.serving.status import StatusError, not_found
 _LONGEST_DEADLINE = 1e6  # seconds; gRPC gives a call without one a far longer time
 
 
-def serving_handlers(api: ServingApi, allows_reload: bool) -> list[grpc.GenericRpcHandler]:
-    def predict(request: pb.PredictRequest, context: grpc.ServicerContext) -> Message:
+def serving_handlers(
+    api: ServingApi, allows_reload: bool, nb_predict_threads: int | None
+) -> list[grpc.GenericRpcHandler]:
+    def predict(request: pb.PredictRequest, context: grpc.ServicerContext) -> bytes:
         seconds = context.time_remaining()
         has_deadline = seconds is not None and seconds < _LONGEST_DEADLINE
         with api.metrics.request(request.model_spec.name, "Predict", "GRPC"):
             return api.predict(request, time.monotonic() + seconds if has_deadline else math.inf)
 
+    predict_handler = _unary(pb.PredictRequest, predict)
+    if nb_predict_threads:
+        # gRPC gives the method this pool, so that the others do not queue behind it.
+        threads = ThreadPoolExecutor(nb_predict_threads)
+        predict_handler.unary_unary.experimental_thread_pool = threads
     prediction = {
-        "Predict": _unary(pb.PredictRequest, predict),
+        "Predict": predict_handler,
         "GetModelMetadata": _unary(
             pb.GetModelMetadataRequest, lambda request, _: api.get_model_metadata(request)
         ),
@@ -58,15 +66,16 @@ def health_handler() -> grpc.GenericRpcHandler:
 
 
 def _unary(
-    request_type: type[Message], method: Callable[[Any, grpc.ServicerContext], Message]
+    request_type: type[Message], method: Callable[[Any, grpc.ServicerContext], Message | bytes]
 ) -> Any:
     def handle(request: Message, context: grpc.ServicerContext) -> bytes:
         try:
-            return method(request, context).SerializeToString()
+            reply = method(request, context)
         except StatusError as error:
             # Not `abort`: its traceback would hold the version until a garbage collection.
             context.set_code(error.code)
             context.set_details(str(error))
             return b""
+        return reply if isinstance(reply, bytes) else reply.SerializeToString()
 
     return grpc.unary_unary_rpc_method_handler(handle, request_type.FromString)

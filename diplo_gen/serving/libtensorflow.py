@@ -76,11 +76,19 @@ def _library() -> ctypes.CDLL:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     spec = importlib.util.find_spec("tensorflow")
     in_wheel = Path(spec.origin if spec and spec.origin else "").parent / _LIBRARY
-    library = ctypes.CDLL(str(in_wheel) if in_wheel.exists() else _LIBRARY)
+    library = _open_lazily(str(in_wheel) if in_wheel.exists() else _LIBRARY)
     for name, (result, *arguments) in _FUNCTIONS.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments
     return library
+
+
+def _open_lazily(name: str) -> ctypes.CDLL:
+    """ctypes alone would look up every function at once, which takes a third of a second."""
+    dlopen = ctypes.CDLL(None).dlopen
+    dlopen.restype, dlopen.argtypes = c_void_p, (c_char_p, c_int)
+    # After a failure ctypes tries for itself, and says what is wrong.
+    return ctypes.CDLL(name, handle=dlopen(os.fsencode(name), os.RTLD_LAZY))
 
 
 def disable_xla() -> None:

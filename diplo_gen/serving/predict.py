@@ -3,7 +3,7 @@
 import math
 
 from diplo_gen.protos import serving_pb2 as pb
-from diplo_gen.protos.tensors import make_ndarray
+from diplo_gen.protos.tensors import read_tensor
 from diplo_gen.serving.runtime import DEFAULT_SIGNATURE, Arrays, Runtime
 from diplo_gen.serving.status import check_deadline, failed_precondition, invalid
 
@@ -39,7 +39,7 @@ def _read_inputs(request: pb.PredictRequest, signature: pb.SignatureDef) -> Arra
     arrays = {}
     for name in sorted(tensors):
         try:
-            arrays[name] = make_ndarray(tensors[name])
+            arrays[name] = read_tensor(tensors[name])
         except ValueError as error:
             raise invalid(f"cannot read the input {name}: {error}") from None
         found, expected = tensors[name].dtype, signature.inputs[name].dtype

@@ -65,7 +65,7 @@ def _predict(api: ServingApi, spec: pb.ModelSpec, text: bytes, deadline: float) 
     request = pb.PredictRequest(model_spec=spec)
     for name, array in read_inputs(body, signature.inputs).items():
         write_tensor(request.inputs[name], array)
-    outputs = api.predict(request, deadline).outputs
+    outputs = pb.PredictResponse.FromString(api.predict(request, deadline)).outputs
     arrays = {name: make_ndarray(tensor) for name, tensor in outputs.items()}
     return write_outputs(arrays, by_row="instances" in body)
 

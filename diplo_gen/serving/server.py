@@ -51,6 +51,7 @@ class ServerSettings:
     port: int | None = 8500  # 0 picks a free one
     socket_path: Path | None = None
     nb_grpc_threads: int = 4 * count_cores()
+    nb_predict_threads: int | None = None  # None shares those
     grpc_options: Sequence[tuple[str, int | str]] = ()
     has_health_service: bool = False
     rest: RestSettings | None = None
@@ -137,7 +138,7 @@ class _Timer:
 
 
 def _start_grpc(api: ServingApi, settings: ServerSettings) -> tuple[grpc.Server, int | None]:
-    handlers = serving_handlers(api, settings.allows_reload)
+    handlers = serving_handlers(api, settings.allows_reload, settings.nb_predict_threads)
     if settings.has_health_service:
         handlers.append(health_handler())
     options = dict(

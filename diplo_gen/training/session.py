@@ -10,8 +10,8 @@ from diplo_gen.config.files import replace_file
 from diplo_gen.evaluation.arena import play_match
 from diplo_gen.evaluation.gate import Gate
 from diplo_gen.evaluation.match import Match
-from diplo_gen.inference.model_folders import find_versions
-from diplo_gen.model.export import Exporter, clear_staging, discard_version, read_network
+from diplo_gen.inference.model_folders import clear_staging, discard_version, find_versions
+from diplo_gen.model.export import Exporter, read_network
 from diplo_gen.model.network import Network
 from diplo_gen.training.checkpoint import Checkpoint, Progress, write_checkpoint
 from diplo_gen.training.imitation import imitate

@@ -7,8 +7,19 @@ import numpy as np
 import pytest
 from tornado.ioloop import IOLoop
 
-from diplo_gen import GameError, InputError, TensorSpec, generate_trajectory
-from diplo_gen.inference.native import NATIVE_SIGNATURE
+from diplo_gen import (
+    Game,
+    GameError,
+    InputError,
+    Query,
+    TensorSpec,
+    as_hparams,
+    generate_trajectory,
+    model_inputs,
+)
+from diplo_gen.inference.batcher import shared_batcher
+from diplo_gen.inference.client import Endpoint
+from diplo_gen.inference.native import NATIVE_ADAPTER, NATIVE_SIGNATURE
 from tests.fake_serving import simple_model
 from tests.games import play, run, without_ids
 
@@ -28,6 +39,26 @@ def test_games_awaited_together_share_batches_of_one_row_a_board(fake):
     assert sum(sizes) == sum(len(game.phases) - 1 for game in games)
     assert max(sizes) == 16
     assert np.mean(sizes) > 8
+
+
+def test_boards_with_few_candidates_are_not_padded_to_those_with_many(fake):
+    spring, winter = Game(), Game()
+    winter.set_state({"name": "W1901A", "units": {}, "centers": {"FRANCE": ["PAR"]}})
+    games, counts = [spring, winter] * 4, []
+
+    def model(inputs):
+        counts.append(inputs["candidate_counts"].tolist())
+        return simple_model(inputs)
+
+    async def ask():
+        endpoint, hparams = Endpoint(fake.address, "player"), as_hparams({"batch_size": 4})
+        async with shared_batcher(endpoint, NATIVE_ADAPTER, hparams) as batcher:
+            return await asyncio.gather(*(batcher.evaluate(Query(it, (), 1, {})) for it in games))
+
+    fake.model = model
+    widths = [len(answer.logits) for answer, _ in run(ask())]
+    assert widths == model_inputs(games)["candidate_counts"].tolist()
+    assert sorted(counts) == [[2] * 4, [widths[0]] * 4]
 
 
 def test_the_batch_size_and_the_form_of_the_reply_change_no_game(fake):

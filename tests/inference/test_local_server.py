@@ -1,7 +1,6 @@
 """The child that commands start for themselves."""
 
 import asyncio
-import shutil
 
 import psutil
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from diplo_gen import InputError, read_games
 from diplo_gen.inference.client import Endpoint, ServingClient
 from diplo_gen.inference.local_server import LocalModelServer
-from diplo_gen.serving import bundled
+from diplo_gen.inference.model_folders import BUNDLED_VERSION, read_files
 from diplo_gen.serving.onnx_model import choose_providers
 from tests.commands import diplo_gen, wait_for
 from tests.onnx_models import write_player, write_scaler
@@ -41,9 +40,21 @@ def test_a_leagues_versions_come_and_go_and_a_client_may_pin_one(tmp_path):
         assert not [path for path in mapped if "tensorflow" in path]
 
 
-def test_an_onnx_model_plays_where_tensorflow_cannot_be_imported(tmp_path, monkeypatch):
+@pytest.fixture
+def without_tensorflow(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['tensorflow'] = None")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+
+
+def test_init_model_needs_no_tensorflow_and_writes_its_version_once(tmp_path, without_tensorflow):
+    first, second = (diplo_gen("init-model", tmp_path / "new/player") for _ in range(2))
+    assert (first.returncode, second.returncode) == (0, 2)
+    assert "never written twice" in second.stderr
+    assert [path.name for path in (tmp_path / "new/player").iterdir()] == ["1"]
+    assert read_files(tmp_path / "new/player/1") == read_files(BUNDLED_VERSION)
+
+
+def test_an_onnx_model_plays_where_tensorflow_cannot_be_imported(tmp_path, without_tensorflow):
     words = ["run", "--num-games=2", "--workers=1", "--max_nb_years=2"]
     player = f"model:{write_player(tmp_path / 'mine')}"
     result = diplo_gen(*words, "--players", player, "--out", tmp_path / "run")
@@ -59,22 +70,3 @@ def test_the_file_in_place_of_its_folder_is_explained(tmp_path):
 def test_onnx_takes_a_gpu_if_there_is_one_and_never_a_remote_provider():
     offered = ["TensorrtExecutionProvider", "CUDAExecutionProvider", "AzureExecutionProvider"]
     assert choose_providers(offered) == ["CUDAExecutionProvider", "CPUExecutionProvider"]
-
-
-def test_the_bundled_network_is_exported_once_for_each_state_of_its_sources(tmp_path, monkeypatch):
-    exports = []
-    monkeypatch.setattr(bundled, "_export", lambda base: exports.append(write_scaler(base, 1)))
-    monkeypatch.setattr(bundled, "_PACKAGE", tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    (tmp_path / "model").mkdir()
-
-    def nb_exports_after(weights):
-        (tmp_path / "model/weights.npz").write_text(weights)
-        bundled.write_bundled(tmp_path / "base")
-        assert (tmp_path / "base/1/model.onnx").is_file()
-        shutil.rmtree(tmp_path / "base")
-        return len(exports)
-
-    assert [nb_exports_after(weights) for weights in "aaba"] == [1, 1, 2, 2]
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "model/weights.npz"))  # not a folder
-    assert nb_exports_after("a") == 3

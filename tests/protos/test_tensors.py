@@ -3,7 +3,8 @@ import pytest
 import tensorflow as tf
 
 from diplo_gen import InputError, make_ndarray, make_tensor_proto
-from diplo_gen.protos.serving_pb2 import TensorProto
+from diplo_gen.protos.serving_pb2 import ModelSpec, PredictRequest, TensorProto
+from diplo_gen.protos.tensor_maps import serialize_with_tensors
 from diplo_gen.protos.tensors import write_tensor
 
 DTYPES = (
@@ -39,6 +40,19 @@ def test_arrays_and_lists_have_tensorflows_bytes(dtype, shape):
         assert ours.SerializeToString() == tf.make_tensor_proto(array).SerializeToString()
     if dtype[0] not in "SU" and (dtype != "uint64" or array.size < 2):
         check_like_tensorflow(array.tolist(), dtype=array.dtype, shape=shape)
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, ">i4"])
+def test_a_request_written_in_one_copy_reads_as_one_filled_in_by_protobuf(dtype):
+    arrays = {f"é{shape}": example(dtype, shape).T for shape in [*SHAPES, (127,), (130, 130)]}
+    expected = PredictRequest(model_spec=ModelSpec(name="player"))
+    written = serialize_with_tensors(
+        PredictRequest(model_spec=expected.model_spec), "inputs", arrays
+    )
+    for name, array in arrays.items():
+        write_tensor(expected.inputs[name], array)
+    assert PredictRequest.FromString(written) == expected
+    assert all(make_ndarray(tensor).flags.writeable for tensor in expected.inputs.values())
 
 
 def test_a_list_of_huge_and_small_uint64_keeps_the_values_that_tensorflow_rounds():

@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from diplo_gen import InputError, as_hparams, get_advantage_fn, make_batch
 from diplo_gen.config.learner import LearnerSettings
-from diplo_gen.model.export import Exporter, bundled_network, read_network
+from diplo_gen.inference.model_folders import BUNDLED_VERSION
+from diplo_gen.model.export import Exporter, read_network
 from diplo_gen.training.examples import flatten
 from diplo_gen.training.losses import log_ratios, read_policy
 from diplo_gen.training.targets import find_targets
@@ -27,7 +28,7 @@ def batch(games):
 
 @pytest.fixture(scope="module")
 def shared_trainer():
-    trainer = Trainer(bundled_network(), LearnerSettings(), as_hparams(None))
+    trainer = Trainer(read_network(BUNDLED_VERSION), LearnerSettings(), as_hparams(None))
     return trainer, trainer.state()
 
 
@@ -56,7 +57,7 @@ def test_the_flat_options_are_those_of_the_batch(batch):
 
 
 def test_the_learner_finds_the_probabilities_and_values_that_the_served_model_played_with(batch):
-    network = bundled_network()
+    network = read_network(BUNDLED_VERSION)
     policy, examples = policy_of(network, batch)
     assert np.all(examples["is_sampled"])
     np.testing.assert_allclose(log_ratios(policy, examples), 0, atol=1e-3)
@@ -64,7 +65,7 @@ def test_the_learner_finds_the_probabilities_and_values_that_the_served_model_pl
 
 
 def test_a_board_gets_the_same_answer_alone_and_padded_as_tensorflow_serving_pads(batch):
-    network, count = bundled_network(), batch.candidate_counts[3]
+    network, count = read_network(BUNDLED_VERSION), batch.candidate_counts[3]
     padded = dict(batch.inputs, candidates=batch.candidates.copy())
     padded["candidates"][3, count:] = batch.candidates[0, 0]
     alone = {name: array[3:4] for name, array in batch.inputs.items()}
