@@ -78,7 +78,7 @@ class _FromExperts(Beginning):
                 position.set_phase_bytes(game.phases[phase_ix])
             except InputError:
                 continue  # Such as a retreat phase whose options the file does not give.
-            if position.has_orders_to_give() and max(position.center_counts()) < CENTERS_TO_WIN:
+            if position.nb_candidates() and max(position.center_counts()) < CENTERS_TO_WIN:
                 yield position
 
     @staticmethod

@@ -15,11 +15,11 @@ from diplo_gen.config.hparams import POWERS
 from diplo_gen.protos.codecs import proto_to_zlib, zlib_to_proto
 from diplo_gen.protos.framing import damaged_record
 from diplo_gen.protos.game_pb2 import SavedGameOutline
+from diplo_gen.store.checks import UnsupportedMapError
 from diplo_gen.store.index import read_index
 from diplo_gen.store.item import final_centers
 from diplo_gen.store.layout import records_folder
 from diplo_gen.store.manifest import read_manifest
-from diplo_gen.store.mila_json import UnsupportedMapError
 from diplo_gen.store.reading import scan_games
 from diplo_gen.store.segments import read_record, segment_path
 

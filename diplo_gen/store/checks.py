@@ -5,11 +5,22 @@ import math
 from diplo_gen.config.errors import InputError
 from diplo_gen.config.hparams import power_named
 from diplo_gen.engine import _core
+from diplo_gen.engine.maps import Map, load_map, map_names
 from diplo_gen.protos.game_pb2 import SavedGame
-from diplo_gen.store.mila_json import supported_map
 
 LONGEST_ID = 200
 MOST_PHASES = 1000
+
+
+class UnsupportedMapError(InputError):
+    """The game may be sound, but it is on a map that the engine does not have."""
+
+
+def supported_map(name: str) -> Map:
+    spelled = name.strip().lower() or "standard"
+    if spelled not in map_names():
+        raise UnsupportedMapError(f"the map {name!r:.40} is not supported")
+    return load_map(spelled)
 
 
 def check_game(game: SavedGame, follows_rules: bool) -> None:

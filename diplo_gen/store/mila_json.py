@@ -18,21 +18,12 @@ from diplo_gen.engine import _core
 from diplo_gen.engine.game import Game, core_of
 from diplo_gen.engine.maps import Map, load_map, map_names
 from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame, State
+from diplo_gen.store.checks import supported_map
 from diplo_gen.targets.advantages import MonteCarlo
 from diplo_gen.targets.rewards import MixProportionalCustomIntUnitReward
 
 T = TypeVar("T")
 _NOTATION = re.compile(r"WAIVE|[AF] [A-Z]{3}(/[NSEW]C)?( ([A-Z]{3}(/[NSEW]C)?|[AFHSCRDB-]))+")
-
-
-class UnsupportedMapError(InputError):
-    """The game may be sound, but it is on a map that the engine does not have."""
-
-
-def supported_map(name: str) -> Map:
-    if (name.strip().lower() or "standard") not in map_names():
-        raise UnsupportedMapError(f"the map {name!r:.40} is not supported")
-    return load_map(name or "standard")
 
 
 def game_from_json(value: Any) -> SavedGame:

@@ -16,9 +16,7 @@ py::dict results_to_dict(const ProcessedPhase& phase) {
   py::dict results;
   for (const UnitResult& result : phase.played.results) {
     py::list labels;
-    for (unsigned rest = result.labels; rest; rest &= rest - 1) {
-      labels.append(kLabelNames[__builtin_ctz(rest)]);
-    }
+    result.for_each_label([&](std::string_view label) { labels.append(label); });
     results[phase.variant().spot_names[result.unit]] = labels;
   }
   return results;
@@ -140,8 +138,6 @@ void bind_game(py::module_& module) {
       .def("nb_candidates", [](const Game& self) { return self.legal_orders().all().size(); })
       .def("center_counts",
            [](const Game& self) { return self.position().center_counts(self.map()); })
-      .def("has_orders_to_give",
-           [](const Game& self) { return self.legal_orders().all().size() > 0; })
       .def("all_possible_orders", &all_possible_orders)
       .def("orderable_locations", &orderable_locations)
       .def("set_orders", &set_orders)

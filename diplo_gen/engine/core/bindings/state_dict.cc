@@ -12,8 +12,7 @@ py::dict by_power(const PyVariant& variant, Make make) {
 }
 
 py::dict provinces_by_power(const PyVariant& variant, const ByLoc<Power>& holders) {
-  std::array<LocSet, kNumPowers + 1> held{};
-  for (const Loc province : variant.map.provinces) held[holders[province]].add(province);
+  const auto held = by_holder(holders, variant.map.provinces);
   return by_power(variant, [&](Power power) { return variant.names_of(held[power]); });
 }
 

@@ -19,18 +19,16 @@ void give_random_orders(Game& game, Power power, Random& random) {
     return;
   }
   // Only the first orders count, so the provinces take their turns in random order.
-  ByLoc<Loc> provinces;
-  int count = 0;
-  for (const Loc province : legal.orderable(power)) provinces[count++] = province;
-  random.shuffle(provinces.data(), count);
   const bool may_waive = legal.due(power) > 0;
-  for (int index = 0, left = std::abs(legal.due(power)); index < count && left > 0; ++index) {
-    const OrderSpan choices = legal.at(provinces[index]);
+  int left = std::abs(legal.due(power));
+  random.for_each_shuffled(legal.orderable(power), [&](Loc province) {
+    if (left == 0) return;
+    const OrderSpan choices = legal.at(province);
     const int pick = random.below(choices.size() + may_waive);
-    if (pick == choices.size()) continue;
+    if (pick == choices.size()) return;
     game.give_legal(power, choices.first[pick]);
     --left;
-  }
+  });
 }
 
 }  // namespace

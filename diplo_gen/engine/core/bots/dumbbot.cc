@@ -59,7 +59,7 @@ class Dumbbot {
         own_(legal_.orderable(power)) {}
 
   void order_movement() {
-    for_each_shuffled([&](Loc from) {
+    random_.for_each_shuffled(own_, [&](Loc from) {
       if (!decided_.has(from)) decide(from);
     });
     for (const Loc from : own_) {
@@ -69,7 +69,7 @@ class Dumbbot {
   }
 
   void order_retreats() {
-    for_each_shuffled([&](Loc from) {
+    random_.for_each_shuffled(own_, [&](Loc from) {
       Ranking ranking;
       for (const Order order : legal_.at(from)) {
         if (order.kind != OrderKind::kRetreat || entered_.has(map_.province[order.to])) continue;
@@ -104,15 +104,6 @@ class Dumbbot {
  private:
   float value(Loc loc) const { return scores_.value[loc].of[power_]; }
   Spot unit_in(Loc province) const { return position_.units[province].spot; }
-
-  template <typename Visit>
-  void for_each_shuffled(Visit visit) {
-    ByLoc<Loc> provinces;
-    int count = 0;
-    for (const Loc province : own_) provinces[count++] = province;
-    random_.shuffle(provinces.data(), count);
-    std::for_each_n(provinces.begin(), count, visit);
-  }
 
   // Whether an own unit stays in the province or is moving there.
   bool is_taken(Loc province) const { return (staying_ | entered_).has(province); }

@@ -53,8 +53,7 @@ void Encoder::write_units(const Position& position) {
 }
 
 void Encoder::write_provinces(int field, const ByLoc<Power>& holders, LocSet provinces) {
-  std::array<LocSet, kNumPowers + 1> held{};
-  for (const Loc province : provinces) held[holders[province]].add(province);
+  const auto held = by_holder(holders, provinces);
   for (const Power power : map_.powers) {
     out_.message_entry(field, map_.power_names[power], [&] { write_locs(kItem, held[power]); });
   }
@@ -139,9 +138,7 @@ void Encoder::write_orders(const PhaseRecord& record) {
 void Encoder::write_results(const std::vector<UnitResult>& results) {
   for (const UnitResult& result : results) {
     out_.message_entry(field::phase::kResults, map_.spot_names[result.unit], [&] {
-      for (unsigned rest = result.labels; rest; rest &= rest - 1) {
-        out_.text(kItem, kLabelNames[__builtin_ctz(rest)]);
-      }
+      result.for_each_label([&](std::string_view label) { out_.text(kItem, label); });
     });
   }
 }

@@ -41,8 +41,8 @@ class WireWriter {
     size_ = std::copy(value.begin(), value.end(), out) - buffer_.data();
   }
 
-  // A repeated field, below 16, of at most `most` texts, which `for_each` hands to its argument.
-  // Each is in `letters` up to `length`, and copying the whole of it is quicker than a part.
+  // The texts that `for_each` hands to its argument, at most `most`, as a repeated field below 16.
+  // A Text starts with its `length` letters. Copying all of it is quicker than copying just those.
   template <typename Text, typename ForEach>
   void padded_texts(int field, size_t most, ForEach for_each) {
     static_assert(sizeof(Text) < 0x80);

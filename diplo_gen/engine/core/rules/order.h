@@ -77,6 +77,11 @@ constexpr std::array<std::string_view, 8> kLabelNames = {"no convoy", "void",   
 struct UnitResult {
   Spot unit;
   uint8_t labels;
+
+  template <typename Visit>
+  void for_each_label(Visit visit) const {
+    for (unsigned rest = labels; rest; rest &= rest - 1) visit(kLabelNames[__builtin_ctz(rest)]);
+  }
 };
 
 }  // namespace diplo

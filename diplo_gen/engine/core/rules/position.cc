@@ -35,6 +35,12 @@ std::string Phase::name() const {
   return kSeasonLetters[index] + std::to_string(year) + kTypeLetters[index];
 }
 
+std::array<LocSet, kNumPowers + 1> by_holder(const ByLoc<Power>& holders, LocSet provinces) {
+  std::array<LocSet, kNumPowers + 1> held{};
+  for (const Loc province : provinces) held[holders[province]].add(province);
+  return held;
+}
+
 Position::Position() {
   owners.fill(kNobody);
   influence.fill(kNobody);

@@ -61,6 +61,9 @@ struct Tally {
   ByPower<int> held;   // the centres that it would own if winter came now
 };
 
+// Those of `provinces` that each power holds, and last those that nobody does.
+std::array<LocSet, kNumPowers + 1> by_holder(const ByLoc<Power>& holders, LocSet provinces);
+
 struct Position {
   Position();
   static Position opening(const Map& map);

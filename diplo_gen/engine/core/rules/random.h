@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <utility>
 
+#include "rules/loc_set.h"
+
 namespace diplo {
 
 // The output function of SplitMix64.
@@ -30,9 +32,13 @@ class Random {
   }
 
   // std::shuffle differs between standard libraries; a seed must give one game everywhere.
-  template <typename T>
-  void shuffle(T* items, int count) {
-    for (int last = count - 1; last > 0; --last) std::swap(items[last], items[below(last + 1)]);
+  template <typename Visit>
+  void for_each_shuffled(LocSet set, Visit visit) {
+    ByLoc<Loc> locs;
+    int count = 0;
+    for (const Loc loc : set) locs[count++] = loc;
+    for (int last = count - 1; last > 0; --last) std::swap(locs[last], locs[below(last + 1)]);
+    for (int index = 0; index < count; ++index) visit(locs[index]);
   }
 
  private:
