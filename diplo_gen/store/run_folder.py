@@ -92,8 +92,12 @@ class RunFolder:
             write_manifest(self.path, self.manifest)
 
     def append(self, item: Item) -> Entry:
+        writer = self.writers[item.is_full_game]
         with self.writing():
-            return self.index.add(item, *self.writers[item.is_full_game].append(item.zlib))
+            entry = self.index.add(item, *writer.append(item.zlib))
+        if not self._is_durable:
+            writer.hasten_writing()
+        return entry
 
     def commit(self) -> None:
         """Only after this may anyone be told of what was appended."""

@@ -10,6 +10,7 @@ from diplo_gen.protos.framing import damaged_record, length_prefix, payload_of, 
 
 SUFFIX = ".pbz"
 SEGMENT_BYTES = 64 << 20
+_WRITE_BACK_BYTES = 4 << 20
 
 
 def segment_path(folder: Path, number: int) -> Path:
@@ -43,6 +44,7 @@ class SegmentWriter:
         self.newest = max(self.sizes, default=0)
         self._descriptor: int | None = None
         self._is_synced = True
+        self._nb_only_cached = 0  # the last bytes, which the disk has not been asked to write
 
     def append(self, payload: bytes) -> tuple[int, int, int]:
         """Returns the segment, and where the record starts and ends. A failure writes nothing."""
@@ -62,6 +64,7 @@ class SegmentWriter:
             raise
         self._is_synced = False
         self.sizes[self.newest] = position + written
+        self._nb_only_cached += written
         return self.newest, position, position + written
 
     def read(self, number: int, position: int, end: int) -> bytes:
@@ -77,10 +80,18 @@ class SegmentWriter:
         segment_path(self.folder, number).unlink(missing_ok=True)
         del self.sizes[number]
 
+    def hasten_writing(self) -> None:
+        """Does not wait. Without it, the sync of a full file takes so long that workers idle."""
+        size = self._nb_only_cached
+        if size >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+            self._nb_only_cached, start = 0, self.sizes[self.newest] - size
+            with contextlib.suppress(OSError):  # On Linux, this advice starts the write-back.
+                os.posix_fadvise(self._open(), start, size, os.POSIX_FADV_DONTNEED)
+
     def sync(self) -> None:
         if self._descriptor is not None and not self._is_synced:
             os.fsync(self._descriptor)
-            self._is_synced = True
+            self._is_synced, self._nb_only_cached = True, 0
 
     def close(self) -> None:
         if self._descriptor is not None:
