@@ -73,7 +73,8 @@ class HParams(pydantic.BaseModel):
     league_decay: float = Field(
         1.0, ge=0, le=1, description="A past version's weight, over that of the next newer one."
     )
-    power: Annotated[str, BeforeValidator(power_named)] | None = Field(
+    # Pydantic 2.7 would fill a validator's second argument, even one with a default.
+    power: Annotated[str, BeforeValidator(lambda name: power_named(name))] | None = Field(
         None, description="The first player's power. Random if not set."
     )
     map: Annotated[str, folded("_")] = Field(

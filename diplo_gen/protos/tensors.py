@@ -141,6 +141,15 @@ def _typed_values(proto: TensorProto, dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.array(getattr(proto, field)[:], dtype)
 
 
+def exact_array(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Raises OverflowError for an integer that does not fit, which NumPy 1 would wrap around."""
+    if dtype.kind in "iu":
+        numbers, limits = np.array(values, object), np.iinfo(dtype)
+        if numbers.size and not limits.min <= numbers.min() <= numbers.max() <= limits.max:
+            raise OverflowError(f"a value is outside the range of {dtype}")
+    return np.array(values, dtype)
+
+
 def _as_array(values: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
     if hasattr(values, "__array__"):
         return np.asarray(values, dtype)
@@ -172,7 +181,7 @@ def _from_python(values: Any, dtype: np.dtype[Any] | None) -> NDArray[Any] | Non
     if array.dtype.kind == "f" and dtype.kind != "f":
         # NumPy reads [2**64 - 1, 1] as floats. TensorFlow casts those, and so sends other numbers
         # than it was given: the one place where we differ from it.
-        return None if _has_float(values) else np.array(values, dtype)
+        return None if _has_float(values) else exact_array(values, dtype)
     return array.astype(dtype)
 
 

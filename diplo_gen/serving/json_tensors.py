@@ -9,7 +9,7 @@ from grpc import StatusCode
 from numpy.typing import NDArray
 
 from diplo_gen.protos import serving_pb2 as pb
-from diplo_gen.protos.tensors import numpy_dtype
+from diplo_gen.protos.tensors import exact_array, numpy_dtype
 from diplo_gen.serving.predict import type_name
 from diplo_gen.serving.runtime import Arrays
 from diplo_gen.serving.status import StatusError, invalid
@@ -89,7 +89,7 @@ def _to_array(name: str, value: Any, dtype: "pb.DataType.ValueType") -> NDArray[
             raise problem
         if dtype == pb.DT_STRING:
             elements = [_to_bytes(element) for element in elements]
-        array = np.array(elements, numpy_dtype(dtype))
+        array = exact_array(elements, numpy_dtype(dtype))
     except (ValueError, OverflowError):
         raise problem from None
     return array.reshape(nested.shape)

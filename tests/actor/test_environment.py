@@ -8,6 +8,7 @@ import pytest
 
 from diplo_gen import Game, InputError
 from diplo_gen.protos import environment_pb2 as pb
+from diplo_gen.protos.game_pb2 import StringList
 from diplo_gen.protos.stream_pb2 import Done
 from diplo_gen.server.channel import BusyError, Channel, LostGameError
 from tests.games import lists, position_of, state_dict, tidy
@@ -27,7 +28,7 @@ class Client:
         return self.channel.call("Environment/Observe", handle, pb.Observation)
 
     def give(self, game_id, phase_ix, **orders):
-        orders = {power: {"value": own} for power, own in orders.items()}
+        orders = {power: StringList(value=own) for power, own in orders.items()}
         request = pb.OrdersRequest(game_id=game_id, phase_ix=phase_ix, orders=orders)
         return self.channel.call("Environment/GiveOrders", request, pb.Observation)
 

@@ -15,6 +15,7 @@ from diplo_gen import (
 )
 from diplo_gen.engine.features import WAIVE_ID
 from diplo_gen.engine.maps import load_map
+from diplo_gen.protos.game_pb2 import StringList
 from tests.games import dipnet_games, play, read_json, replay
 
 ROW = load_map().locs.index
@@ -57,7 +58,7 @@ def test_every_order_is_recorded_under_its_own_id_and_one_that_is_never_legal_un
             return Decision(orders, [0.0] * len(orders))
 
     # With one build to make, no order is a loose spelling of a legal one.
-    start = State(name="W1901A", centers={"FRANCE": {"value": ["PAR"]}}).SerializeToString()
+    start = State(name="W1901A", centers={"FRANCE": StringList(value=["PAR"])}).SerializeToString()
     game = play(
         [SaysEverything(), "hold"],
         hparams={"max_nb_years": 1, "power": "FRANCE"},

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from diplo_gen import Game, InputError, SavedGame, make_batch, model_inputs, order_vocabulary
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map
-from diplo_gen.protos.game_pb2 import SavedGameOutline
+from diplo_gen.protos.game_pb2 import FloatList, SavedGameOutline
 from tests.engine.reference.geography import MOVES, PLACES, POWERS, UNITS_IN
 from tests.games import play, replay
 
@@ -31,7 +31,7 @@ anything = st.recursive(
 units = st.sampled_from(sorted(MOVES))
 phase_names = st.sampled_from(["S1901M", "F1950R", "W2000A", "F2000M", "COMPLETED"])
 
-ONE_EACH = {power: {"value": [0]} for power in POWERS}
+ONE_EACH = {power: FloatList(value=[0]) for power in POWERS}
 TARGETS = SavedGame(rewards=ONE_EACH, returns=ONE_EACH).SerializeToString()
 
 
