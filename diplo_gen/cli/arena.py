@@ -4,8 +4,6 @@ import argparse
 import json
 from collections.abc import Sequence
 
-from tqdm import tqdm
-
 from diplo_gen.cli.arguments import (
     Parser,
     add_hparam_flags,
@@ -19,6 +17,7 @@ from diplo_gen.config.learner import USUAL_ACCEPTANCE_RATE
 from diplo_gen.evaluation.arena import play_match
 from diplo_gen.evaluation.gate import Gate
 from diplo_gen.evaluation.match import OUTCOMES, Match
+from diplo_gen.progress import games_bar
 
 
 def arena(parser: Parser, words: Sequence[str]) -> int:
@@ -44,7 +43,7 @@ def arena(parser: Parser, words: Sequence[str]) -> int:
     gate = Gate(arguments.acceptance_rate)
     with (
         only_results_on_stdout(),
-        tqdm(total=arguments.num_games, unit="game", delay=2, disable=None, leave=False) as bar,
+        games_bar(total=arguments.num_games, leave=False) as bar,
     ):
         match = play_match(
             arguments.a,

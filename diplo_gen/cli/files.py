@@ -4,9 +4,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
 from diplo_gen.cli.arguments import Parser, folder_path
+from diplo_gen.progress import games_bar
 from diplo_gen.store.exporting import export_games
 from diplo_gen.store.importing import import_games
 
@@ -15,7 +14,7 @@ def import_files(parser: Parser, words: Sequence[str]) -> int:
     parser.add_argument("paths", nargs="+", type=Path, metavar="FILE", help="or a folder")
     parser.add_flag("out", type=folder_path, required=True, metavar="DIR", help="a run folder")
     arguments = parser.parse(words)
-    with tqdm(unit="game", delay=2, disable=None) as bar:
+    with games_bar() as bar:
         report = import_games(
             arguments.paths,
             arguments.out,
@@ -33,7 +32,7 @@ def export_files(parser: Parser, words: Sequence[str]) -> int:
     parser.add_argument("source", type=Path, metavar="DIR", help="a run folder, or a game file")
     parser.add_flag("out", type=folder_path, required=True, metavar="DIR", help="gets the files")
     arguments = parser.parse(words)
-    with tqdm(unit="game", delay=2, disable=None) as bar:
+    with games_bar() as bar:
         count = export_games(arguments.source, arguments.out, bar.update)
     print(f"exported {count} games to {arguments.out}")
     return 0

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from tqdm import tqdm
-
 from diplo_gen.cli.arguments import Parser, folder_path
 from diplo_gen.evaluation.report import check_plot_path, make_report
+from diplo_gen.progress import games_bar
 
 
 def report(parser: Parser, words: Sequence[str]) -> int:
@@ -17,7 +16,7 @@ def report(parser: Parser, words: Sequence[str]) -> int:
         parser.error("give --out FILE.pdf, --csv FILE.csv or both")
     if arguments.out:
         check_plot_path(arguments.out)
-    with tqdm(unit="game", delay=2, disable=None) as bar:
+    with games_bar() as bar:
         made = make_report(*arguments.folders, on_game=bar.update)
     for path, write in ((arguments.csv, made.write_csv), (arguments.out, made.write_plots)):
         if path:

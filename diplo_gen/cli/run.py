@@ -16,6 +16,7 @@ from diplo_gen.cli.arguments import (
 )
 from diplo_gen.cli.output import new_run_path, only_results_on_stdout, show_rows
 from diplo_gen.generator.run import USUAL_NUM_GAMES, RunReport, run_games
+from diplo_gen.progress import games_bar
 
 _ENDING_NAMES = {
     "game_engine": "solo",
@@ -55,10 +56,11 @@ class _Progress:
 
     def show(self, report: RunReport) -> None:
         if self._bar is None:
-            self._bar = tqdm(
+            self._bar = games_bar(
                 total=report.num_games,
                 initial=report.nb_earlier,
-                unit="game",
+                delay=0,
+                disable=False,
                 miniters=0,
                 smoothing=0,
                 mininterval=0.2 if sys.stderr.isatty() else 10,

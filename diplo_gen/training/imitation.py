@@ -5,11 +5,10 @@ import logging
 import random
 from collections.abc import Iterator
 
-from tqdm import tqdm
-
 from diplo_gen.config.errors import InputError
 from diplo_gen.config.hparams import POWERS
 from diplo_gen.config.text import user_path
+from diplo_gen.progress import games_bar
 from diplo_gen.store.batches import Batch, make_batch
 from diplo_gen.store.reading import read_games
 from diplo_gen.training.metrics import Means
@@ -25,7 +24,7 @@ def imitate(trainer: Trainer, plan: Plan) -> float:
     """One step a game. Returns the last pass's mean loss: minus the log-probability of an order."""
     shuffler = random.Random(plan.hparams.seed)
     for epoch in range(1, plan.settings.imitate_epochs + 1):
-        figures, batches = Means(), iter(tqdm(_batches(plan), unit="game", delay=2, disable=None))
+        figures, batches = Means(), iter(games_bar(_batches(plan)))
         while some := list(itertools.islice(batches, _SHUFFLED_GAMES)):
             shuffler.shuffle(some)
             for batch in some:
