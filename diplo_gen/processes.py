@@ -26,10 +26,11 @@ def tune_memory() -> None:
     """For processes that are all ours, once their modules are imported."""
     gc.freeze()  # Collections need not go through those modules again and again.
     # glibc would hand each large buffer back to the kernel, and fault it in again for the next.
-    trim_threshold, mmap_threshold = -1, -3
+    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
         set_option(mmap_threshold, 32 << 20)
         set_option(trim_threshold, 64 << 20)
+        set_option(top_pad, 64 << 20)  # A thread's spare heap is kept by this, not by the above.
 
 
 def count_cores() -> int:

@@ -82,11 +82,11 @@ class SegmentWriter:
 
     def hasten_writing(self) -> None:
         """Does not wait. Without it, the sync of a full file takes so long that workers idle."""
-        size = self._nb_only_cached
-        if size >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
-            self._nb_only_cached, start = 0, self.sizes[self.newest] - size
-            with contextlib.suppress(OSError):  # On Linux, this advice starts the write-back.
-                os.posix_fadvise(self._open(), start, size, os.POSIX_FADV_DONTNEED)
+        if self._nb_only_cached >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+            self._nb_only_cached = 0
+            # On Linux this starts the write-back, and frees the pages written so far for reuse.
+            with contextlib.suppress(OSError):
+                os.posix_fadvise(self._open(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def sync(self) -> None:
         if self._descriptor is not None and not self._is_synced:
