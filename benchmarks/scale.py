@@ -6,10 +6,10 @@ python -m benchmarks.scale games | folder | long [--minutes 30]
 import argparse
 import itertools
 import shutil
+import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -40,41 +40,40 @@ def large_folder(_: argparse.Namespace) -> None:
     """Compact two-year games of random players: played, then imported into another folder."""
     print("| games | play, CPU-µs a phase | import, CPU-µs a phase | open, ms |", end="")
     print(" sample 64, ms | a filtered page of the viewer, ms |\n|--:|--:|--:|--:|--:|--:|")
-    for num_games in (10_000, 100_000):
-        with tempfile.TemporaryDirectory() as scratch:
-            played, imported = Path(scratch, "played"), Path(scratch, "imported")
-            flags = "--players=random", "--record=compact", "--max-nb-years=2"
-            cost = pipelines.run(num_games, *flags, out=played)
-            before = cpu_of_children()
-            words = ["import", played, "--out", imported]
-            subprocess.run([*COMMAND, *words], check=True, capture_output=True)
-            seconds = cost.cpu_seconds, cpu_of_children() - before
-            per_phase = [f"{1e6 * own / cost.nb_phases:.1f}" for own in seconds]
-            print_row(f"{num_games:,}", *per_phase, *_time_reading(imported))
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = {size: Path(scratch, str(size)) for size in (10_000, 100_000)}
+        filling = {size: _time_filling(path, size) for size, path in folders.items()}
+        # The folders take turns, since a machine's speed drifts by more than their size may matter.
+        turns = [
+            {size: _time_reading(path, seed) for size, path in folders.items()}
+            for seed in range(50)
+        ]
+    for size in folders:
+        reading = map(statistics.median, zip(*(turn[size] for turn in turns), strict=True))
+        print_row(f"{size:,}", *(f"{figure:.1f}" for figure in (*filling[size], *reading)))
 
 
-def _time_reading(path: Path) -> list[str]:
-    def least_ms(action: Callable[[], object]) -> str:
-        times = []
-        for _ in range(20):
-            start = time.process_time()
-            action()
-            times.append(time.process_time() - start)
-        return f"{1e3 * min(times):.1f}"
+def _time_filling(path: Path, num_games: int) -> list[float]:
+    """CPU-µs a phase to play the games, and to import them into `path`."""
+    with tempfile.TemporaryDirectory() as played:
+        flags = "--players=random", "--record=compact", "--max-nb-years=2"
+        cost = pipelines.run(num_games, *flags, out=Path(played))
+        before = cpu_of_children()
+        subprocess.run([*COMMAND, "import", played, "--out", path], check=True, capture_output=True)
+    return [1e6 * own / cost.nb_phases for own in (cost.cpu_seconds, cpu_of_children() - before)]
 
-    def open_and_close() -> None:
-        with RunFolder(path):
-            pass
 
-    def sample() -> list[bytes]:
-        ranks = Windows(folder.index).ranks(0, 0)
-        return list(map(folder.read, sample_entries(folder.index, ranks, 64, next(seeds))))
-
-    opening, seeds = least_ms(open_and_close), itertools.count()
+def _time_reading(path: Path, seed: int) -> list[float]:
+    """CPU-ms to open the folder, to sample from it, and to filter it."""
+    clocks = [time.process_time()]
     with RunFolder(path) as folder:
-        sampling = least_ms(sample)
-    page = least_ms(lambda: Finder(Library(path)).page(Filter(leader="FRANCE")))
-    return [opening, sampling, page]
+        clocks.append(time.process_time())
+        for entry in sample_entries(folder.index, Windows(folder.index).ranks(0, 0), 64, seed):
+            folder.read(entry)
+        clocks.append(time.process_time())
+    Finder(Library(path)).page(Filter(leader="FRANCE"))
+    clocks.append(time.process_time())
+    return [1e3 * (end - start) for start, end in itertools.pairwise(clocks)]
 
 
 def long_serve(given: argparse.Namespace) -> None:
