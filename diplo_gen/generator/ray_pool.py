@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import ray
+from ray.exceptions import AuthenticationError
 
 from diplo_gen.config.errors import InputError
 from diplo_gen.config.values import checked_address
@@ -44,6 +45,8 @@ def joined_cluster(address: str) -> Iterator[None]:
             host, _, port = checked_address(address).rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.ERROR, **options)
+    except AuthenticationError as error:
+        raise InputError(f"cannot join the Ray cluster at ray_address {address}: {error}") from None
     except (OSError, RuntimeError) as error:
         raise InputError(
             f"cannot join the Ray cluster at ray_address {address}: {error} (start one with "

@@ -1,6 +1,7 @@
 """What every pool must do. The file runs once as it is, and once more in isolation for Ray."""
 
 import contextlib
+import os
 import queue
 import re
 import socket
@@ -107,6 +108,17 @@ if IS_ISOLATED:
             result = diplo_gen("run", "--out", tmp_path, "--pool=ray", "--ray-address", address)
         (line,) = result.stderr.splitlines()
         assert (result.returncode, address in line) == (2, True)
+
+    @pytest.mark.parametrize("token", [None, "another"])
+    def test_a_refused_token_is_not_taken_for_a_missing_cluster(cluster, tmp_path, token):
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_AUTH_TOKEN")}
+        environment |= {"HOME": str(tmp_path)} | ({"RAY_AUTH_TOKEN": token} if token else {})
+        on_ray = ["--pool=ray", "--ray-address", cluster.address]
+        result = diplo_gen("run", "--out", tmp_path / "run", *on_ray, env=environment)
+        message = result.stderr.splitlines()[-1]
+        assert result.returncode == 2
+        assert "token" in message
+        assert "ray start" not in message
 
 else:
 
