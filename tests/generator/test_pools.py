@@ -91,7 +91,11 @@ if IS_ISOLATED:
                 started = set(range(max(item.game.game_number for item in items) + 17))
                 while started - {item.game.game_number for item in items if item.is_full_game}:
                     learn()
-                assert (server.status()["workers"], server.status()["worker_restarts"]) == (1, 1)
+                status = server.status()
+                # Until Ray misses the node, it may place the new worker there.
+                nb_misplaced = server.errors.count("Ray could not start a worker")
+                assert status["workers"] == 1
+                assert 1 <= status["worker_restarts"] <= 1 + nb_misplaced
                 server.process.terminate()
                 assert server.finish(10) == (0, "")
                 assert "Traceback" not in server.errors
