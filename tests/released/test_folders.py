@@ -1,0 +1,78 @@
+"""Folders that the release wrote open and go on, wherever they are moved to."""
+
+import json
+import shutil
+from pathlib import Path
+
+from diplo_gen import GameStream, make_batch, read_games
+from tests.released.commands import diplo_gen, serving
+
+FIXTURES = Path(__file__).resolve().parent.parent / "fixtures/format-1"
+QUOTA = 300  # of the served folder
+COMMITTED, LAST_OFFSET = 35, 60
+
+
+def new_phases(item):
+    game = item.game
+    first = game.first_phase_ix + game.start_phase_ix
+    return [(game.id, ix) for ix in range(first, game.first_phase_ix + len(game.phases) - 1)]
+
+
+def learn(stream):
+    items = []
+    while sum(item.nb_transitions for item in items) < QUOTA:
+        items.append(stream.read(120))
+    stream.commit()
+    stream.new_version()
+    return items
+
+
+def test_a_consumer_in_mid_stream_gets_every_other_phase_once_though_the_folder_moves(tmp_path):
+    folder = shutil.copytree(FIXTURES / "served", tmp_path / "first")
+    stored = list(read_games(folder))
+    with serving(folder) as server:
+        status = server.status()
+        assert (status["offset"], status["version"], status["releases"]) == (LAST_OFFSET, 2, 1)
+        assert status["consumers"]["learner"]["committed"] == COMMITTED
+        with GameStream(server.address, name=None, offset=0) as stream:
+            items = [stream.read(120)]
+            while items[-1].offset < COMMITTED:
+                items.append(stream.read(120))
+        with GameStream(server.address) as stream:
+            items += learn(stream) + learn(stream)
+    folder = folder.rename(tmp_path / "moved")
+    with serving(folder) as server, GameStream(server.address) as stream:
+        for _ in range(4):
+            items += learn(stream)
+
+    phases = [phase for item in items for phase in new_phases(item)]
+    ended = {item.game_id for item in items if item.game.done_reason}
+    games = [game for game in read_games(folder) if game.id in ended]
+    assert games[: len(stored)] == stored != []
+    assert set(range(15)) <= {game.game_number for game in games}  # Those in play went on.
+    for game in games:
+        own = [ix for game_id, ix in phases if game_id == game.id]
+        assert own == list(range(len(game.phases) - 1))
+
+
+def updates(folder):
+    lines = map(json.loads, (folder / "learner/metrics.jsonl").read_text().splitlines())
+    return [line for line in lines if line["kind"] == "update"]
+
+
+def test_a_training_run_goes_on_with_its_settings_though_the_folder_moves(tmp_path):
+    folder = shutil.copytree(FIXTURES / "trained", tmp_path / "first")
+    stored, before = list(read_games(folder)), updates(folder)
+    diplo_gen("train", "--out", folder, "--http-port=0", "--versions=3")
+    folder = folder.rename(tmp_path / "moved")
+    diplo_gen("train", "--out", folder, "--http-port=0", "--versions=6")
+
+    after = updates(folder)
+    assert after[:2] == before
+    assert [line["version"] for line in after] == [2, 3, 4, 5, 6, 7]
+    assert after[2]["transitions"] > before[1]["transitions"]
+    assert sorted(path.name for path in (folder / "models").iterdir()) == ["6", "7"]
+    games = list(read_games(folder))
+    assert games[: len(stored)] == stored != []
+    assert {game.phases[-1].name for game in games} == {"S1903M"}
+    assert make_batch(games).versions.max() >= 4
