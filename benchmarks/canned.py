@@ -2,10 +2,10 @@
 
 import dataclasses
 
+from diplo_gen.data.store.layout import game_id_of
 from diplo_gen.generator import worker
-from diplo_gen.selfplay.episode import play_game
-from diplo_gen.selfplay.players import make_player
-from diplo_gen.store.layout import game_id_of
+from diplo_gen.play.episode.episode import play_game
+from diplo_gen.play.players.seating import make_seating
 
 
 class _Recording(list):
@@ -24,11 +24,11 @@ class Canned:
     def get_orders(self, turn):
         raise AssertionError("the worker should not be playing")
 
-    async def _send_again(self, table, ticket, batchers, outlet):
+    async def _send_again(self, setup, request, batchers, outlet):
         if not self._items:
-            bots = dataclasses.replace(table, players=(make_player("random"),) * len(table.players))
-            await play_game(bots, ticket, {}, self._items)
-        number = ticket.game_number
-        names = {"game_number": number, "game_id": game_id_of(table.run_id, number)}
+            bots = dataclasses.replace(setup, seating=make_seating(["random"], setup.hparams))
+            await play_game(bots, request, {}, self._items)
+        number = request.game_number
+        names = {"game_number": number, "game_id": game_id_of(setup.run_id, number)}
         for item in self._items:
             await outlet.deliver(lambda item=item: item._replace(**names))

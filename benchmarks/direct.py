@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from diplo_gen import as_hparams, make_batch, read_games
-from diplo_gen.inference.model_folders import BUNDLED_VERSION
-from diplo_gen.model.loading import prepare_tensorflow
-from diplo_gen.processes import tune_memory
+from diplo_gen.base.processes import tune_memory
+from diplo_gen.models.embedded_server.model_folders import BUNDLED_VERSION
+from diplo_gen.models.network.tensorflow_setup import prepare_tensorflow
 
 _SECONDS = 20
 

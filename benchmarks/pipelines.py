@@ -15,7 +15,7 @@ import psutil
 from benchmarks.costs import Cost, cpu_of, cpu_of_children
 from diplo_gen import GameStream, ReplayClient, as_hparams
 
-COMMAND = [sys.executable, "-m", "diplo_gen"]
+_MODULE = ["-P", "-m", "diplo_gen"]  # -P keeps the checkout from hiding another install.
 
 
 class Server(NamedTuple):
@@ -32,12 +32,14 @@ def children(parent: psutil.Process, package: str) -> list[psutil.Process]:
     return [child for child in parent.children() if f"diplo_gen.{package}" in child.cmdline()]
 
 
-def run(num_games: int, *flags: str, out: Path | None = None) -> Cost:
+def run(num_games: int, *flags: str, out: Path | None = None, python: str = sys.executable) -> Cost:
     """`diplo-gen run` from start to finish, start-up included."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
         words = ["run", f"--num-games={num_games}", "--out", out or folder, "--seed=1", *flags]
         cpu_before, start = cpu_of_children(), time.monotonic()
-        command = psutil.Popen([*COMMAND, *words], stdout=subprocess.PIPE, stderr=errors, text=True)
+        command = psutil.Popen(
+            [python, *_MODULE, *words], stdout=subprocess.PIPE, stderr=errors, text=True
+        )
         largest = 0
         while (summary := _output_if_over(command)) is None:
             with contextlib.suppress(psutil.Error):
@@ -58,12 +60,12 @@ def _output_if_over(command: psutil.Popen) -> str | None:
 
 
 @contextlib.contextmanager
-def serving(*flags: str, out: Path | None = None) -> Iterator[Server]:
+def serving(*flags: str, out: Path | None = None, python: str = sys.executable) -> Iterator[Server]:
     """`diplo-gen serve` on free ports."""
     with tempfile.TemporaryDirectory() as folder:
         words = ["serve", "--out", out or folder, "--port=0", "--http-port=0", "--seed=1", *flags]
         process = psutil.Popen(
-            [*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+            [python, *_MODULE, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         )
         try:
             _, _, address, _, _, url, *_ = process.stdout.readline().split()
@@ -82,13 +84,13 @@ def read_quota(stream: GameStream, quota: int) -> tuple[int, int]:
     return nb_transitions, nb_bytes
 
 
-def serve(nb_phases: int, *flags: str) -> Cost:
+def serve(nb_phases: int, *flags: str, python: str = sys.executable) -> Cost:
     """`diplo-gen serve` and one consumer, which commits and releases after each quota."""
     quota = as_hparams(None).nb_transitions_per_update
     with tempfile.TemporaryDirectory() as folder:  # Deleting it is not counted.
         cpu_before = cpu_of_children() + time.process_time()
         with (
-            serving(*flags, out=Path(folder)) as server,
+            serving(*flags, out=Path(folder), python=python) as server,
             GameStream(server.address) as stream,
             ReplayClient(server.address) as replay,
         ):

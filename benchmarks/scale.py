@@ -18,10 +18,9 @@ from benchmarks import loops, pipelines
 from benchmarks.costs import Cost, cpu_of_children, print_row, rate_of, time_loop
 from benchmarks.pipelines import COMMAND, serving
 from diplo_gen import GameStream, ReplayClient, as_hparams
-from diplo_gen.analysis.finder import Filter, Finder
-from diplo_gen.analysis.library import Library
-from diplo_gen.store.replay import Windows, sample_entries
-from diplo_gen.store.run_folder import RunFolder
+from diplo_gen.data.store.replay import Windows, sample_entries
+from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.data.store.run_reader import GameFilter, GameFinder, RunReader
 
 _NB_STRETCHES = 6
 _DISK_BUDGET_GB = 0.3
@@ -68,10 +67,10 @@ def _time_reading(path: Path, seed: int) -> list[float]:
     clocks = [time.process_time()]
     with RunFolder(path) as folder:
         clocks.append(time.process_time())
-        for entry in sample_entries(folder.index, Windows(folder.index).ranks(0, 0), 64, seed):
+        for entry in sample_entries(folder.index, Windows(folder).ranks(0, 0), 64, seed):
             folder.read(entry)
         clocks.append(time.process_time())
-    Finder(Library(path)).page(Filter(leader="FRANCE"))
+    GameFinder(RunReader(path)).page(GameFilter(leader="FRANCE"))
     clocks.append(time.process_time())
     return [1e3 * (end - start) for start, end in itertools.pairwise(clocks)]
 
@@ -121,7 +120,10 @@ def _size_of(folder: Path) -> int:
 
 
 def _memory_of(server: psutil.Process) -> list[int]:
-    groups = [[server], *(pipelines.children(server, name) for name in ("generator", "serving"))]
+    groups = [
+        [server],
+        *(pipelines.children(server, name) for name in ("generator", "models.embedded_server")),
+    ]
     sizes = [[process.memory_info() for process in group] for group in groups]
     # Without the pages of mapped files, which the system takes and gives back as it likes.
     return [sum(size.rss - size.shared for size in group) for group in sizes]

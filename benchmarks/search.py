@@ -9,7 +9,7 @@ import psutil
 
 from benchmarks.costs import cpu_of, cpu_of_children
 from benchmarks.pipelines import COMMAND
-from diplo_gen.inference.local_server import LocalModelServer
+from diplo_gen.models.embedded_server.child import EmbeddedServerChild
 
 HEADER = """\
 | simulations | candidates | depth | games | score (95% interval) | CPU-s a game | in the model |
@@ -41,7 +41,7 @@ def main() -> None:
     )
     arguments, flags = parser.parse_known_args()
     flags = ["--seed=1", "--num-games", arguments.num_games, *flags]
-    with LocalModelServer({"player": arguments.model}) as server:
+    with EmbeddedServerChild({"player": arguments.model}) as server:
         (process,) = psutil.Process().children()
         print(HEADER)
         for budget in arguments.budgets:

@@ -3,9 +3,14 @@
 These names, and `diplo_gen.env.parallel_env`, are the public interface.
 """
 
-from diplo_gen.config.errors import GameError, InputError, RunError
+from diplo_gen.base.errors import GameError, InputError, RunError
+from diplo_gen.client.game_stream import GameStream, StreamItem
+from diplo_gen.client.replay_client import ReplayClient
 from diplo_gen.config.hparams import HParams, as_hparams
-from diplo_gen.drawing.board import draw_board
+from diplo_gen.data.batches import Batch, make_batch
+from diplo_gen.data.game_files.reading import read_games
+from diplo_gen.data.targets.advantages import get_advantage_fn
+from diplo_gen.data.targets.rewards import get_reward_fn
 from diplo_gen.engine.features import (
     adjacency,
     board_state,
@@ -15,30 +20,25 @@ from diplo_gen.engine.features import (
     prev_orders_state,
 )
 from diplo_gen.engine.game import Game, adjudicate
-from diplo_gen.evaluation.report import Report, make_report
-from diplo_gen.generator.queues import NEW_VERSION, start_game_generator
-from diplo_gen.inference.adapter import (
+from diplo_gen.generator.start_game_generator import NEW_VERSION, start_game_generator
+from diplo_gen.models.inference.interfaces import (
     Adapter,
     Decision,
     Evaluation,
     Query,
     ReplyDecoder,
     RequestBuilder,
+    Signature,
+    TensorSpec,
 )
-from diplo_gen.inference.signature import Signature, TensorSpec
+from diplo_gen.play.episode.generate_trajectory import generate_trajectory
+from diplo_gen.play.episode.setup import Environment
+from diplo_gen.play.players.players import Player, Turn, make_player
 from diplo_gen.protos.codecs import bytes_to_proto, proto_to_bytes, proto_to_zlib, zlib_to_proto
 from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame, State
 from diplo_gen.protos.tensors import make_ndarray, make_tensor_proto
-from diplo_gen.selfplay.environment import Environment
-from diplo_gen.selfplay.players import Player, Turn, make_player
-from diplo_gen.selfplay.trajectory import generate_trajectory
-from diplo_gen.server.game_stream import GameStream
-from diplo_gen.server.replay_client import ReplayClient
-from diplo_gen.server.stream_item import StreamItem
-from diplo_gen.store.batches import Batch, make_batch
-from diplo_gen.store.reading import read_games
-from diplo_gen.targets.advantages import get_advantage_fn
-from diplo_gen.targets.rewards import get_reward_fn
+from diplo_gen.watch.analysis.report import Report, make_report
+from diplo_gen.watch.drawing.board import draw_board
 
 __all__ = [
     "NEW_VERSION",

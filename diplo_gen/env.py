@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from diplo_gen.config.errors import InputError, require_extra, unknown_name
+from diplo_gen.base.errors import InputError, require_extra, unknown_name
 from diplo_gen.config.hparams import HParams, as_hparams
-from diplo_gen.drawing.board import Svg, draw_board
-from diplo_gen.engine import _core
+from diplo_gen.data.targets.advantages import MonteCarlo
+from diplo_gen.data.targets.rewards import choose_reward_fn
+from diplo_gen.data.targets.scoring import Scorer
 from diplo_gen.engine.features import model_inputs, order_vocabulary
-from diplo_gen.engine.game import Game, core_of, wrap_game
+from diplo_gen.engine.game import Game, wrap_game
 from diplo_gen.engine.maps import load_map
-from diplo_gen.selfplay.starts import make_start_strategy
-from diplo_gen.targets.advantages import MonteCarlo
-from diplo_gen.targets.rewards import choose_reward_fn
-from diplo_gen.targets.scoring import Scorer
+from diplo_gen.play.episode.setup import start_trajectory
+from diplo_gen.play.starts.strategies import make_start_strategy, request_game
+from diplo_gen.watch.drawing.board import Svg, draw_board
 
 require_extra("env", "pettingzoo", "diplo_gen.env")
 
@@ -124,13 +124,11 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         hparams, start = self._hparams, Game(self._map.name)
         if options and "state" in options:
             start.set_state(options["state"])
-        elif state := self._starts.ticket(self._seed, self._nb_games, version=0).state:
-            core_of(start).set_state_bytes(state)
-        endings = hparams.max_nb_years, hparams.auto_draw, hparams.nb_thrashing_states
-        no_bots = [""] * len(self._map.slots)
-        self._trajectory = _core.Trajectory(
-            core_of(start), self._seed, self._nb_games, *endings, no_bots
-        )
+        else:
+            start = request_game(self._starts, self._map, self._seed, self._nb_games, 0).start(
+                hparams
+            )
+        self._trajectory = start_trajectory(start, hparams, self._seed, self._nb_games, {})
         self._scorer = Scorer(self._trajectory, "", self._map, self._reward_fn, MonteCarlo())
         self._nb_games += 1
         self.agents = list(self.possible_agents)

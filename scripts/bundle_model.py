@@ -9,8 +9,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from diplo_gen.inference.model_folders import BUNDLED_VERSION
-from diplo_gen.model.export import Exporter, read_network
+from diplo_gen.models.embedded_server.model_folders import BUNDLED_VERSION
+from diplo_gen.models.network.export import Exporter, read_network
 
 if __name__ == "__main__":
     (folder,) = sys.argv[1:]

@@ -17,7 +17,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # They start first, so that no process is left to run one alone at the end.
-LONGEST_FILES = ("test_pools.py", "test_train.py", "test_throttle.py", "test_compose.py")
+LONGEST_FILES = (
+    "test_pools.py",
+    "test_train.py",
+    "test_throttle.py",
+    "test_compose.py",
+    "test_folders.py",
+)
 
 
 def pytest_collection_modifyitems(items):

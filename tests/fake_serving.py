@@ -14,7 +14,7 @@ from tensorflow_serving.apis import (
     prediction_service_pb2_grpc,
 )
 
-from diplo_gen.inference.native import NATIVE_SIGNATURE
+from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE
 
 
 def simple_model(inputs):

@@ -1,19 +1,22 @@
 """A model server for tests that are not about the protocol, and need not load TensorFlow."""
 
 import contextlib
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
 
 from diplo_gen import make_ndarray, make_tensor_proto
-from diplo_gen.inference.native import NATIVE_SIGNATURE
+from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE
 from diplo_gen.protos import serving_pb2 as pb
 
 
 class LightServing:
     def __init__(self):
         self.version, self.nb_batches = 1, 0
+        self.may_answer, self.is_stuck = threading.Event(), threading.Event()
+        self.may_answer.set()
 
     def status(self, data, context):
         status = pb.ModelVersionStatus(version=self.version, state="AVAILABLE")
@@ -32,6 +35,9 @@ class LightServing:
 
     def predict(self, data, context):
         """In whole numbers, so that the batch size cannot change a draw."""
+        if not self.may_answer.is_set():
+            self.is_stuck.set()
+            self.may_answer.wait(100)
         candidates = make_ndarray(pb.PredictRequest.FromString(data).inputs["candidates"])
         outputs = {"logits": candidates % 5, "values": np.ones((len(candidates), 7))}
         self.nb_batches += 1

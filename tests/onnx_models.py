@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from diplo_gen.inference.native import NATIVE_SIGNATURE
+from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE
 
 
 def write_onnx(folder, inputs, outputs, nodes, **constants):

@@ -7,9 +7,9 @@ import pytest
 from diplo_gen import ReplayClient, as_hparams, make_batch, make_report, read_games
 from diplo_gen.config.hparams_file import read_hparams_file
 from diplo_gen.config.learner import LearnerSettings
-from diplo_gen.model.network import Network
-from diplo_gen.training.checkpoint import read_checkpoint
-from diplo_gen.training.trainer import Trainer
+from diplo_gen.learning.training.checkpoint import read_checkpoint
+from diplo_gen.learning.training.trainer import Trainer
+from diplo_gen.models.network.network import Network
 from tests.commands import ROOT
 from tests.games import check_delivery, replay
 from tests.server.servers import DEFAULTS, Server

@@ -3,12 +3,17 @@
 import socket
 from collections.abc import Sequence
 
-from diplo_gen.actor.agent import Played, Servers, run_agent
-from diplo_gen.cli.access import add_client_flags
-from diplo_gen.cli.arguments import Parser, add_hparam_flags, given_hparams, whole_number
-from diplo_gen.config.errors import InputError
+from diplo_gen.base.access import find_token
+from diplo_gen.base.errors import InputError
+from diplo_gen.cli.arguments import (
+    Parser,
+    add_client_flags,
+    add_hparam_flags,
+    given_hparams,
+    whole_number,
+)
 from diplo_gen.config.hparams import as_hparams
-from diplo_gen.server.access import find_token
+from diplo_gen.learning.actor.agent import Played, Servers, run_agent
 
 
 def agent(parser: Parser, words: Sequence[str]) -> int:

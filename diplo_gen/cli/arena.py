@@ -4,6 +4,8 @@ import argparse
 import json
 from collections.abc import Sequence
 
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.progress import games_bar
 from diplo_gen.cli.arguments import (
     Parser,
     add_hparam_flags,
@@ -12,12 +14,9 @@ from diplo_gen.cli.arguments import (
     whole_number,
 )
 from diplo_gen.cli.output import only_results_on_stdout
-from diplo_gen.config.errors import InputError
 from diplo_gen.config.learner import USUAL_ACCEPTANCE_RATE
-from diplo_gen.evaluation.arena import play_match
-from diplo_gen.evaluation.gate import Gate
-from diplo_gen.evaluation.match import OUTCOMES, Match
-from diplo_gen.progress import games_bar
+from diplo_gen.learning.arena.arena import play_match
+from diplo_gen.learning.arena.match import OUTCOMES, Gate, Match
 
 
 def arena(parser: Parser, words: Sequence[str]) -> int:

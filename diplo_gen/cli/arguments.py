@@ -1,4 +1,4 @@
-"""What the commands' parsers have in common."""
+"""What the commands' parsers have in common: the hparams' flags, and those of access."""
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence
@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 
 from pydantic import BaseModel
 
-from diplo_gen.config.errors import InputError, unknown_name
+from diplo_gen.base.access import TOKEN_VARIABLE, Access, find_token
+from diplo_gen.base.errors import InputError, unknown_name
+from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams
 from diplo_gen.config.hparams_file import read_hparams_file
-from diplo_gen.config.text import user_path
 
 
 class Parser(argparse.ArgumentParser):
@@ -94,3 +95,28 @@ def given_hparams(arguments: argparse.Namespace, *others: type[BaseModel]) -> di
     names = [*HParams.model_fields, *(name for model in others for name in model.model_fields)]
     from_flags = {name: getattr(arguments, name) for name in names}
     return from_file | {name: value for name, value in from_flags.items() if value is not None}
+
+
+def add_host_flag(parser: Parser) -> None:
+    parser.add_flag("host", default="127.0.0.1", help="any but loopback needs a token")
+
+
+def add_server_flags(parser: Parser) -> None:
+    add_host_flag(parser)
+    _add_token_flag(parser)
+    parser.add_flag("tls_cert", type=Path, metavar="FILE", help="PEM; turns on TLS")
+    parser.add_flag("tls_key", type=Path, metavar="FILE", help="PEM")
+
+
+def given_access(arguments: argparse.Namespace) -> Access:
+    token = find_token(arguments.token_file)
+    return Access(arguments.host, token, arguments.tls_cert, arguments.tls_key)
+
+
+def add_client_flags(parser: Parser) -> None:
+    _add_token_flag(parser)
+    parser.add_flag("tls_ca", type=Path, metavar="FILE", help="the certificate to trust")
+
+
+def _add_token_flag(parser: Parser) -> None:
+    parser.add_flag("token_file", type=Path, metavar="FILE", help=f"default: ${TOKEN_VARIABLE}")

@@ -1,13 +1,19 @@
-"""`diplo-gen import` and `diplo-gen export`."""
+"""The commands that only write files: `import`, `export` and `init-model`."""
 
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from diplo_gen.base.progress import games_bar
 from diplo_gen.cli.arguments import Parser, folder_path
-from diplo_gen.progress import games_bar
-from diplo_gen.store.exporting import export_games
-from diplo_gen.store.importing import import_games
+from diplo_gen.data.game_files.exporting import export_games
+from diplo_gen.data.game_files.importing import import_games
+from diplo_gen.models.embedded_server.model_folders import (
+    BUNDLED_VERSION,
+    read_files,
+    staged_version,
+    write_files,
+)
 
 
 def import_files(parser: Parser, words: Sequence[str]) -> int:
@@ -35,4 +41,16 @@ def export_files(parser: Parser, words: Sequence[str]) -> int:
     with games_bar() as bar:
         count = export_games(arguments.source, arguments.out, bar.update)
     print(f"exported {count} games to {arguments.out}")
+    return 0
+
+
+def init_model(parser: Parser, words: Sequence[str]) -> int:
+    parser.add_argument(
+        "folder", type=folder_path, metavar="DIR", help="gets the version folder 1/"
+    )
+    target = parser.parse(words).folder / "1"
+    with staged_version(target) as folder:
+        # Not copytree, which would pass on the permissions of a read-only installation.
+        write_files(folder, read_files(BUNDLED_VERSION))
+    print(target)
     return 0

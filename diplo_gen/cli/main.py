@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import NamedTuple
 
+from diplo_gen.base.errors import InputError, RunError, unknown_name
+from diplo_gen.base.processes import tune_memory
 from diplo_gen.cli.arguments import Parser
-from diplo_gen.config.errors import InputError, RunError, unknown_name
-from diplo_gen.processes import tune_memory
 
 
 class Command(NamedTuple):
@@ -25,13 +25,13 @@ COMMANDS = {
     "train": Command("train.train", "Train the bundled network by self-play."),
     "arena": Command("arena.arena", "Play one A against six B, and report how A does."),
     "agent": Command("agent.agent", "Play search games for a server, from any machine."),
-    "view": Command("view.view", "Browse a run folder: its figures and its games."),
-    "report": Command("report.report", "Plot one run, or several side by side."),
+    "view": Command("watch.view", "Browse a run folder: its figures and its games."),
+    "report": Command("watch.report", "Plot one run, or several side by side."),
     "drop-consumer": Command("serve.drop_consumer", "Have a server forget a consumer."),
     "import": Command("files.import_files", "Read game files and run folders into a run folder."),
     "export": Command("files.export_files", "Write games as MILA's JSON, one file each."),
     "model-server": Command("model_server.model_server", "Serve models as TF Serving does."),
-    "init-model": Command("models.init_model", "Write the bundled network as a SavedModel."),
+    "init-model": Command("files.init_model", "Write the bundled network as a SavedModel."),
 }
 
 

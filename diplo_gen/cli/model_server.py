@@ -7,24 +7,24 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.ports import check_port, host_and_port
+from diplo_gen.base.processes import count_cores
 from diplo_gen.cli.arguments import Parser, folder_path, port_number, whole_number
-from diplo_gen.config.errors import InputError
-from diplo_gen.inference.model_folders import check_base_path
-from diplo_gen.processes import count_cores
-from diplo_gen.protos.listening import check_port, host_and_port
-from diplo_gen.protos.serving_config_pb2 import ModelConfigList, ModelServerConfig
-from diplo_gen.serving.config import (
+from diplo_gen.models.embedded_server.config import (
     BatchingSettings,
     checked_models,
     model_config,
     read_config,
     read_metrics_path,
 )
-from diplo_gen.serving.rest_server import RestSettings
-from diplo_gen.serving.runtime import RuntimeSettings
-from diplo_gen.serving.server import ModelServer, ServerSettings
-from diplo_gen.serving.status import StatusError
-from diplo_gen.serving.versions import Retries
+from diplo_gen.models.embedded_server.model_folders import check_base_path
+from diplo_gen.models.embedded_server.rest_server import RestSettings
+from diplo_gen.models.embedded_server.runtime import RuntimeSettings
+from diplo_gen.models.embedded_server.server import ModelServer, ServerSettings
+from diplo_gen.models.embedded_server.status import StatusError
+from diplo_gen.models.embedded_server.versions import Retries
+from diplo_gen.protos.serving_config_pb2 import ModelConfigList, ModelServerConfig
 
 log = logging.getLogger(__name__)
 

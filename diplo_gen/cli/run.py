@@ -7,6 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from diplo_gen.base.progress import games_bar
 from diplo_gen.cli.arguments import (
     Parser,
     add_hparam_flags,
@@ -16,7 +17,6 @@ from diplo_gen.cli.arguments import (
 )
 from diplo_gen.cli.output import new_run_path, only_results_on_stdout, show_rows
 from diplo_gen.generator.run import USUAL_NUM_GAMES, RunReport, run_games
-from diplo_gen.progress import games_bar
 
 _ENDING_NAMES = {
     "game_engine": "solo",

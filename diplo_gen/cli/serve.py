@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 
-from diplo_gen.cli.access import add_client_flags, add_server_flags, given_access
+from diplo_gen.base.access import find_token
+from diplo_gen.base.ports import host_and_port
 from diplo_gen.cli.arguments import (
     Parser,
+    add_client_flags,
     add_hparam_flags,
+    add_server_flags,
     folder_path,
+    given_access,
     given_hparams,
     port_number,
     whole_number,
 )
 from diplo_gen.cli.output import new_run_path, only_results_on_stdout
-from diplo_gen.protos.listening import host_and_port
-from diplo_gen.server.access import find_token
+from diplo_gen.client.replay_client import ReplayClient
 from diplo_gen.server.environment_service import GameLimits
-from diplo_gen.server.replay_client import ReplayClient
 from diplo_gen.server.serve import Ports
 from diplo_gen.server.serve import serve as serve_folder
 

@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
-from diplo_gen.cli.access import add_client_flags, add_host_flag
+from diplo_gen.base.access import Access, find_token
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.ports import check_port
 from diplo_gen.cli.arguments import (
     Parser,
+    add_client_flags,
+    add_host_flag,
     add_hparam_flags,
     add_setting_flags,
     folder_path,
@@ -12,15 +16,12 @@ from diplo_gen.cli.arguments import (
     port_number,
 )
 from diplo_gen.cli.output import new_run_path, show_rows
-from diplo_gen.config.errors import InputError
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.config.values import checked_address
-from diplo_gen.protos.listening import check_port
-from diplo_gen.server.access import Access, find_token
+from diplo_gen.learning.training.plan import TRAINING_HPARAMS, Layout
+from diplo_gen.learning.training.train import Outcome, Remote, train_attached
+from diplo_gen.learning.training.train import train as train_alone
 from diplo_gen.server.serve import Ports
-from diplo_gen.training.plan import TRAINING_HPARAMS, Layout
-from diplo_gen.training.train import Outcome, Remote, train_attached
-from diplo_gen.training.train import train as train_alone
 
 _USUAL_HTTP_PORT = 8601
 

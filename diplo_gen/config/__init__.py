@@ -1,1 +1,1 @@
-"""The hparams, and the errors that users see."""
+"""The hparams and the learner's settings."""

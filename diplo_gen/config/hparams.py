@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import BeforeValidator, Field
 
-from diplo_gen.config.errors import InputError, unknown_name
+from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.config.values import (
     STRICT,
     Addresses,
@@ -52,7 +52,9 @@ class HParams(pydantic.BaseModel):
 
     # Who plays
     players: Players = Field(
-        ("model",), description="One name for all seats, two for one against the rest, or one each."
+        ("model",),
+        description="One player for all the seats; or two, the first against six of the second; "
+        "or one for each seat.",
     )
     mode: Annotated[Literal["self-play", "supervised", "staggered", "league"], folded("-")] = Field(
         "self-play",
@@ -115,7 +117,11 @@ class HParams(pydantic.BaseModel):
     nb_steps: Whole = Field(15, ge=1, description="The steps of n_step.")
     c_bar: float = Field(1.0, gt=0, description="v_trace's cap on ratios in the trace.")
     p_bar: float = Field(1.0, gt=0, description="v_trace's cap on ratios in each correction.")
-    penalty_per_phase: float = Field(0.0, description="Taken from each reward, in returns only.")
+    penalty_per_phase: float = Field(
+        0.0,
+        description="Subtracted from each reward when returns are computed. Recorded rewards keep "
+        "it.",
+    )
 
     # The model
     serving: Addresses | None = Field(
@@ -125,8 +131,8 @@ class HParams(pydantic.BaseModel):
     )
     serving_folder: PathText | None = Field(
         None,
-        description="Where `serving` has its player/ and opponent/. If set, the run copies the "
-        "opponents that `mode` needs from the one to the other.",
+        description="The folder in which `serving` has player/ and opponent/. If set, the run "
+        "copies the past versions that `mode` needs from player/ to opponent/.",
     )
     adapter: Annotated[str, folded("_")] = Field(
         "native", description="The model's signature: native, dipnet, or module:name."
@@ -152,7 +158,10 @@ class HParams(pydantic.BaseModel):
     )
     search_depth: Whole = Field(1, ge=1, le=100, description="The most phases to look ahead.")
     search_temperature: float = Field(
-        1.0, gt=0, le=1e6, description="At which a search draws its candidates from the policy."
+        1.0,
+        gt=0,
+        le=1e6,
+        description="The temperature at which a search draws its candidates from the policy.",
     )
 
     # Throughput and delivery
@@ -180,15 +189,21 @@ class HParams(pydantic.BaseModel):
     update_interval: float = Field(
         0.0,
         ge=0,
-        description="Cut a partial game after this many seconds and five game years. 0: never.",
+        description="Cut a partial game once both this many seconds and five game years have "
+        "passed. 0: never.",
     )
     update_phases: Whole | None = Field(
-        None, ge=0, le=10_000, description="Cut a partial game after at most this many phases."
+        None,
+        ge=0,
+        le=10_000,
+        description="Cut a partial game after at most this many phases. 0: never. If not set, "
+        "`serve` cuts every 32 and `train` every 16.",
     )
     max_policy_lag: Whole | None = Field(
         None,
         ge=0,
-        description="The most versions that a decision may be late on joining the stream.",
+        description="The most versions by which a decision may be behind when it joins the "
+        "stream. No limit if not set.",
     )
     max_disk_gb: float = Field(
         20.0, gt=0, le=1e9, description="serve drops the oldest games to stay within this."
@@ -200,6 +215,11 @@ class HParams(pydantic.BaseModel):
     @property
     def league_weights(self) -> dict[str, float]:
         return parse_weights(self.league)
+
+    @property
+    def servers(self) -> list[str]:
+        """The addresses in `serving`. Without any, it is one empty address."""
+        return (self.serving or "").split(",")
 
     def replace(self, **changes: Any) -> "HParams":
         """A copy with these values changed, validated like any others."""

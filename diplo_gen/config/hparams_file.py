@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from diplo_gen.config.errors import InputError
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.files import read_small_text
 from diplo_gen.config.hparams import hparam_key
-from diplo_gen.config.text import read_small_text
 
 _NULLS = {"", "~", "null", "none"}
 

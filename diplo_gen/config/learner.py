@@ -6,7 +6,7 @@ from typing import Any
 import pydantic
 from pydantic import Field
 
-from diplo_gen.config.errors import InputError
+from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import hparam_key
 from diplo_gen.config.values import STRICT, Paths, Whole, describe_mistake
 
@@ -20,12 +20,17 @@ class LearnerSettings(pydantic.BaseModel):
     versions: Whole | None = Field(None, ge=1, description="Stop after this many updates in all.")
     minutes: float | None = Field(None, gt=0, description="Stop after this long in all.")
     target_score: float | None = Field(
-        None, gt=0, le=1, description="Stop when the last 100 evaluation games reach this mean."
+        None,
+        gt=0,
+        le=1,
+        description="Stop when the mean score of the last 100 evaluation games reaches this.",
     )
 
     # PPO
     learning_rate: float = Field(
-        4e-3, gt=0, description="Adam's. It falls to a twentieth over the second half."
+        4e-3,
+        gt=0,
+        description="Adam's step size. It falls to a twentieth over the budget's second half.",
     )
     minibatch_size: Whole = Field(1024, ge=1, description="The transitions of a step, roughly.")
     nb_mini_epochs: Whole = Field(1, ge=1, le=100, description="Passes over an update's games.")
@@ -39,7 +44,9 @@ class LearnerSettings(pydantic.BaseModel):
 
     # Exploration
     entropy_coeff: float = Field(0.02, ge=0, description="The entropy bonus at the start.")
-    final_entropy_coeff: float = Field(0.0, ge=0, description="And at the end of the budget.")
+    final_entropy_coeff: float = Field(
+        0.0, ge=0, description="The entropy bonus at the end of the budget."
+    )
     final_temperature: float = Field(
         0.5, gt=0, le=1, description="The network's own temperature falls from 1 to this."
     )
@@ -48,23 +55,30 @@ class LearnerSettings(pydantic.BaseModel):
     imitate: Paths = Field(
         (), description="Game files or run folders whose orders a new network learns first."
     )
-    imitate_epochs: Whole = Field(1, ge=1, description="Passes over those games.")
+    imitate_epochs: Whole = Field(1, ge=1, description="Passes over the games of `imitate`.")
 
     # Evaluation
     eval_every: Whole = Field(25, ge=0, description="Versions between evaluations. 0: none.")
-    nb_evaluation_games: Whole = Field(100, ge=1, description="The games of each.")
+    nb_evaluation_games: Whole = Field(100, ge=1, description="The games of each evaluation.")
     eval_opponent: str = Field("dumbbot", description="The player of the six other seats.")
     gate: Whole = Field(
-        0, ge=0, description="Only every Nth version may play, if it beats the player. 0: all do."
+        0,
+        ge=0,
+        description="With N, every Nth version meets the one in play, and replaces it only if it "
+        "wins. 0: every version plays.",
     )
-    gate_games: Whole = Field(700, ge=7, description="The most games of such a match.")
+    gate_games: Whole = Field(700, ge=7, description="The most games of a match at the gate.")
     acceptance_rate: float = Field(
         USUAL_ACCEPTANCE_RATE, gt=0, lt=1, description="The a / (a + b) that passes the gate."
     )
 
     # Versions on disk
     keep_versions: Whole = Field(5, ge=2, description="The newest versions that are not pruned.")
-    keep_every: Whole = Field(0, ge=0, description="Every Nth version is kept too. 0: none.")
+    keep_every: Whole = Field(
+        0,
+        ge=0,
+        description="With N, versions 1, N + 1, 2N + 1 and so on are never pruned. 0: none.",
+    )
 
     def describe_budget(self) -> str:
         limits = [

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import pydantic
 from pydantic import BeforeValidator
 
-from diplo_gen.config.errors import InputError
+from diplo_gen.base.errors import InputError
 
 
 def folded(separator: str) -> BeforeValidator:

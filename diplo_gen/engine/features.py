@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import Game, core_of
-from diplo_gen.engine.maps import load_map
+from diplo_gen.engine.maps import load_map, recorded_map
 from diplo_gen.protos.game_pb2 import PhaseHistory, State
 
 WAIVE_ID = 11
@@ -16,13 +16,13 @@ WAIVE_ID = 11
 
 def board_state(state_proto: State) -> NDArray[np.uint8]:
     """DipNet's array of a position, 81 x 35."""
-    game_map = load_map(state_proto.map or "standard")
+    game_map = load_map(recorded_map(state_proto.map))
     return _core.board_state(game_map.core, state_proto.SerializeToString())
 
 
 def prev_orders_state(phase_proto: PhaseHistory) -> NDArray[np.uint8]:
     """DipNet's array of a movement phase's orders, 81 x 40. Zeros for any other phase."""
-    game_map = load_map(phase_proto.state.map or "standard")
+    game_map = load_map(recorded_map(phase_proto.state.map))
     return _core.prev_orders_state(game_map.core, phase_proto.SerializeToString())
 
 

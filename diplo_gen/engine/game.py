@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self, overload
 
-from diplo_gen.config.errors import InputError
+from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import power_named
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import Map, load_map

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-from diplo_gen.config.errors import unknown_name
+from diplo_gen.base.errors import unknown_name
 from diplo_gen.engine import _core
 
 _FOLDER = resources.files("diplo_gen.engine") / "map_files"
@@ -43,6 +43,17 @@ def load_map(name: str = "standard") -> Map:
     if spelled not in map_names():
         raise unknown_name("map", name, map_names())
     return _build_map(spelled)
+
+
+def recorded_map(name: str) -> str:
+    """The map that a saved game or a state means. DipNet leaves out the standard one's name."""
+    return name or "standard"
+
+
+@functools.cache
+def centers_to_win() -> int:
+    """The same on every map, since the variants only take powers off the standard board."""
+    return load_map().core.centers_to_win
 
 
 def read_map_file(name: str) -> dict[str, Any]:

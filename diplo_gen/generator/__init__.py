@@ -1,1 +1,1 @@
-"""Workers, pools, the throttle and the aggregator."""
+"""Workers and their pools, the throttle, and the aggregators that take their games."""

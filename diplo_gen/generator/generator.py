@@ -1,33 +1,38 @@
 """Keeps a pool of workers full of games, and hands what they deliver to an aggregator."""
 
 import asyncio
-import dataclasses
+import functools
 import itertools
 import logging
-import math
-import sys
 import tempfile
 import time
 from collections import Counter, deque
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 import cloudpickle
 
-from diplo_gen.config.errors import GameError, InputError, RunError
-from diplo_gen.generator.connection import WorkerConnection, start_worker
-from diplo_gen.generator.job import Stage, has_only_bots, usual_games_per_worker
-from diplo_gen.generator.link import Begin, Delivery, Failure, Play, Pulse, Received, SetPaused
-from diplo_gen.generator.pools import Pool
-from diplo_gen.generator.sizing import count_items_on_the_way
-from diplo_gen.generator.tasks import run_until_first_ends
-from diplo_gen.inference.batcher import BatchCounts
-from diplo_gen.processes import import_path
-from diplo_gen.selfplay.cuts import has_partials
-from diplo_gen.selfplay.table import Ticket
-from diplo_gen.store.item import Item
+from diplo_gen.base.errors import GameError, InputError, RunError
+from diplo_gen.base.processes import import_path
+from diplo_gen.base.tasks import run_until_first_ends
+from diplo_gen.data.store.item import Item
+from diplo_gen.generator.prepared_run import PreparedRun
+from diplo_gen.generator.throttle import Throttle
+from diplo_gen.generator.worker_connection import WorkerConnection, start_worker
+from diplo_gen.generator.worker_messages import (
+    Begin,
+    Delivery,
+    Failure,
+    Play,
+    Pulse,
+    Received,
+    SetPaused,
+)
+from diplo_gen.models.inference.batcher import BatchCounts
+from diplo_gen.play.players.seating import ModelAddresses
+from diplo_gen.play.starts.strategies import GameRequest
 
 log = logging.getLogger(__name__)
 
@@ -57,118 +62,104 @@ class GeneratorCounts(BatchCounts):
 
 
 @dataclass(eq=False)
-class _Seat:
+class _WorkerState:
     """A worker that is ready, and the attempt that it is making at each of its games."""
 
     connection: WorkerConnection
-    server: str | None  # its share of `serving`
+    addresses: ModelAddresses
     most_games: int
     is_paused: bool | None = None  # as it was last told
-    last_zlib: bytes = b""
+    nb_pauses: int = 0  # that it has been told of
+    nb_pauses_obeyed: int = 0
     attempts: dict[int, int] = field(default_factory=dict)
 
 
 class Generator:
-    """`nb_games` is how many the aggregator will ask for, or None if there is no end."""
+    """Owns the workers, and knows which games each of them has.
+
+    It runs on its caller's event loop, and waits only for workers and for the aggregator. It
+    reads the throttle, and whoever changes that calls `steer`. A worker that is lost costs only
+    what it had not delivered: its games go to the others. `request` makes a new game from its
+    number and the version, if the run's start strategy is not to do that alone.
+    """
 
     def __init__(
-        self, stage: Stage, aggregator: Aggregator, pool: Pool, nb_games: int | None = None
+        self,
+        run: PreparedRun,
+        aggregator: Aggregator,
+        throttle: Throttle | None = None,
+        request: Callable[[int, int], GameRequest] | None = None,
     ) -> None:
-        self._stage, self._aggregator, self._pool = stage, aggregator, pool
-        self._hparams = hparams = stage.job.hparams
-        if stage.model_server and pool.spans_machines:
-            raise InputError(
-                "workers on other machines cannot reach the embedded model server: serve the "
-                "models yourself, give --serving, and name them `model`, without a path"
-            )
-        self.nb_workers = min(hparams.workers or pool.nb_cores, nb_games or sys.maxsize)
-        self.servers = hparams.serving.split(",")[: self.nb_workers] if hparams.serving else []
-        self._games_per_worker = hparams.games_per_worker or usual_games_per_worker(hparams)
-        self._first_wave = self._games_per_worker
-        if nb_games:
-            self._first_wave = min(self._first_wave, math.ceil(nb_games / self.nb_workers))
-        elif has_partials(hparams):
-            # Games join as others get on, so that a learner does not see them all in one year.
-            self._first_wave = min(self._first_wave, hparams.batch_size)
-        self._seats: list[_Seat] = []
+        self._run, self._aggregator, self._hparams = run, aggregator, run.spec.hparams
+        self._request = request or functools.partial(run.request, run.setup.seed)
+        self.throttle = throttle or Throttle()
+        self._workers: list[_WorkerState] = []
         self._orphans: deque[int] = deque()
         self._deaths: Counter[int] = Counter()  # by game
         self._attempt_numbers = itertools.count()
         self._finished = asyncio.Event()
-        self._proven_servers: set[str | None] = set()  # whose workers have delivered
-        self._held_servers: Set[str] = frozenset()
-        self._pause_counted_until = time.monotonic()
+        self._proven: set[ModelAddresses] = set()  # whose workers have delivered
+        self._paused_since: float | None = None  # or since the pause was last counted
         self.has_begun = asyncio.Event()  # A worker is ready.
-        self.is_paused = False
-        self.version = 0  # what start strategies are told; it never goes down
         self.counts = GeneratorCounts()
 
     @property
     def nb_ready_workers(self) -> int:
-        return len(self._seats)
+        return len(self._workers)
 
     @property
     def nb_games_in_play(self) -> int:
-        return sum(len(seat.attempts) for seat in self._seats)
+        return sum(len(worker.attempts) for worker in self._workers)
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Play is paused, and every item that was on its way has arrived."""
+        return self.throttle.is_holding and all(
+            worker.is_paused and worker.nb_pauses == worker.nb_pauses_obeyed
+            for worker in self._workers
+        )
 
     async def run(self) -> None:
         """Returns when every game is complete, or on `stop`. No worker is left either way."""
         temporary = tempfile.gettempdir()
         parent = temporary if len(temporary) <= _LONGEST_SOCKET_FOLDER else "/tmp"
-        servers = itertools.cycle(self.servers) if self.servers else itertools.repeat(None)
         with tempfile.TemporaryDirectory(prefix="diplo-gen-", dir=parent) as sockets:
             workers = [
-                self._keep_worker(Path(sockets, str(number)), server)
-                for number, server in zip(range(self.nb_workers), servers, strict=False)
+                self._keep_worker(Path(sockets, str(number)), self._run.addresses(number))
+                for number in range(self._run.sizes.workers)
             ]
             await run_until_first_ends(self._finished.wait(), self._keep_model_server(), *workers)
 
     def stop(self) -> None:
         self._finished.set()
 
-    def set_paused(self, is_paused: bool) -> None:
-        """Games stop before their next phase. Items already on their way still arrive."""
-        if is_paused != self.is_paused:
-            self._count_pause()
-            self.is_paused = is_paused
-            self._steer_all()
-
-    def hold_servers(self, servers: Set[str]) -> None:
-        """Pauses the workers of these model servers, and no longer those of any other."""
-        if servers != self._held_servers:
-            self._held_servers = servers
-            self._steer_all()
-
-    def _steer_all(self) -> None:
-        for seat in self._seats:
-            self._steer(seat)
-
-    def _steer(self, seat: _Seat) -> None:
-        is_paused = self.is_paused or seat.server in self._held_servers
-        if is_paused != seat.is_paused:
-            seat.is_paused = is_paused
-            seat.connection.send(SetPaused(is_paused))
-        seat.connection.send(*self._deal(seat))
-
-    def _count_pause(self) -> None:
-        before, self._pause_counted_until = self._pause_counted_until, time.monotonic()
-        if self.is_paused:
-            self.counts.paused_seconds += self._pause_counted_until - before
+    def steer(self) -> None:
+        """Pauses or resumes each worker as the throttle says. Items on their way still arrive."""
+        now, is_holding = time.monotonic(), self.throttle.is_holding
+        self.counts.paused_seconds += now - (self._paused_since or now)
+        self._paused_since = now if is_holding else None
+        behind = self.throttle.servers_behind
+        for worker in self._workers:
+            is_paused = is_holding or worker.addresses.outside in behind
+            if is_paused != worker.is_paused:
+                worker.is_paused = is_paused
+                worker.nb_pauses += is_paused
+                worker.connection.send(SetPaused(is_paused), *self._deal(worker))
 
     async def _keep_model_server(self) -> None:
         while True:
             await asyncio.sleep(0.5)
-            if self._stage.model_server:
-                self._stage.model_server.revive()
+            if server := self._run.model_server:
+                server.revive()
 
-    async def _keep_worker(self, address: Path, server: str | None) -> None:
+    async def _keep_worker(self, address: Path, addresses: ModelAddresses) -> None:
         nb_fruitless = 0
         while True:
             async with start_worker(
-                self._pool, address, self._hparams.worker_timeout
+                self._run.pool, address, self._hparams.worker_timeout
             ) as connection:
-                nb_fruitless = 0 if await self._serve(connection, server) else nb_fruitless + 1
-            if not self._pool.replaces_workers:
+                nb_fruitless = 0 if await self._serve(connection, addresses) else nb_fruitless + 1
+            if not self._run.pool.replaces_workers:
                 raise RunError(f"a worker {connection.fate}, and the caller's pool gets no other")
             if nb_fruitless == _MOST_FRUITLESS_STARTS:
                 raise RunError(
@@ -183,82 +174,77 @@ class Generator:
                     )
             self.counts.worker_restarts += 1
             log.warning("a worker %s; another takes over its games", connection.fate)
-            self._steer_all()  # A cluster that has lost a machine may have no room for a new one.
+            for worker in self._workers:  # A cluster may have no room left for a new one.
+                worker.connection.send(*self._deal(worker))
 
-    async def _serve(self, connection: WorkerConnection, server: str | None) -> bool:
+    async def _serve(self, connection: WorkerConnection, addresses: ModelAddresses) -> bool:
         """Until the worker is lost. Returns whether it delivered anything."""
         if not await connection.wait_until_connected():
             return False
-        connection.send(self._begin(server))
-        seat, has_delivered = _Seat(connection, server, self._first_wave), False
+        connection.send(self._begin(addresses))
+        worker = _WorkerState(connection, addresses, self._run.sizes.first_games)
+        has_delivered = False
         try:
             while messages := await connection.receive():
                 nb_items = 0
                 for message in messages:
                     match message:
                         case Pulse():
-                            self._note_pulse(seat, message)
+                            self._note_pulse(worker, message)
                         case Delivery():
                             has_delivered, nb_items = True, nb_items + 1
-                            await self._take_delivery(seat, message)
-                        case Failure(is_users_mistake=True) if server in self._proven_servers:
+                            await self._take_delivery(worker, message)
+                        case Failure(is_users_mistake=True) if addresses in self._proven:
                             # A new worker cannot reach the model server that the others wait for.
                             log.warning("%s", message.message)
                             return True
                         case Failure():
                             raise _as_error(message)
                 if nb_items:
-                    await self._make_room(seat, nb_items)
+                    await self._make_room(worker, nb_items)
         finally:
-            if seat in self._seats:
-                self._seats.remove(seat)
-                self._orphans.extend(seat.attempts)
-                self._deaths.update(seat.attempts.keys())
+            if worker in self._workers:
+                self._workers.remove(worker)
+                self._orphans.extend(worker.attempts)
+                self._deaths.update(worker.attempts.keys())
         return has_delivered
 
-    def _begin(self, server: str | None) -> Begin:
-        hparams = self._hparams.model_copy(update={"serving": server})
-        return Begin(
-            cloudpickle.dumps(dataclasses.replace(self._stage.job, hparams=hparams)),
-            import_path(),
-            count_items_on_the_way(hparams, self._pool.window),
-            # The few games of bots end together, and their worker would wait idle.
-            0.0 if has_only_bots(hparams) else self._pool.gather_seconds,
-        )
+    def _begin(self, addresses: ModelAddresses) -> Begin:
+        run = self._run
+        # The few games of bots end together, and their worker would wait idle.
+        gather_seconds = 0.0 if run.setup.seating.has_only_bots else run.pool.gather_seconds
+        spec, sizes = cloudpickle.dumps(run.spec), run.sizes
+        return Begin(spec, import_path(), addresses, sizes.cuts, sizes.window, gather_seconds)
 
-    def _note_pulse(self, seat: _Seat, pulse: Pulse) -> None:
-        self.version = max(self.version, pulse.model_version)
-        self.counts.batches += pulse.nb_batches
-        self.counts.boards += pulse.nb_boards
-        self.counts.queue_seconds += pulse.queue_seconds
-        self.counts.model_seconds += pulse.model_seconds
+    def _note_pulse(self, worker: _WorkerState, pulse: Pulse) -> None:
+        self.throttle.note_answer(pulse.model_version)
+        worker.nb_pauses_obeyed = pulse.nb_pauses
+        pulse.counts.move_to(self.counts)
         self.counts.worker_cpu_seconds += pulse.cpu_seconds
-        self._count_pause()
-        if seat not in self._seats:
-            self._seats.append(seat)
+        if worker not in self._workers:
+            self._workers.append(worker)
             self.has_begun.set()
-            self._steer(seat)
+        self.steer()
 
-    async def _take_delivery(self, seat: _Seat, delivery: Delivery) -> None:
-        item = delivery.made_whole(seat.last_zlib).item
-        seat.last_zlib, number = item.zlib, item.game_number
+    async def _take_delivery(self, worker: _WorkerState, delivery: Delivery) -> None:
+        item, number = delivery.item, delivery.item.game_number
         assert number is not None
-        self._proven_servers.add(seat.server)
-        if seat.attempts.get(number) == delivery.attempt:
+        self._proven.add(worker.addresses)
+        if worker.attempts.get(number) == delivery.attempt:
             self._deaths.pop(number, None)
             if not await self._aggregator.accept(item):
-                seat.connection.send(self._assign(seat, number))
+                worker.connection.send(self._assign(worker, number))
             elif item.is_full_game:
-                del seat.attempts[number]
+                del worker.attempts[number]
 
-    async def _make_room(self, seat: _Seat, nb_items: int) -> None:
+    async def _make_room(self, worker: _WorkerState, nb_items: int) -> None:
         # Whatever else is due, such as a pause, comes before the worker gets room for more.
         await asyncio.sleep(0)
-        seat.most_games = min(self._games_per_worker, seat.most_games + nb_items)
-        seat.connection.send(Received(nb_items), *self._deal(seat))
+        worker.most_games = min(self._run.sizes.games_per_worker, worker.most_games + nb_items)
+        worker.connection.send(Received(nb_items), *self._deal(worker))
 
-    def _deal(self, seat: _Seat) -> Iterator[Play]:
-        while len(seat.attempts) < seat.most_games and not seat.is_paused:
+    def _deal(self, worker: _WorkerState) -> Iterator[Play]:
+        while len(worker.attempts) < worker.most_games and not worker.is_paused:
             number = (
                 self._orphans.popleft() if self._orphans else self._aggregator.next_game_number()
             )
@@ -266,15 +252,15 @@ class Generator:
                 if self.nb_games_in_play == 0:
                     self._finished.set()
                 return
-            yield self._assign(seat, number)
+            yield self._assign(worker, number)
 
-    def _assign(self, seat: _Seat, number: int) -> Play:
+    def _assign(self, worker: _WorkerState, number: int) -> Play:
         if delivered := self._aggregator.delivered(number):
-            ticket = Ticket(number, powers=(), delivered=delivered)
+            request = GameRequest(number, powers=(), delivered=delivered)
         else:
-            ticket = self._stage.starts.ticket(self._stage.table.seed, number, self.version)
-        seat.attempts[number] = next(self._attempt_numbers)
-        return Play(ticket, seat.attempts[number])
+            request = self._request(number, self.throttle.start_version)
+        worker.attempts[number] = next(self._attempt_numbers)
+        return Play(request, worker.attempts[number])
 
 
 def _as_error(failure: Failure) -> Exception:

@@ -1,15 +1,10 @@
 """Where workers run."""
 
-import contextlib
-import subprocess
-from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from typing import Protocol
 
-from diplo_gen.config.errors import require_extra
-from diplo_gen.config.hparams import HParams
+from diplo_gen.base.processes import Child, count_cores
 from diplo_gen.generator.worker import work
-from diplo_gen.processes import count_cores, start_child, stop_child
 
 
 class WorkerHandle(Protocol):
@@ -40,19 +35,19 @@ class Pool(Protocol):
 
 
 class _Process(WorkerHandle):
-    def __init__(self, child: subprocess.Popen[bytes]) -> None:
-        self._child = child
+    def __init__(self, address: str) -> None:
+        self._child = Child("diplo_gen.generator", address)
 
     def has_exited(self) -> bool:
-        return self._child.poll() is not None
+        return self._child.process.poll() is not None
 
     def stop(self) -> None:
-        stop_child(self._child)
+        self._child.stop()
 
 
 class LocalPool(Pool):
     def start_worker(self, address: str) -> WorkerHandle:
-        return _Process(start_child("diplo_gen.generator", [address]))
+        return _Process(address)
 
 
 class _Submitted(WorkerHandle):
@@ -76,16 +71,3 @@ class ExecutorPool(Pool):
 
     def start_worker(self, address: str) -> WorkerHandle:
         return _Submitted(self._executor.submit(work, address))
-
-
-@contextlib.contextmanager
-def make_pool(hparams: HParams) -> Iterator[Pool]:
-    """The pool that the hparams ask for. Enter it before the event loop starts: it may block."""
-    if hparams.pool == "local":
-        yield LocalPool()
-        return
-    require_extra("ray", "ray", "the pool ray")
-    from diplo_gen.generator.ray_pool import RayPool, joined_cluster
-
-    with joined_cluster(hparams.ray_address):
-        yield RayPool()

@@ -1,7 +1,7 @@
 """Workers as Ray actors.
 
-The link is pickled, so it gets no port of its own. Its bytes travel in the actor's calls, which
-only those can make who may already run any code on the cluster.
+The messages are pickled, so they get no port of their own. Their bytes travel in the actor's
+calls, which only those can make who may already run any code on the cluster.
 """
 
 import asyncio
@@ -16,13 +16,13 @@ from typing import Any
 import ray
 from ray.exceptions import AuthenticationError
 
-from diplo_gen.config.errors import InputError
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.processes import tune_memory
+from diplo_gen.base.tasks import run_until_first_ends
 from diplo_gen.config.values import checked_address
-from diplo_gen.generator.link import BUFFER_BYTES
 from diplo_gen.generator.pools import Pool, WorkerHandle
-from diplo_gen.generator.tasks import run_until_first_ends
 from diplo_gen.generator.worker import work_through
-from diplo_gen.processes import tune_memory
+from diplo_gen.generator.worker_messages import BUFFER_BYTES
 
 log = logging.getLogger(__name__)
 

@@ -9,15 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from diplo_gen.generator.folder_aggregator import FolderAggregator
+from diplo_gen.base.tasks import on_stop_signal, run_until_first_ends
+from diplo_gen.data.store.item import Item
+from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.generator.folder_output import FolderAggregator, keep_history
 from diplo_gen.generator.generator import Generator, GeneratorCounts
-from diplo_gen.generator.history import keep_history
-from diplo_gen.generator.job import Job, Stage, stage_job
-from diplo_gen.generator.pools import Pool, make_pool
-from diplo_gen.generator.settings import settle_hparams
-from diplo_gen.generator.tasks import on_stop_signal, run_until_first_ends
-from diplo_gen.store.item import Item
-from diplo_gen.store.run_folder import RunFolder
+from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
+from diplo_gen.generator.run_spec import RunSpec, settle_hparams
 
 USUAL_NUM_GAMES = 100
 
@@ -52,24 +50,21 @@ def run_games(
         aggregator = FolderAggregator(folder, num_games)
         report = RunReport(path, hparams.seed, num_games, num_games - (aggregator.nb_missing or 0))
         if report.nb_complete < num_games:
-            with (
-                make_pool(hparams) as pool,
-                stage_job(Job(folder.manifest.id, hparams, folder=folder.path)) as stage,
-            ):
+            spec = RunSpec(folder.manifest.id, hparams)
+            with prepare_run(spec, "games", aggregator.nb_missing, path) as run:
                 folder.update_manifest(hparams=hparams.model_dump(), num_games=num_games)
-                asyncio.run(_play(folder, stage, pool, aggregator, report, on_progress))
+                asyncio.run(_play(folder, run, aggregator, report, on_progress))
     return report
 
 
 async def _play(
     folder: RunFolder,
-    stage: Stage,
-    pool: Pool,
+    run: PreparedRun,
     aggregator: FolderAggregator,
     report: RunReport,
     on_progress: Callable[[RunReport], object],
 ) -> None:
-    generator = Generator(stage, aggregator, pool, aggregator.nb_missing)
+    generator = Generator(run, aggregator)
     report.counts = generator.counts
     started = time.monotonic()
 

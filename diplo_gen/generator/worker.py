@@ -1,6 +1,7 @@
 """A worker: plays the games that it is dealt, hundreds at a time, on one event loop."""
 
 import asyncio
+import dataclasses
 import functools
 import pickle
 import socket
@@ -9,24 +10,24 @@ import time
 import traceback
 from collections.abc import Callable, Mapping
 
-from diplo_gen.config.errors import InputError
-from diplo_gen.generator.job import Job
-from diplo_gen.generator.link import (
+from diplo_gen.base.errors import InputError
+from diplo_gen.data.store.item import Item
+from diplo_gen.generator.run_spec import RunSpec
+from diplo_gen.generator.worker_messages import (
     Begin,
     Delivery,
     Failure,
-    Link,
     Message,
+    MessageSocket,
     Play,
     Pulse,
     Received,
     SetPaused,
 )
-from diplo_gen.inference.batcher import Batcher
-from diplo_gen.inference.client import Endpoint
-from diplo_gen.selfplay.episode import play_game
-from diplo_gen.selfplay.table import Table, open_batchers
-from diplo_gen.store.item import Item
+from diplo_gen.models.inference.batcher import BatchCounts, Batcher
+from diplo_gen.play.episode.episode import play_game
+from diplo_gen.play.episode.setup import GameSetup, open_batchers
+from diplo_gen.play.players.seating import ModelRef
 
 PULSE_SECONDS = 0.5
 
@@ -42,16 +43,18 @@ def work(address: str) -> None:
 
 
 async def work_through(connection: socket.socket) -> None:
-    _, link = await asyncio.get_running_loop().create_unix_connection(Link, sock=connection)
+    _, link = await asyncio.get_running_loop().create_unix_connection(
+        MessageSocket, sock=connection
+    )
     try:
         begin = next(iter(await link.receive()), None)
         if not isinstance(begin, Begin):
             return
         sys.path.extend(entry for entry in begin.import_path if entry not in sys.path)
-        job: Job = pickle.loads(begin.job)
-        table = job.make_table()
-        async with open_batchers(table) as batchers:
-            await _Worker(link, table, batchers, begin).serve()
+        spec: RunSpec = pickle.loads(begin.spec)
+        setup = dataclasses.replace(spec.make_setup(), cuts=begin.cuts)
+        async with open_batchers(setup, begin.addresses) as batchers:
+            await _Worker(link, setup, batchers, begin).serve()
     except Exception as error:
         link.send(_describe(error))
         while await link.receive():
@@ -66,18 +69,29 @@ def _describe(error: BaseException) -> Failure:
 
 
 class _Worker:
+    """Owns a task for each game that it has been dealt, and the items that wait to be sent.
+
+    `serve` obeys the generator's messages. Games call `wait_for_turn` and `deliver`, which block
+    them while play is paused or the window is full. An exception in one game stops them all and
+    is reported. Nothing outlives the process: the generator deals a lost worker's games anew.
+    """
+
     def __init__(
-        self, link: Link, table: Table, batchers: Mapping[Endpoint, Batcher], begin: Begin
+        self,
+        link: MessageSocket,
+        setup: GameSetup,
+        batchers: Mapping[ModelRef, Batcher],
+        begin: Begin,
     ) -> None:
-        self._link, self._table, self._batchers = link, table, batchers
+        self._link, self._setup, self._batchers = link, setup, batchers
         self._room = asyncio.Semaphore(begin.window)
         self._outbox: list[Delivery] = []
-        self._last_zlib = b""
         self._outbox_size = max(1, begin.window // 2)  # The other half keeps the games going.
         self._gather_seconds = begin.gather_seconds
         self._due_report: asyncio.TimerHandle | None = None
         self._may_play = asyncio.Event()
         self._games: dict[int, asyncio.Task[None]] = {}
+        self._nb_pauses = 0
         self._next_pulse = 0.0
         self._cpu_seconds = time.process_time()
 
@@ -102,6 +116,8 @@ class _Worker:
                     self._room.release()
             case SetPaused(is_paused=True):
                 self._may_play.clear()
+                self._nb_pauses += 1
+                self._report()
             case SetPaused():
                 self._may_play.set()
 
@@ -120,9 +136,7 @@ class _Worker:
         except asyncio.CancelledError:
             self._room.release()
             raise
-        item = make_item()
-        self._outbox.append(Delivery(item, attempt).without_repeat_of(self._last_zlib))
-        self._last_zlib = item.zlib
+        self._outbox.append(Delivery(make_item(), attempt))
         if len(self._outbox) == self._outbox_size:
             self._report()
         elif len(self._outbox) == 1:
@@ -133,21 +147,23 @@ class _Worker:
         if self._due_report:
             self._due_report.cancel()
         deliveries, self._outbox = self._outbox, []
-        self._link.send(self._take_pulse(), *deliveries, *more)
+        self._link.send(*deliveries, self._take_pulse(), *more)
 
     def _start(self, order: Play) -> None:
-        number = order.ticket.game_number
+        number = order.request.game_number
         if earlier := self._games.get(number):
             earlier.cancel()
         self._games[number] = asyncio.create_task(self._play(order))
 
     async def _play(self, order: Play) -> None:
         try:
-            await play_game(self._table, order.ticket, self._batchers, _Outlet(self, order.attempt))
+            await play_game(
+                self._setup, order.request, self._batchers, _Outlet(self, order.attempt)
+            )
         except Exception as error:
             self._may_play.clear()
             self._report(_describe(error))
-        del self._games[order.ticket.game_number]
+        del self._games[order.request.game_number]
 
     async def _keep_pulsing(self) -> None:
         while True:
@@ -156,17 +172,12 @@ class _Worker:
 
     def _take_pulse(self) -> Pulse:
         self._next_pulse = time.monotonic() + PULSE_SECONDS
-        counts = [batcher.take_counts() for batcher in self._batchers.values()]
+        counts, first = BatchCounts(), self._setup.seating.models[0]
+        for batcher in self._batchers.values():
+            batcher.counts.move_to(counts)
         cpu_before, self._cpu_seconds = self._cpu_seconds, time.process_time()
-        learners_model = self._table.endpoints[0]
-        return Pulse(
-            self._batchers[learners_model].version if learners_model else 0,
-            sum(own.batches for own in counts),
-            sum(own.boards for own in counts),
-            sum(own.queue_seconds for own in counts),
-            sum(own.model_seconds for own in counts),
-            self._cpu_seconds - cpu_before,
-        )
+        version = self._batchers[first].version if first else 0
+        return Pulse(version, self._nb_pauses, counts, self._cpu_seconds - cpu_before)
 
 
 class _Outlet:

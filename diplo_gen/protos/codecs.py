@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from google.protobuf.message import DecodeError, Message
 from isal import igzip_lib, isal_zlib
 
-from diplo_gen.config.errors import InputError
+from diplo_gen.base.errors import InputError
 
 M = TypeVar("M", bound=Message)
 

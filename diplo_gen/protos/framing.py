@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from diplo_gen.config.errors import InputError
+from diplo_gen.base.errors import InputError
 from diplo_gen.protos.codecs import MAX_GAME_BYTES
 
 _LONGEST_PREFIX = 5

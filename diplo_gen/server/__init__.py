@@ -1,1 +1,1 @@
-"""The gRPC services of `serve` and their clients, and its HTTP routes."""
+"""`diplo-gen serve`: its state, and the gRPC services that read and steer it."""

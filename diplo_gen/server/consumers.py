@@ -1,11 +1,10 @@
 """The named consumers of the stream, and how far each has come."""
 
-import dataclasses
 from collections import Counter
 from dataclasses import dataclass
 
-from diplo_gen.config.errors import InputError
-from diplo_gen.store.run_folder import RunFolder
+from diplo_gen.base.errors import InputError
+from diplo_gen.data.store.run_folder import RunFolder
 
 LEARNER = "learner"
 LONGEST_NAME = 100
@@ -20,7 +19,10 @@ class Consumer:
 
 
 class Consumers:
-    """Changes go into the folder's open transaction."""
+    """Owns each name's committed offset. Only `ServerState` changes it, and nothing here blocks.
+
+    A change lasts once `save` has put it in the folder's open transaction, and that is committed.
+    """
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
@@ -44,7 +46,6 @@ class Consumers:
                 f"there is no consumer {name!r:.110}; there are {sorted(self.by_name)}"
             )
         del self.by_name[name]
-        self.save()
 
     def is_learner(self, name: str) -> bool:
         """Until one is known by its name or by a release, any reader may be the learner."""
@@ -55,5 +56,5 @@ class Consumers:
         return min(self.by_name, key=lambda name: self.by_name[name].committed, default=None)
 
     def save(self) -> None:
-        fields = {name: dataclasses.asdict(consumer) for name, consumer in self.by_name.items()}
+        fields = {name: vars(consumer) for name, consumer in self.by_name.items()}
         self._folder.set_note("consumers", fields)

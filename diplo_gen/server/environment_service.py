@@ -3,23 +3,24 @@
 import copy
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import grpc
 
-from diplo_gen.config.errors import InputError
+from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams, power_named
-from diplo_gen.engine import _core
-from diplo_gen.engine.game import Game, core_of, wrap_game
+from diplo_gen.data.game_files.checks import LONGEST_ID
+from diplo_gen.engine.game import core_of, wrap_game
 from diplo_gen.engine.maps import load_map
-from diplo_gen.generator.job import Stage
+from diplo_gen.generator.prepared_run import PreparedRun
+from diplo_gen.generator.throttle import Throttle
+from diplo_gen.play.episode.setup import start_trajectory
+from diplo_gen.play.starts.strategies import GameRequest
 from diplo_gen.protos import environment_pb2 as pb
 from diplo_gen.protos.game_pb2 import State, StringList
 from diplo_gen.protos.stream_pb2 import Done
-from diplo_gen.selfplay.table import Ticket
-from diplo_gen.server.replies import RefusalError
-from diplo_gen.store.checks import LONGEST_ID
+from diplo_gen.server.state import RefusalError
 
 MOST_ORDERS = 100  # of one power
 LONGEST_ORDER = 100
@@ -31,15 +32,12 @@ class GameLimits(NamedTuple):
 
 
 class _OpenGame:
-    def __init__(self, hparams: HParams, seed: int, ticket: Ticket) -> None:
-        self.seed, self.ticket = seed, ticket
+    def __init__(self, hparams: HParams, seed: int, asked: GameRequest) -> None:
+        self.seed, self.asked = seed, asked
         self._map = load_map(hparams.map)
-        start = core_of(Game(hparams.map))
-        if ticket.state is not None:
-            start.set_state_bytes(ticket.state)
-        endings = hparams.max_nb_years, hparams.auto_draw, hparams.nb_thrashing_states
-        no_bots = [""] * len(self._map.slots)
-        self._trajectory = _core.Trajectory(start, seed, ticket.game_number, *endings, no_bots)
+        self._trajectory = start_trajectory(
+            asked.start(hparams), hparams, seed, asked.game_number, {}
+        )
         self.game = wrap_game(self._map, self._trajectory.game())
         self._dropped: dict[str, list[str]] = {}
         self.used_at = 0.0
@@ -80,10 +78,14 @@ def _as_lists(by_key: Mapping[str, list[str]]) -> dict[str, StringList]:
 
 
 class EnvironmentService:
-    """`version` gives what the start strategy is to be told."""
+    """Owns the games that outside actors have open, in memory only: a restart loses them.
 
-    def __init__(self, stage: Stage, limits: GameLimits, version: Callable[[], int]) -> None:
-        self._stage, self._limits, self._version = stage, limits, version
+    gRPC calls it on the server's event loop, and nothing here waits. A refused call changes
+    nothing.
+    """
+
+    def __init__(self, run: PreparedRun, limits: GameLimits, throttle: Throttle) -> None:
+        self._run, self._limits, self._throttle = run, limits, throttle
         self._games: OrderedDict[str, _OpenGame] = OrderedDict()  # the longest idle first
 
     async def open(self, request: pb.OpenRequest) -> pb.OpenReply:
@@ -94,16 +96,18 @@ class EnvironmentService:
             if len(self._games) >= self._limits.most_open:
                 reason = f"{len(self._games)} games are open, the limit (see --max-open-games)"
                 raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, reason)
-            ticket = self._stage.starts.ticket(request.seed, request.game_number, self._version())
-            self._games[request.game_id] = _OpenGame(self._stage.job.hparams, request.seed, ticket)
+            asked = self._run.request(
+                request.seed, request.game_number, self._throttle.start_version
+            )
+            self._games[request.game_id] = _OpenGame(self._run.spec.hparams, request.seed, asked)
         game = self._touch(request.game_id)
-        if (game.seed, game.ticket.game_number) != (request.seed, request.game_number):
+        if (game.seed, game.asked.game_number) != (request.seed, request.game_number):
             raise InputError("another game with this id is open")
         return pb.OpenReply(
             observation=game.observe(),
-            assigned_powers=game.ticket.powers,
-            start_source=game.ticket.start_source,
-            start_version=game.ticket.start_version,
+            assigned_powers=game.asked.powers,
+            start_source=game.asked.start_source,
+            start_version=game.asked.start_version,
         )
 
     async def observe(self, handle: pb.GameHandle) -> pb.Observation:

@@ -1,82 +1,90 @@
 """The Replay service of stream.proto."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Sequence
 
 import grpc
 
-from diplo_gen.config.errors import InputError
+from diplo_gen.base.errors import InputError
+from diplo_gen.data.game_files.checks import check_game
+from diplo_gen.data.store.item import Item, item_of
+from diplo_gen.data.store.replay import Windows, sample_entries
+from diplo_gen.engine.maps import recorded_map
+from diplo_gen.generator.sizing import Sizes
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
-from diplo_gen.server.hub import Hub
-from diplo_gen.server.replies import RefusalError, fill_item
-from diplo_gen.store.checks import check_game
-from diplo_gen.store.item import Item, item_of
-from diplo_gen.store.replay import Windows, sample_entries
+from diplo_gen.server.state import RefusalError, ServerState
+from diplo_gen.server.status import disk_hold, hparams_in_force
 
 MOST_SAMPLES = 10_000
 
 
 class ReplayService:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-        self._windows = Windows(hub.folder.index)
+    """gRPC calls it on the server's event loop. Only `save` changes anything.
+
+    A game to be saved is checked in a thread, and one that is refused leaves nothing behind.
+    """
+
+    def __init__(self, state: ServerState, sizes: Sizes) -> None:
+        self._state, self._sizes = state, sizes
+        self._windows = Windows(state.folder)
 
     async def stats(self, window: pb.Window) -> pb.StatsReply:
-        hub = self._hub
-        nb_games, totals = len(self._ranks(window)), hub.folder.committed
+        state = self._state
+        nb_games, totals = len(self._ranks(window)), state.folder.committed
         return pb.StatsReply(
             nb_games=nb_games,
             total_games=totals.games,
             total_phases=totals.phases,
             total_transitions=totals.transitions,
-            version=hub.throttle.version,
-            disk_bytes=hub.budget.used_bytes,
-            quota=hub.throttle.quota,
-            gamma=hub.hparams.gamma,
+            version=state.throttle.marks.version,
+            disk_bytes=state.budget.used_bytes,
+            quota=state.hparams.nb_transitions_per_update,
+            gamma=state.hparams.gamma,
         )
 
     async def settings(self, request: pb.SettingsRequest) -> pb.SettingsReply:
-        return pb.SettingsReply(hparams=self._hub.hparams.model_dump_json())
+        return pb.SettingsReply(hparams=json.dumps(hparams_in_force(self._state, self._sizes)))
 
     async def sample(self, request: pb.SampleRequest) -> AsyncIterator[pb.Item]:
-        hub = self._hub
+        state = self._state
         if not 0 <= request.count <= MOST_SAMPLES:
             raise InputError(f"count should be 0 to {MOST_SAMPLES}, not {request.count}")
         ranks = self._ranks(request.window)
         if request.count and not ranks:
             raise InputError("there is no complete game in the window to sample from")
         seed = request.seed if request.HasField("seed") else None
-        for entry in sample_entries(hub.folder.index, ranks, request.count, seed):
-            if not hub.folder.index.first("WHERE offset = ?", entry.offset):
+        for entry in sample_entries(state.folder.index, ranks, request.count, seed):
+            if not state.folder.index.entries_between(entry.offset - 1, entry.offset, "games"):
                 # The disk budget has dropped it while the others were sent.
-                (entry,) = sample_entries(hub.folder.index, self._ranks(request.window), 1, None)
-            yield fill_item(pb.Item(), entry, hub)
+                (entry,) = sample_entries(state.folder.index, self._ranks(request.window), 1, None)
+            yield state.fill_item(pb.Item(), entry)
 
     async def save(self, request: pb.SaveRequest) -> pb.SaveReply:
-        hub = self._hub
+        state = self._state
         item = await asyncio.to_thread(self._checked_item, request.zlib)
-        is_new = not hub.folder.has_game(item.game_id)
-        if is_new and hub.folder.is_own_id(item.game_id):
+        is_new = not state.folder.has_game(item.game_id)
+        if is_new and state.folder.is_own_id(item.game_id):
             raise InputError(
                 "the game is refused: its id is of the kind that this run gives its own"
             )
-        if is_new and hub.holds_disk is not None:
-            raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, hub.waiting_for())
-        if is_new and not await hub.accept(item):
+        if is_new and state.throttle.disk_holder is not None:
+            raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, disk_hold(state))
+        if is_new and not await state.accept(item):
             raise RefusalError(
                 grpc.StatusCode.FAILED_PRECONDITION,
                 "the game is refused: its decisions are older than max_policy_lag allows",
             )
-        hub.publish()
+        state.settle()
         return pb.SaveReply(is_new=is_new)
 
     def _checked_item(self, payload: bytes) -> Item:
         try:
             game = zlib_to_proto(payload, SavedGame)
-            if (game.map or "standard") != self._hub.hparams.map:
-                raise InputError(f"this run is on the map {self._hub.hparams.map}")
+            if recorded_map(game.map) != self._state.hparams.map:
+                raise InputError(f"this run is on the map {self._state.hparams.map}")
             check_game(game, follows_rules=True)
         except InputError as error:
             raise InputError(f"the game is refused: {error}") from None
@@ -85,5 +93,4 @@ class ReplayService:
     def _ranks(self, window: pb.Window) -> Sequence[int]:
         if min(window.last_games, window.last_versions) < 0:
             raise InputError("a window cannot be negative")
-        self._hub.publish()
         return self._windows.ranks(window.last_games, window.last_versions)

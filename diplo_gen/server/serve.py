@@ -9,23 +9,24 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import grpc
+from tornado.web import Application
 
-from diplo_gen.config.errors import InputError, RunError
-from diplo_gen.generator.history import keep_history
-from diplo_gen.generator.job import Job, Stage, stage_job
-from diplo_gen.generator.pools import Pool, make_pool
-from diplo_gen.generator.settings import settle_hparams
-from diplo_gen.generator.sizing import size_for_serving
-from diplo_gen.generator.tasks import on_stop_signal, run_until_first_ends
-from diplo_gen.inference.client import ServingClient
-from diplo_gen.protos.listening import EXCLUSIVE_PORT, check_port, listen
-from diplo_gen.server.access import MAX_MESSAGE_BYTES, Access
+from diplo_gen.base.access import MAX_MESSAGE_BYTES, Access
+from diplo_gen.base.errors import InputError, RunError
+from diplo_gen.base.ports import EXCLUSIVE_PORT, check_port, listen
+from diplo_gen.base.tasks import on_stop_signal, run_until_first_ends
+from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.generator.folder_output import keep_history
+from diplo_gen.generator.generator import Generator
+from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
+from diplo_gen.generator.run_spec import RunSpec, settle_hparams
+from diplo_gen.generator.sizing import Purpose
+from diplo_gen.models.inference.client import ServingClient
 from diplo_gen.server.environment_service import EnvironmentService, GameLimits
-from diplo_gen.server.hub import Hub
-from diplo_gen.server.routes import make_application, start_http
 from diplo_gen.server.services import make_handlers
-from diplo_gen.server.status import learner_figures
-from diplo_gen.store.run_folder import RunFolder
+from diplo_gen.server.state import ServerState
+from diplo_gen.server.status import learner_figures, status_of, waiting_for
+from diplo_gen.watch.web.application import make_site, start_http
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,7 @@ def serve(
     ports: Ports,
     limits: GameLimits,
     on_listening: Callable[[Ports], object],
+    purpose: Purpose = "stream",
 ) -> None:
     """Returns on Ctrl-C or SIGTERM. A port of 0 becomes a free one."""
     if ports.grpc == ports.http != 0:
@@ -60,55 +62,56 @@ def serve(
         for port in ports:
             check_port(access.host, port)
         hparams = settle_hparams(folder, given_hparams)
-        with (
-            make_pool(hparams) as pool,
-            stage_job(
-                Job(
-                    folder.manifest.id, size_for_serving(hparams, pool.nb_cores), folder=folder.path
-                )
-            ) as stage,
-        ):
+        with prepare_run(RunSpec(folder.manifest.id, hparams), purpose, folder=path) as run:
             folder.update_manifest(hparams=hparams.model_dump())
-            asyncio.run(_serve(folder, stage, pool, access, ports, limits, on_listening))
+            asyncio.run(_serve(folder, run, access, ports, limits, on_listening))
 
 
 async def _serve(
     folder: RunFolder,
-    stage: Stage,
-    pool: Pool,
+    run: PreparedRun,
     access: Access,
     ports: Ports,
     limits: GameLimits,
     on_listening: Callable[[Ports], object],
 ) -> None:
-    hub = Hub(folder, stage, pool)
-    environment = EnvironmentService(stage, limits, lambda: hub.generator.version)
-    on_stop_signal(lambda _: hub.generator.stop())
+    model = run.setup.seating.models[0]
+    state = ServerState(folder, run.spec.hparams, has_model=model is not None)
+    generator = Generator(run, state, state.throttle)
+    state.on_change = generator.steer
+    environment = EnvironmentService(run, limits, state.throttle)
+    handlers = make_handlers(state, run.sizes, access, environment)
+    on_stop_signal(lambda _: generator.stop())
 
     async def keep_listening() -> None:
         # Only now is it known that play can start, and a mistake would have been the one line.
-        await hub.generator.has_begun.wait()
-        async with _listening(hub, environment, access, ports) as bound:
+        await generator.has_begun.wait()
+        site = make_site(folder.path, access, lambda: status_of(state, generator, run.sizes))
+        async with _listening(handlers, site, access, ports) as bound:
             on_listening(bound)
-            await run_until_first_ends(_keep_logging(hub), asyncio.wait_for(hub.failure, None))
+            await run_until_first_ends(
+                _keep_time(state, generator), asyncio.wait_for(state.failure, None)
+            )
 
-    duties = [hub.generator.run(), hub.keep_committing(hub.publish), keep_listening()]
-    duties.append(keep_history(folder, hub.generator, lambda: learner_figures(hub)))
-    duties += [_keep_polling(hub, ServingClient(model)) for model in hub.models]
+    duties = [generator.run(), state.keep_committing(), keep_listening()]
+    duties.append(keep_history(folder, generator, lambda: learner_figures(state)))
+    if model:
+        endpoints = {run.addresses(ix).endpoint(model) for ix in range(run.sizes.workers)}
+        duties += [_keep_polling(state, ServingClient(endpoint)) for endpoint in endpoints]
     await run_until_first_ends(*duties)
 
 
 @contextlib.asynccontextmanager
 async def _listening(
-    hub: Hub, environment: EnvironmentService, access: Access, ports: Ports
+    handlers: list[grpc.GenericRpcHandler], site: Application, access: Access, ports: Ports
 ) -> AsyncIterator[Ports]:
     credentials = None
     if access.tls_cert and access.tls_key:
         pair = access.tls_key.read_bytes(), access.tls_cert.read_bytes()
         credentials = grpc.ssl_server_credentials([pair])
-    rpc = grpc.aio.server(handlers=make_handlers(hub, access, environment), options=_GRPC_OPTIONS)
+    rpc = grpc.aio.server(handlers=handlers, options=_GRPC_OPTIONS)
     grpc_port = listen(rpc, access.host, ports.grpc, credentials)
-    http, http_port = start_http(make_application(hub, access), access, ports.http)
+    http, http_port = start_http(site, access, ports.http)
     await rpc.start()
     try:
         yield Ports(grpc_port, http_port)
@@ -117,7 +120,7 @@ async def _listening(
         await rpc.stop(grace=None)
 
 
-async def _keep_polling(hub: Hub, client: ServingClient) -> None:
+async def _keep_polling(state: ServerState, client: ServingClient) -> None:
     try:
         while True:
             try:
@@ -125,19 +128,26 @@ async def _keep_polling(hub: Hub, client: ServingClient) -> None:
             except RunError:
                 versions = []  # The workers report a server that is away.
             if versions:
-                hub.note_server(client.endpoint.address, max(versions))
+                state.throttle.note_server(client.endpoint.address, max(versions))
+                state.on_change()
             await asyncio.sleep(_MODEL_POLL_SECONDS)
     finally:
         await client.close()
 
 
-async def _keep_logging(hub: Hub) -> None:
-    """Says who waits for whom, each sentence at most once a minute."""
+async def _keep_time(state: ServerState, generator: Generator) -> None:
+    """Lets the throttle see the clock, and logs who waits for whom, each sentence once a minute."""
     next_times: dict[str, float] = {}
     while True:
         await asyncio.sleep(1)
-        sentence, totals = hub.waiting_for(), hub.folder.committed
+        state.settle()
+        sentence, totals = waiting_for(state, generator), state.folder.committed
         if time.monotonic() >= next_times.get(sentence, 0):
             next_times[sentence] = time.monotonic() + _REPEAT_SECONDS
-            figures = totals.games, totals.transitions, hub.throttle.version, hub.lag.last
+            figures = (
+                totals.games,
+                totals.transitions,
+                state.throttle.marks.version,
+                state.throttle.lag.last,
+            )
             log.info("%s [%d games, %d transitions, version %d, lag %d]", sentence, *figures)

@@ -7,25 +7,25 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 
-from diplo_gen.config.errors import InputError, RunError
+from diplo_gen.base.access import TOKEN_VARIABLE, Access
+from diplo_gen.base.errors import InputError, RunError
+from diplo_gen.generator.sizing import Sizes
 from diplo_gen.protos import environment_pb2
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import bytes_to_proto
-from diplo_gen.server.access import TOKEN_VARIABLE, Access
 from diplo_gen.server.environment_service import EnvironmentService
-from diplo_gen.server.hub import Hub, OffsetError
 from diplo_gen.server.replay_service import ReplayService
-from diplo_gen.server.replies import RefusalError
+from diplo_gen.server.state import OffsetError, RefusalError, ServerState
 from diplo_gen.server.stream_service import StreamService
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
 
-class _Gate:
+class _Authoriser:
     """Checks the token before a method runs, and turns its errors into status codes."""
 
-    def __init__(self, hub: Hub, access: Access) -> None:
-        self._hub, self._access = hub, access
+    def __init__(self, state: ServerState, access: Access) -> None:
+        self._state, self._access = state, access
 
     def unary(
         self, method: Callable[[Any], Awaitable[Message]], request_type: type[Message]
@@ -61,34 +61,38 @@ class _Gate:
         except InputError as error:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:1000])
         except RunError as error:  # The disk is full: the server stops.
-            if not self._hub.failure.done():
-                self._hub.failure.set_exception(error)
+            if not self._state.failure.done():
+                self._state.failure.set_exception(error)
             await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
 
 
 def make_handlers(
-    hub: Hub, access: Access, environment: EnvironmentService
+    state: ServerState, sizes: Sizes, access: Access, environment: EnvironmentService
 ) -> list[grpc.GenericRpcHandler]:
-    gate, stream, replay = _Gate(hub, access), StreamService(hub), ReplayService(hub)
+    guarded, stream, replay = (
+        _Authoriser(state, access),
+        StreamService(state),
+        ReplayService(state, sizes),
+    )
     services = {
         "diplo_gen.Stream": {
-            "Read": gate.streaming(stream.read, pb.ReadRequest),
-            "Commit": gate.unary(stream.commit, pb.CommitRequest),
-            "NewVersion": gate.unary(stream.new_version, pb.NewVersionRequest),
-            "DropConsumer": gate.unary(stream.drop_consumer, pb.DropConsumerRequest),
+            "Read": guarded.streaming(stream.read, pb.ReadRequest),
+            "Commit": guarded.unary(stream.commit, pb.CommitRequest),
+            "NewVersion": guarded.unary(stream.new_version, pb.NewVersionRequest),
+            "DropConsumer": guarded.unary(stream.drop_consumer, pb.DropConsumerRequest),
         },
         "diplo_gen.Replay": {
-            "Stats": gate.unary(replay.stats, pb.Window),
-            "Settings": gate.unary(replay.settings, pb.SettingsRequest),
-            "Save": gate.unary(replay.save, pb.SaveRequest),
-            "Sample": gate.streaming(replay.sample, pb.SampleRequest),
+            "Stats": guarded.unary(replay.stats, pb.Window),
+            "Settings": guarded.unary(replay.settings, pb.SettingsRequest),
+            "Save": guarded.unary(replay.save, pb.SaveRequest),
+            "Sample": guarded.streaming(replay.sample, pb.SampleRequest),
         },
         "diplo_gen.Environment": {
-            "Settings": gate.unary(replay.settings, pb.SettingsRequest),
-            "Open": gate.unary(environment.open, environment_pb2.OpenRequest),
-            "Observe": gate.unary(environment.observe, environment_pb2.GameHandle),
-            "GiveOrders": gate.unary(environment.give_orders, environment_pb2.OrdersRequest),
-            "Close": gate.unary(environment.close, environment_pb2.GameHandle),
+            "Settings": guarded.unary(replay.settings, pb.SettingsRequest),
+            "Open": guarded.unary(environment.open, environment_pb2.OpenRequest),
+            "Observe": guarded.unary(environment.observe, environment_pb2.GameHandle),
+            "GiveOrders": guarded.unary(environment.give_orders, environment_pb2.OrdersRequest),
+            "Close": guarded.unary(environment.close, environment_pb2.GameHandle),
         },
     }
     return [grpc.method_handlers_generic_handler(name, own) for name, own in services.items()]

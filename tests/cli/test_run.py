@@ -25,7 +25,7 @@ def has_games(folder):
 
 
 def test_the_bundled_model_plays_and_no_worker_imports_tensorflow(tmp_path):
-    players = ",".join(["model"] * 6 + ["tests.selfplay.players:ReportsTensorFlow"])
+    players = ",".join(["model"] * 6 + ["tests.play.own_players:ReportsTensorFlow"])
     result = run(tmp_path, 8, "--players", players, "--max_nb_years=3", "--workers", 2)
     assert result.returncode == 0, result.stderr
     for expected in (
@@ -105,7 +105,7 @@ def test_the_embedded_server_is_restarted_and_goes_with_the_run(tmp_path):
     flags = ["--max-nb-years", 2, "--games-per-worker", 4, "--workers", 1]
     with Background("run", "--out", tmp_path, "--num-games", 10**6, *flags) as command:
         wait_for(lambda: has_games(tmp_path))
-        children_of(command.process, "diplo_gen.serving")[0].kill()
+        children_of(command.process, "diplo_gen.models.embedded_server")[0].kill()
         wait_for(lambda: "restarting it" in command.errors)
         nb_before = len(numbers_in(tmp_path))
         wait_for(lambda: len(numbers_in(tmp_path)) > nb_before + 4)
@@ -124,7 +124,7 @@ def test_running_again_plays_only_what_is_missing_and_refuses_other_games(tmp_pa
 
 
 def test_an_exception_in_a_game_stops_the_run_with_its_traceback(tmp_path):
-    result = run(tmp_path, 2, "--players", "tests.selfplay.players:Throws", "--seed", 7)
+    result = run(tmp_path, 2, "--players", "tests.play.own_players:Throws", "--seed", 7)
     assert result.returncode == 1
     assert 'raise KeyError("no plan")' in result.stderr
     assert "seed 7, game " in result.stderr.splitlines()[-1]

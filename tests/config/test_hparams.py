@@ -5,7 +5,7 @@ import pydantic
 import pytest
 
 from diplo_gen import InputError, as_hparams
-from diplo_gen.config.errors import require_extra
+from diplo_gen.base.errors import require_extra
 from diplo_gen.config.hparams_file import read_hparams_file
 
 CLEAN = {"mode": "self-play", "power": "FRANCE", "max_nb_years": 35, "penalty_per_phase": 0.0001}

@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from diplo_gen import InputError, ReplayClient, RunError
-from diplo_gen.training.plan import TRAINING_HPARAMS
+from diplo_gen.learning.training.plan import TRAINING_HPARAMS
 from tests.commands import COMMAND, ROOT, Background, wait_for
 
 DOCKER = ROOT / "docker"

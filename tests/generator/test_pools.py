@@ -9,9 +9,9 @@ import socket
 import pytest
 
 from diplo_gen import NEW_VERSION, GameError, InputError, as_hparams, read_games
-from diplo_gen.generator.generator import Generator
-from diplo_gen.generator.job import Job, Stage
 from diplo_gen.generator.pools import LocalPool
+from diplo_gen.generator.prepared_run import prepare_run
+from diplo_gen.generator.run_spec import RunSpec
 from tests.commands import diplo_gen, is_gone, wait_for
 from tests.games import by_number, check_delivery, play
 from tests.generator.ray_cluster import IS_ISOLATED, NODE, ray_cluster, rerun_isolated
@@ -57,7 +57,7 @@ def test_games_are_the_seeds_through_a_pause_a_killed_worker_and_a_hung_one(pool
 
 
 def test_an_exception_in_a_users_player_stops_play_with_its_traceback(pool):
-    hparams = {"pool": pool, "players": "tests.selfplay.players:Throws", "games_per_worker": 1}
+    hparams = {"pool": pool, "players": "tests.play.own_players:Throws", "games_per_worker": 1}
     with pytest.raises(GameError) as raised, generating(**hparams) as running:
         running.future.result(120)
     assert "seed 1, game 0, phase F1902M" in str(raised.value)
@@ -137,6 +137,5 @@ else:
         class Spread(LocalPool):
             spans_machines = True
 
-        stage = Stage(Job("id", as_hparams(None)), None, None, model_server=object())
         with pytest.raises(InputError, match="give --serving"):
-            Generator(stage, None, Spread())
+            prepare_run(RunSpec("id", as_hparams({"seed": 1})), "games", pool=Spread()).__enter__()

@@ -41,10 +41,13 @@ class Server(Background):
         return json.loads(self.get("/status"))
 
     def wait_until_paused(self):
-        wait_for(lambda: self.status()["paused"])
+        """Returns the status once nothing more is on its way."""
+        return wait_for(lambda: (status := self.status())["at_rest"] and status)
 
-    def stream(self, **options):
-        return GameStream(self.address, **options)
+    def stream(self, kind="transitions", **options):
+        stream = GameStream(self.address, kind=kind, **options)
+        stream.server, stream.kind = self, kind
+        return stream
 
 
 def read_transitions(stream, count):
@@ -56,8 +59,16 @@ def read_transitions(stream, count):
 
 
 def drain(stream):
-    """What is left of a stream whose server is paused."""
-    return list(iter(lambda: stream.read(timeout=1), None))
+    """All that a stream gets until its server is at rest, where the server says that it ends."""
+    end, items = stream.server.wait_until_paused()["offset"], []
+    with stream.server.stream(name=None, kind="all", offset=stream.offset) as ahead:
+        while ahead.offset < end:
+            item = ahead.read(60)
+            is_repeat = item.is_full_game and not item.nb_transitions
+            wanted = {"all": True, "games": item.is_full_game, "transitions": not is_repeat}
+            if wanted[stream.kind]:
+                items.append(stream.read(60))
+    return items
 
 
 def count(items):

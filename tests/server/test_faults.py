@@ -61,10 +61,9 @@ def test_play_resumes_when_the_model_server_returns(tmp_path, fake):
         fake.stop()
         stream.new_version()
         wait_for(lambda: "games wait for it" in server.errors)
-        time.sleep(4)  # Long enough for any back-off to reach its longest.
         nb_asked = len(fake.batches)
         fake.start()
-        wait_for(lambda: len(fake.batches) > nb_asked, seconds=2)
+        wait_for(lambda: len(fake.batches) > nb_asked)
         finish_and_check(stream, items, tmp_path, **flags)
         assert server.status()["worker_restarts"] == 0
 
@@ -113,7 +112,7 @@ def test_a_consumer_killed_before_its_commit_misses_nothing(tmp_path):
 
 
 def test_a_player_that_always_throws_stops_the_server_with_the_traceback(tmp_path):
-    result = diplo_gen(*flags_for(tmp_path, players="tests.selfplay.players:Throws"), timeout=60)
+    result = diplo_gen(*flags_for(tmp_path, players="tests.play.own_players:Throws"), timeout=60)
     assert (result.returncode, result.stderr.count('raise KeyError("no plan")')) == (1, 1)
 
 

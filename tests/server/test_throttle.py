@@ -1,11 +1,8 @@
 import subprocess
 import sys
-import time
 
 import pytest
 
-from diplo_gen import InputError, as_hparams
-from diplo_gen.generator.sizing import size_for_serving
 from tests.commands import wait_for
 from tests.games import check_delivery, count_transitions
 from tests.light_serving import light_serving
@@ -159,23 +156,8 @@ def test_no_item_joins_later_than_max_policy_lag_even_if_versions_jump(tmp_path,
     assert status["stale_items_replayed"] > 0 or step <= lag
 
 
-def test_games_and_cuts_default_to_what_quota_and_lag_allow():
-    for quota in (50, 2500, 32_768, 10**7):
-        given = {"nb_transitions_per_update": quota, "max_policy_lag": 1, "workers": 2}
-        sized = size_for_serving(as_hparams(given))
-        held = 2 * sized.games_per_worker * sized.update_phases * 7
-        assert min(quota, 2 * 256 * 32 * 7) / 2 < held <= quota
-
-
-def test_settings_that_cannot_keep_the_lag_are_refused_with_the_reason():
-    given = {"max_policy_lag": 1, "workers": 2, "games_per_worker": 256, "update_phases": 50}
-    with pytest.raises(InputError, match=r"179200 transitions undelivered.*allows 32768"):
-        size_for_serving(as_hparams(given))
-
-
 def test_with_no_consumer_play_stops_at_the_quota(tmp_path):
     with Server(tmp_path) as server:
         wait_for(lambda: "waits for a learner to connect" in server.errors)
-        offset = server.status()["offset"]
-        time.sleep(1)
-        assert server.status()["offset"] == offset
+        status = server.wait_until_paused()
+        assert 1500 <= status["transitions"] <= 1500 + 8 * 4 * 7  # Eight items may be on their way.

@@ -48,7 +48,7 @@ void translate_input_error(std::exception_ptr thrown) {
     const std::string_view text = error.what();
     const auto message = py::reinterpret_steal<py::object>(
         PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
-    const py::object type = py::module_::import("diplo_gen.config.errors").attr("InputError");
+    const py::object type = py::module_::import("diplo_gen.base.errors").attr("InputError");
     PyErr_SetObject(type.ptr(), message.ptr());
   }
 }

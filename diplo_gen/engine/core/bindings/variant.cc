@@ -96,6 +96,8 @@ void bind_variant(py::module_& module) {
   py::class_<PyVariant, std::shared_ptr<PyVariant>>(module, "Variant")
       .def(py::init(&make_variant))
       .def_property_readonly("power_slots", [](const PyVariant& self) { return self.power_names; })
+      .def_property_readonly("centers_to_win",
+                             [](const PyVariant& self) { return self.map.centers_to_win; })
       .def_readonly("order_texts", &PyVariant::order_texts)
       .def("order_table", &order_table)
       .def("adjacency", &adjacency);

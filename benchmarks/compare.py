@@ -1,0 +1,48 @@
+"""Compares this install with another, such as that of a release. The two take turns.
+
+python -m benchmarks.compare OTHER/bin/python [--rounds N] [--only TEXT]
+"""
+
+import argparse
+import statistics
+import sys
+from functools import partial
+
+from benchmarks import pipelines
+from benchmarks.costs import print_row, rate_of
+
+_FULL, _COMPACT = ("--players=random",), ("--players=random", "--record=compact")
+ROWS = {
+    "`run`, random players, full records": partial(pipelines.run, 1000, *_FULL),
+    "`serve`, random players, full records": partial(pipelines.serve, 100_000, *_FULL),
+    "`run`, random players, compact records": partial(pipelines.run, 3000, *_COMPACT),
+    "`serve`, random players, compact records": partial(pipelines.serve, 250_000, *_COMPACT),
+    "`run`, the bundled model": partial(pipelines.run, 512),
+    "`serve`, the bundled model": partial(pipelines.serve, 30_000),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("other", help="the Python of the other install")
+    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--only", default="", help="the rows whose title has this text")
+    arguments = parser.parse_args()
+    print("| phases a CPU-second | this | the other | ratio | standard error |")
+    print("|---|--:|--:|--:|--:|")
+    for title in (title for title in ROWS if arguments.only in title):
+        ours, theirs = [], []
+        for number in range(arguments.rounds):
+            turns = [(ours, sys.executable), (theirs, arguments.other)]
+            for costs, python in turns[:: 1 if number % 2 else -1]:
+                costs.append(ROWS[title](python=python))
+        ratios = [rate_of([a]) / rate_of([b]) for a, b in zip(ours, theirs, strict=True)]
+        error = statistics.stdev(ratios) / len(ratios) ** 0.5
+        rates = rate_of(ours), rate_of(theirs)
+        print_row(
+            title, *(f"{it:,.0f}" for it in rates), f"{rates[0] / rates[1]:.2f}", f"{error:.2f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,1 +1,0 @@
-"""Figures from saved games and run folders."""

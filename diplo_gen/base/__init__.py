@@ -1,0 +1,1 @@
+"""What any part may use: errors, files, plug-ins, processes, tasks, ports and tokens."""

@@ -1,0 +1,30 @@
+"""Users' own classes, named as `package.module:Class`."""
+
+import importlib
+from typing import Any, TypeVar
+
+from diplo_gen.base.errors import InputError
+
+T = TypeVar("T")
+
+
+def load_plugin(name: str, kind: str, method: str, /, **arguments: Any) -> Any:
+    """Makes an instance of the named class, which must have `method`."""
+    module_name, _, class_name = name.partition(":")
+    try:
+        constructor = getattr(importlib.import_module(module_name), class_name)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise InputError(f"cannot load the {kind} {name!r}: {error}") from error
+    try:
+        plugin = constructor(**arguments)
+    except TypeError as error:
+        raise InputError(f"cannot make the {kind} {name!r}: {error}") from error
+    return require_method(plugin, kind, method)
+
+
+def require_method(plugin: T, kind: str, method: str) -> T:
+    if isinstance(plugin, type):
+        raise InputError(f"the {kind} should be an instance of {plugin.__name__}, not the class")
+    if not callable(getattr(plugin, method, None)):
+        raise InputError(f"a {type(plugin).__name__} is no {kind}: it has no method {method}")
+    return plugin

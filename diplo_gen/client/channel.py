@@ -1,0 +1,152 @@
+"""A client's connection to `diplo-gen serve`."""
+
+import contextlib
+import logging
+import operator
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from diplo_gen.base.access import MAX_MESSAGE_BYTES, checked_token, find_token
+from diplo_gen.base.errors import InputError, RunError
+from diplo_gen.base.files import read_small_text
+from diplo_gen.base.ports import CHANNEL_OPTIONS
+from diplo_gen.config.values import checked_address
+
+log = logging.getLogger(__name__)
+M = TypeVar("M", bound=Message)
+T = TypeVar("T")
+
+_CALL_SECONDS = 120.0
+_NOTIFY_SECONDS = 2.0
+_RETRY_SECONDS = 0.1
+_KEEPALIVE = (("grpc.keepalive_time_ms", 30_000), ("grpc.http2.max_pings_without_data", 0))
+_AWAY = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.DEADLINE_EXCEEDED}
+
+
+class BusyError(RunError):
+    """The server has no room now, and may have later."""
+
+
+class StaleGameError(InputError):
+    """The game's decisions are older than max_policy_lag allows."""
+
+
+class LostGameError(InputError):
+    """The environment does not have the game, or no longer."""
+
+
+_ERRORS: dict[grpc.StatusCode, type[Exception]] = {
+    grpc.StatusCode.INVALID_ARGUMENT: InputError,
+    grpc.StatusCode.OUT_OF_RANGE: InputError,
+    grpc.StatusCode.UNAUTHENTICATED: InputError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: BusyError,
+    grpc.StatusCode.FAILED_PRECONDITION: StaleGameError,
+    grpc.StatusCode.NOT_FOUND: LostGameError,
+}
+
+
+class Channel:
+    """Owns one gRPC channel. Any thread may call it, and each call blocks until it is answered.
+
+    It waits `connect_timeout` seconds for a server that it has never reached, and without limit for
+    one that has gone away. `close`, from any thread, ends those waits with RunError.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        token: str | None,
+        tls_ca: str | os.PathLike[str] | None,
+        connect_timeout: float,
+    ) -> None:
+        self._address = checked_address(address)
+        token = checked_token(token, "the argument") if token else find_token()
+        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        options = (*CHANNEL_OPTIONS, *_KEEPALIVE)
+        if tls_ca is None:
+            self._channel = grpc.insecure_channel(address, options)
+        else:
+            trusted = grpc.ssl_channel_credentials(read_small_text(Path(tls_ca)).encode())
+            self._channel = grpc.secure_channel(address, trusted, options)
+        self._connect_timeout = connect_timeout
+        self.has_connected = False
+        self.closed = threading.Event()
+
+    def close(self) -> None:
+        self.closed.set()
+        self._channel.close()
+
+    def call(
+        self, method: str, request: Message, reply_type: type[M], seconds: float = _CALL_SECONDS
+    ) -> M:
+        payload = _checked_size(request)
+
+        def attempt() -> M:
+            send: Any = self._channel.unary_unary(f"/diplo_gen.{method}")
+            return reply_type.FromString(send(payload, seconds, self._metadata))
+
+        return self.patiently(attempt)
+
+    def notify(self, method: str, request: Message) -> None:
+        """For what matters little: one short try, and no error."""
+        with contextlib.suppress(grpc.RpcError):
+            send: Any = self._channel.unary_unary(f"/diplo_gen.{method}")
+            send(_checked_size(request), _NOTIFY_SECONDS, self._metadata)
+
+    def stream(self, method: str, request: Message, reply_type: type[M]) -> Iterator[M]:
+        """Once, without retries: run it inside `patiently`."""
+        send: Any = self._channel.unary_stream(f"/diplo_gen.{method}")
+        for data in send(_checked_size(request), metadata=self._metadata):
+            self.has_connected = True
+            yield reply_type.FromString(data)
+
+    def patiently(self, attempt: Callable[[], T]) -> T:
+        """Tries again while the server is away. A refusal raises InputError or RunError."""
+        give_up_at, next_warning = time.monotonic() + self._connect_timeout, 0.0
+        while not self.closed.is_set():
+            try:
+                result = attempt()
+            except grpc.RpcError as error:
+                details = " ".join((error.details() or "").split())
+                if error.code() not in _AWAY:
+                    kind = _ERRORS.get(error.code(), RunError)
+                    raise kind(f"{self._address}: {details}") from None
+                if not self.has_connected and time.monotonic() >= give_up_at:
+                    raise InputError(
+                        f"cannot reach diplo-gen at {self._address}: {details}"
+                    ) from None
+                if (
+                    self.has_connected
+                    and not self.closed.is_set()
+                    and time.monotonic() >= next_warning
+                ):
+                    log.warning("waiting for diplo-gen at %s to come back", self._address)
+                    next_warning = time.monotonic() + 60
+                self.closed.wait(_RETRY_SECONDS)
+            else:
+                self.has_connected = True
+                return result
+        raise RunError(f"the connection to {self._address} is closed")
+
+
+def _checked_size(request: Message) -> bytes:
+    payload = request.SerializeToString()
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise InputError(f"the request is larger than the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
+    return payload
+
+
+def checked_number(what: str, number: int | None) -> int | None:
+    """Takes NumPy's integers too, as a checkpoint gives them back."""
+    if number is None:
+        return None
+    if not hasattr(number, "__index__") or not 0 <= operator.index(number) < 2**63:
+        raise InputError(f"{what} should be a whole number from 0 up, not {number!r:.60}")
+    return operator.index(number)

@@ -1,0 +1,1 @@
+"""Games as data: their targets, the run folder, other projects' files, and arrays."""

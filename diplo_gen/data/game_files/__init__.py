@@ -1,0 +1,1 @@
+"""Game files in other projects' formats: reading, importing and exporting them."""

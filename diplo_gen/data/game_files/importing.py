@@ -1,0 +1,76 @@
+"""Games of any supported kind into a run folder."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.data.game_files.checks import LONGEST_ID, check_game
+from diplo_gen.data.game_files.reading import Found, scan_games
+from diplo_gen.data.store.item import item_of
+from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.protos.codecs import proto_to_zlib, zlib_to_proto
+from diplo_gen.protos.game_pb2 import SavedGame
+
+_GAMES_A_COMMIT = 100
+
+
+@dataclass
+class ImportReport:
+    nb_imported: int = 0
+    nb_already_there: int = 0
+    nb_skipped: int = 0
+
+
+def import_games(
+    paths: Sequence[Path],
+    out: Path,
+    on_problem: Callable[[InputError], object],
+    on_game: Callable[[], object] = lambda: None,
+) -> ImportReport:
+    """One game at a time. What is broken goes to `on_problem`, and the rest is kept."""
+    scans = [scan_games(path) for path in paths]
+    report = ImportReport()
+    with RunFolder(out) as folder:
+        for scan in scans:
+            for found in scan:
+                try:
+                    is_new = _store(folder, found)
+                except InputError as error:
+                    report.nb_skipped += 1
+                    on_problem(error)
+                    continue
+                report.nb_imported += is_new
+                report.nb_already_there += not is_new
+                if is_new and report.nb_imported % _GAMES_A_COMMIT == 0:
+                    folder.commit()
+                on_game()
+        if not report.nb_imported + report.nb_already_there:
+            raise InputError(f"no game could be imported ({report.nb_skipped} skipped)")
+    return report
+
+
+def _store(folder: RunFolder, found: Found | InputError) -> bool:
+    if isinstance(found, InputError):
+        raise found
+    where, game, payload = found
+    try:
+        if not game.id or folder.is_own_id(game.id) or folder.has_game(game.id):
+            if _is_stored(folder, game):
+                return False
+            # Another game has this id. Both are kept.
+            digest = hashlib.sha256(game.SerializeToString(deterministic=True)).hexdigest()
+            game.id, payload = f"{game.id[: LONGEST_ID - 13]}~{digest[:12]}", None
+            if folder.has_game(game.id):
+                return False
+        check_game(game, follows_rules=False)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    folder.append(item_of(game, payload or proto_to_zlib(game), game_number=None))
+    return True
+
+
+def _is_stored(folder: RunFolder, game: SavedGame) -> bool:
+    complete = [entry for entry in folder.index.entries_of(game.id) if entry.is_full_game]
+    return any(zlib_to_proto(folder.read(entry), SavedGame) == game for entry in complete)

@@ -1,0 +1,112 @@
+"""Streams the values of a JSON file: one a line, one after another, or in one array."""
+
+import codecs
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+LONGEST_VALUE = 64 << 20  # characters
+_READ_SIZE = 1 << 20
+_BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
+
+
+class Value(NamedTuple):
+    line: int
+    value: Any
+    problem: str | None = None  # why there is no value
+
+
+class _Window:
+    """The text of a file from some point on, extended on demand."""
+
+    def __init__(self, file: io.BufferedIOBase) -> None:
+        self._file = file
+        start = file.read(4)
+        # Only messages can hold other than ASCII, and they are not kept.
+        self._decoder = codecs.getincrementaldecoder(json.detect_encoding(start))("replace")
+        self.text = self._decoder.decode(start)
+        self.start = 0
+        self.line = 1
+        self.indent = ""
+        self.open_arrays = 0
+        self.is_whole = False
+        self.read_error: Exception | None = None
+
+    def __len__(self) -> int:
+        return len(self.text) - self.start
+
+    def extend(self) -> None:
+        """Doubles the text ahead. A read that fails ends it; what came before is kept."""
+        parts, wanted = [self.text[self.start :]], max(len(self), _READ_SIZE)
+        while wanted > 0 and not self.is_whole:
+            try:
+                data = self._file.read1(wanted)
+            except (OSError, EOFError, zlib.error) as error:
+                data, self.read_error = b"", error
+            self.is_whole = not data
+            parts.append(self._decoder.decode(data, self.is_whole))
+            wanted -= len(data)
+        self.text, self.start = "".join(parts), 0
+
+    def advance(self, end: int) -> None:
+        self.line += self.text.count("\n", self.start, end)
+        self.start = end
+
+    def skip_to_value(self) -> bool:
+        while True:
+            gap = _BETWEEN_VALUES.match(self.text, self.start)
+            assert gap is not None
+            self.indent = (self.indent + gap[0]).rpartition("\n")[2][:100]
+            self.open_arrays += gap[0].count("[") - gap[0].count("]")
+            self.advance(gap.end())
+            if len(self) or self.is_whole:
+                return len(self) > 0
+            self.extend()
+
+    def skip_broken_value(self) -> None:
+        """Goes on to the next line that opens an object as deep as this one."""
+        opening = "\n" + (self.indent if self.indent.isspace() else "") + "{"
+        while (found := self.text.find(opening, self.start)) < 0 and not self.is_whole:
+            self.advance(max(self.start, len(self.text) - len(opening)))
+            self.extend()
+        self.advance(found if found >= 0 else len(self.text))
+        self.open_arrays *= found >= 0
+
+
+def read_json_values(file: io.BufferedIOBase) -> Iterator[Value]:
+    """Reports a broken value and goes on with the next. Memory holds one value at a time."""
+    window, decoder = _Window(file), json.JSONDecoder()
+    while window.skip_to_value():
+        try:
+            value, end = decoder.raw_decode(window.text, window.start)
+        except json.JSONDecodeError as error:
+            ran_out = error.msg.startswith("Unterminated") or len(window.text) - error.pos < 10
+            if ran_out and not window.is_whole and len(window) <= LONGEST_VALUE:
+                window.extend()
+                continue
+            invalid = f"it is not valid JSON ({error.msg.removesuffix(' at')})"
+            if not ran_out:
+                problem = invalid
+            elif window.is_whole:
+                rest = window.text[error.pos :]
+                is_closed = not error.msg.startswith("Unterminated") and (
+                    "}" in rest or "]" in rest
+                )
+                problem = invalid if is_closed else "it is cut off"
+            else:
+                problem = f"it is longer than the limit of {LONGEST_VALUE >> 20} MiB"
+        except (RecursionError, ValueError):
+            problem = "it is nested too deeply, or holds too long a number"
+        else:
+            yield Value(window.line, value)
+            window.advance(end)
+            continue
+        yield Value(window.line, None, problem)
+        window.skip_broken_value()
+    if window.read_error:
+        yield Value(window.line, None, f"the file is cut off or damaged ({window.read_error})")
+    elif window.open_arrays > 0:
+        yield Value(window.line, None, "the file is cut off: its array is not closed")

@@ -1,0 +1,189 @@
+"""A saved game in the JSON of MILA's engine, or of dipcc, as a compact SavedGame.
+
+Positions, orders and results are kept as the file has them, spelling aside. Messages are not.
+"""
+
+import copy
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.config.hparams import POWERS, power_named
+from diplo_gen.data.game_files.checks import supported_map
+from diplo_gen.data.targets.advantages import MonteCarlo
+from diplo_gen.data.targets.rewards import MixProportionalCustomIntUnitReward
+from diplo_gen.engine import _core
+from diplo_gen.engine.game import Game, core_of
+from diplo_gen.engine.maps import Map, load_map, map_names
+from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame, State
+
+T = TypeVar("T")
+_NOTATION = re.compile(r"WAIVE|[AF] [A-Z]{3}(/[NSEW]C)?( ([A-Z]{3}(/[NSEW]C)?|[AFHSCRDB-]))+")
+
+
+def game_from_json(value: Any) -> SavedGame:
+    if isinstance(value, str):  # Some tools save the JSON inside one JSON string.
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            raise InputError("it is text, not a saved game") from None
+    fields = _fields(value, "a saved game")
+    phases = [_fields(phase, "a phase") for phase in _typed(fields.get("phases"), list, "phases")]
+    if not phases:
+        raise InputError("it is not a saved game: it has no phases")
+    game_map = _find_map(_typed(fields.get("map"), str, "map"), phases[0])
+    game = SavedGame(map=game_map.name, assigned_powers=game_map.powers, is_compact=True)
+    game.rules.extend(_texts(fields.get("rules"), "rules"))
+    engine = Game(game_map.name)
+    for phase_ix, phase in enumerate(phases):
+        try:
+            _add_phase(game, game_map, engine, phase)
+        except InputError as error:
+            raise InputError(f"phase {phase.get('name', phase_ix)!s:.20}: {error}") from None
+    # Only this project's exports have it.
+    game.done_reason = _typed(fields.get("done_reason"), str, "done_reason").lower()
+    if game.done_reason == "auto_draw" and game.phases[-1].name == "COMPLETED" and len(phases) > 1:
+        del game.phases[-1]  # The export added it.
+    if not game.done_reason and game.phases[-1].name == "COMPLETED":
+        game.done_reason = "game_engine"
+    _add_targets(game, game_map)
+    given_id = fields.get("id", fields.get("game_id"))
+    digest = hashlib.sha256(game.SerializeToString(deterministic=True)).hexdigest()
+    game.id = digest[:16] if given_id in (None, "") else _valid_text(str(given_id))
+    return game
+
+
+def _find_map(name: str, first_phase: Mapping[str, Any]) -> Map:
+    """dipcc calls its two-player games standard too, and gives the other powers nothing."""
+    game_map = supported_map(name)
+    state = _fields(first_phase.get("state"), "state")
+    if game_map.name == "standard" and str(state.get("name", "")).upper() == "S1901M":
+        present = {
+            power.upper() for power, own in _fields(state.get("units"), "units").items() if own
+        }
+        for other in map(load_map, map_names() if len(present) < len(POWERS) else ()):
+            if present == set(other.powers):
+                return other
+    return game_map
+
+
+def _add_phase(game: SavedGame, game_map: Map, engine: Game, given: Mapping[str, Any]) -> None:
+    """`engine` holds the phase before, with its orders."""
+    state = _fields(given.get("state"), "state")
+    name = _typed(given.get("name") or state.get("name"), str, "name").strip().upper()
+    units = _lists_by_power(state.get("units"), "units")
+    retreats = _find_retreats(name, units, state.get("retreats"), engine)
+    position = {key: state.get(key) for key in ("units", "centers", "influence")}
+    engine.set_state(position | {"name": name, "retreats": retreats})
+
+    phase = game.phases.add(name=name)
+    phase.state.ParseFromString(core_of(engine).state_bytes(True))
+    phase.state.note = _valid_text(_typed(state.get("note"), str, "note"))
+    if len(game.phases) > 1:
+        phase.state.ClearField("influence")
+    _keep_trapped_units(phase.state, retreats)
+    _add_orders(phase, game_map, engine, given)
+
+
+def _find_retreats(
+    name: str, units: Mapping[str, list[str]], given: Any, before: Game
+) -> dict[str, dict[str, list[str]]]:
+    """Older files do not store the options, so the movement phase is played to find them."""
+    if not name.endswith("R"):
+        return {}
+    retreats = {
+        power_named(power): {
+            unit.upper().lstrip("*"): _texts(options, "retreats")
+            for unit, options in _fields(own, "retreats").items()
+        }
+        for power, own in _fields(given, "retreats").items()
+    }
+    dislodged = [
+        (power, unit[1:]) for power, own in units.items() for unit in own if unit[:1] == "*"
+    ]
+    unknown = [(power, unit) for power, unit in dislodged if unit not in retreats.get(power, {})]
+    if unknown and before.get_current_phase() == name[:-1] + "M":
+        before.process()
+        replayed = before.get_state()["retreats"]
+        for power, unit in unknown:
+            retreats.setdefault(power, {})[unit] = replayed.get(power, {}).get(unit, [])
+    return retreats
+
+
+def _keep_trapped_units(state: State, retreats: Mapping[str, Mapping[str, list[str]]]) -> None:
+    """Our engine removes a unit with no retreat at once. Others show it for one more phase."""
+    for power, own in retreats.items():
+        for unit in own:
+            if unit not in state.retreats:
+                state.retreats[unit].SetInParent()
+                state.units[power].value.append(f"*{unit}")
+
+
+def _add_orders(phase: PhaseHistory, game_map: Map, engine: Game, given: Mapping[str, Any]) -> None:
+    for power, orders in _lists_by_power(given.get("orders"), "orders").items():
+        # MILA's engine fills the place of a build that it refused with VOID.
+        orders = [order for order in orders if order and not order.startswith("VOID")]
+        if orders or power in game_map.powers:
+            phase.orders[power].value.extend(_respelled(engine, power, order) for order in orders)
+            engine.set_orders(power, orders)
+    for unit, labels in _fields(given.get("results"), "results").items():
+        labels = [_without_code(label).lower() for label in _texts(labels, "results")]
+        phase.results[_valid_text(unit.upper())].value.extend(labels)
+
+
+def _respelled(engine: Game, power: str, order: str) -> str:
+    """As the legal list has it, if it is a legal order in some other notation."""
+    if _NOTATION.fullmatch(order):
+        return order
+    trial = copy.copy(engine)
+    trial.clear_orders()
+    trial.set_orders(power, order)
+    return next(iter(trial.get_orders(power)), order)
+
+
+def _without_code(label: str) -> str:
+    """Newer MILA files write a label as `10003:bounce`."""
+    return label.rpartition(":")[2]
+
+
+def _add_targets(game: SavedGame, game_map: Map) -> None:
+    """With no values to bootstrap from, the returns are Monte Carlo's."""
+    reward_fn = MixProportionalCustomIntUnitReward()
+    tallies = [_core.tally(game_map.core, phase.state.SerializeToString()) for phase in game.phases]
+    rewards = reward_fn.get_rewards(np.stack(tallies), game.done_reason or "phase_limit")
+    returns = MonteCarlo().get_return_array(rewards, np.zeros((len(tallies), len(POWERS))))
+    game.reward_fn = reward_fn.name
+    for power in game_map.powers:
+        game.rewards[power].value.extend(rewards[:, POWERS.index(power)].tolist())
+        game.returns[power].value.extend(returns[:, POWERS.index(power)].tolist())
+
+
+def _typed(value: Any, kind: type[T], what: str) -> T:
+    """Null stands for an empty value."""
+    if value is None:
+        return kind()
+    if not isinstance(value, kind):
+        raise InputError(f"{what} should be a {kind.__name__}, not {type(value).__name__}")
+    return value
+
+
+def _fields(value: Any, what: str) -> dict[str, Any]:
+    return {key.lower(): field for key, field in _typed(value, dict, what).items()}
+
+
+def _valid_text(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _texts(value: Any, what: str) -> list[str]:
+    texts = (_typed(text, str, f"each of {what}") for text in _typed(value, list, what))
+    return [" ".join(_valid_text(text).upper().split()) for text in texts]
+
+
+def _lists_by_power(value: Any, what: str) -> dict[str, list[str]]:
+    return {power_named(power): _texts(own, what) for power, own in _fields(value, what).items()}

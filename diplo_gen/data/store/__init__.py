@@ -1,0 +1,1 @@
+"""The run folder. All the SQL is here."""

@@ -1,0 +1,67 @@
+"""Keeps a run folder within its disk budget by dropping its oldest files."""
+
+from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.data.store.segments import SEGMENT_BYTES
+
+_FILES_A_BUDGET = 16
+
+
+class DiskBudget:
+    """Deletes files for the folder's writer, on its thread.
+
+    The index forgets a file before it is deleted, so a crash leaves at worst a spare file.
+    """
+
+    def __init__(self, folder: RunFolder, most_bytes: int) -> None:
+        self._folder = folder
+        self.most_bytes = most_bytes
+        self._unchecked_bytes = 0
+        self.dropped_through: int = folder.index.note("dropped_through", 0)
+        for writer in folder.writers.values():
+            writer.most_bytes = min(SEGMENT_BYTES, max(1, most_bytes // _FILES_A_BUDGET))
+
+    @property
+    def used_bytes(self) -> int:
+        records = sum(sum(writer.sizes.values()) for writer in self._folder.writers.values())
+        return records + self._folder.index.size_in_bytes()
+
+    def is_due_after(self, nb_bytes: int) -> bool:
+        """Counts an append. Returns whether a file's worth has come since `enforce` last ran."""
+        self._unchecked_bytes += nb_bytes
+        return self._unchecked_bytes * _FILES_A_BUDGET > self.most_bytes
+
+    def enforce(self, needed_after: int) -> bool:
+        """Drops nothing after that offset. Returns whether that is what keeps the folder too big.
+
+        The partial games of games still in play are kept whatever the budget.
+        """
+        self._unchecked_bytes = 0
+        while self.used_bytes > self.most_bytes:
+            oldest = [found for kind in (False, True) if (found := self._oldest_file(kind))]
+            if not oldest:
+                return False
+            last_offset, is_full_game, segment = min(oldest)
+            if last_offset > needed_after:
+                return True
+            self._drop(last_offset, is_full_game, segment)
+        return False
+
+    def _oldest_file(self, is_full_game: bool) -> tuple[int, bool, int] | None:
+        """Its last offset, its kind and its number, if no writer and no game needs it."""
+        writer, index = self._folder.writers[is_full_game], self._folder.index
+        segment = min(writer.sizes, default=writer.newest)
+        if segment == writer.newest:
+            return None
+        last = index.last_in_segment(is_full_game, segment)
+        if not is_full_game and index.holds_unfinished_game(segment):
+            return None
+        return last.offset if last else 0, is_full_game, segment
+
+    def _drop(self, last_offset: int, is_full_game: bool, segment: int) -> None:
+        self.dropped_through = max(self.dropped_through, last_offset)
+        with self._folder.writing():
+            self._folder.index.forget_segment(is_full_game, segment)
+        self._folder.set_note("dropped_through", self.dropped_through)
+        self._folder.commit()
+        with self._folder.writing():
+            self._folder.writers[is_full_game].delete(segment)

@@ -1,0 +1,267 @@
+"""The SQLite index of a run folder. Changes stay in one transaction until `commit`."""
+
+import contextlib
+import json
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from isal import isal_zlib
+
+from diplo_gen.data.store.item import Item
+from diplo_gen.data.store.layout import INDEX_FILE
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS items (
+    offset INTEGER PRIMARY KEY,     -- in the stream, from 1; never used twice
+    is_full_game INTEGER NOT NULL,  -- 1: in games/, 0: in partials/
+    segment INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    end_position INTEGER NOT NULL,
+    crc32 INTEGER NOT NULL,
+    game_id TEXT NOT NULL,
+    game_number INTEGER,
+    begin_phase INTEGER NOT NULL,
+    end_phase INTEGER NOT NULL,
+    nb_learner_transitions INTEGER NOT NULL,
+    running_transitions INTEGER NOT NULL,  -- the learner's, up to and including this item
+    oldest_version INTEGER,
+    newest_version INTEGER,
+    game_rank INTEGER,              -- complete games count from 1, without gaps
+    map TEXT NOT NULL,
+    done_reason TEXT NOT NULL,
+    centers BLOB NOT NULL
+);
+CREATE INDEX IF NOT EXISTS by_place ON items (is_full_game, segment, position);
+CREATE INDEX IF NOT EXISTS by_game ON items (game_id);
+CREATE INDEX IF NOT EXISTS by_rank ON items (game_rank) WHERE game_rank IS NOT NULL;
+CREATE INDEX IF NOT EXISTS by_version ON items (newest_version) WHERE game_rank IS NOT NULL;
+-- The numbers below next_game_number that have no complete game yet.
+CREATE TABLE IF NOT EXISTS unfinished (game_number INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, json TEXT NOT NULL);
+-- Of complete games: a JSON list of the player of each power.
+CREATE TABLE IF NOT EXISTS lineups (offset INTEGER PRIMARY KEY, players TEXT NOT NULL);
+CREATE TRIGGER IF NOT EXISTS drop_lineup AFTER DELETE ON items
+BEGIN DELETE FROM lineups WHERE offset = old.offset; END;
+"""
+
+
+StreamKind = Literal["transitions", "games", "all"]
+_STREAM_KINDS = {"transitions": "end_phase > begin_phase", "games": "is_full_game", "all": "1"}
+
+
+class Entry(NamedTuple):
+    """A row of `items`."""
+
+    offset: int
+    is_full_game: bool
+    segment: int
+    position: int
+    end_position: int
+    crc32: int
+    game_id: str
+    game_number: int | None
+    begin_phase: int
+    end_phase: int
+    nb_learner_transitions: int
+    running_transitions: int
+    oldest_version: int | None
+    newest_version: int | None
+    game_rank: int | None
+    map: str
+    done_reason: str
+    centers: bytes
+
+
+_INSERT_ITEM = f"INSERT INTO items VALUES ({','.join('?' * len(Entry._fields))})"
+
+
+class Totals(NamedTuple):
+    """Since the folder was made, whatever has been dropped since."""
+
+    offset: int = 0
+    games: int = 0
+    phases: int = 0
+    transitions: int = 0  # the learner's
+    next_game_number: int = 0
+
+
+class IndexReader:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+
+    def select(self, clauses: str, *values: object) -> Iterator[Entry]:
+        return map(Entry._make, self._db.execute(f"SELECT * FROM items {clauses}", values))
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        return self._db.execute(query, values).fetchall()
+
+    def first(self, clauses: str, *values: object) -> Entry | None:
+        found = list(self.select(f"{clauses} LIMIT 1", *values))
+        return found[0] if found else None
+
+    def last_in_segment(self, is_full_game: bool, segment: int) -> Entry | None:
+        where = "WHERE is_full_game = ? AND segment = ? ORDER BY position DESC"
+        return self.first(where, is_full_game, segment)
+
+    def segments(self, is_full_game: bool) -> range:
+        oldest = self.first("WHERE is_full_game = ? ORDER BY segment", is_full_game)
+        newest = self.first("WHERE is_full_game = ? ORDER BY segment DESC", is_full_game)
+        return range(oldest.segment, newest.segment + 1) if oldest and newest else range(0)
+
+    def entries_of(self, game_id: str) -> list[Entry]:
+        return list(self.select("WHERE game_id = ? ORDER BY offset", game_id))
+
+    def entries_between(self, after: int, last: int, kind: StreamKind) -> list[Entry]:
+        where = f"WHERE offset > ? AND offset <= ? AND {_STREAM_KINDS[kind]} ORDER BY offset"
+        return list(self.select(where, after, last))
+
+    def games_in_segment(self, segment: int) -> Iterator[Entry]:
+        return self.select("WHERE is_full_game = 1 AND segment = ?", segment)
+
+    def unfinished_numbers(self) -> list[int]:
+        return [row[0] for row in self._db.execute("SELECT * FROM unfinished ORDER BY 1")]
+
+    def holds_unfinished_game(self, segment: int) -> bool:
+        """Of a segment of partial games."""
+        joined = "JOIN unfinished USING (game_number) WHERE is_full_game = 0 AND segment = ?"
+        return self.first(joined, segment) is not None
+
+    def ranks_since(self, version: int, after_rank: int | None = None) -> list[int]:
+        """It takes time for each game after that rank, or else for each game of those versions."""
+        source = f"items INDEXED BY {'by_version' if after_rank is None else 'by_rank'}"
+        where = "game_rank IS NOT NULL AND game_rank > ? AND newest_version >= ?"
+        rows = self.rows(f"SELECT game_rank FROM {source} WHERE {where}", after_rank or 0, version)
+        return sorted(rank for (rank,) in rows)
+
+    def size_in_bytes(self) -> int:
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return int(self._db.execute(query).fetchone()[0])
+
+    def note(self, key: str, default: Any = None) -> Any:
+        row = self._db.execute("SELECT json FROM notes WHERE key = ?", (key,)).fetchone()
+        return json.loads(row[0]) if row else default
+
+
+@contextlib.contextmanager
+def read_index(folder: Path) -> Iterator[IndexReader | None]:
+    """A steady view, even of a run that is going on. None if there is no index to be read."""
+    uri = f"{(folder / INDEX_FILE).absolute().as_uri()}?mode=ro"
+    with contextlib.ExitStack() as stack:
+        try:
+            connection = stack.enter_context(contextlib.closing(sqlite3.connect(uri, uri=True)))
+            # A writer adds this table to an index that lacks it. Until then it reads as empty.
+            if not connection.execute("PRAGMA table_info(lineups)").fetchall():
+                connection.execute("PRAGMA temp_store = MEMORY")
+                connection.execute("CREATE TEMP TABLE lineups (offset, players)")
+            connection.execute("BEGIN")
+            connection.execute("SELECT 1 FROM items LIMIT 1").fetchall()
+            reader = IndexReader(connection)
+        except sqlite3.Error:
+            reader = None
+        yield reader
+
+
+class Index(IndexReader):
+    """The one connection that writes. `RunFolder` owns it, and turns its errors into RunError."""
+
+    def __init__(self, folder: Path, is_durable: bool) -> None:
+        super().__init__(sqlite3.connect(folder / INDEX_FILE))
+        self._notes: dict[str, str] = {}  # as last set
+        try:
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
+            self._db.execute("PRAGMA wal_autocheckpoint = 256")
+            self._db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
+            self.totals = Totals(*self.note("totals", ()))
+        except sqlite3.Error:
+            self._db.close()
+            raise
+
+    def add(self, item: Item, segment: int, position: int, end_position: int) -> Entry:
+        before = self.totals
+        number = -1 if item.game_number is None else item.game_number
+        totals = Totals(
+            before.offset + 1,
+            before.games + item.is_full_game,
+            before.phases + item.end - item.begin,
+            before.transitions + item.nb_learner_transitions,
+            max(before.next_game_number, number + 1),
+        )
+        entry = Entry(
+            totals.offset,
+            item.is_full_game,
+            segment,
+            position,
+            end_position,
+            isal_zlib.crc32(item.zlib),
+            item.game_id,
+            item.game_number,
+            item.begin,
+            item.end,
+            item.nb_learner_transitions,
+            totals.transitions,
+            item.oldest_version,
+            item.newest_version,
+            totals.games if item.is_full_game else None,
+            item.map_name,
+            item.done_reason,
+            item.centers,
+        )
+        self._db.execute(_INSERT_ITEM, entry)
+        for started in range(before.next_game_number, totals.next_game_number):
+            self._db.execute("INSERT INTO unfinished VALUES (?)", (started,))
+        if item.is_full_game:
+            self._db.execute("DELETE FROM unfinished WHERE game_number = ?", (number,))
+        if item.is_full_game and item.players:
+            lineup = entry.offset, json.dumps(item.players)
+            self._db.execute("INSERT INTO lineups VALUES (?, ?)", lineup)
+        self.totals = totals
+        return entry
+
+    def transitions_through(self, offset: int) -> int:
+        """The learner's transitions in the items up to this offset, dropped ones included."""
+        after = self.first("WHERE offset > ? ORDER BY offset", offset)
+        if after is None:
+            return self.totals.transitions
+        return after.running_transitions - after.nb_learner_transitions
+
+    def forget_lost(self, entry: Entry) -> None:
+        """For one of the last records of its kind, whose bytes are gone: play it again."""
+        self._db.execute("DELETE FROM items WHERE offset = ?", (entry.offset,))
+        if entry.is_full_game and entry.game_number is not None:
+            self._db.execute("INSERT OR IGNORE INTO unfinished VALUES (?)", (entry.game_number,))
+        self.totals = self.totals._replace(
+            games=self.totals.games - entry.is_full_game,
+            phases=self.totals.phases - (entry.end_phase - entry.begin_phase),
+        )
+
+    def forget_games_without_a_start(self) -> None:
+        """After a rebuild: a game that the disk budget has dropped is not to be played again."""
+        begun = "SELECT game_number FROM items WHERE begin_phase = 0 AND game_number IS NOT NULL"
+        self._db.execute(f"DELETE FROM unfinished WHERE game_number NOT IN ({begun})")
+
+    def forget_segment(self, is_full_game: bool, segment: int) -> None:
+        where = "WHERE is_full_game = ? AND segment = ?"
+        self._db.execute(f"DELETE FROM items {where}", (is_full_game, segment))
+
+    def set_note(self, key: str, value: object) -> None:
+        text = json.dumps(value)
+        if self._notes.get(key) != text:  # A commit that changes nothing waits for no disk.
+            self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, text))
+            self._notes[key] = text
+
+    def commit(self) -> None:
+        if self._db.in_transaction:
+            self.set_note("totals", self.totals)
+            self._db.commit()
+
+    def close(self) -> None:
+        """What is not committed is dropped."""
+        with contextlib.suppress(sqlite3.Error):
+            self._db.rollback()
+            self._db.execute("PRAGMA busy_timeout = 0")
+            # A database that is left in WAL mode cannot be read from a read-only folder.
+            self._db.execute("PRAGMA journal_mode = DELETE")
+        self._db.close()

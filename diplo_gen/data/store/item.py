@@ -1,0 +1,67 @@
+"""A partial or complete game in its envelope, which tells all that is needed to route it."""
+
+from typing import NamedTuple
+
+from diplo_gen.config.hparams import POWERS
+from diplo_gen.engine.maps import recorded_map
+from diplo_gen.protos.game_pb2 import SavedGame
+
+_LONGEST_PLAYER_NAME = 200
+
+
+class Item(NamedTuple):
+    game_id: str
+    game_number: int | None  # None for a game that this run did not play
+    map_name: str
+    is_full_game: bool
+    # The phases, numbered in the whole game, that no earlier item has delivered. A complete game
+    # that follows its partials has none: both numbers are its length.
+    begin: int
+    end: int
+    # Transitions in those phases: of all the powers, and of the learner's.
+    nb_transitions: int
+    nb_learner_transitions: int
+    # The model versions behind the learner's decisions; None if there were none.
+    oldest_version: int | None
+    newest_version: int | None
+    done_reason: str
+    centers: bytes  # of each of the seven powers, in the position reached
+    zlib: bytes
+    players: tuple[str, ...] = ()  # of each of the seven powers; "" where unknown
+
+
+def final_centers(game: SavedGame) -> bytes:
+    centers = game.phases[-1].state.centers
+    return bytes(min(255, len(centers[power].value)) if power in centers else 0 for power in POWERS)
+
+
+def players_by_power(game: SavedGame) -> tuple[str, ...]:
+    seated = dict(zip(game.assigned_powers, game.players, strict=False))
+    return tuple(seated.get(power, "")[:_LONGEST_PLAYER_NAME] for power in POWERS)
+
+
+def item_of(game: SavedGame, zlib: bytes, game_number: int | None, is_repeat: bool = False) -> Item:
+    """The envelope of a game that came without one. `is_repeat`: its partials have been stored."""
+    played = game.phases[game.start_phase_ix : -1]
+    learners = set(game.learner_powers or POWERS)
+    ordering = [p for phase in played for p, orders in phase.orders.items() if orders.value]
+    if is_repeat:
+        ordering = []
+    versions = [v for phase in played for p, v in phase.model_versions.items() if p in learners]
+    end = game.first_phase_ix + len(game.phases) - 1
+    return Item(
+        game_id=game.id,
+        game_number=game_number,
+        map_name=recorded_map(game.map),
+        is_full_game=not game.is_partial_game,
+        begin=end if is_repeat else end - len(played),
+        end=end,
+        nb_transitions=len(ordering),
+        nb_learner_transitions=sum(power in learners for power in ordering),
+        oldest_version=min(versions, default=None),
+        newest_version=max(versions, default=None),
+        done_reason=game.done_reason,
+        centers=final_centers(game),
+        zlib=zlib,
+        players=players_by_power(game),
+    )

@@ -1,0 +1,199 @@
+"""Finds and loads the complete games of a run folder, through its index. Nothing here writes."""
+
+import contextlib
+import json
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.config.hparams import POWERS, power_named
+from diplo_gen.data.store.index import IndexReader, read_index
+from diplo_gen.data.store.layout import INDEX_FILE, Manifest, read_manifest, records_folder
+from diplo_gen.data.store.segments import read_record, segment_path
+from diplo_gen.engine.maps import centers_to_win
+from diplo_gen.protos.framing import damaged_record
+from diplo_gen.protos.game_pb2 import SavedGame
+from diplo_gen.protos.light_games import parse_lightly
+
+# SQL expressions on a row of `items`. One-byte blobs compare as numbers do.
+CENTERS = [f"substr(centers, {slot + 1}, 1)" for slot in range(7)]
+COMPLETE = "game_rank IS NOT NULL"
+
+
+def has_won_sql(centers: str) -> str:
+    return f"{centers} >= x'{centers_to_win():02x}'"
+
+
+def ending_sql() -> str:
+    return f"""CASE WHEN {has_won_sql(f"max({', '.join(CENTERS)})")} THEN 'solo'
+        WHEN done_reason IN ('game_engine', 'auto_draw') THEN 'draw'
+        WHEN done_reason = 'phase_limit' THEN 'year limit'
+        WHEN done_reason = '' THEN 'unfinished'
+        ELSE substr(done_reason, 1, 60) END"""
+
+
+class Summary(NamedTuple):
+    """What the index knows of a complete game."""
+
+    rank: int  # from 1, in the order stored
+    offset: int
+    id: str
+    number: int | None  # None for a game that this run did not play
+    map: str
+    ending: str
+    nb_phases: int
+    centers: bytes
+    oldest_version: int | None
+    newest_version: int | None
+    segment: int
+    position: int
+
+
+def select_summaries(index: IndexReader, clauses: str, *values: object) -> list[Summary]:
+    columns = f"""game_rank, offset, game_id, game_number, map, {ending_sql()}, end_phase, centers,
+        oldest_version, newest_version, segment, position"""
+    return list(map(Summary._make, index.rows(f"SELECT {columns} FROM items {clauses}", *values)))
+
+
+class RunReader:
+    """It holds nothing open, so it can be used from any thread, and while the run goes on."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest()
+        with self.index():
+            pass
+
+    def manifest(self) -> Manifest:
+        if not self.folder.exists():
+            raise InputError(f"there is no folder {self.folder}")
+        if not self.folder.is_dir() or not (manifest := read_manifest(self.folder)):
+            raise InputError(
+                f"{self.folder} is not a run folder; diplo-gen import makes one from game files"
+            )
+        return manifest
+
+    @contextlib.contextmanager
+    def index(self) -> Iterator[IndexReader]:
+        path = self.folder / INDEX_FILE
+        with read_index(self.folder) as index:
+            if index is None:
+                raise InputError(
+                    f"cannot read {path}; diplo-gen import copies the games to a new folder"
+                )
+            try:
+                yield index
+            except sqlite3.Error as error:
+                raise InputError(f"cannot read {path}: {error}") from None
+
+    def latest(self, count: int = -1, after_rank: int = 0) -> list[Summary]:
+        """The oldest of them first. By default, all."""
+        with self.index() as index:
+            clauses = "WHERE game_rank > ? ORDER BY game_rank DESC LIMIT ?"
+            return select_summaries(index, clauses, after_rank, count)[::-1]
+
+    def find(self, game_id: str) -> Summary | None:
+        with self.index() as index:
+            found = select_summaries(index, "WHERE game_id = ? AND +is_full_game", game_id)
+        return found[0] if found else None
+
+    def load(self, summary: Summary) -> SavedGame:
+        """As `parse_lightly` gives it. InputError if it is damaged, or has just been dropped."""
+        path = segment_path(records_folder(self.folder, True), summary.segment)
+        payload = read_record(path, summary.position)
+        try:
+            return parse_lightly(payload)
+        except InputError as error:
+            raise damaged_record(str(path), summary.position, error) from None
+
+
+PAGE_SIZE = 50
+NOBODY = "nobody"
+_MOST_CHOICES = 500
+
+
+class GameFilter(NamedTuple):
+    """What is empty lets every game through."""
+
+    ending: str = ""
+    winner: str = ""  # a power that soloed, or NOBODY
+    leader: str = ""  # a power that ended with more centres than any other
+    player: str = ""
+    version: str = ""  # N or N-M: the learner played some phase of the game with such a version
+    id: str = ""  # any part of it
+
+
+class Page(NamedTuple):
+    games: list[tuple[Summary, list[str]]]  # the newest first, each with its players
+    nb_matching: int
+    endings: list[str]  # that can be chosen
+    players: list[str]
+
+
+class GameFinder:
+    """For one thread at a time."""
+
+    def __init__(self, reader: RunReader) -> None:
+        self._reader = reader
+        self._choices: tuple[object, list[str], list[str]] = None, [], []
+
+    def page(self, wanted: GameFilter, number: int = 1) -> Page:
+        where, values = _conditions(wanted)
+        with self._reader.index() as index:
+            ((nb_matching,),) = index.rows(f"SELECT count(*) FROM items {where}", *values)
+            clauses = f"{where} ORDER BY game_rank DESC LIMIT {PAGE_SIZE} OFFSET ?"
+            found = select_summaries(index, clauses, *values, PAGE_SIZE * (number - 1))
+            games = [(game, _players_of(game, index)) for game in found]
+            return Page(games, nb_matching, *self._find_choices(index))
+
+    def _find_choices(self, index: IndexReader) -> tuple[list[str], list[str]]:
+        newest = index.first(f"WHERE {COMPLETE} ORDER BY game_rank DESC")
+        if newest != self._choices[0]:
+            endings = index.rows(f"SELECT DISTINCT {ending_sql()} FROM items WHERE {COMPLETE}")
+            seatings = index.rows("SELECT DISTINCT players FROM lineups")
+            players = {name for (text,) in seatings for name in json.loads(text) if name}
+            self._choices = (
+                newest,
+                sorted(ending for (ending,) in endings)[:_MOST_CHOICES],
+                sorted(players)[:_MOST_CHOICES],
+            )
+        return self._choices[1:]
+
+
+def _conditions(wanted: GameFilter) -> tuple[str, list[object]]:
+    conditions: list[tuple[str, tuple[object, ...]]] = [(COMPLETE, ())]
+    if wanted.ending:
+        conditions.append((f"{ending_sql()} = ?", (wanted.ending,)))
+    if wanted.winner == NOBODY:
+        conditions.append((f"{ending_sql()} != 'solo'", ()))
+    elif wanted.winner:
+        own = CENTERS[POWERS.index(power_named(wanted.winner))]
+        conditions.append((has_won_sql(own), ()))
+    if wanted.leader:
+        own = CENTERS[POWERS.index(power_named(wanted.leader))]
+        conditions += [(f"{own} > {other}", ()) for other in CENTERS if other != own]
+    if wanted.version:
+        conditions.append(("newest_version >= ? AND oldest_version <= ?", _range(wanted.version)))
+    if wanted.id:
+        conditions.append(("instr(game_id, ?)", (wanted.id,)))
+    if wanted.player:
+        # instr passes over most rows before any JSON is parsed.
+        seated = """(SELECT instr(players, ?) AND ? IN (SELECT value FROM json_each(players))
+            FROM lineups WHERE lineups.offset = items.offset)"""
+        conditions.append((seated, (json.dumps(wanted.player), wanted.player)))
+    where = " AND ".join(condition for condition, _ in conditions)
+    return f"WHERE {where}", [value for _, values in conditions for value in values]
+
+
+def _players_of(game: Summary, index: IndexReader) -> list[str]:
+    rows = index.rows("SELECT players FROM lineups WHERE offset = ?", game.offset)
+    return sorted(set(json.loads(rows[0][0])) - {""}) if rows else []
+
+
+def _range(text: str) -> tuple[int, int]:
+    ends = [end.strip() for end in text.split("-")]
+    if len(ends) > 2 or not all(end.isdecimal() and len(end) < 19 for end in ends):
+        raise InputError(f"a version is a number, or a range such as 10-20, not {text!r:.40}")
+    return int(ends[0]), int(ends[-1])

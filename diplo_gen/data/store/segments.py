@@ -1,0 +1,111 @@
+"""A folder of numbered, append-only files of framed records."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.files import sync_path
+from diplo_gen.protos.framing import damaged_record, length_prefix, payload_of, read_records
+
+SUFFIX = ".pbz"
+SEGMENT_BYTES = 64 << 20
+_WRITE_BACK_BYTES = 4 << 20
+
+
+def segment_path(folder: Path, number: int) -> Path:
+    return folder / f"{number:08}{SUFFIX}"
+
+
+def list_segments(folder: Path) -> list[int]:
+    names = (path.stem for path in folder.glob(f"*{SUFFIX}"))
+    return sorted(int(name) for name in names if len(name) == 8 and name.isdecimal())
+
+
+def read_record(path: Path, position: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            file.seek(position)
+            record = next(read_records(file, str(path), position), None)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if record is None:
+        raise damaged_record(str(path), position, "the file ends before this record")
+    return record.payload
+
+
+class SegmentWriter:
+    """Appends to the newest file, and starts another when that one is full."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.most_bytes = SEGMENT_BYTES
+        self.sizes = {n: segment_path(folder, n).stat().st_size for n in list_segments(folder)}
+        self.newest = max(self.sizes, default=0)
+        self._descriptor: int | None = None
+        self._is_synced = True
+        self._nb_only_cached = 0  # the last bytes, which the disk has not been asked to write
+
+    def append(self, payload: bytes) -> tuple[int, int, int]:
+        """Returns the segment, and where the record starts and ends. A failure writes nothing."""
+        if self.sizes.get(self.newest, 0) >= self.most_bytes:
+            self.close()
+            self.newest += 1
+        descriptor = self._open()
+        position = self.sizes[self.newest]
+        prefix = length_prefix(len(payload))
+        try:
+            written = os.pwritev(descriptor, (prefix, payload), position)
+            while written < len(prefix) + len(payload):  # Only a disk that is filling up does this.
+                written += os.pwrite(descriptor, (prefix + payload)[written:], position + written)
+        except OSError:
+            with contextlib.suppress(OSError):
+                os.ftruncate(descriptor, position)
+            raise
+        self._is_synced = False
+        self.sizes[self.newest] = position + written
+        self._nb_only_cached += written
+        return self.newest, position, position + written
+
+    def read(self, number: int, position: int, end: int) -> bytes:
+        """As `read_record`, but quicker for a record of the newest file, which is open already."""
+        if number == self.newest and self._descriptor is not None:
+            with contextlib.suppress(OSError):
+                record = os.pread(self._descriptor, end - position, position)
+                if payload := payload_of(record):
+                    return payload
+        return read_record(segment_path(self.folder, number), position)
+
+    def delete(self, number: int) -> None:
+        segment_path(self.folder, number).unlink(missing_ok=True)
+        del self.sizes[number]
+
+    def hasten_writing(self) -> None:
+        """Does not wait. Without it, the sync of a full file takes so long that workers idle."""
+        if self._nb_only_cached >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+            self._nb_only_cached = 0
+            # On Linux this starts the write-back, and frees the pages written so far for reuse.
+            with contextlib.suppress(OSError):
+                os.posix_fadvise(self._open(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def sync(self) -> None:
+        if self._descriptor is not None and not self._is_synced:
+            os.fsync(self._descriptor)
+            self._is_synced, self._nb_only_cached = True, 0
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            try:
+                self.sync()
+            finally:
+                os.close(self._descriptor)
+                self._descriptor = None
+
+    def _open(self) -> int:
+        if self._descriptor is None:
+            self.folder.mkdir(exist_ok=True)
+            path = segment_path(self.folder, self.newest)
+            self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+            self.sizes.setdefault(self.newest, 0)
+            sync_path(self.folder)
+        return self._descriptor

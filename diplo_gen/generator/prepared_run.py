@@ -1,0 +1,84 @@
+"""Gets everything ready that a run needs before its first game."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from diplo_gen.base.errors import InputError, require_extra
+from diplo_gen.config.hparams import HParams
+from diplo_gen.engine.maps import load_map
+from diplo_gen.generator.pools import LocalPool, Pool
+from diplo_gen.generator.run_spec import RunSpec
+from diplo_gen.generator.sizing import Purpose, Sizes, choose_sizes
+from diplo_gen.models.embedded_server.child import EmbeddedServerChild
+from diplo_gen.play.episode.setup import GameSetup
+from diplo_gen.play.players.model_servers import serve_models
+from diplo_gen.play.players.seating import ModelAddresses
+from diplo_gen.play.starts.strategies import (
+    GameRequest,
+    StartStrategy,
+    make_start_strategy,
+    request_game,
+)
+
+
+class PreparedRun(NamedTuple):
+    spec: RunSpec
+    setup: GameSetup
+    sizes: Sizes
+    starts: StartStrategy
+    pool: Pool
+    model_server: EmbeddedServerChild | None
+
+    def addresses(self, worker_ix: int) -> ModelAddresses:
+        """The workers are dealt out among the outside servers in turn."""
+        servers, embedded = self.spec.hparams.servers, self.model_server
+        return ModelAddresses(
+            servers[worker_ix % len(servers)], embedded.address if embedded else ""
+        )
+
+    def request(
+        self, seed: int, number: int, version: int, power: str | None = None
+    ) -> GameRequest:
+        game_map = load_map(self.spec.hparams.map)
+        return request_game(self.starts, game_map, seed, number, version, power)
+
+
+@contextlib.contextmanager
+def prepare_run(
+    spec: RunSpec,
+    purpose: Purpose,
+    nb_games: int | None = None,
+    folder: Path | None = None,
+    pool: Pool | None = None,
+) -> Iterator[PreparedRun]:
+    """Blocks, so enter it before the event loop starts. The run `folder` keeps past versions.
+
+    Raises InputError for whatever is wrong, and makes the quick checks first.
+    """
+    hparams, setup = spec.hparams, spec.make_setup()
+    if any(setup.seating.models):
+        setup.adapter.builder(hparams)
+        setup.adapter.decoder(hparams)
+    with contextlib.ExitStack() as stack:
+        pool = pool or _open_pool(hparams, stack)
+        if setup.seating.embedded and pool.spans_machines:
+            raise InputError(
+                "workers on other machines cannot reach the embedded model server: serve the "
+                "models yourself, give --serving, and name them `model`, without a path"
+            )
+        sizes = choose_sizes(hparams, setup.seating, pool, purpose, nb_games)
+        starts = make_start_strategy(hparams)
+        server = stack.enter_context(serve_models(setup.seating, hparams, folder))
+        yield PreparedRun(spec, setup, sizes, starts, pool, server)
+
+
+def _open_pool(hparams: HParams, stack: contextlib.ExitStack) -> Pool:
+    if hparams.pool == "local":
+        return LocalPool()
+    require_extra("ray", "ray", "the pool ray")
+    from diplo_gen.generator.ray_pool import RayPool, joined_cluster
+
+    stack.enter_context(joined_cluster(hparams.ray_address))
+    return RayPool()

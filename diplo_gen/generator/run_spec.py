@@ -1,0 +1,103 @@
+"""What a run plays, and the hparams that its folder remembers for it."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.files import user_path
+from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
+from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.data.targets.advantages import AdvantageFunction, choose_advantage_fn
+from diplo_gen.data.targets.rewards import RewardFunction, choose_reward_fn
+from diplo_gen.models.inference.adapter_choice import choose_adapter
+from diplo_gen.models.inference.interfaces import Adapter
+from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
+from diplo_gen.play.episode.setup import Cuts, GameSetup
+from diplo_gen.play.players.players import (
+    parse_player,
+)
+from diplo_gen.play.players.seating import make_seating
+
+
+def with_seed(hparams: HParams) -> HParams:
+    return hparams.replace(seed=secrets.randbits(32)) if hparams.seed is None else hparams
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """It travels to the workers, each of which makes its own players from their names."""
+
+    run_id: str
+    hparams: HParams
+    reward_fn: RewardFunction | str | None = None
+    advantage_fn: AdvantageFunction | str | None = None
+    adapter: Adapter = NATIVE_ADAPTER
+
+    def make_setup(self) -> GameSetup:
+        """Imports and makes the players, rewards and adapter. Raises InputError if it cannot."""
+        hparams = self.hparams
+        assert hparams.seed is not None
+        return GameSetup(
+            self.run_id,
+            hparams.seed,
+            hparams,
+            make_seating(hparams.players, hparams),
+            choose_reward_fn(self.reward_fn, hparams),
+            choose_advantage_fn(self.advantage_fn, hparams),
+            choose_adapter(self.adapter, hparams),
+            Cuts.from_hparams(hparams),
+        )
+
+
+# These say how games are made and delivered, not which games they are.
+CHANGEABLE_KEYS = frozenset(
+    {
+        "batch_size",
+        "games_per_worker",
+        "max_disk_gb",
+        "max_policy_lag",
+        "nb_transitions_per_update",
+        "pool",
+        "ray_address",
+        "serving",
+        "serving_folder",
+        "update_interval",
+        "update_phases",
+        "worker_timeout",
+        "workers",
+    }
+)
+
+
+def settle_hparams(folder: RunFolder, given: Mapping[str, Any]) -> HParams:
+    """The given hparams over the folder's. Refuses a change that would mix two kinds of game."""
+    stored = folder.manifest.hparams
+    merged = (stored or {}) | {hparam_key(key): value for key, value in given.items()}
+    hparams = _with_absolute_paths(as_hparams(merged))
+    if stored is None:
+        return with_seed(hparams)
+    earlier = as_hparams(stored)
+    if hparams.seed is None:
+        hparams = hparams.replace(seed=earlier.seed)
+    for key in HParams.model_fields if folder.index.totals.next_game_number else ():
+        before, now = getattr(earlier, key), getattr(hparams, key)
+        if before != now and key not in CHANGEABLE_KEYS:
+            raise InputError(
+                f"{folder.path} was started with {key} {_shown(before)}, not {_shown(now)}; "
+                "leave that out to go on with it, or choose another folder"
+            )
+    return hparams
+
+
+def _with_absolute_paths(hparams: HParams) -> HParams:
+    return hparams.replace(
+        expert_dataset=[user_path(path).resolve() for path in hparams.expert_dataset],
+        serving_folder=hparams.serving_folder and user_path(hparams.serving_folder).resolve(),
+        players=[parse_player(name).name for name in hparams.players],
+    )
+
+
+def _shown(value: object) -> str:
+    return ",".join(value) if isinstance(value, tuple) else str(value)

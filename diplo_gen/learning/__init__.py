@@ -1,0 +1,1 @@
+"""What learns from the games, judges players, or plays for a server from afar."""

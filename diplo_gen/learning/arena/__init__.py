@@ -1,0 +1,1 @@
+"""Matches of one player against six of another."""

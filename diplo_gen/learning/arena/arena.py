@@ -1,0 +1,102 @@
+"""Plays one A against six B, through all the seats, on the generator's workers."""
+
+import asyncio
+import contextlib
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
+from diplo_gen.data.store.item import Item
+from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.engine.maps import load_map
+from diplo_gen.generator.generator import Generator
+from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
+from diplo_gen.generator.run_spec import RunSpec, with_seed
+from diplo_gen.learning.arena.match import GameResult, Gate, Match
+from diplo_gen.play.starts.strategies import GameRequest
+
+
+def play_match(
+    a: str,
+    b: str,
+    num_games: int,
+    given: Mapping[str, Any],
+    out: Path | None = None,
+    gate: Gate | None = None,
+    on_game: Callable[[], object] = lambda: None,
+) -> Match:
+    """With a gate, the match ends as soon as its verdict is clear."""
+    hparams = _match_hparams(a, b, given, is_stored=out is not None)
+    powers = (hparams.power,) if hparams.power else load_map(hparams.map).powers
+    match = Match(len(load_map(hparams.map).powers), hparams.seed)
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(RunFolder(out)) if out else None
+        if folder and folder.index.totals.offset:
+            raise InputError(f"{out} holds games already; choose another folder")
+        spec = RunSpec(folder.manifest.id if folder else "arena", hparams)
+        run = stack.enter_context(prepare_run(spec, "gate" if gate else "games", num_games))
+        if folder:
+            folder.update_manifest(hparams=hparams.model_dump(), num_games=num_games)
+        asyncio.run(_Scorer(match, powers, num_games, folder, gate, on_game).play(run))
+    return match
+
+
+def _match_hparams(a: str, b: str, given: Mapping[str, Any], is_stored: bool) -> HParams:
+    given = {hparam_key(key): value for key, value in given.items()}
+    usual = {"record": "full" if is_stored else "compact"}
+    # These are the match's own, whatever a file that was written for a run says.
+    own = {"players": [a, b], "mode": "self-play", "update_phases": 0, "update_interval": 0}
+    return with_seed(as_hparams(usual | given | own))
+
+
+class _Scorer:
+    """An aggregator. Results join the match in order: quick wins must not count first."""
+
+    def __init__(
+        self,
+        match: Match,
+        powers: Sequence[str],
+        num_games: int,
+        folder: RunFolder | None,
+        gate: Gate | None,
+        on_game: Callable[[], object],
+    ) -> None:
+        self._match, self._powers, self._folder = match, powers, folder
+        self._gate, self._on_game = gate, on_game
+        self._numbers = iter(range(num_games))
+        self._early: dict[int | None, bytes] = {}
+        self._is_decided = False
+
+    async def play(self, run: PreparedRun) -> None:
+        def request(game_number: int, version: int) -> GameRequest:
+            """The games of a round have the same start and the same draws."""
+            round_number, seat = divmod(game_number, len(self._powers))
+            start = run.request(run.setup.seed, round_number, 0, self._powers[seat])
+            return dataclasses.replace(start, game_number=game_number, draw_number=round_number)
+
+        self._generator = Generator(run, self, request=request)
+        await self._generator.run()
+
+    def next_game_number(self) -> int | None:
+        return next(self._numbers, None)
+
+    def delivered(self, game_number: int) -> tuple[bytes, ...]:
+        return ()
+
+    async def accept(self, item: Item) -> bool:
+        if self._folder:
+            self._folder.append(item)
+        self._early[item.game_number] = item.centers
+        self._on_game()
+        games = self._match.games
+        while len(games) in self._early and not self._is_decided:
+            power = self._powers[len(games) % len(self._powers)]
+            games.append(GameResult(power, self._early.pop(len(games))))
+            is_whole_round = len(games) % self._match.nb_seats == 0
+            if self._gate and is_whole_round and self._gate.is_decided(self._match):
+                self._is_decided = True
+                self._generator.stop()
+        return True

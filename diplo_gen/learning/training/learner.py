@@ -1,0 +1,97 @@
+"""The learner: an ordinary consumer of the stream, and a model for your own."""
+
+import random
+from collections.abc import Iterable, Iterator
+
+from diplo_gen.base.errors import RunError
+from diplo_gen.client.game_stream import GameStream, StreamItem
+from diplo_gen.client.replay_client import ReplayClient
+from diplo_gen.config.learner import LearnerSettings
+from diplo_gen.data.batches import Batch, make_batch
+from diplo_gen.learning.training.metrics import Means
+from diplo_gen.learning.training.session import Session
+
+_REPLAYED_GAMES_A_STEP = 2
+
+
+def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
+    """Returns when the budget is spent or the target reached."""
+    settings, progress = session.settings, session.progress
+    while True:
+        # The checkpoint has come first, so a learner that is killed here does all this again.
+        session.judge_version()
+        stream.commit()
+        if session.is_finished():
+            return
+        # Behind a gate the player may not change, and then there is no version to wait for.
+        stream.new_version(None if settings.gate else progress.version)
+
+        figures, stats = Means(), replay.stats()
+        schedule = session.trainer.follow_schedule(session.share_of_budget(), stats["gamma"])
+        items: list[StreamItem] = []
+        batches = _epochs(_read_quota(stream, stats["quota"]), items, settings)
+        for batch in _with_replay(batches, replay, settings) if stats["nb_games"] else batches:
+            figures.add(session.trainer.reinforce(batch))
+        if "loss" not in figures.means():
+            raise RunError(
+                f"no step towards version {progress.version + 1} had a finite loss, so it is not "
+                "published; the last checkpoint is sound"
+            )
+
+        progress.version += 1
+        progress.nb_updates += 1
+        progress.offset = stream.offset
+        progress.nb_transitions += sum(item.nb_transitions for item in items)
+        progress.nb_games = int(replay.stats()["total_games"])
+        session.save()
+        session.metrics.note_update(progress, figures.means() | schedule)
+
+
+def _read_quota(stream: GameStream, quota: float) -> Iterator[StreamItem]:
+    """And what play overshot it by, which would otherwise pile up and go stale."""
+    nb_read = 0
+    while nb_read < 2 * quota and (item := stream.read(None if nb_read < quota else 0)):
+        nb_read += item.nb_transitions
+        yield item
+    if nb_read < quota:
+        raise RunError("the stream has been closed")
+
+
+def _epochs(
+    fresh: Iterable[StreamItem], seen: list[StreamItem], settings: LearnerSettings
+) -> Iterator[Batch]:
+    """The first pass learns while the games arrive, and fills `seen`."""
+    for items in _minibatches(fresh, settings.minibatch_size):
+        seen += items
+        yield make_batch(items)
+    for _ in range(settings.nb_mini_epochs - 1):
+        random.Random(seen[0].offset).shuffle(seen)
+        yield from map(make_batch, _minibatches(seen, settings.minibatch_size))
+
+
+def _minibatches(items: Iterable[StreamItem], size: int) -> Iterator[list[StreamItem]]:
+    """A short rest joins the last one, since Adam would take a whole step on it."""
+    ready: list[StreamItem] = []
+    filling: list[StreamItem] = []
+    for item in items:
+        filling.append(item)
+        if sum(own.nb_transitions for own in filling) >= size:
+            if ready:
+                yield ready
+            ready, filling = filling, []
+    yield ready + filling
+
+
+def _with_replay(
+    fresh: Iterable[Batch], replay: ReplayClient, settings: LearnerSettings
+) -> Iterator[Batch]:
+    odds = settings.experience_replay / (1 - settings.experience_replay)
+    phases_owed = 0.0
+    for batch in fresh:
+        yield batch
+        phases_owed += odds * len(batch)
+        while phases_owed > 0:
+            games = replay.sample(_REPLAYED_GAMES_A_STEP, last_games=settings.replay_window)
+            replayed = make_batch(games)
+            phases_owed -= max(1, len(replayed))
+            yield replayed

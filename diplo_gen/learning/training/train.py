@@ -1,0 +1,110 @@
+"""Starts what training needs, in the order that finds mistakes soonest."""
+
+import contextlib
+import fcntl
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from diplo_gen.base.access import Access
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.ports import check_port, host_and_port
+from diplo_gen.base.processes import count_cores
+from diplo_gen.client.game_stream import GameStream
+from diplo_gen.client.replay_client import ReplayClient
+from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.generator.pools import LocalPool
+from diplo_gen.generator.run_spec import settle_hparams
+from diplo_gen.generator.sizing import choose_sizes
+from diplo_gen.learning.training.checkpoint import Progress
+from diplo_gen.learning.training.plan import Layout, Plan, make_plan
+from diplo_gen.models.network.tensorflow_setup import prepare_tensorflow
+from diplo_gen.play.players.seating import make_seating
+from diplo_gen.play.starts.strategies import make_start_strategy
+from diplo_gen.server.child import ServerChild
+from diplo_gen.server.serve import Ports
+
+if TYPE_CHECKING:
+    from diplo_gen.learning.training.session import Session
+
+log = logging.getLogger(__name__)
+
+
+class Outcome(NamedTuple):
+    progress: Progress
+    is_finished: bool
+    has_reached_target: bool
+
+
+class Remote(NamedTuple):
+    address: str
+    token: str | None
+    tls_ca: Path | None = None
+
+
+def train(layout: Layout, given: Mapping[str, Any], access: Access, ports: Ports) -> Outcome:
+    """With a generator and a model server of its own. `layout.out` is their run folder."""
+    plan = make_plan(layout, given)
+    hparams = plan.generator_hparams()
+    # A mistake found only once the run has a checkpoint would be remembered with it.
+    make_start_strategy(hparams)
+    choose_sizes(hparams, make_seating(hparams.players, hparams), LocalPool(), "training")
+    for port in ports:
+        check_port(access.host, port)
+    with RunFolder(layout.out) as folder:
+        if (stored := folder.manifest.hparams) and "players" not in given:
+            # They name the models' folder, which moves with the run.
+            folder.update_manifest(hparams=stored | {"players": hparams.players})
+        settled = settle_hparams(folder, hparams.model_dump(exclude_unset=True))
+        folder.update_manifest(hparams=settled.model_dump())
+    with _session(plan) as session:
+        session.judge_version()
+        if not session.is_finished():
+            with contextlib.closing(ServerChild(layout.out, hparams, access, ports)) as server:
+                stream, status = (host_and_port(access.host, port) for port in server.ports)
+                log.info("stream at %s status at http://%s", stream, status)
+                _learn(session, Remote(stream, access.token), server)
+    return _outcome(session)
+
+
+def train_attached(layout: Layout, given: Mapping[str, Any], remote: Remote) -> Outcome:
+    """As the learner of a server that runs already, and whose model server watches the models."""
+    plan = make_plan(layout, given)
+    with _session(plan) as session:
+        _learn(session, remote, None)
+    return _outcome(session)
+
+
+def _outcome(session: "Session") -> Outcome:
+    return Outcome(session.progress, session.is_finished(), session.has_reached_target())
+
+
+@contextlib.contextmanager
+def _session(plan: Plan) -> Iterator["Session"]:
+    """Ctrl-C and SIGTERM end the block quietly: all but the update in hand is in the checkpoint."""
+    plan.layout.learner.mkdir(parents=True, exist_ok=True)
+    with (plan.layout.learner / "lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{plan.layout.out} is in use by another diplo-gen train") from None
+        # The workers and the model server need the other cores.
+        prepare_tensorflow("train", nb_threads=max(1, count_cores() // 2))
+        from diplo_gen.learning.training.session import Session
+
+        session = Session(plan)
+        with contextlib.suppress(KeyboardInterrupt):
+            yield session
+
+
+def _learn(session: "Session", remote: Remote, own: ServerChild | None) -> None:
+    from diplo_gen.learning.training.learner import learn
+
+    access: dict[str, Any] = {"token": remote.token, "tls_ca": remote.tls_ca}
+    with (
+        GameStream(remote.address, offset=session.progress.offset, **access) as stream,
+        ReplayClient(remote.address, **access) as replay,
+        own.watching(stream.close, replay.close) if own else contextlib.nullcontext(),
+    ):
+        learn(session, stream, replay)

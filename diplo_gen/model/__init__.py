@@ -1,1 +1,0 @@
-"""The bundled network and its export."""

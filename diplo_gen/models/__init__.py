@@ -1,0 +1,1 @@
+"""Serving models, asking them, and the bundled one."""

@@ -1,0 +1,67 @@
+"""TensorFlow Serving's Prometheus metrics, under its names, labels and buckets."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Gauge, Histogram, generate_latest
+
+from diplo_gen.models.embedded_server.status import StatusError
+
+_PREFIX = ":tensorflow:serving:"
+_MICROSECONDS = [10 * 1.8**power for power in range(33)]
+
+
+class Metrics:
+    def __init__(self, is_on: bool) -> None:
+        self._is_on = is_on
+        self._registry = CollectorRegistry()
+        # A Counter would get _total added to its name.
+        self._requests = Gauge(
+            f"{_PREFIX}request_count", "Requests", ["model_name", "status"], registry=self._registry
+        )
+        self._request_latency = self._latency("request", "model_name", "API", "entrypoint")
+        self._runtime_latency = self._latency("runtime", "model_name", "API", "runtime")
+        self._queuing_latency = self._latency(
+            "batching_session:queuing",
+            "thread_pool_name",
+            buckets=[100 * 1.2**power for power in range(52)],
+        )
+
+    @contextlib.contextmanager
+    def request(self, model_name: str, api: str, entrypoint: str) -> Iterator[None]:
+        began, status = time.monotonic(), "UNKNOWN"
+        try:
+            yield
+            status = "OK"
+            self._observe(
+                self._request_latency, time.monotonic() - began, model_name, api, entrypoint
+            )
+        except StatusError as error:
+            status = error.code.name
+            raise
+        finally:
+            if self._is_on:
+                self._requests.labels(model_name, status).inc()
+
+    def record_run(self, model_name: str, seconds: float) -> None:
+        self._observe(self._runtime_latency, seconds, model_name, "Predict", "TF1")
+
+    def record_queuing(self, seconds: float) -> None:
+        self._observe(self._queuing_latency, seconds, "")
+
+    def page(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def _latency(self, name: str, *labels: str, buckets: list[float] = _MICROSECONDS) -> Histogram:
+        return Histogram(
+            f"{_PREFIX}{name}_latency",
+            "Microseconds",
+            labels,
+            registry=self._registry,
+            buckets=buckets,
+        )
+
+    def _observe(self, histogram: Histogram, seconds: float, *labels: str) -> None:
+        if self._is_on:
+            histogram.labels(*labels).observe(1e6 * seconds)

@@ -1,0 +1,92 @@
+"""TensorFlow Serving's layout on disk: BASE/<version>/saved_model.pb, or for us model.onnx."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.files import sync_tree
+
+ONNX_FILE = "model.onnx"
+BUNDLED_VERSION = Path(__file__).parent.parent / "network/bundled/1"
+
+_STAGING = ".export-"
+
+
+def find_versions(base_path: Path) -> dict[int, Path]:
+    """A child whose name is not a number is no version: write under such a name, then rename."""
+    return {
+        int(child.name): child
+        for child in base_path.iterdir()
+        if child.name.isascii() and child.name.isdecimal() and int(child.name) < 2**63
+        if child.is_dir()
+    }
+
+
+def is_saved_model(path: Path) -> bool:
+    return (path / "saved_model.pb").is_file() or (path / "saved_model.pbtxt").is_file()
+
+
+def is_version_folder(path: Path) -> bool:
+    return is_saved_model(path) or (path / ONNX_FILE).is_file()
+
+
+def check_model_path(path: Path) -> None:
+    """One version, or a base path that has some."""
+    _check_folder(path)
+    if not is_version_folder(path) and not find_versions(path):
+        raise InputError(
+            f"{path} holds neither a SavedModel nor {ONNX_FILE} nor version folders such as 1/"
+        )
+
+
+def check_base_path(path: Path) -> None:
+    """It may be empty."""
+    _check_folder(path)
+    if is_version_folder(path) and not find_versions(path):
+        raise InputError(f"{path} is one model; give the folder that holds it as, say, 1/")
+
+
+@contextlib.contextmanager
+def staged_version(target: Path) -> Iterator[Path]:
+    """Where to make the folder. It appears whole or not at all: a server checks nothing."""
+    if target.exists():
+        raise InputError(f"{target} exists; a version is never written twice")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=_STAGING, dir=target.parent) as staging:
+        folder = Path(staging, "model")
+        yield folder
+        sync_tree(folder)
+        folder.rename(target)
+
+
+def read_files(folder: Path) -> dict[Path, bytes]:
+    files = filter(Path.is_file, folder.rglob("*"))
+    return {file.relative_to(folder): file.read_bytes() for file in files}
+
+
+def write_files(folder: Path, files: Mapping[Path, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def discard_version(folder: Path) -> None:
+    """Takes it from a server's sight at once, so that half a version is never loaded."""
+    with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder.parent) as bin_folder:
+        shutil.move(folder, bin_folder)
+
+
+def clear_staging(base_path: Path) -> None:
+    """Removes what a writer that was killed has left."""
+    for folder in base_path.glob(f"{_STAGING}*"):
+        shutil.rmtree(folder)
+
+
+def _check_folder(path: Path) -> None:
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        hint = "; give the folder that holds it" if path.name == ONNX_FILE else ""
+        raise InputError(f"there is no model folder {path}{hint}")

@@ -1,0 +1,127 @@
+"""The REST port: Tornado, on a thread of its own."""
+
+import asyncio
+import json
+import math
+import re
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from grpc import StatusCode
+from tornado.httpserver import HTTPServer
+from tornado.netutil import bind_sockets
+from tornado.web import Application, RequestHandler, stream_request_body
+
+from diplo_gen.base.ports import check_port
+from diplo_gen.base.processes import count_cores
+from diplo_gen.models.embedded_server.api import ServingApi
+from diplo_gen.models.embedded_server.rest_api import answer
+from diplo_gen.models.embedded_server.status import StatusError
+
+_MOST_BODY_BYTES = 100 << 20
+_HTTP_CODES = {
+    StatusCode.INVALID_ARGUMENT: 400,
+    StatusCode.FAILED_PRECONDITION: 400,
+    StatusCode.OUT_OF_RANGE: 400,
+    StatusCode.NOT_FOUND: 404,
+    StatusCode.RESOURCE_EXHAUSTED: 429,
+    StatusCode.UNIMPLEMENTED: 501,
+    StatusCode.UNAVAILABLE: 503,
+    StatusCode.DEADLINE_EXCEEDED: 504,
+}
+_CORS_HEADERS = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Allow-Methods": "POST, GET",
+    "Access-Control-Allow-Headers": "Content-Type",
+}
+
+
+@dataclass(frozen=True)
+class RestSettings:
+    port: int = 8501  # 0 picks a free one
+    nb_threads: int = 4 * count_cores()
+    timeout_seconds: float = 30.0  # 0 is none
+    allows_cors: bool = False
+    metrics_path: str | None = None
+
+
+class RestServer:
+    def __init__(self, api: ServingApi, host: str, settings: RestSettings) -> None:
+        check_port(host, settings.port)
+        self._sockets = bind_sockets(settings.port, host)
+        self.port: int = self._sockets[0].getsockname()[1]
+        self._threads = ThreadPoolExecutor(settings.nb_threads)
+        routes: list[Any] = [
+            (r"(?i)/v1/.*", _ApiHandler, {"api": api, "rest": settings, "threads": self._threads})
+        ]
+        if settings.metrics_path:
+            routes.insert(0, (re.escape(settings.metrics_path), _MetricsHandler, {"api": api}))
+        self._application = Application(routes, log_function=lambda handler: None)
+        self._loop = asyncio.new_event_loop()
+        self._stopping = asyncio.Event()
+        self._thread = threading.Thread(
+            target=self._loop.run_until_complete, args=[self._serve()], daemon=True
+        )
+        self._thread.start()
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._stopping.set)
+        self._thread.join()
+        self._loop.close()
+
+    async def _serve(self) -> None:
+        server = HTTPServer(
+            self._application, decompress_request=True, max_body_size=_MOST_BODY_BYTES
+        )
+        server.add_sockets(self._sockets)
+        await self._stopping.wait()
+        server.stop()
+        await asyncio.to_thread(self._threads.shutdown)  # Requests under way get their answers.
+        await server.close_all_connections()
+
+
+@stream_request_body  # Otherwise Tornado parses the body as a form, if the client calls it one.
+class _ApiHandler(RequestHandler):
+    def initialize(self, api: ServingApi, rest: RestSettings, threads: ThreadPoolExecutor) -> None:
+        self._api, self._rest, self._threads = api, rest, threads
+        self._chunks: list[bytes] = []
+
+    def data_received(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+
+    async def get(self) -> None:
+        request, timeout = self.request, self._rest.timeout_seconds or None
+        self.set_header("Content-Type", "application/json")
+        if self._rest.allows_cors:
+            for name, value in _CORS_HEADERS.items():
+                self.set_header(name, value)
+            if request.method == "OPTIONS":
+                return
+        deadline = time.monotonic() + (timeout or math.inf)
+        work = self._threads.submit(
+            answer, self._api, request.method or "", request.path, b"".join(self._chunks), deadline
+        )
+        try:
+            self.write(await asyncio.wait_for(asyncio.wrap_future(work), timeout))
+        except StatusError as error:
+            self._refuse(error.code, str(error))
+        except TimeoutError:
+            self._refuse(StatusCode.DEADLINE_EXCEEDED, "the request timed out")
+
+    post = put = patch = delete = head = options = get
+
+    def _refuse(self, code: StatusCode, message: str) -> None:
+        self.set_status(_HTTP_CODES.get(code, 500))
+        self.write(json.dumps({"error": message}))
+
+
+class _MetricsHandler(RequestHandler):
+    def initialize(self, api: ServingApi) -> None:
+        self._api = api
+
+    def get(self) -> None:
+        self.set_header("Content-Type", "text/plain; version=0.0.4")
+        self.write(self._api.metrics.page())

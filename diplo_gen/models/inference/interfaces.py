@@ -1,0 +1,120 @@
+"""What passes between games, adapters and models, and the check that a model fits an adapter."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.config.hparams import HParams
+from diplo_gen.engine.game import Game
+from diplo_gen.protos import serving_pb2 as pb
+from diplo_gen.protos.tensors import numpy_dtype
+
+
+class TensorSpec(NamedTuple):
+    dtype: str
+    shape: tuple[int | None, ...]  # None where the size varies
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    inputs: Mapping[str, TensorSpec]
+    outputs: Mapping[str, TensorSpec]  # the model may have more
+
+
+def check_signature(wanted: Signature, served: Mapping[str, pb.SignatureDef], model: str) -> None:
+    """Raises InputError with the first difference. `model` says which model is meant."""
+    if wanted.name not in served:
+        offered = ", ".join(sorted(name for name in served if not name.startswith("__"))) or "none"
+        raise InputError(f"{model} has no signature {wanted.name!r}; it has {offered}")
+    found = served[wanted.name]
+    problem = _find_difference("input", wanted.inputs, found.inputs)
+    if not problem and (extra := sorted(set(found.inputs) - {*wanted.inputs, *found.defaults})):
+        problem = f"it wants the input {extra[0]!r}, which the adapter does not send"
+    problem = problem or _find_difference("output", wanted.outputs, found.outputs)
+    if problem:
+        raise InputError(f"{model} has the wrong signature: {problem}")
+
+
+def _find_difference(
+    kind: str, wanted: Mapping[str, TensorSpec], found: Mapping[str, pb.TensorInfo]
+) -> str | None:
+    for name, spec in wanted.items():
+        if name not in found:
+            return f"it has no {kind} {name!r}, only {', '.join(sorted(found))}"
+        info = found[name]
+        if info.dtype not in pb.DataType.values() or numpy_dtype(info.dtype) != numpy_dtype(
+            spec.dtype
+        ):
+            return f"its {kind} {name!r} is not of type {spec.dtype}"
+        shape = [dim.size if dim.size >= 0 else None for dim in info.tensor_shape.dim]
+        fits = len(shape) == len(spec.shape) and all(
+            size in (None, needed) for size, needed in zip(shape, spec.shape, strict=True)
+        )
+        if not fits and not info.tensor_shape.unknown_rank:
+            return f"its {kind} {name!r} has the shape {shape}, not {list(spec.shape)}"
+    return None
+
+
+Tensors = Mapping[str, NDArray[Any]]
+
+
+class Query(NamedTuple):
+    """One board, and the powers on it that this model plays."""
+
+    game: Game  # the game in play itself: read it, and do not keep or change it
+    powers: tuple[str, ...]
+    temperature: float
+    player_seeds: Mapping[str, int]
+    key: str = ""  # names the run's seed and the game: a seed for an adapter's own random draws
+
+
+class Evaluation(NamedTuple):
+    """A model's view of a board, from which the worker draws the orders."""
+
+    logits: NDArray[np.float32]  # one for each candidate of `model_inputs`; more are ignored
+    values: NDArray[np.float32]  # one for each of the seven powers
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One power's orders, and what else its player has to record."""
+
+    orders: Sequence[str]
+    log_probs: Sequence[float] = ()  # one for each order, or none
+    value: float | None = None  # by default, the power's number of centres
+    draw_prob: float = 0.0
+
+
+Answer = Evaluation | Mapping[str, Decision]
+Reply = tuple[Answer, int]  # and the version that gave it
+
+
+class Evaluator(Protocol):
+    def evaluate(self, query: Query) -> asyncio.Future[Reply]:
+        """The query's game must not change until the future is done."""
+
+
+class RequestBuilder(Protocol):
+    @property
+    def signature(self) -> Signature: ...
+
+    def build(self, queries: Sequence[Query]) -> Tensors:
+        """The inputs of one request."""
+
+
+class ReplyDecoder(Protocol):
+    def decode(self, queries: Sequence[Query], outputs: Tensors) -> Sequence[Answer]:
+        """One answer for each query."""
+
+
+class Adapter(NamedTuple):
+    """The two constructors. Either should refuse hparams that it cannot honour."""
+
+    builder: Callable[[HParams], RequestBuilder]
+    decoder: Callable[[HParams], ReplyDecoder]

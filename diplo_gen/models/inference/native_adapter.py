@@ -1,0 +1,57 @@
+"""The native signature: boards and candidates in; a logit a candidate and a value a power out."""
+
+from collections.abc import Sequence
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.config.hparams import HParams
+from diplo_gen.engine.features import model_inputs
+from diplo_gen.models.inference.interfaces import (
+    Adapter,
+    Evaluation,
+    Query,
+    Signature,
+    Tensors,
+    TensorSpec,
+)
+
+NATIVE_SIGNATURE = Signature(
+    "serving_default",
+    inputs={
+        "board_state": TensorSpec("uint8", (None, 81, 35)),
+        "prev_orders_state": TensorSpec("uint8", (None, 81, 40)),
+        "phase": TensorSpec("int32", (None, 3)),
+        "builds_due": TensorSpec("int32", (None, 7)),
+        "candidates": TensorSpec("int32", (None, None)),
+        "candidate_counts": TensorSpec("int32", (None,)),
+    },
+    outputs={
+        "logits": TensorSpec("float32", (None, None)),
+        "values": TensorSpec("float32", (None, 7)),
+    },
+)
+
+
+class NativeRequestBuilder:
+    signature = NATIVE_SIGNATURE
+
+    def __init__(self, hparams: HParams) -> None:
+        for key in ("noise", "dropout_rate", "use_beam"):
+            if getattr(hparams, key):
+                raise InputError(
+                    f"hparam {key} is set, but the native signature cannot honour it: leave it "
+                    "out, or for a model of DipNet's set adapter to dipnet"
+                )
+
+    def build(self, queries: Sequence[Query]) -> Tensors:
+        return model_inputs([query.game for query in queries])
+
+
+class NativeReplyDecoder:
+    def __init__(self, hparams: HParams) -> None:
+        pass
+
+    def decode(self, queries: Sequence[Query], outputs: Tensors) -> list[Evaluation]:
+        return list(map(Evaluation, outputs["logits"], outputs["values"]))
+
+
+NATIVE_ADAPTER = Adapter(NativeRequestBuilder, NativeReplyDecoder)

@@ -1,0 +1,1 @@
+"""The bundled network, and its export as a SavedModel."""

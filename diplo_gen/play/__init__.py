@@ -1,0 +1,1 @@
+"""Who plays, where a game starts, and the play itself."""

@@ -1,0 +1,187 @@
+"""Plays one game."""
+
+import asyncio
+import copy
+import dataclasses
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Protocol, TypeVar
+
+from diplo_gen.base.errors import GameError
+from diplo_gen.data.store.item import Item
+from diplo_gen.engine.game import Game, core_of, wrap_game
+from diplo_gen.engine.maps import load_map
+from diplo_gen.models.inference.batcher import Batcher
+from diplo_gen.models.inference.interfaces import Decision, Evaluator, Query
+from diplo_gen.play.episode.model_seats import ModelSeats, give_decision
+from diplo_gen.play.episode.recorder import CutSchedule, Recorder, make_header
+from diplo_gen.play.episode.setup import Environment, GameSetup, draw_opponents, start_trajectory
+from diplo_gen.play.players.players import BotPlayer, ModelPlayer, Orders, Player, Turn, is_search
+from diplo_gen.play.players.seating import ModelRef
+from diplo_gen.play.starts.strategies import GameRequest
+from diplo_gen.protos.codecs import inflate, zlib_to_proto
+from diplo_gen.protos.game_pb2 import SavedGame
+
+T = TypeVar("T")
+
+
+class Outlet(Protocol):
+    """Where a game's items go, and what can hold the game back."""
+
+    async def wait_for_turn(self) -> None:
+        """Awaited before each phase, or each stretch of phases among bots."""
+
+    async def deliver(self, make_item: Callable[[], Item]) -> None:
+        """Waits for room, and only then makes the item."""
+
+
+async def play_game(
+    setup: GameSetup, request: GameRequest, batchers: Mapping[ModelRef, Batcher], outlet: Outlet
+) -> None:
+    """Raises InputError for a start that cannot be played, and GameError for anything later."""
+    first = zlib_to_proto(request.delivered[0], SavedGame) if request.delivered else SavedGame()
+    if request.delivered:
+        request = _as_first_played(request, first)
+    setup, models = draw_opponents(setup, request.draw_key, batchers, first.players)
+    start = request.start(setup.hparams)
+    environment = setup.env_constructor(setup.hparams) if setup.env_constructor else None
+    if environment:
+        await _result_of(environment.reset(start))
+    episode = _Episode(setup, request, start, models, environment)
+    try:
+        await episode.play(outlet)
+    except (Exception, SystemExit) as error:
+        place = f"seed {setup.seed}, game {request.game_number}, phase {episode.phase_name}"
+        raise GameError(f"{place}: {type(error).__name__}: {error}") from error
+
+
+def _as_first_played(request: GameRequest, first: SavedGame) -> GameRequest:
+    return dataclasses.replace(
+        request,
+        powers=tuple(first.assigned_powers),
+        state=first.phases[0].state.SerializeToString(),
+        start_source=first.start_source,
+        start_version=first.start_version,
+        draw_number=first.draw_number if first.HasField("draw_number") else None,
+    )
+
+
+async def _result_of(returned: T | Awaitable[T]) -> T:
+    return await returned if inspect.isawaitable(returned) else returned
+
+
+class _Episode:
+    """Owns one game's trajectory in the core, and its recorder.
+
+    `play_game` makes it and awaits `play`, which waits for the players and for the outlet. An
+    exception abandons the game. The partials already delivered are enough to take it up again.
+    """
+
+    def __init__(
+        self,
+        setup: GameSetup,
+        request: GameRequest,
+        start: Game,
+        models: Mapping[ModelRef, Evaluator],
+        environment: Environment | None,
+    ) -> None:
+        hparams = setup.hparams
+        self._setup, self._request, self._environment = setup, request, environment
+        game_map = load_map(hparams.map)
+        seats = dict(zip(request.powers, setup.seating.players, strict=True))
+        bots = {p: player.name for p, player in seats.items() if isinstance(player, BotPlayer)}
+        self._trajectory = start_trajectory(start, hparams, setup.seed, request.draw_key, bots)
+        self._game = wrap_game(game_map, self._trajectory.game())
+        header = make_header(setup, request)
+        self._recorder = Recorder(self._trajectory, header, setup)
+        self._player_seeds = {power: header.kwargs[power].player_seed for power in seats}
+
+        self._own_players: dict[str, Player] = {
+            power: player
+            for power, player in seats.items()
+            if not isinstance(player, BotPlayer | ModelPlayer)
+        }
+        self._key = f"{setup.seed}/{request.draw_key}"
+        self._models = []
+        asked_by = dict(zip(request.powers, setup.seating.models, strict=True))
+        for model in filter(None, dict.fromkeys(setup.seating.models)):
+            powers = tuple(power for power in game_map.powers if asked_by[power] == model)
+            query = Query(self._game, powers, hparams.temperature, self._player_seeds, self._key)
+            searchers = tuple(power for power in powers if is_search(seats[power]))
+            self._models.append(
+                ModelSeats(setup, self._trajectory, models[model], query, searchers)
+            )
+
+    @property
+    def phase_name(self) -> str:
+        return self._game.get_current_phase()
+
+    async def play(self, outlet: Outlet) -> None:
+        trajectory, recorder, setup = self._trajectory, self._recorder, self._setup
+        for partial in self._request.delivered:
+            trajectory.replay(inflate(partial))
+            recorder.note_delivered()
+        year = trajectory.game().year
+        cuts = CutSchedule(setup.cuts, self._request.game_number, trajectory.nb_phases(), year())
+        only_bots = not (self._models or self._own_players or self._environment)
+        # The usual case has nobody else to wait for, and so takes a shorter way.
+        lone_model = self._models[0] if len(self._models) == 1 and not self._own_players else None
+
+        is_done = bool(trajectory.done_reason())
+        while not is_done:
+            await outlet.wait_for_turn()
+            if lone_model:
+                lone_model.give(await lone_model.ask())
+            elif not only_bots:
+                await self._ask_players()
+            nb_phases = trajectory.nb_phases()
+            # The cut comes after the players have answered: it bootstraps from their values.
+            if cuts.is_due(nb_phases, year()):
+                await outlet.deliver(recorder.cut_partial)
+                cuts.note_cut(nb_phases, year())
+            is_done = trajectory.play(cuts.phases_to_spare(nb_phases, year()) if only_bots else 1)
+            if self._environment:
+                is_done = await self._step_environment(self._environment)
+
+        wants_partials = setup.cuts.at_the_end or recorder.nb_partials
+        if wants_partials and recorder.nb_delivered < trajectory.nb_phases():
+            await outlet.deliver(recorder.cut_partial)
+        await outlet.deliver(recorder.complete_game)
+
+    async def _ask_players(self) -> None:
+        # Nothing is given until all have answered, so that nobody sees another's orders.
+        asked = [seats.ask() for seats in self._models]
+        replies = await asyncio.gather(*asked) if asked else []
+        decisions = await self._ask_own_players()
+        for seats, reply in zip(self._models, replies, strict=True):
+            seats.give(reply)
+        for power, decision in decisions.items():
+            give_decision(self._trajectory, power, decision, None)
+
+    async def _ask_own_players(self) -> dict[str, Decision]:
+        setup = self._setup
+        phase_key = f"{self._key}/{self._trajectory.nb_phases()}"
+        decisions = {}
+        for power, player in self._own_players.items():
+            if not self._game.get_orderable_locations(power):
+                continue
+            turn = Turn(
+                copy.copy(self._game),
+                power,
+                setup.hparams.temperature,
+                self._player_seeds[power],
+                f"{phase_key}/{power}",
+            )
+            orders: Orders = await _result_of(player.get_orders(turn))
+            decisions[power] = orders if isinstance(orders, Decision) else Decision(orders)
+        return decisions
+
+    async def _step_environment(self, environment: Environment) -> bool:
+        trajectory = self._trajectory
+        game = copy.copy(self._game)
+        orders = trajectory.orders(trajectory.nb_phases() - 1)
+        done_reason = await _result_of(environment.step(game, orders))
+        trajectory.set_position(core_of(game))
+        if done_reason:
+            trajectory.end(done_reason)
+        return bool(trajectory.done_reason())

@@ -1,0 +1,118 @@
+"""`generate_trajectory`: one game, as a coroutine."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+from diplo_gen.base.errors import InputError, unknown_name
+from diplo_gen.config.hparams import HParams, as_hparams
+from diplo_gen.data.store.item import Item
+from diplo_gen.data.targets.advantages import AdvantageFunction, choose_advantage_fn
+from diplo_gen.data.targets.rewards import RewardFunction, choose_reward_fn
+from diplo_gen.engine.maps import load_map
+from diplo_gen.models.inference.adapter_choice import choose_adapter
+from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
+from diplo_gen.play.episode.episode import play_game
+from diplo_gen.play.episode.setup import Cuts, EnvConstructor, GameSetup, open_batchers
+from diplo_gen.play.players.model_servers import keep_serving
+from diplo_gen.play.players.players import AnyPlayer
+from diplo_gen.play.players.seating import ModelAddresses, assign_powers, make_seating
+from diplo_gen.play.starts.strategies import GameRequest, kept_start_strategy, request_game
+from diplo_gen.protos.codecs import bytes_to_proto, inflate, zlib_to_proto
+from diplo_gen.protos.game_pb2 import SavedGame, State
+
+_OUTPUT_FORMATS: dict[str, Callable[[bytes], SavedGame | bytes]] = {
+    "proto": lambda data: zlib_to_proto(data, SavedGame),
+    "bytes": inflate,
+    "zlib": bytes,
+}
+_LONGEST_TURN = 0.005  # seconds that a game may keep the event loop to itself
+
+
+class GamesQueue(Protocol):
+    def put_nowait(self, item: tuple[bool, int, bytes], /) -> object: ...
+
+
+class _QueueOutlet:
+    def __init__(self, queue: GamesQueue | None) -> None:
+        self._queue = queue
+        self._turn_ends = 0.0
+        self.complete_game = b""
+
+    async def wait_for_turn(self) -> None:
+        if time.monotonic() > self._turn_ends:
+            await asyncio.sleep(0)
+            self._turn_ends = time.monotonic() + _LONGEST_TURN
+
+    async def deliver(self, make_item: Callable[[], Item]) -> None:
+        item = make_item()
+        if item.is_full_game:
+            self.complete_game = item.zlib
+        elif self._queue is not None:
+            self._queue.put_nowait((False, item.nb_transitions, inflate(item.zlib)))
+
+
+async def generate_trajectory(
+    players: Sequence[AnyPlayer | str],
+    reward_fn: RewardFunction | str | None,
+    advantage_fn: AdvantageFunction | str | None,
+    env_constructor: EnvConstructor | None = None,
+    hparams: HParams | Mapping[str, Any] | None = None,
+    power_assignments: str | Sequence[str] | None = None,
+    set_player_seed: bool | None = None,
+    initial_state_bytes: bytes | None = None,
+    update_interval: float = 0,
+    update_queue: GamesQueue | None = None,
+    output_format: str = "proto",
+    *,
+    game_number: int = 0,
+) -> SavedGame | bytes:
+    """Plays one game and returns it. Games that are awaited together share batches.
+
+    The game is a function of the hparam `seed`, of `game_number` and of the players' answers.
+    Partial games go to `update_queue` as (False, nb_transitions, saved_game_bytes).
+    Raises InputError for bad arguments, and GameError for an exception during play.
+    """
+    if output_format not in _OUTPUT_FORMATS:
+        raise unknown_name("output_format", output_format, _OUTPUT_FORMATS)
+    if not 0 <= game_number < 2**63:
+        raise InputError(f"game_number is {game_number}, but should be 0 or more")
+    hparams = as_hparams(hparams)
+    if update_interval:
+        hparams = hparams.replace(update_interval=update_interval)
+    game_map = load_map(hparams.map)
+    seating = make_seating([players] if isinstance(players, str) else players, hparams)
+    seed = secrets.randbits(32) if hparams.seed is None else hparams.seed
+    powers = assign_powers(game_map, power_assignments or hparams.power, seed, game_number)
+    if initial_state_bytes is not None:
+        state_map = bytes_to_proto(initial_state_bytes, State).map
+        if state_map and state_map != game_map.name:
+            raise InputError(f"the start is on the map {state_map!r}; set the hparam map to that")
+
+    setup = GameSetup(
+        secrets.token_hex(6),
+        seed,
+        hparams,
+        seating,
+        choose_reward_fn(reward_fn, hparams),
+        choose_advantage_fn(advantage_fn, hparams),
+        choose_adapter(NATIVE_ADAPTER, hparams),
+        Cuts() if update_queue is None else Cuts.from_hparams(hparams),
+        env_constructor,
+        bool(set_player_seed),
+    )
+    embedded = ""
+    if seating.embedded or seating.past_source:
+        embedded = await asyncio.to_thread(keep_serving, seating, hparams)
+    outlet = _QueueOutlet(update_queue)
+    async with open_batchers(setup, ModelAddresses(hparams.servers[0], embedded)) as batchers:
+        if initial_state_bytes is not None:
+            request = GameRequest(game_number, powers, initial_state_bytes)
+        else:
+            starts = kept_start_strategy(hparams, powers[0] if power_assignments else hparams.power)
+            version = next((batcher.version for batcher in batchers.values()), 0)
+            request = request_game(starts, game_map, seed, game_number, version, power_assignments)
+        await play_game(setup, request, batchers, outlet)
+    return _OUTPUT_FORMATS[output_format](outlet.complete_game)

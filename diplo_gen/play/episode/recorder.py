@@ -1,0 +1,182 @@
+"""Decides when to cut a game in play, and turns it into partial and complete saved games."""
+
+import time
+from collections.abc import Callable
+
+from diplo_gen.data.store.item import Item, players_by_power
+from diplo_gen.data.store.layout import game_id_of
+from diplo_gen.data.targets.scoring import Scorer
+from diplo_gen.engine import _core
+from diplo_gen.engine.maps import load_map
+from diplo_gen.play.episode.setup import Cuts, GameSetup
+from diplo_gen.play.players.players import name_of
+from diplo_gen.play.players.seating import game_random
+from diplo_gen.play.starts.strategies import GameRequest
+from diplo_gen.protos.codecs import Chunk, deflate_chunk, join_chunks, stored_chunk
+from diplo_gen.protos.game_pb2 import SavedGame
+
+_YEARS_BETWEEN_TIMED_CUTS = 5
+_LONGEST_GAME = 500  # phases
+
+
+class CutSchedule:
+    def __init__(
+        self,
+        cuts: Cuts,
+        game_number: int,
+        nb_phases: int,
+        year: int,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._interval = cuts.seconds
+        self._most_phases = cuts.phases
+        self._clock = clock
+        self.note_cut(nb_phases, year)
+        if self._most_phases and nb_phases == 0:
+            # Games that start together must not all deliver at the same moment.
+            self._due_phase -= game_number % self._most_phases
+
+    def note_cut(self, nb_phases: int, year: int) -> None:
+        self._due_phase = nb_phases + self._most_phases if self._most_phases else 2**31
+        self._due_year = year + _YEARS_BETWEEN_TIMED_CUTS
+        self._due_time = self._clock() + self._interval
+
+    def is_due(self, nb_phases: int, year: int) -> bool:
+        if nb_phases >= self._due_phase:
+            return True
+        return bool(self._interval) and year >= self._due_year and self._clock() >= self._due_time
+
+    def phases_to_spare(self, nb_phases: int, year: int) -> int:
+        """How many can be played before a cut could be due. At least one."""
+        spare = min(_LONGEST_GAME, self._due_phase - nb_phases)
+        if self._interval:
+            spare = min(spare, 2 * (self._due_year - year) - 1)
+        return max(1, spare)
+
+
+# Encoded a few at a time, phases are still in the processor's cache when they are compressed.
+_PHASES_PER_CHUNK = 24
+
+
+def make_header(setup: GameSetup, request: GameRequest) -> SavedGame:
+    """The fields that are the same in every message of a game."""
+    hparams = setup.hparams
+    game_map = load_map(hparams.map)
+    header = SavedGame(
+        id=game_id_of(setup.run_id, request.game_number),
+        map=game_map.name,
+        rules=["NO_PRESS", "POWER_CHOICE"],
+        assigned_powers=request.powers,
+        learner_powers=request.powers[: setup.seating.nb_learners],
+        players=map(name_of, setup.seating.players),
+        reward_fn=str(getattr(setup.reward_fn, "name", type(setup.reward_fn).__name__)),
+        seed=setup.seed,
+        game_number=request.game_number,
+        draw_number=request.draw_number,
+        start_source=request.start_source,
+        start_version=request.start_version,
+        is_compact=hparams.record == "compact",
+    )
+    has_seeds = setup.set_player_seed or hparams.dropout_rate > 0
+    seeds = game_random(setup.seed, request.draw_key, "players") if has_seeds else None
+    for power in request.powers:
+        settings = header.kwargs[power]
+        settings.temperature = hparams.temperature
+        settings.noise = hparams.noise
+        settings.dropout_rate = hparams.dropout_rate
+        settings.player_seed = seeds.randrange(1, 2**31) if seeds else 0
+    return header
+
+
+class Recorder:
+    """Each phase is encoded and compressed once, however many messages it goes into.
+
+    That works because protobuf messages and deflate blocks can both be joined end to end.
+    """
+
+    def __init__(self, trajectory: _core.Trajectory, header: SavedGame, setup: GameSetup) -> None:
+        self._trajectory = trajectory
+        self._header = header
+        self._header_bytes = header.SerializeToString()
+        self._map = load_map(header.map)
+        self._learners = self._map.mask_of(tuple(header.learner_powers))
+        self._scorer = Scorer(trajectory, header.id, self._map, setup.reward_fn, setup.advantage_fn)
+        self._chunks: list[tuple[int, Chunk]] = []  # each with its first phase
+        self._last_closing: tuple[tuple[int, int], Chunk] | None = None
+        self._nb_encoded = 0
+        self.nb_delivered = 0
+        self.nb_partials = 0
+
+    def note_delivered(self) -> None:
+        """The phases so far are in a partial game."""
+        self.nb_delivered = self._trajectory.nb_phases()
+        self.nb_partials += 1
+
+    def cut_partial(self) -> Item:
+        """The players must have valued the position reached, unless the game is over."""
+        first = self._trajectory.history_start(self.nb_delivered)
+        place = SavedGame(
+            is_partial_game=True,
+            start_phase_ix=self.nb_delivered - first,
+            first_phase_ix=first,
+            partial_ix=self.nb_partials,
+        )
+        item = self._make_item(first, place)
+        self.note_delivered()
+        return item
+
+    def complete_game(self) -> Item:
+        return self._make_item(0, SavedGame())
+
+    def _encode_until(self, end: int) -> None:
+        while self._nb_encoded < end:
+            begin = self._nb_encoded
+            self._nb_encoded = min(end, begin + _PHASES_PER_CHUNK)
+            phases = self._trajectory.encode_phases(
+                begin, self._nb_encoded, self._header.id, self._header.is_compact
+            )
+            self._chunks.append((begin, deflate_chunk(phases)))
+
+    def _closing(self, first: int, end: int) -> Chunk:
+        """The position reached and the targets. A game that went out in one piece reuses them."""
+        if self._last_closing is None or self._last_closing[0] != (first, end):
+            trajectory, header = self._trajectory, self._header
+            parts = (
+                trajectory.encode_last_phase(header.id, header.is_compact),
+                trajectory.encode_targets(*self._scorer.score(first)),
+                self._header_bytes,
+            )
+            self._last_closing = (first, end), deflate_chunk(b"".join(parts))
+        return self._last_closing[1]
+
+    def _make_item(self, first: int, place: SavedGame) -> Item:
+        trajectory, header = self._trajectory, self._header
+        begin, end = self.nb_delivered, trajectory.nb_phases()
+        place.done_reason = trajectory.done_reason()
+        self._encode_until(first)
+        if not place.done_reason:
+            # The next partial game will start at this boundary.
+            self._encode_until(trajectory.history_start(end))
+        self._encode_until(end)
+        chunks = [chunk for chunk_begin, chunk in self._chunks if chunk_begin >= first]
+        chunks += [self._closing(first, end), stored_chunk(place.SerializeToString())]
+        counts = trajectory.count_transitions(begin, end)
+        versions = trajectory.version_range(
+            begin if place.is_partial_game else 0, end, self._learners
+        )
+        return Item(
+            game_id=header.id,
+            game_number=header.game_number,
+            map_name=header.map,
+            is_full_game=not place.is_partial_game,
+            begin=begin,
+            end=end,
+            nb_transitions=sum(counts),
+            nb_learner_transitions=sum(n for i, n in enumerate(counts) if self._learners >> i & 1),
+            oldest_version=versions[0] if versions else None,
+            newest_version=versions[1] if versions else None,
+            done_reason=place.done_reason,
+            centers=bytes(trajectory.game().center_counts()),
+            players=players_by_power(header),
+            zlib=join_chunks(chunks),
+        )

@@ -1,0 +1,123 @@
+"""What all the games of a run have in common, and the models that answer for their seats."""
+
+import contextlib
+import dataclasses
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, cast
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.config.hparams import POWERS, HParams
+from diplo_gen.data.targets.advantages import AdvantageFunction
+from diplo_gen.data.targets.rewards import RewardFunction
+from diplo_gen.engine import _core
+from diplo_gen.engine.game import Game, core_of
+from diplo_gen.models.inference.batcher import Batcher, shared_batcher
+from diplo_gen.models.inference.dipnet_adapter import DIPNET_ADAPTER
+from diplo_gen.models.inference.interfaces import Adapter, Evaluator
+from diplo_gen.models.inference.past_versions import PastVersions
+from diplo_gen.play.players.players import ModelPlayer, is_search
+from diplo_gen.play.players.seating import ModelAddresses, ModelRef, Seating, game_random
+
+
+class Environment(Protocol):
+    """One instance a game. Both methods may be async, and may call `game.set_state`."""
+
+    def reset(self, game: Game) -> Awaitable[None] | None:
+        """Called with the position that the game is about to start from."""
+
+    def step(
+        self, game: Game, orders: Mapping[str, list[str]]
+    ) -> str | Awaitable[str | None] | None:
+        """Called after each phase, with the position reached and the orders executed.
+
+        Returns a `done_reason` to end the game. The hparams' endings apply as well.
+        """
+
+
+EnvConstructor = Callable[[HParams], Environment]
+
+
+class Cuts(NamedTuple):
+    """When a game in play is cut into a partial game. 0 is never."""
+
+    phases: int = 0
+    seconds: float = 0.0
+    at_the_end: bool = False  # The last phases go out as a partial, even if nothing was cut before.
+
+    @classmethod
+    def from_hparams(cls, hparams: HParams) -> "Cuts":
+        phases, seconds = hparams.update_phases or 0, hparams.update_interval
+        return cls(phases, seconds, at_the_end=bool(phases or seconds))
+
+
+@dataclass(frozen=True)
+class GameSetup:
+    run_id: str
+    seed: int
+    hparams: HParams
+    seating: Seating
+    reward_fn: RewardFunction
+    advantage_fn: AdvantageFunction
+    adapter: Adapter
+    cuts: Cuts
+    env_constructor: EnvConstructor | None = None
+    set_player_seed: bool = False
+
+    def __post_init__(self) -> None:
+        is_dipnet = self.adapter.decoder is DIPNET_ADAPTER.decoder
+        if is_dipnet and any(map(is_search, self.seating.players)):
+            raise InputError("the player 'search' needs logits, which the dipnet adapter has not")
+
+
+@contextlib.asynccontextmanager
+async def open_batchers(
+    setup: GameSetup, addresses: ModelAddresses
+) -> AsyncIterator[dict[ModelRef, Batcher]]:
+    """One for each model, the first seat's first. Raises InputError if a model cannot be used."""
+    batchers = {}
+    async with contextlib.AsyncExitStack() as stack:
+        for model in filter(None, dict.fromkeys(setup.seating.models)):
+            kind = PastVersions if model == setup.seating.league_model else Batcher
+            batchers[model] = await stack.enter_async_context(
+                shared_batcher(addresses.endpoint(model), setup.adapter, setup.hparams, kind)
+            )
+        yield batchers
+
+
+def draw_opponents(
+    setup: GameSetup, draw_key: int, batchers: Mapping[ModelRef, Batcher], recorded: Sequence[str]
+) -> tuple[GameSetup, Mapping[ModelRef, Evaluator]]:
+    """Fills a league's seats for one game. A game that is taken over keeps those `recorded`."""
+    league, opponent = setup.seating.league, setup.seating.league_model
+    if league is None:
+        return setup, batchers
+    past = cast(PastVersions, batchers[opponent]) if opponent else None
+    if recorded:
+        players = league.recall(recorded)
+    else:
+        random = game_random(setup.seed, draw_key, "league")
+        players = league.draw(random, past.versions if past else ())
+
+    models = list(setup.seating.models)
+    evaluators: dict[ModelRef, Evaluator] = dict(batchers)
+    for seat in league.seats:
+        player = players[seat]
+        if not isinstance(player, ModelPlayer):
+            models[seat] = None
+        elif past and opponent and player.version is not None:
+            models[seat] = pinned = opponent._replace(version=player.version)
+            evaluators[pinned] = past.at(player.version)
+        else:
+            models[seat] = models[0]
+    seating = dataclasses.replace(setup.seating, players=players, models=tuple(models))
+    return dataclasses.replace(setup, seating=seating), evaluators
+
+
+def start_trajectory(
+    start: Game, hparams: HParams, seed: int, draw_key: int, bots: Mapping[str, str]
+) -> _core.Trajectory:
+    """A game in the core, with the hparams' endings. `bots` names those that it plays itself."""
+    endings = hparams.max_nb_years, hparams.auto_draw, hparams.nb_thrashing_states
+    by_slot = [bots.get(power, "") for power in POWERS]
+    return _core.Trajectory(core_of(start), seed, draw_key, *endings, by_slot)

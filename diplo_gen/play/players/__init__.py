@@ -1,0 +1,1 @@
+"""Who plays, and where each player's model is."""

@@ -1,0 +1,69 @@
+"""A league: each game draws its opponents by weight."""
+
+import dataclasses
+from collections.abc import Sequence
+from random import Random
+
+from diplo_gen.base.errors import InputError, unknown_name
+from diplo_gen.config.hparams import HParams
+from diplo_gen.play.players.players import (
+    BOT_NAMES,
+    AnyPlayer,
+    ModelPlayer,
+    make_player,
+    name_of,
+    shares_learners_model,
+)
+
+PAST, LATEST = "past", "latest"  # in the hparam `league`
+
+
+class League:
+    """Fills the seats after the first that have the first one's model."""
+
+    def __init__(self, players: Sequence[AnyPlayer], hparams: HParams) -> None:
+        self._players, self._decay = players, hparams.league_decay
+        self._weights = hparams.league_weights
+        self.seats = {
+            seat: player
+            for seat, player in enumerate(players)
+            if isinstance(player, ModelPlayer) and shares_learners_model(players, seat)
+        }
+        if not self.seats:
+            raise InputError(
+                "mode league has no seat to fill: give one model as players, "
+                "and name the opponents in the hparam league"
+            )
+        self._others = {name: _entrant(name) for name in self._weights.keys() - {PAST, LATEST}}
+
+    def draw(self, random: Random, versions: Sequence[int]) -> tuple[AnyPlayer, ...]:
+        """`versions` are the past ones, oldest first. A model that has none stands in for them."""
+        players = list(self._players)
+        chances = [self._decay**age for age in reversed(range(len(versions)))]
+        for seat, model in self.seats.items():
+            name = random.choices(list(self._weights), list(self._weights.values()))[0]
+            version = random.choices(versions or [None], chances or None)[0]
+            if name == PAST:
+                players[seat] = dataclasses.replace(model, version=version)
+            elif name != LATEST:
+                players[seat] = self._others[name]
+        return tuple(players)
+
+    def recall(self, names: Sequence[str]) -> tuple[AnyPlayer, ...]:
+        """The players that a saved game names."""
+        players = list(self._players)
+        others = {name_of(player): player for player in self._others.values()}
+        for seat, model in self.seats.items():
+            if names[seat] in others:
+                players[seat] = others[names[seat]]
+            elif names[seat] != model.name:
+                version = int(names[seat].rpartition("@")[2])
+                players[seat] = dataclasses.replace(model, version=version)
+        return tuple(players)
+
+
+def _entrant(name: str) -> AnyPlayer:
+    player = make_player(name) if ":" in name or name in BOT_NAMES else None
+    if player is None or isinstance(player, ModelPlayer):
+        raise unknown_name("league opponent", name, (PAST, LATEST, *BOT_NAMES))
+    return player

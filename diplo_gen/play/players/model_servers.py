@@ -1,0 +1,76 @@
+"""Gets the models that the players ask for served."""
+
+import asyncio
+import atexit
+import contextlib
+import tempfile
+import threading
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+
+from diplo_gen.config.hparams import HParams
+from diplo_gen.data.store.layout import OPPONENTS_FOLDER
+from diplo_gen.models.embedded_server.child import EmbeddedServerChild
+from diplo_gen.models.embedded_server.model_folders import check_model_path, find_versions
+from diplo_gen.models.inference.client import Endpoint, ServingClient
+from diplo_gen.play.players.seating import OPPONENT, Seating
+from diplo_gen.play.players.snapshots import Snapshots
+
+
+@contextlib.contextmanager
+def serve_models(
+    seating: Seating, hparams: HParams, run_folder: Path | None = None
+) -> Iterator[EmbeddedServerChild | None]:
+    """Runs the embedded server, if one is needed, and keeps the learner's past versions served.
+
+    Without a `run_folder` to keep them in, those of the embedded server last only as long as it.
+    """
+    models, source = dict(seating.embedded), seating.past_source
+    with contextlib.ExitStack() as stack:
+        all_versions = []
+        if source and source not in models.values():
+            snapshots = Snapshots.for_mode(hparams, source, source.with_name(OPPONENT))
+            was_empty = not (snapshots.folder.is_dir() and find_versions(snapshots.folder))
+            version = snapshots.update()
+            if was_empty:
+                asyncio.run(_wait_until_served(hparams, version))
+            stack.enter_context(snapshots.kept_up_to_date())
+        elif source:
+            check_model_path(source)
+            parent = run_folder or stack.enter_context(
+                tempfile.TemporaryDirectory("", "diplo-gen-")
+            )
+            snapshots = Snapshots.for_mode(hparams, source, Path(parent, OPPONENTS_FOLDER))
+            snapshots.update()
+            stack.enter_context(snapshots.kept_up_to_date())
+            models[OPPONENT] = snapshots.folder
+            all_versions = [OPPONENT] if hparams.mode == "league" else []
+        yield stack.enter_context(EmbeddedServerChild(models, all_versions)) if models else None
+
+
+async def _wait_until_served(hparams: HParams, version: int) -> None:
+    for address in hparams.servers:
+        client = ServingClient(Endpoint(address, OPPONENT, version))
+        try:
+            await client.get_signatures()
+        finally:
+            await client.close()
+
+
+_kept: dict[Hashable, EmbeddedServerChild | None] = {}
+_kept_lock = threading.Lock()
+
+
+def keep_serving(seating: Seating, hparams: HParams) -> str:
+    """As `serve_models`, for as long as this process lives. Returns the embedded address."""
+    source = seating.past_source
+    past = source and (hparams.mode, Snapshots.for_mode(hparams, source, source))
+    key = (frozenset(seating.embedded.items()), past)
+    with _kept_lock:
+        if key not in _kept:
+            stack = contextlib.ExitStack()
+            _kept[key] = stack.enter_context(serve_models(seating, hparams))
+            atexit.register(stack.close)
+        if server := _kept[key]:
+            server.revive()
+        return server.address if server else ""

@@ -1,0 +1,122 @@
+"""Who can take a seat. This is the only place that reads a player's name."""
+
+import functools
+import random
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, cast
+
+from diplo_gen.base.errors import InputError, unknown_name
+from diplo_gen.base.files import user_path
+from diplo_gen.base.plugins import load_plugin, require_method
+from diplo_gen.engine.game import Game
+from diplo_gen.models.inference.interfaces import Decision
+
+BOT_NAMES = ("hold", "random", "easy", "dumbbot")
+MODEL_KINDS = ("model", "search")
+
+Orders = Sequence[str] | Decision
+
+
+@dataclass(frozen=True)
+class Turn:
+    game: Game  # a copy of the position, for the player to do with as it likes
+    power_name: str
+    temperature: float
+    player_seed: int
+    key: str  # names this run's seed, the game, the phase and the power
+
+    @functools.cached_property
+    def random(self) -> random.Random:
+        """Draw from this, and a seed gives the same game every time."""
+        return random.Random(self.key)
+
+
+class Player(Protocol):
+    """A user's own player. One instance may play many games at once, and may have a `name`."""
+
+    def get_orders(self, turn: Turn) -> Orders | Awaitable[Orders]:
+        """Called, plain or async, in each phase in which the power has something to order."""
+
+
+@dataclass(frozen=True)
+class BotPlayer:
+    """A baseline that runs inside the core."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class ModelPlayer:
+    """A model behind TensorFlow Serving. With no path it is `serving`'s, or the bundled one."""
+
+    path: Path | None = None
+    searches: bool = False
+    version: int | None = None  # a past one, that a league has drawn
+
+    @property
+    def name(self) -> str:
+        kind = "search" if self.searches else "model"
+        name = kind if self.path is None else f"{kind}:{self.path}"
+        return name if self.version is None else f"{name}@{self.version}"
+
+
+@dataclass(frozen=True)
+class PluginName:
+    """A user's own class, as `module:Class`, that has not been imported."""
+
+    name: str
+
+
+AnyPlayer = Player | BotPlayer | ModelPlayer
+
+
+def parse_player(name: str) -> BotPlayer | ModelPlayer | PluginName:
+    kind, colon, rest = name.strip().partition(":")
+    if kind.lower() in MODEL_KINDS:
+        if colon and not rest:
+            raise InputError(f"the player '{kind}:' needs a path after the colon")
+        return ModelPlayer(user_path(rest).absolute() if rest else None, kind.lower() == "search")
+    if colon:
+        return PluginName(name.strip())
+    if kind.lower() not in BOT_NAMES:
+        raise unknown_name("player", name, (*MODEL_KINDS, *BOT_NAMES))
+    return BotPlayer(kind.lower())
+
+
+def make_player(name: str) -> AnyPlayer:
+    """`model[:PATH]`, `search[:PATH]`, `hold`, `random`, `easy`, `dumbbot` or `module:Class`."""
+    parsed = parse_player(name)
+    if isinstance(parsed, PluginName):
+        return cast(Player, load_plugin(parsed.name, "player", "get_orders"))
+    return parsed
+
+
+def is_search(player: object) -> bool:
+    return isinstance(player, ModelPlayer) and player.searches
+
+
+def name_of(player: AnyPlayer) -> str:
+    return str(getattr(player, "name", type(player).__name__))
+
+
+def seat_players(given: Sequence[AnyPlayer | str], nb_seats: int) -> tuple[AnyPlayer, ...]:
+    """One player fills every seat, and of two the second fills all but the first."""
+    if len(given) not in (1, 2, nb_seats):
+        counts = "1 or 2" if nb_seats == 2 else f"1, 2 or {nb_seats}"
+        raise InputError(f"there are {len(given)} players; this map takes {counts}")
+    entries = [*given, *[given[-1]] * (nb_seats - len(given))]
+    players = tuple(make_player(entry) if isinstance(entry, str) else entry for entry in entries)
+    for player in players:
+        if not isinstance(player, BotPlayer | ModelPlayer):
+            require_method(player, "player", "get_orders")
+    return players
+
+
+def shares_learners_model(players: Sequence[AnyPlayer], seat: int) -> bool:
+    """Whether a later seat has the first seat's model. The mode says in which version."""
+    first, player = players[0], players[seat]
+    if not (isinstance(first, ModelPlayer) and isinstance(player, ModelPlayer)):
+        return False
+    return seat > 0 and first.path == player.path

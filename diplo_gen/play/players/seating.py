@@ -1,0 +1,122 @@
+"""Which seat plays which power, and which model it asks."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.files import user_path
+from diplo_gen.config.hparams import HParams, power_named
+from diplo_gen.engine.maps import Map, load_map
+from diplo_gen.models.embedded_server.child import ModelPaths
+from diplo_gen.models.embedded_server.model_folders import is_version_folder
+from diplo_gen.models.inference.client import Endpoint
+from diplo_gen.play.players.league import PAST, League
+from diplo_gen.play.players.players import (
+    AnyPlayer,
+    BotPlayer,
+    ModelPlayer,
+    seat_players,
+    shares_learners_model,
+)
+
+OPPONENT = "opponent"  # the served model that holds the learner's past versions
+
+
+def game_random(seed: int, game_number: int, purpose: str) -> random.Random:
+    return random.Random(f"{seed}/{game_number}/{purpose}")
+
+
+def assign_powers(
+    game_map: Map, wanted: str | Sequence[str] | None, seed: int, game_number: int
+) -> tuple[str, ...]:
+    """The power of each seat. `wanted` is the first seat's, or those of all."""
+    names = [wanted] if isinstance(wanted, str) and wanted else wanted or []
+    fixed = [power_named(name, game_map.powers) for name in names]
+    if len(fixed) > 1 and sorted(fixed) != sorted(game_map.powers):
+        raise InputError("power_assignments should be one power, or each of the map's powers once")
+    others = [power for power in game_map.powers if power not in fixed]
+    game_random(seed, game_number, "seats").shuffle(others)
+    return (*fixed, *others)
+
+
+class ModelRef(NamedTuple):
+    """A served model, apart from its server's address, which is known later."""
+
+    name: str
+    is_embedded: bool
+    version: int | None = None  # None is the newest
+
+
+class ModelAddresses(NamedTuple):
+    outside: str = ""  # one of the hparam `serving`
+    embedded: str = ""
+
+    def endpoint(self, model: ModelRef) -> Endpoint:
+        address = self.embedded if model.is_embedded else self.outside
+        return Endpoint(address, model.name, model.version)
+
+
+@dataclass(frozen=True)
+class Seating:
+    """The players of a run, and what has to be served for them."""
+
+    players: tuple[AnyPlayer, ...]  # by seat
+    models: tuple[ModelRef | None, ...]  # by seat: the model that it asks, if any
+    nb_learners: int  # The learner has the first so many seats.
+    embedded: ModelPaths  # what the embedded server has to serve, past versions aside
+    past_source: Path | None  # the learner's versions, if opponents are to be copied from there
+    league: League | None  # It changes `players` and `models` for each game.
+
+    @property
+    def has_only_bots(self) -> bool:
+        """If so, no game ever waits for an answer, and no decision goes stale."""
+        return all(isinstance(player, BotPlayer) for player in self.players)
+
+    @property
+    def league_model(self) -> ModelRef | None:
+        """The model whose past versions a league draws from, if there is one."""
+        model = self.models[min(self.league.seats)] if self.league else None
+        return model if model and model.name == OPPONENT else None
+
+
+def make_seating(given: Sequence[AnyPlayer | str], hparams: HParams) -> Seating:
+    """Raises InputError if the players do not fit the map or the mode."""
+    if hparams.serving_folder and not hparams.serving:
+        raise InputError("the hparam serving_folder is set, but serving is not")
+    players = seat_players(given, len(load_map(hparams.map).powers))
+    paths = dict.fromkeys(
+        player.path
+        for player in players
+        if isinstance(player, ModelPlayer) and (player.path or not hparams.serving)
+    )
+    names = {path: f"opponent_{index}" if index else "player" for index, path in enumerate(paths)}
+    has_no_past = hparams.mode == "league" and not hparams.league_weights.get(PAST)
+    past_source = None
+
+    def model_of(seat: int, player: AnyPlayer) -> ModelRef | None:
+        nonlocal past_source
+        if not isinstance(player, ModelPlayer):
+            return None
+        is_copy = shares_learners_model(players, seat)
+        is_current = seat == 0 or hparams.mode == "self-play" or (is_copy and has_no_past)
+        if player.path not in names:
+            if is_copy and not is_current and hparams.serving_folder:
+                past_source = user_path(hparams.serving_folder) / "player"
+            return ModelRef("player" if is_current else OPPONENT, is_embedded=False)
+        if is_copy and not is_current and player.path and not is_version_folder(player.path):
+            past_source = player.path
+            return ModelRef(OPPONENT, is_embedded=True)
+        return ModelRef(names[player.path], is_embedded=True)
+
+    models = tuple(model_of(seat, player) for seat, player in enumerate(players))
+    return Seating(
+        players,
+        models,
+        len(players) if hparams.mode == "self-play" else 1,
+        {name: path for path, name in names.items()},
+        past_source,
+        League(players, hparams) if hparams.mode == "league" else None,
+    )

@@ -1,0 +1,64 @@
+"""From a position to the orders that a search plays, and what is recorded of it."""
+
+import asyncio
+import itertools
+import math
+from collections.abc import Sequence
+from random import Random
+from typing import NamedTuple
+
+from diplo_gen.engine.game import core_of
+from diplo_gen.models.inference.interfaces import Answer
+from diplo_gen.play.search.boards import Board, Lookahead
+from diplo_gen.play.search.tree import simulate
+
+# Once every position has been valued, a search waits for nothing, and would keep the event loop.
+_SIMULATIONS_PER_TURN = 32
+
+Distribution = Sequence[tuple[list[int], float]]  # sets of order ids, each with its probability
+
+
+class Searched(NamedTuple):
+    """One power's result."""
+
+    distribution: Distribution
+    value: float
+    orders: list[int]  # drawn from the distribution at the hparam `temperature`
+    log_probs: list[float]  # of each order, given those before it
+
+
+async def search(
+    lookahead: Lookahead, answer: Answer, powers: Sequence[str]
+) -> dict[str, Searched]:
+    """One search for all of `powers`, which then draw independently. `answer` is of the root."""
+    hparams, random = lookahead.hparams, lookahead.random
+    slots = {power: lookahead.game_map.slots.index(power) for power in powers}
+    root = Board(lookahead, core_of(lookahead.root_query.game), hparams.search_depth, (), answer)
+    for count in range(1, hparams.search_simulations + 1):
+        await simulate(root, slots.values(), hparams.gamma, random)
+        if count % _SIMULATIONS_PER_TURN == 0:
+            await asyncio.sleep(0)
+    results = {}
+    for power, slot in slots.items():
+        strategy = root.matchers[slot].average_strategy()
+        distribution = list(zip(root.branches.order_sets(power), strategy, strict=True))
+        drawn = draw_orders(distribution, hparams.temperature, random)
+        results[power] = Searched(distribution, root.values[slot], *drawn)
+    return results
+
+
+def draw_orders(
+    distribution: Distribution, temperature: float, random: Random
+) -> tuple[list[int], list[float]]:
+    """A set, and log-probabilities for its orders that add up to the set's own."""
+    best, highest = max(distribution, key=lambda entry: entry[1])
+    if temperature == 0:
+        return best, [0.0] * len(best)
+    sets = [orders for orders, _ in distribution]
+    weights = [(probability / highest) ** (1 / temperature) for _, probability in distribution]
+    drawn = random.choices(sets, weights)[0]
+    masses = [
+        sum(w for own, w in zip(sets, weights, strict=True) if own[:length] == drawn[:length])
+        for length in range(len(drawn) + 1)
+    ]
+    return drawn, [math.log(after / before) for before, after in itertools.pairwise(masses)]

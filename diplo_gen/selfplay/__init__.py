@@ -1,1 +1,0 @@
-"""Players, start strategies and the play of one game."""

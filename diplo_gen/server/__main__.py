@@ -1,0 +1,27 @@
+"""The process of `ServerChild`."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from diplo_gen.base.access import Access
+from diplo_gen.base.processes import report, run_as_child
+from diplo_gen.server.environment_service import GameLimits
+from diplo_gen.server.serve import Ports, serve
+
+
+def main(given: dict[str, Any]) -> None:
+    logging.basicConfig(format="diplo-gen: %(message)s", level=logging.WARNING)
+    serve(
+        Path(given["out"]),
+        given["hparams"],
+        Access(given["host"], given["token"]),
+        Ports(*given["ports"]),
+        GameLimits(),
+        lambda ports: report(ports=ports),
+        purpose="training",
+    )
+
+
+if __name__ == "__main__":
+    run_as_child(main)

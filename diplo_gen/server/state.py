@@ -1,0 +1,170 @@
+"""The state of a running server: what the generator fills, and the services read and steer."""
+
+import asyncio
+import dataclasses
+import logging
+import sys
+from collections.abc import Callable
+
+import grpc
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.config.hparams import HParams
+from diplo_gen.data.store.budget import DiskBudget
+from diplo_gen.data.store.index import Entry
+from diplo_gen.data.store.item import Item
+from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.generator.folder_output import FolderAggregator
+from diplo_gen.generator.throttle import Marks, Opening, Throttle
+from diplo_gen.protos import stream_pb2 as pb
+from diplo_gen.server.consumers import Consumers
+
+log = logging.getLogger(__name__)
+
+
+class OffsetError(InputError):
+    """The folder does not hold what comes after this offset."""
+
+
+class RefusalError(Exception):
+    def __init__(self, code: grpc.StatusCode, message: object) -> None:
+        super().__init__(str(message))
+        self.code = code
+
+
+class ServerState:
+    """Owns the throttle, the consumers and the disk budget, and keeps them in the run folder.
+
+    It is the generator's aggregator, and the services call it, all on one event loop. Only a
+    commit blocks, for as long as the disk takes. A failed write raises RunError, and the folder
+    keeps what was last committed. `on_change` is called whenever the throttle may have changed.
+    """
+
+    def __init__(self, folder: RunFolder, hparams: HParams, has_model: bool) -> None:
+        self.folder, self.hparams = folder, hparams
+        self.throttle = Throttle(
+            hparams.nb_transitions_per_update,
+            has_model,
+            hparams.max_policy_lag,
+            Marks(**folder.index.note("throttle", {})),
+            folder.index.totals.transitions,
+        )
+        self.budget = DiskBudget(folder, int(hparams.max_disk_gb * 1e9))
+        self.consumers = Consumers(folder)
+        self.on_change: Callable[[], object] = lambda: None
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._writer = FolderAggregator(folder)
+        self.next_game_number, self.delivered = (
+            self._writer.next_game_number,
+            self._writer.delivered,
+        )
+        self._committed = asyncio.Event()
+        self.settle()
+
+    async def accept(self, item: Item) -> bool:
+        throttle = self.throttle
+        if item.newest_version is not None and item.game_number is not None:
+            throttle.note_answer(item.newest_version)
+        was_full, oldest = throttle.is_full, item.oldest_version if item.end > item.begin else None
+        if not throttle.admit(item.nb_learner_transitions, oldest):
+            return False
+        await self._writer.accept(item)
+        # If the quota has just filled, the learner is waiting for this very item.
+        if throttle.is_full != was_full or self.budget.is_due_after(len(item.zlib)):
+            self.settle()
+        return True
+
+    async def keep_committing(self) -> None:
+        await self._writer.keep_committing(self.settle)
+
+    def settle(self) -> None:
+        """Follows any change: stores it, makes room on the disk, and lets play know."""
+        self._commit()
+        self._enforce_budget()
+        self.on_change()
+
+    def _commit(self) -> None:
+        self.throttle.note_time(self.consumers.is_learner)
+        self.folder.set_note("throttle", dataclasses.asdict(self.throttle.marks))
+        self.consumers.save()
+        self.folder.commit()
+        self._committed.set()
+        self._committed = asyncio.Event()
+
+    def _enforce_budget(self) -> None:
+        slowest = self.consumers.slowest()
+        needed_after = self.consumers.by_name[slowest].committed if slowest else sys.maxsize
+        holder = slowest if self.budget.enforce(needed_after) else None
+        is_learner = holder is not None and self.consumers.is_learner(holder)
+        self.throttle.note_disk(holder, self.backlog(needed_after) if is_learner else None)
+
+    async def wait_for_items_after(self, offset: int) -> None:
+        while self.folder.committed.offset <= offset:
+            await self._committed.wait()
+
+    def backlog(self, offset: int) -> int:
+        """The learner's transitions after this offset."""
+        return self.folder.index.totals.transitions - self.folder.index.transitions_through(offset)
+
+    def check_offset(self, offset: int) -> None:
+        if not 0 <= offset <= self.folder.committed.offset:
+            raise OffsetError(
+                f"offset {offset} is not of this run, whose last is {self.folder.committed.offset}"
+            )
+        if offset < self.budget.dropped_through:
+            raise OffsetError(
+                f"items after offset {offset} have been dropped or renumbered; the oldest offset "
+                f"to resume from is {self.budget.dropped_through}"
+            )
+
+    def open_stream(self, name: str, offset: int | None) -> int:
+        """Returns the offset to read after."""
+        known = self.consumers.by_name.get(name)
+        if offset is None:
+            offset = known.committed if known else self.budget.dropped_through
+        self.check_offset(offset)
+        if name:
+            consumer = self.consumers.register(name, offset)
+            # One that goes back to an earlier checkpoint needs those items kept.
+            consumer.committed = min(consumer.committed, offset)
+            self.settle()
+        return offset
+
+    def note_opening(self, name: str, offset: int, process_id: str) -> Opening:
+        """The reader may be a learner that has lost its count."""
+        consumer = self.consumers.by_name.get(name)
+        is_new = bool(consumer and process_id and consumer.process_id != process_id[:100])
+        if consumer and is_new:
+            consumer.process_id = process_id[:100]
+        position = self.folder.index.transitions_through(offset)
+        opening = self.throttle.note_opening(name, position, is_new)
+        self.settle()
+        return opening
+
+    def commit_offset(self, name: str, offset: int) -> None:
+        self.check_offset(offset)
+        self.consumers.register(name, offset).committed = offset
+        self.settle()
+
+    def note_learner(self, name: str, version: int | None, read_offset: int) -> None:
+        if name in self.consumers.by_name:
+            self.consumers.by_name[name].has_released = True
+        self.throttle.note_learner(version, self.folder.index.transitions_through(read_offset))
+        self.settle()
+
+    def drop_consumer(self, name: str) -> None:
+        self.consumers.drop(name)
+        log.info("dropped the consumer %r", name)
+        self.settle()
+
+    def fill_item(self, item: pb.Item, entry: Entry) -> pb.Item:
+        try:
+            item.zlib = self.folder.read(entry)
+        except InputError as error:
+            raise RefusalError(grpc.StatusCode.DATA_LOSS, error) from None
+        item.offset, item.game_id = entry.offset, entry.game_id
+        item.is_full_game, item.nb_transitions = (
+            bool(entry.is_full_game),
+            entry.nb_learner_transitions,
+        )
+        return item

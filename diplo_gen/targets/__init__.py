@@ -1,1 +1,0 @@
-"""Rewards and advantages: pure functions."""

@@ -1,0 +1,1 @@
+"""Looking at a run: its figures, its boards and its web pages."""

@@ -1,0 +1,133 @@
+"""Draws a report's page."""
+
+import io
+import textwrap
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from diplo_gen.config.hparams import POWERS
+from diplo_gen.watch.analysis.curves import Curve
+
+# The title, and what x is. Bars have no such word.
+_PANELS = {
+    "mean_reward": ("Mean reward", "phase of the game"),
+    "cumulative_reward": ("Cumulative reward", "phase of the game"),
+    "phases_per_second": ("Throughput, in phases a second", "seconds played"),
+    "moving_score": ("Score, over the last 100 games", "game"),
+    "evaluation_score": ("Score, over the last 100 evaluation games", "version"),
+    "moving_reward": ("A game's total reward, over the last 100", "game"),
+    "first_choice_share": ("Orders that were the policy's first choice", "game"),
+    "endings": ("Endings", None),
+    "mean_centers": ("Centres at the end, by power", None),
+    "solo_share": ("Solo wins, by power", None),
+}
+_SHARES = {"first_choice_share", "endings", "solo_share"}
+_MOST_POINTS = 2000
+_MOST_BARS = 8
+_STYLE = {
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "axes.titleweight": "bold",
+    "figure.constrained_layout.h_pad": 0.1,
+    "figure.constrained_layout.w_pad": 0.12,
+    "font.size": 9,
+    "grid.color": "#e8e8e8",
+    "pdf.fonttype": 42,
+    # Names are text, whatever they hold.
+    "text.parse_math": False,
+    "text.usetex": False,
+}
+
+
+def plot_report(
+    groups: dict[str, dict[str, Curve]], folders: dict[str, list[Path]], file_format: str
+) -> bytes:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        page = Figure(figsize=(13, 9.2 + 0.07 * len(groups)), layout="constrained")
+        has_evaluations = any(curves["evaluation_score"].x for curves in groups.values())
+        left_out = "moving_reward" if has_evaluations else "evaluation_score"
+        figures = [figure for figure in _PANELS if figure != left_out]
+        for axes, figure in zip(page.subplots(3, 3).flat, figures, strict=True):
+            _draw_panel(axes, figure, [curves[figure] for curves in groups.values()])
+        keys = [
+            Patch(color=_colour(place), label=_label(name, len(runs)))
+            for place, (name, runs) in enumerate(folders.items())
+        ]
+        page.legend(handles=keys, loc="outside upper center", ncols=3, frameon=False, fontsize=10)
+        content = io.BytesIO()
+        page.savefig(content, format=file_format)
+    return content.getvalue()
+
+
+def _colour(place: int) -> Any:
+    return matplotlib.colormaps["tab20"]((2 * place + place // 10) % 20)
+
+
+def _shortened(text: str, most: int) -> str:
+    shown = "".join(letter if letter.isprintable() else "?" for letter in text)
+    return shown if len(shown) <= most else f"{shown[: most - 1]}…"
+
+
+def _label(name: str, nb_runs: int) -> str:
+    return _shortened(name, 45) + (f"\nmean and range of {nb_runs} seeds" if nb_runs > 1 else "")
+
+
+def _draw_panel(axes: Any, figure: str, curves: list[Curve]) -> None:
+    title, x_name = _PANELS[figure]
+    axes.set_title(title)
+    if not any(curve.x for curve in curves):
+        axes.text(0.5, 0.5, "not recorded in these runs", ha="center", color="grey")
+        axes.set(xticks=[], yticks=[])
+        return
+    if x_name:
+        axes.set_xlabel(x_name)
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        _draw_lines(axes, curves)
+    else:
+        _draw_bars(axes, curves)
+    if figure in _SHARES:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if "reward" not in figure:
+        axes.set_ylim(0, 1.08 * max(max(curve.high, default=0) for curve in curves) or 1)
+
+
+def _draw_lines(axes: Any, curves: list[Curve]) -> None:
+    for place, curve in enumerate(curves):
+        every = len(curve.x) // _MOST_POINTS + 1
+        x, mean, low, high, _ = (column[::every] for column in curve)
+        axes.fill_between(x, low, high, color=_colour(place), alpha=0.2, linewidth=0)
+        marker = "o" if len(x) < 4 else None
+        axes.plot(x, mean, color=_colour(place), linewidth=1.3, marker=marker)
+
+
+def _draw_bars(axes: Any, curves: list[Curve]) -> None:
+    sizes: Counter[Any] = Counter()
+    for curve in curves:
+        sizes.update(dict(zip(curve.x, curve.mean, strict=True)))
+    names = sorted(name for name, _ in sizes.most_common(_MOST_BARS))
+    width = 0.8 / len(curves)
+    for place, curve in enumerate(curves):
+        rows = [(names.index(x), *rest) for x, *rest in zip(*curve, strict=True) if x in names]
+        at, mean, low, high, nb_runs = np.reshape(rows, (-1, len(curve))).T
+        spans = np.abs([mean - low, high - mean]) if (nb_runs > 1).any() else None
+        middles = at - 0.4 + width * (place + 0.5)
+        axes.bar(middles, mean, width, color=_colour(place), yerr=spans, ecolor="#444")
+    labels = [
+        name[:3].title() if name in POWERS else textwrap.fill(_shortened(name, 24), 12)
+        for name in names
+    ]
+    axes.set_xticks(range(len(names)), labels)
+    axes.grid(False, axis="x")

@@ -1,0 +1,146 @@
+"""The state machine alone, on a clock that the test moves."""
+
+import dataclasses
+
+import pytest
+
+from diplo_gen.generator.throttle import Throttle
+
+QUOTA = 100
+
+
+class Script:
+    """Each method is one word of a test's script."""
+
+    def __init__(self, follows_model, max_lag=None):
+        self.now, self.settings = 0.0, (QUOTA, follows_model, max_lag)
+        self.throttle = Throttle(*self.settings, clock=lambda: self.now)
+
+    def run(self, script):
+        for step in script.split("; "):
+            word, *numbers = step.split()
+            getattr(self, word)(*map(int, numbers))
+            self.throttle.note_time(lambda name: name == "learner")
+        return self.throttle
+
+    def play(self, nb_transitions, oldest_version=None):
+        self.throttle.admit(nb_transitions, oldest_version)
+
+    def serve(self, version, server=0):
+        self.throttle.note_server(f"server-{server}", version)
+
+    def answer(self, version):
+        self.throttle.note_answer(version)
+
+    def announce(self, version):
+        self.throttle.note_learner(version, self.throttle.total)
+
+    def release(self, position=None):
+        self.throttle.note_learner(None, self.throttle.total if position is None else position)
+
+    def wait(self, seconds):
+        self.now += seconds
+
+    def restart_learner(self, position):
+        self.throttle.note_opening("learner", position, is_new_process=True)
+
+    def reopen(self, position):
+        self.opening = self.throttle.note_opening("learner", position, is_new_process=False)
+
+    def close(self):
+        self.throttle.note_closing(self.opening)
+
+    def open_monitor(self, position):
+        self.throttle.note_opening("monitor", position, is_new_process=True)
+
+    def restart_server(self):
+        marks, total = dataclasses.replace(self.throttle.marks), self.throttle.total
+        self.throttle = Throttle(*self.settings, marks, total, lambda: self.now)
+
+
+def outcome(throttle):
+    assert throttle.is_holding == (throttle.pending >= QUOTA)
+    return throttle.pending, throttle.marks.nb_releases, throttle.marks.version
+
+
+# Each row is a claim, a script, and then the pending transitions, the releases and the version.
+WITHOUT_A_MODEL = [
+    ("play goes on below the quota", "play 99", (99, 0, 0)),
+    ("play is held at the quota", "play 100", (100, 0, 0)),
+    ("a release counts a version", "play 120; release; play 5", (5, 1, 1)),
+    ("a number is taken as the version", "play 100; announce 6", (0, 1, 6)),
+    ("a number releases once", "announce 6; play 100; announce 6", (100, 1, 6)),
+    (
+        "a restarted learner may go back",
+        "announce 6; play 100; restart_learner 0; announce 3",
+        (0, 2, 3),
+    ),
+    ("a restarted learner gets a full quota", "play 100; restart_learner 60", (40, 0, 0)),
+    ("going back in the stream takes none away", "play 100; release; restart_learner 0", (0, 1, 1)),
+    ("a new stream has ten seconds to release", "play 100; reopen 60; wait 9", (100, 0, 0)),
+    ("then it gets a full quota", "play 100; reopen 60; wait 10", (40, 0, 0)),
+    ("unless it has released", "play 50; reopen 50; release; play 100; wait 10", (100, 1, 1)),
+    ("or has closed", "play 100; reopen 60; close; wait 10", (100, 0, 0)),
+    ("another reader changes nothing", "play 100; open_monitor 100; wait 10", (100, 0, 0)),
+    ("the count survives a restart", "announce 2; play 70; restart_server; announce 2", (70, 1, 2)),
+]
+WITH_A_MODEL = [
+    ("the first version is no release", "play 100; serve 1", (100, 0, 1)),
+    ("a new version is", "serve 1; play 100; serve 2; serve 2", (0, 1, 2)),
+    ("a worker may see it first", "serve 1; play 100; answer 2; play 7; serve 2", (7, 1, 2)),
+    ("a number waits for the model", "serve 1; play 100; announce 2", (100, 0, 1)),
+    ("and then releases once", "serve 1; announce 2; serve 2; play 100; announce 2", (100, 1, 2)),
+    ("no number releases at once", "serve 1; play 100; release", (0, 1, 1)),
+    (
+        "a model just before is the same",
+        "serve 1; play 100; serve 2; play 9; release 100",
+        (9, 1, 2),
+    ),
+    ("but not once the learner has read on", "serve 1; serve 2; play 100; release", (0, 2, 2)),
+    (
+        "a model within ten seconds is the same",
+        "serve 1; release; play 9; wait 9; serve 2",
+        (9, 1, 2),
+    ),
+    ("a later one is not", "serve 1; release; play 9; wait 10; serve 2", (0, 2, 2)),
+    ("nor is a second one", "serve 1; release; serve 2; play 9; serve 3", (0, 2, 3)),
+    ("two servers release once", "serve 1 0; serve 1 1; serve 2 1; play 9; serve 2 0", (9, 1, 2)),
+    ("a restart releases nothing", "serve 4; play 100; restart_server; serve 4", (100, 0, 4)),
+    (
+        "but a version that came meanwhile does",
+        "serve 4; play 100; restart_server; serve 5",
+        (0, 1, 5),
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("follows_model", "script", "expected"),
+    [
+        pytest.param(rows is WITH_A_MODEL, script, expected, id=claim)
+        for rows in (WITHOUT_A_MODEL, WITH_A_MODEL)
+        for claim, script, expected in rows
+    ],
+)
+def test_events_lead_to_this_count_and_version(follows_model, script, expected):
+    assert outcome(Script(follows_model).run(script)) == expected
+
+
+def test_the_workers_of_a_server_wait_until_it_has_the_newest_version():
+    script = Script(follows_model=True)
+    assert script.run("serve 1 0; serve 2 1").servers_behind == {"server-0"}
+    assert script.run("serve 2 0").servers_behind == set()
+
+
+def test_an_item_that_is_too_old_is_refused_and_not_counted():
+    throttle = Script(follows_model=True, max_lag=1).run("serve 5; play 10 4; play 20 3; play 1 6")
+    assert (throttle.total, throttle.lag.most, throttle.lag.nb_replayed) == (11, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("learners_backlog", "is_holding"), [(None, True), (QUOTA - 1, False), (QUOTA, True)]
+)
+def test_a_full_disk_holds_play_but_lets_a_learner_get_its_quota(learners_backlog, is_holding):
+    throttle = Throttle(QUOTA)
+    throttle.note_disk("slow", learners_backlog)
+    assert throttle.is_holding == is_holding

@@ -1,0 +1,126 @@
+"""The command line of `diplo-gen model-server`, and the files in serving/."""
+
+import signal
+import socket
+import tempfile
+import time
+
+import numpy as np
+import pytest
+from google.protobuf import text_format
+from tensorflow_serving.config import model_server_config_pb2
+
+from diplo_gen import InputError
+from diplo_gen.models.embedded_server.config import read_config
+from diplo_gen.protos import serving_config_pb2
+from tests.commands import ROOT, Background
+from tests.models.embedded_server.servers import (
+    Stubs,
+    model_server,
+    predict_request,
+    refusal,
+    settings_of,
+)
+from tests.onnx_models import write_scaler
+
+
+@pytest.fixture
+def base(tmp_path):
+    return write_scaler(tmp_path / "player", 1).parent
+
+
+def test_the_command_serves_on_a_socket_without_tensorflow_and_stops_cleanly(base):
+    with (
+        tempfile.TemporaryDirectory() as folder,  # A socket's path must be short.
+        Background(
+            "model-server",
+            f"--model_base_path={base}",
+            "--port=0",
+            f"--grpc_socket_path={folder}/s",
+        ) as server,
+        Stubs(server.read_line().split()[-1]) as stubs,
+    ):
+        assert (stubs.address, stubs.scale()) == (f"unix:{folder}/s", 1)
+        assert not server.process.net_connections("tcp")
+        assert not [it.path for it in server.process.memory_maps() if "tensorflow" in it.path]
+        server.process.send_signal(signal.SIGTERM)
+        assert server.finish() == (0, "")
+
+
+def test_messages_may_be_large_and_replies_may_be_in_tensor_content(base):
+    large = np.ones((2000, 1000), np.float32)
+    with model_server("--model_base_path", base, "--enable_serialization_as_tensor_content") as it:
+        reply = it.prediction.Predict(predict_request({"x": large}))
+    assert reply.outputs["y"].tensor_content == large.tobytes()
+
+
+def test_the_health_service_needs_its_flag(base):
+    def check(*flags):
+        with model_server("--model_base_path", base, *flags) as stubs:
+            return stubs.channel.unary_unary("/grpc.health.v1.Health/Check")(b"")
+
+    assert check("--enable_grpc_healthcheck_service=true") == b"\x08\x01"  # status: SERVING
+    assert refusal(check) == "UNIMPLEMENTED"
+
+
+def test_without_polling_a_new_version_goes_unseen(base):
+    seconds = settings_of(
+        "--model_base_path", base, "--file_system_poll_wait_seconds=0"
+    ).poll_seconds
+    with model_server("--model_base_path", base, poll_seconds=seconds) as stubs:
+        write_scaler(base, 2)
+        time.sleep(0.4)
+        assert stubs.scale() == 1
+
+
+def test_rest_is_off_with_tf_servings_value_for_off(base):
+    assert settings_of("--model_base_path", base, "--port=8500", "--rest_api_port=0").rest is None
+
+
+BATCHING = "--model_base_path=BASE --enable_batching --batching_parameters_file=FILE"
+
+
+@pytest.mark.parametrize(
+    ("flags", "text", "problem"),
+    [
+        ("", "", "give --model_base_path or --model_config_file"),
+        ("--model_base_path=BASE/none", "", "there is no model folder"),
+        ("--model_base_path=BASE --model_name=\udcff", "", "not named in UTF-8"),
+        ("--model_base_path=BASE/1", "", "is one model"),
+        ("--model_base_path=BASE --enable_batching=maybe", "", "true or false"),
+        ("--model_base_path=BASE --ssl_config_file=FILE", "", "unknown flag"),
+        ("--model_base_path=BASE --batching_parameters_file=FILE", "", "needs --enable_batching"),
+        ("--model_base_path=BASE --monitoring_config_file=BASE", "", "cannot read"),
+        ("--model_base_path=BASE --grpc_socket_path=BASE/none/s", "", "cannot listen"),
+        ("--model_config_file=FILE", "model_config_list { typo: 1 }", 'no field named "typo"'),
+        ("--model_config_file=FILE", "", "needs a model_config_list"),
+        (BATCHING, "max_batch_size: 8", "is not a BatchingParameters"),
+        (BATCHING, "max_batch_size { value: 0 }", "max_batch_size should be from 1"),
+        (BATCHING, "allowed_batch_sizes: [4, 8]", "must rise, and end at max_batch_size"),
+        (BATCHING, "allowed_batch_sizes: [8, 4, 1000]", "must rise"),
+    ],
+)
+def test_a_mistake_is_named(base, tmp_path, flags, text, problem):
+    (tmp_path / "file").write_text(text)
+    words = flags.replace("BASE", str(base)).replace("FILE", str(tmp_path / "file")).split()
+    with pytest.raises(InputError, match=problem):
+        model_server(*words).__enter__()
+
+
+def test_a_broken_first_version_and_a_port_in_use_are_named(base):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for flag in ("port", "rest_api_port"):
+            flags = ["--model_base_path", base, f"--{flag}={taken.getsockname()[1]}"]
+            with pytest.raises(InputError, match="already in use"):
+                model_server(*flags).__enter__()
+    (base / "1/model.onnx").write_text("not a model")
+    with pytest.raises(InputError, match=f"cannot load the model {base}/1"):
+        model_server("--model_base_path", base).__enter__()
+
+
+def test_the_official_message_reads_the_model_config_as_ours_does():
+    file = ROOT / "serving/models.config"
+    official = text_format.Parse(file.read_text(), model_server_config_pb2.ModelServerConfig())
+    assert official.model_config_list.config[0].name == "player"
+    ours = read_config(file, serving_config_pb2.ModelServerConfig)
+    assert ours.SerializeToString() == official.SerializeToString()

@@ -1,0 +1,167 @@
+import asyncio
+import dataclasses
+import socket
+import threading
+
+import numpy as np
+import pytest
+from tornado.ioloop import IOLoop
+
+from diplo_gen import (
+    Game,
+    GameError,
+    InputError,
+    Query,
+    TensorSpec,
+    as_hparams,
+    generate_trajectory,
+    model_inputs,
+)
+from diplo_gen.models.inference.batcher import shared_batcher
+from diplo_gen.models.inference.client import Endpoint
+from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER, NATIVE_SIGNATURE
+from tests.fake_serving import simple_model
+from tests.games import play, run, without_ids
+
+
+async def play_together(fake, count, **hparams):
+    hparams = {"serving": fake.address, "seed": 1, "max_nb_years": 2} | hparams
+    games = [
+        generate_trajectory(["model"], None, None, hparams=hparams, game_number=number)
+        for number in range(count)
+    ]
+    return [without_ids(game) for game in await asyncio.gather(*games)]
+
+
+def test_games_awaited_together_share_batches_of_one_row_a_board(fake):
+    games = run(play_together(fake, 40, batch_size=16))
+    sizes = [size for _, size in fake.batches]
+    assert sum(sizes) == sum(len(game.phases) - 1 for game in games)
+    assert max(sizes) == 16
+    assert np.mean(sizes) > 8
+
+
+def test_boards_with_few_candidates_are_not_padded_to_those_with_many(fake):
+    spring, winter = Game(), Game()
+    winter.set_state({"name": "W1901A", "units": {}, "centers": {"FRANCE": ["PAR"]}})
+    games, counts = [spring, winter] * 4, []
+
+    def model(inputs):
+        counts.append(inputs["candidate_counts"].tolist())
+        return simple_model(inputs)
+
+    async def ask():
+        endpoint, hparams = Endpoint(fake.address, "player"), as_hparams({"batch_size": 4})
+        async with shared_batcher(endpoint, NATIVE_ADAPTER, hparams) as batcher:
+            return await asyncio.gather(*(batcher.evaluate(Query(it, (), 1, {})) for it in games))
+
+    fake.model = model
+    widths = [len(answer.logits) for answer, _ in run(ask())]
+    assert widths == model_inputs(games)["candidate_counts"].tolist()
+    assert sorted(counts) == [[2] * 4, [widths[0]] * 4]
+
+
+def test_the_batch_size_and_the_form_of_the_reply_change_no_game(fake):
+    expected = run(play_together(fake, 6, batch_size=1))
+    fake.typed_fields = True
+    assert run(play_together(fake, 6, batch_size=4)) == expected
+
+
+def test_it_works_on_one_event_loop_after_another(fake):
+    expected = asyncio.run(play_together(fake, 2))
+    for _ in range(2):
+        loop = IOLoop(make_current=False)
+        assert loop.run_sync(lambda: play_together(fake, 2)) == expected
+        loop.close()
+
+
+def test_cancelling_a_game_leaves_the_others_to_finish(fake):
+    async def cancel_one():
+        doomed, others = (
+            asyncio.create_task(play_together(fake, n, max_nb_years=5)) for n in (1, 3)
+        )
+        while not fake.batches:
+            await asyncio.sleep(0.001)
+        doomed.cancel()
+        return await others
+
+    assert [game.done_reason for game in asyncio.run(cancel_one())] == ["phase_limit"] * 3
+
+
+def test_games_wait_for_a_server_that_restarts(fake):
+    expected = play("model", hparams={"serving": fake.address})
+
+    def restart():
+        fake.stop()
+        threading.Timer(1, fake.start).start()
+
+    class RestartsOnce:
+        def reset(self, game):
+            restart()
+
+        def step(self, game, orders):
+            return None
+
+    game = play(
+        "model", hparams={"serving": fake.address}, env_constructor=lambda _: RestartsOnce()
+    )
+    assert without_ids(game) == without_ids(expected)
+
+
+def test_outside_self_play_the_other_seats_ask_the_opponent(fake):
+    fake.versions = {"player": 7, "opponent": 3}
+    game = play("model", hparams={"serving": fake.address, "mode": "supervised", "power": "ITALY"})
+    assert game.learner_powers == ["ITALY"]
+    for phase in game.phases[:-1]:
+        assert dict(phase.model_versions) == dict.fromkeys(game.assigned_powers, 3) | {"ITALY": 7}
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"name": "other"}, "no signature 'serving_default'; it has other"),
+        ({"outputs": {"logits": TensorSpec("float32", (None, None))}}, "no output 'values'"),
+        ({"inputs": {"phase": TensorSpec("int64", (None, 3))}}, "'phase' is not of type int32"),
+        ({"inputs": {"phase": TensorSpec("int32", (1, 3))}}, r"shape \[1, 3\]"),
+        ({"inputs": {"seed": TensorSpec("int32", (None,))}}, "wants the input 'seed'"),
+    ],
+)
+def test_a_wrong_signature_is_refused_before_any_request(fake, changes, named):
+    if "inputs" in changes:
+        changes = {"inputs": NATIVE_SIGNATURE.inputs | changes["inputs"]}
+    fake.signature = dataclasses.replace(NATIVE_SIGNATURE, **changes)
+    with pytest.raises(InputError, match=named):
+        play("model", hparams={"serving": fake.address})
+    assert not fake.batches
+
+
+def test_a_server_without_the_model_and_one_that_is_not_there_are_named(fake):
+    fake.versions = {}
+    with pytest.raises(InputError, match="has no model 'player'"):
+        play("model", hparams={"serving": fake.address})
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"cannot reach the model server at {address}"):
+            play("model", hparams={"serving": address})
+
+
+@pytest.mark.parametrize(
+    ("output", "spoil", "named"),
+    [
+        ("logits", lambda array: array * np.nan, "logits are not finite"),
+        ("logits", lambda array: array[:, :5], "5 logits"),
+        ("values", lambda array: array * np.inf, "not finite"),
+        ("values", lambda array: array[:0], "0 answers"),
+    ],
+)
+def test_a_bad_answer_stops_the_game_with_the_cause(fake, output, spoil, named):
+    fake.model = lambda inputs: (good := simple_model(inputs)) | {output: spoil(good[output])}
+    with pytest.raises(GameError, match=f"S1901M.*{named}"):
+        play("model", hparams={"serving": fake.address})
+
+
+@pytest.mark.parametrize("key", ["noise", "dropout_rate", "use_beam"])
+def test_an_hparam_that_the_signature_cannot_honour_is_an_error(fake, key):
+    with pytest.raises(InputError, match=key):
+        play("model", hparams={"serving": fake.address, key: True if key == "use_beam" else 0.1})

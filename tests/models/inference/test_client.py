@@ -1,0 +1,89 @@
+"""The client against a server, made of the official stubs, that refuses or stalls."""
+
+import asyncio
+import itertools
+import threading
+import time
+
+import pytest
+from grpc import StatusCode
+
+from diplo_gen import Game, RunError, model_inputs
+from diplo_gen.models.inference import client
+from diplo_gen.models.inference.client import Endpoint, ServingClient
+from tests.fake_serving import simple_model
+from tests.games import run
+from tests.models.inference.test_batching import play_together
+
+
+def predict(fake, version=None):
+    async def ask():
+        serving = ServingClient(Endpoint(fake.address, "player", version))
+        try:
+            return await serving.predict("", model_inputs([Game()]))
+        finally:
+            await serving.close()
+
+    return asyncio.run(ask())
+
+
+@pytest.mark.parametrize("code", [StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED])
+def test_it_backs_off_from_a_busy_server(fake, code):
+    fake.refusals = iter([code] * 4)
+    began = time.monotonic()
+    assert predict(fake).version == 1
+    assert time.monotonic() - began > (0.02 + 0.04 + 0.08 + 0.16) / 2
+
+
+def test_it_never_backs_off_for_more_than_half_a_second(fake, monkeypatch):
+    fake.refusals, pauses = iter([StatusCode.UNAVAILABLE] * 12), []
+
+    async def note(seconds):
+        pauses.append(seconds)
+
+    monkeypatch.setattr(asyncio, "sleep", note)
+    predict(fake)
+    assert (len(pauses), 0.25 <= max(pauses) <= 0.5) == (12, True)
+
+
+def test_a_request_that_stalls_is_sent_again(fake, monkeypatch):
+    monkeypatch.setattr(client, "CALL_DEADLINE", 0.3)
+    calls, is_answered = itertools.count(), threading.Event()
+    fake.model = lambda inputs: (next(calls) or is_answered.wait(60)) and simple_model(inputs)
+    predict(fake)
+    is_answered.set()
+    assert len(fake.batches) > 1
+
+
+def test_a_refusal_that_will_not_pass_is_not_retried(fake):
+    fake.refusals = iter([StatusCode.INVALID_ARGUMENT])
+    with pytest.raises(RunError, match=r"refused the request \(INVALID_ARGUMENT\)"):
+        predict(fake)
+
+
+@pytest.mark.parametrize(
+    ("code", "named"),
+    [
+        (StatusCode.NOT_FOUND, "no model 'player' of version 4"),
+        (StatusCode.RESOURCE_EXHAUSTED, "RESOURCE_EXHAUSTED"),
+    ],
+)
+def test_a_refusal_that_may_be_for_good_is_given_up_on_sooner(fake, monkeypatch, code, named):
+    monkeypatch.setattr(client, "DOUBT_PATIENCE", 0.2)
+    fake.refusals = itertools.repeat(code)
+    with pytest.raises(RunError, match=named):
+        predict(fake, version=4)
+
+
+def test_at_most_two_requests_are_in_flight(fake):
+    places, crowded = threading.Semaphore(2), []
+
+    def model(inputs):
+        crowded.append(not places.acquire(blocking=False))
+        time.sleep(0.005)
+        places.release()
+        return simple_model(inputs)
+
+    fake.model = model
+    run(play_together(fake, 8, batch_size=1, max_nb_years=1))
+    assert set(crowded) == {False}

@@ -1,0 +1,39 @@
+"""Plays a game as a worker does, and again as the worker that takes it over."""
+
+import dataclasses
+
+from diplo_gen import SavedGame, as_hparams, zlib_to_proto
+from diplo_gen.generator.run_spec import RunSpec
+from diplo_gen.play.episode.episode import play_game
+from diplo_gen.play.episode.setup import open_batchers
+from diplo_gen.play.players.seating import ModelAddresses
+from diplo_gen.play.starts.strategies import GameRequest
+from tests.games import POWERS, run
+
+
+class KeepingOutlet:
+    def __init__(self):
+        self.items = []
+
+    async def wait_for_turn(self):
+        pass
+
+    async def deliver(self, make_item):
+        self.items.append(make_item().zlib)
+
+
+def play_and_resume(hparams, in_between=lambda: None):
+    """The complete game, and the one that goes on from its first partial."""
+    hparams = as_hparams({"seed": 1, "max_nb_years": 2, "update_phases": 3} | hparams)
+    setup, request = RunSpec("run", hparams).make_setup(), GameRequest(0, tuple(POWERS))
+
+    async def play(request):
+        outlet = KeepingOutlet()
+        async with open_batchers(setup, ModelAddresses(hparams.servers[0])) as batchers:
+            await play_game(setup, request, batchers, outlet)
+        return outlet.items
+
+    first = run(play(request))
+    in_between()
+    second = run(play(dataclasses.replace(request, delivered=(first[0],))))
+    return zlib_to_proto(first[-1], SavedGame), zlib_to_proto(second[-1], SavedGame)

@@ -1,0 +1,135 @@
+import csv
+import json
+import statistics
+import subprocess
+import sys
+
+import pytest
+
+from diplo_gen import InputError
+from diplo_gen.data.store.history import History
+from diplo_gen.watch.analysis.report import make_report
+from tests.commands import diplo_gen
+from tests.games import POWERS, play
+from tests.watch.web.folders import HOSTILE, battle, copy_of, store
+
+GAME = copy_of(battle(), assigned_powers=POWERS, players=["a"] + ["b"] * 6)
+
+
+def game_with(number, rewards, firsts=(), **changes):
+    """The first player is Austria, with 3 centres of 22."""
+    game = copy_of(GAME, id=str(number), game_number=number, **changes)
+    game.rewards["AUSTRIA"].value[:] = rewards
+    game.phases[0].policy["AUSTRIA"].is_first_choice.extend(firsts)
+    game.phases[0].policy["ITALY"].is_first_choice.append(True)
+    return game
+
+
+def points(report, figure):
+    (curves,) = report.curves.values()
+    return dict(zip(curves[figure].x, curves[figure].mean, strict=True))
+
+
+def test_the_figures_are_those_of_the_first_player(tmp_path):
+    games = [game_with(1, [3], [False]), game_with(0, [1, 4], [True, True, False])]
+    report = make_report(store(tmp_path, games, seed=1))
+    assert points(report, "mean_reward") == {1: 2, 2: 2}
+    assert points(report, "cumulative_reward") == {1: 2, 2: 4}
+    assert points(report, "moving_reward") == {1: 5, 2: 4}
+    assert points(report, "moving_score") == pytest.approx({1: 9 / 70, 2: 9 / 70})
+    assert points(report, "first_choice_share") == {1: 2 / 3, 2: 2 / 4}
+    assert points(report, "mean_centers") == dict.fromkeys(POWERS, 3) | {"RUSSIA": 4}
+    assert points(report, "phases_per_second") == {}
+
+
+def test_the_moving_window_is_100_games_and_unrecorded_choices_are_not_guessed(tmp_path):
+    report = make_report(store(tmp_path, [game_with(n, [n]) for n in range(130)], seed=1))
+    moving = points(report, "moving_reward")
+    assert (moving[100], moving[130]) == (
+        statistics.mean(range(100)),
+        statistics.mean(range(30, 130)),
+    )
+    assert points(report, "first_choice_share") == {}
+
+
+def test_a_greedy_model_always_plays_its_first_choice_and_a_sampling_one_does_not(
+    tmp_path, serving
+):
+    shares = []
+    for temperature in (0, 1):
+        hparams = {"serving": serving, "temperature": temperature, "max_nb_years": 1}
+        folder = store(tmp_path / str(temperature), [play("model", hparams=hparams)])
+        shares.append(points(make_report(folder), "first_choice_share")[1])
+    assert 0 < shares[1] < shares[0] == 1
+
+
+def test_runs_that_differ_only_in_seed_are_averaged_with_a_band(tmp_path):
+    a = store(tmp_path / "a", [game_with(0, [1], done_reason="thrashed")], seed=1)
+    b = store(tmp_path / "b", [game_with(0, [3, 2])], seed=2, gamma=0.99)
+    c = store(tmp_path / "c", [game_with(0, [9])], seed=1, gamma=0.5)
+    imported = [store(tmp_path / name, [GAME]) for name in "de"]
+    for folder, rate in ((a, 10), (b, 30)):
+        for seconds in (0, 2):
+            History(folder).append(
+                {"time": 0, "session": 0, "seconds": seconds, "phases": rate * seconds}
+            )
+    report = make_report(a, c, b, *imported, tmp_path / "c/../a")
+    assert list(report.folders) == ["a + b", "c", "d", "e"]
+    curves = report.curves["a + b"]
+    assert curves["cumulative_reward"] == ([1, 2], [2, 3], [1, 1], [3, 5], [2, 2])
+    assert curves["endings"][:4] == (["thrashed", "unfinished"], [0.5, 0.5], [0, 0], [1, 1])
+    assert curves["phases_per_second"] == ([1], [20], [10], [30], [2])
+
+
+def test_training_runs_are_told_apart_by_the_learners_settings_not_their_own_paths(tmp_path):
+    for name, seed, rate in (("a", 1, 0.1), ("b", 2, 0.1), ("c", 1, 0.2)):
+        folder = store(
+            tmp_path / name, [GAME], seed=seed, players=[f"model:{tmp_path / name}/models"]
+        )
+        (folder / "learner").mkdir()
+        (folder / "learner/settings.json").write_text(json.dumps({"learning_rate": rate}))
+        lines = [{"version": 5, "kl": 0}, {"version": 5, "recent_score": seed / 4}]
+        (folder / "learner/metrics.jsonl").write_text("\n".join(map(json.dumps, lines)) + "\n{")
+    report = make_report(*sorted(tmp_path.iterdir()))
+    assert list(report.folders) == ["a + b", "c"]
+    assert report.curves["a + b"]["evaluation_score"] == ([5], [0.375], [0.25], [0.5], [2])
+    report.write_plots(tmp_path / "report.svg")
+    assert "last 100 evaluation games" in (tmp_path / "report.svg").read_text()
+
+
+def test_the_command_writes_plots_and_numbers_in_which_names_stay_text(tmp_path):
+    played = tmp_path / "played"
+    flags = "--num-games 3 --players random --max-nb-years 2 --workers 1"
+    assert diplo_gen("run", *flags.split(), "--out", played).returncode == 0
+    odd = store(tmp_path / "@_$\\odd$", [copy_of(GAME, done_reason=HOSTILE)])
+    pdf, numbers = tmp_path / "new/report.pdf", tmp_path / "report.csv"
+    result = diplo_gen("report", played, odd, "--out", pdf, "--csv", numbers)
+    assert result.returncode == 0, result.stderr
+    assert pdf.read_bytes().startswith(b"%PDF")
+    rows = list(csv.DictReader(numbers.read_text().splitlines()))
+    endings = {row["group"]: row["x"] for row in rows if row["figure"] == "endings"}
+    assert endings == {"played": "year limit", f"'{odd.name}": f"'{HOSTILE}"}
+    rates = [row for row in rows if row["figure"] == "phases_per_second"]
+    assert {row["group"] for row in rates} == {"played"}
+    assert any(float(row["mean"]) for row in rates)
+
+
+def test_a_mistake_is_named(tmp_path):
+    empty, full = store(tmp_path / "empty", []), store(tmp_path / "full", [GAME])
+    for folder, named in ((empty, "no complete game"), (tmp_path, "not a run"), ("x", "no folder")):
+        with pytest.raises(InputError, match=named):
+            make_report(full, folder)
+    with pytest.raises(InputError, match="cannot write"):
+        make_report(full).write_csv(tmp_path)
+    with pytest.raises(InputError, match="should end in"):
+        make_report(full).write_plots(tmp_path / "report.doc")
+    (segment,) = full.glob("games/*")
+    segment.write_bytes(segment.read_bytes()[:-9] + bytes(9))
+    with pytest.raises(InputError, match=segment.name):
+        make_report(full)
+
+
+def test_neither_the_package_nor_a_worker_loads_matplotlib_or_tornado():
+    modules = "diplo_gen, diplo_gen.generator.worker, diplo_gen.watch.analysis.report"
+    script = f"import sys, {modules}; assert not {{'matplotlib', 'tornado'}} & set(sys.modules)"
+    subprocess.run([sys.executable, "-P", "-c", script], check=True)

@@ -1,0 +1,162 @@
+"""The pages, in a real browser."""
+
+import json
+import math
+import re
+import shutil
+import urllib.error
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from diplo_gen import read_games
+from tests.commands import wait_for
+from tests.server.servers import Server
+from tests.watch.web.conftest import View
+from tests.watch.web.folders import HOSTILE
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser(games):
+    """After `games`, which needs an event loop: Playwright holds this thread's until it is done."""
+    if not (program := shutil.which("chromium")):
+        pytest.skip("the pages are tested in Chromium: apt-get install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser):
+    """No script may fail, no policy be broken, and nothing load from another place."""
+    page, problems, hosts = browser.new_page(), [], set()
+    page.set_default_timeout(60_000)
+    page.on("pageerror", problems.append)
+    page.on("dialog", problems.append)
+    page.on("console", lambda line: "Security Policy" in line.text and problems.append(line.text))
+    page.on("request", lambda request: hosts.add(request.url.split("/")[2].partition(":")[0]))
+    yield page
+    page.close()
+    assert (problems, hosts) == ([], {"127.0.0.1"})
+
+
+def expect_phase(page, name):
+    expect(page.locator("#board > svg")).to_have_attribute("aria-label", f"The board in {name}")
+    assert page.url.endswith(f"#{name}")
+
+
+def test_a_game_is_found_by_filters_and_stepped_through(page, view, games):
+    names = [phase.name for phase in games[-2].phases]
+    page.goto(f"{view.url}/games")
+    expect(page.locator("#games tbody tr")).to_have_count(50)
+    page.click("text=Older")
+    expect(page.locator("#games tbody tr")).to_have_count(12)
+    page.select_option("[name=winner]", "FRANCE")
+    expect(page.locator("#count")).to_have_text("1 game")
+    page.click("#games a")
+    expect_phase(page, "S1901M")
+    for key, name in [("ArrowRight", names[1]), ("PageDown", "S1902M"), ("End", names[-1])]:
+        page.keyboard.press(key)
+        expect_phase(page, name)
+    page.locator("#slider").fill("4")
+    expect_phase(page, names[4])
+    page.locator("#slider").press("ArrowLeft")
+    expect_phase(page, names[3])
+    page.reload()
+    expect_phase(page, names[3])
+    expect(page.locator("#centers .line")).to_have_count(7)
+    expect(page.locator("#values .line")).to_have_count(7)
+    page.click("#play")
+    page.wait_for_url(lambda url: not url.endswith(names[3]))
+
+
+def test_names_and_ids_stay_text_on_every_page(page, view):
+    page.goto(view.url)
+    page.locator("#endings a").filter(has_text=HOSTILE).click()
+    expect(page.locator("#count")).to_have_text("1 game")
+    with page.expect_navigation():
+        page.select_option("[name=player]", HOSTILE)
+    expect(page.locator("#games td").nth(11)).to_have_text(HOSTILE)
+    page.click("#games a")
+    expect_phase(page, "S1902M")
+    expect(page.locator("h2")).to_have_text(HOSTILE)
+    expect(page.locator("header .run")).to_have_text("<run>")
+    expect(page.locator("#orders li.failure").filter(has_text="A MUN")).to_contain_text(HOSTILE)
+    expect(page.locator("#values")).to_have_text("This game records none.")
+    assert page.locator("img").count() == 0
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, serving):
+    folder = tmp_path_factory.mktemp("served")
+    (folder / "token").write_text("sesame")
+    flags = {"players": "model", "serving": serving, "max_nb_years": 2}
+    with Server(folder / "run", token_file=folder / "token", **flags) as server:
+        server.folder = folder / "run"
+        wait_for(lambda: json.loads(server.get("/status", Authorization="Bearer sesame"))["paused"])
+        yield server
+
+
+def log_in(page, url):
+    page.goto(url)
+    page.fill("[name=token]", "sesame")
+    page.keyboard.press("Enter")
+    page.wait_for_selector("header")
+
+
+def test_everything_but_health_needs_the_token_and_a_person_can_type_it(page, server):
+    routes = "/ /status /metrics /charts /games /game /board.svg /powers.css /static/game.js /x"
+    for route in routes.split():
+        with pytest.raises(urllib.error.HTTPError, match="401"):
+            server.get(route)
+    page.goto(server.url)
+    page.fill("[name=token]", "sesam")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("That is not the token.")
+    assert page.context.cookies() == []
+    log_in(page, f"{server.url}/games?ending=draw")
+    expect(page.locator("#count")).to_have_text("0 games")
+    (cookie,) = page.context.cookies()
+    assert server.get("/status", Cookie=f"{cookie['name']}={cookie['value']}")
+    for header in (
+        {"Cookie": f"{cookie['name']}=x"},
+        {"Authorization": f"Bearer {cookie['value']}"},
+    ):
+        with pytest.raises(urllib.error.HTTPError, match="401"):
+            server.get("/status", **header)
+
+
+def test_the_dashboard_follows_a_server_and_names_what_limits_it(page, server):
+    log_in(page, server.url)
+    expect(page.locator("#limit")).to_have_text("learner")
+    expect(page.locator("#advice")).to_contain_text("none is connected")
+    for title in (
+        "Games a second",
+        "Throttle",
+        "Batch size",
+        "Latency",
+        "Model version",
+        "Workers",
+    ):
+        expect(page.locator("#charts h3").filter(has_text=re.compile(f"^{title}"))).to_be_visible()
+    expect(page.locator("#powers tbody tr")).to_have_count(7)
+    before = page.inner_text("#totals")
+    with server.stream(name=HOSTILE, token="sesame") as stream:
+        stream.new_version()
+        expect(page.locator("#consumers td").first).to_have_text(HOSTILE)
+        expect(page.locator("#totals")).not_to_have_text(before, use_inner_text=True)
+    page.route("**/status", lambda route: route.abort())
+    expect(page.locator("#problem")).to_contain_text("These figures are old")
+
+
+def test_view_opens_a_folder_in_use_and_shows_each_orders_probability(page, server):
+    game = next(read_games(server.folder))
+    policy = game.phases[0].policy["FRANCE"]
+    probability = math.exp(policy.log_probs[list(policy.locs).index("PAR")])
+    with View(server.folder) as view:
+        assert json.loads(view.get("/status"))["is_running"]
+        page.goto(f"{view.url}/game?{urlencode({'id': game.id})}")
+        shown = page.locator("#orders li").filter(has_text=re.compile("^A PAR")).locator(".bar")
+        assert float(shown.inner_text().strip("%\n")) == pytest.approx(100 * probability, abs=0.5)
