@@ -3,7 +3,7 @@
 These names, and `diplo_gen.env.parallel_env`, are the public interface.
 """
 
-from diplo_gen.base.errors import GameError, InputError, RunError
+from diplo_gen.base.errors import GameError, InputError, RunError, VersionError
 from diplo_gen.client.game_stream import GameStream, StreamItem
 from diplo_gen.client.replay_client import ReplayClient
 from diplo_gen.config.hparams import HParams, as_hparams
@@ -66,6 +66,7 @@ __all__ = [
     "StreamItem",
     "TensorSpec",
     "Turn",
+    "VersionError",
     "adjacency",
     "adjudicate",
     "as_hparams",

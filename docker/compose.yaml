@@ -8,7 +8,8 @@ x-confined: &confined
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   logging:
-    driver: local # It rotates.
+    driver: json-file
+    options: { max-size: 20m }
 
 x-build: &build
   context: ..
@@ -21,7 +22,7 @@ x-token: &token
   DIPLO_GEN_TOKEN_FILE: /secrets/token
 
 services:
-  # Writes the token and the first model, unless they are there, and ends.
+  # Writes the token and the first models, unless they are there, and ends.
   init:
     <<: *confined
     build: *build
@@ -32,7 +33,14 @@ services:
         [ -s /secrets/token ] ||
           (umask 077; python -c 'import secrets; print(secrets.token_urlsafe())' > /secrets/token)
         ls /models/player/[0-9]*/saved_model.pb > /dev/null 2>&1 ||
-          exec diplo-gen init-model /models/player
+          diplo-gen init-model /models/player
+        # TensorFlow Serving opens its ports only once every model in its config has a version.
+        ls /models/opponent/[0-9]*/saved_model.pb > /dev/null 2>&1 || {
+          first=$$(ls /models/player | grep -x '[0-9]*' | sort -n | head -n 1)
+          mkdir -p /models/opponent
+          cp -rT /models/player/$$first /models/opponent/.first
+          mv /models/opponent/.first /models/opponent/$$first
+        }
     volumes:
       - models:/models
       - secrets:/secrets
@@ -52,10 +60,12 @@ services:
       - --model_config_file_poll_wait_seconds=10
       - --enable_batching=true
       - --batching_parameters_file=/config/batching.config
-      - --monitoring_config_file=/config/monitoring.config
       - --enable_serialization_as_tensor_content=true
-      # A retry would hold up later versions, and the learner's versions appear whole.
-      - --max_num_load_retries=0
+      # A version whose retries are spent is never tried again, and each retry holds up later ones.
+      - --max_num_load_retries=3
+      - --load_retry_interval_micros=2000000
+      # Requests beyond this are refused. A worker has two in flight for each version in its games.
+      - --grpc_max_threads=256
     volumes:
       # Without nocopy, the still empty volume would take this image's owner of /models: root.
       - { type: volume, source: models, target: /models, read_only: true, volume: { nocopy: true } }
@@ -63,15 +73,13 @@ services:
     # Only REST. The gRPC port would let anyone who reaches it replace the model config.
     ports: ["127.0.0.1:8501:8501"]
     healthcheck:
-      # The image has no curl.
+      # The image has no curl. The status route would list every version that was ever loaded.
       test:
-        - CMD
-        - bash
-        - -c
+        - CMD-SHELL
         - >-
-          exec 3<>/dev/tcp/127.0.0.1/8501 &&
-          printf 'GET /v1/models/player HTTP/1.0\r\n\r\n' >&3 &&
-          grep -q AVAILABLE <&3
+          bash -c 'exec 3<>/dev/tcp/127.0.0.1/8501 &&
+          printf "GET /v1/models/player/metadata HTTP/1.0\r\n\r\n" >&3 &&
+          grep -q signature_def <&3'
       interval: 10s
       timeout: 5s
       start_period: 2m
@@ -90,6 +98,8 @@ services:
       - --port=8600
       - --http-port=8601
       - --serving=serving:8500
+      - --serving-folder=/models
+      - --mode=${DIPLO_GEN_MODE:-self-play}
       # What `diplo-gen train` gives a generator of its own. It takes gamma from here.
       - --record=compact
       - --gamma=0.96
@@ -97,18 +107,19 @@ services:
     environment: *token
     volumes:
       - games:/data
+      - models:/models # to copy past versions to /models/opponent
       - secrets:/secrets:ro
     ports: ["127.0.0.1:8600:8600", "127.0.0.1:8601:8601"]
     healthcheck:
       test:
-        - CMD
-        - python
-        - -c
+        - CMD-SHELL
         - >-
-          import http.client;
+          python -c "import http.client;
           server = http.client.HTTPConnection('127.0.0.1:8601');
           server.request('GET', '/healthz');
-          raise SystemExit(server.getresponse().status != 200)
+          reply = server.getresponse();
+          print(reply.read().decode());
+          raise SystemExit(reply.status != 200)"
       interval: 10s
       timeout: 5s
       start_period: 2m

@@ -1,22 +1,25 @@
 """A learner's loop, for three updates. Start `diplo-gen serve` first."""
 
 import argparse
+from pathlib import Path
 
 from diplo_gen import GameStream, make_batch
 
 parser = argparse.ArgumentParser()
 parser.add_argument("address", nargs="?", default="localhost:8600")
-parser.add_argument("--quota", type=int, default=32_768, help="nb_transitions_per_update")
+parser.add_argument("--checkpoint", type=Path, help="a file to keep the stream's position in")
+parser.add_argument("--quota", help=argparse.SUPPRESS)  # The server says what it is.
 arguments = parser.parse_args()
+checkpoint = arguments.checkpoint
+position = checkpoint.read_text() if checkpoint and checkpoint.exists() else None
 
-with GameStream(arguments.address) as stream:
+with GameStream(arguments.address, position=position) as stream:
     for update in range(3):
-        items = []
-        while sum(item.nb_transitions for item in items) < arguments.quota:
-            items.append(next(stream))
-        batch = make_batch(items)
+        batch = make_batch(stream.read_quota())
         advantages = (batch.returns - batch.values)[batch.mask]
         print(f"update {update}: {len(advantages)} transitions, advantage {advantages.mean():.3f}")
-        # Here: train, save a checkpoint with stream.offset, and publish the model.
+        # Here: train, save the weights together with the position, and publish the model.
+        if checkpoint:
+            checkpoint.write_text(stream.position)
         stream.commit()
         stream.new_version()

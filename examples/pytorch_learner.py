@@ -11,6 +11,7 @@ Kill it and run it again, and it goes on from its checkpoint, with each item see
 
 import argparse
 import copy
+import itertools
 import shutil
 import warnings
 from pathlib import Path
@@ -21,7 +22,6 @@ from torch import nn
 from diplo_gen import (
     Game,
     GameStream,
-    ReplayClient,
     adjacency,
     make_batch,
     model_inputs,
@@ -122,30 +122,28 @@ def main():
     torch.manual_seed(0)
     network = Network().to(DEVICE)
     optimiser = torch.optim.Adam(network.parameters(), 3e-3)
-    version, offset = 1, None
+    version, position = 1, None
     if checkpoint.exists():
-        weights, moments, version, offset = torch.load(checkpoint, map_location=DEVICE)
+        weights, moments, version, position = torch.load(checkpoint, map_location=DEVICE)
         network.load_state_dict(weights)
         optimiser.load_state_dict(moments)
     publish(network, arguments.models, version)
     if version > arguments.updates:
         return
 
-    with ReplayClient(arguments.server) as replay:
-        quota = replay.stats()["quota"]
-    with GameStream(arguments.server, offset=offset) as stream:
+    # A checkpoint of the first release has an offset where later ones have a position.
+    resume = {"offset": position} if isinstance(position, int) else {"position": position}
+    with GameStream(arguments.server, **resume) as stream:
         while version <= arguments.updates:
-            nb_transitions, items = 0, []
-            while nb_transitions < quota:
-                items.append(next(stream))
-                nb_transitions += items[-1].nb_transitions
-                if len(items) == ITEMS_A_STEP or nb_transitions >= quota:
-                    loss, items = ppo_loss(network, make_batch(items)), []
-                    optimiser.zero_grad()
-                    loss.backward()
-                    optimiser.step()
+            nb_transitions, arriving = 0, stream.iter_quota()
+            while items := list(itertools.islice(arriving, ITEMS_A_STEP)):
+                nb_transitions += sum(item.nb_transitions for item in items)
+                loss = ppo_loss(network, make_batch(items))
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
             version += 1
-            state = network.state_dict(), optimiser.state_dict(), version, stream.offset
+            state = network.state_dict(), optimiser.state_dict(), version, stream.position
             torch.save(state, checkpoint.with_suffix(".new"))
             checkpoint.with_suffix(".new").replace(checkpoint)
             stream.commit()

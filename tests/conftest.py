@@ -20,6 +20,8 @@ settings.load_profile("seeded")
 LONGEST_FILES = (
     "test_pools.py",
     "test_train.py",
+    "test_bad_versions.py",
+    "test_stalls.py",
     "test_throttle.py",
     "test_compose.py",
     "test_folders.py",

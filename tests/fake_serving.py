@@ -35,6 +35,7 @@ class FakeServing(
         self.typed_fields = False
         self.batches = []  # the model's name and the number of rows
         self.refusals = iter(())  # status codes for the next Predict calls
+        self.excuse = "not now"
         self.port = 0
 
     @property
@@ -80,7 +81,7 @@ class FakeServing(
 
     def Predict(self, request, context):  # noqa: N802
         if code := next(self.refusals, None):
-            context.abort(code, "not now")
+            context.abort(code, self.excuse)
         response = predict_pb2.PredictResponse()
         response.model_spec.version.value = self._version(request, context)
         inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}

@@ -15,12 +15,23 @@ from diplo_gen.protos import serving_pb2 as pb
 class LightServing:
     def __init__(self):
         self.version, self.nb_batches = 1, 0
+        self.failed, self.nb_listed, self.scale = set(), 0, 1
         self.may_answer, self.is_stuck = threading.Event(), threading.Event()
         self.may_answer.set()
 
     def status(self, data, context):
-        status = pb.ModelVersionStatus(version=self.version, state="AVAILABLE")
-        return pb.GetModelStatusResponse(model_version_status=[status])
+        """As TensorFlow Serving does, it lists every version that it has ever had."""
+        spec = pb.GetModelStatusRequest.FromString(data).model_spec
+        numbers = [spec.version.value] if spec.HasField("version") else range(1, self.version + 1)
+        reply = pb.GetModelStatusResponse()
+        for number in numbers:
+            if number <= self.version or number in self.failed:
+                state = "AVAILABLE" if number == self.version else "END"
+                status = reply.model_version_status.add(version=number, state=state).status
+                if number in self.failed:
+                    status.error_code, status.error_message = 15, "the file is torn"
+        self.nb_listed += len(reply.model_version_status)
+        return reply
 
     def metadata(self, data, context):
         signatures, reply = pb.SignatureDefMap(), pb.GetModelMetadataResponse()
@@ -39,7 +50,7 @@ class LightServing:
             self.is_stuck.set()
             self.may_answer.wait(100)
         candidates = make_ndarray(pb.PredictRequest.FromString(data).inputs["candidates"])
-        outputs = {"logits": candidates % 5, "values": np.ones((len(candidates), 7))}
+        outputs = {"logits": candidates % 5 * self.scale, "values": np.ones((len(candidates), 7))}
         self.nb_batches += 1
         reply = pb.PredictResponse(
             outputs={name: make_tensor_proto(own, np.float32) for name, own in outputs.items()}

@@ -49,12 +49,17 @@ def write_echo(base_path, **dtypes):
     return write_onnx(base_path / "1", inputs, outputs, nodes)
 
 
-def write_player(folder):
-    """The native signature. It scores padding too, as a model that ignores the counts does."""
+def write_player(folder, scale=1.0, values_from="builds_due", values_name="values"):
+    """The native signature. It scores padding too, as a model that ignores the counts does.
+
+    The other arguments spoil it: `scale` multiplies the logits.
+    """
     nodes = [
         helper.make_node("Mod", ["candidates", "modulus"], ["small"]),
-        helper.make_node("Cast", ["small"], ["logits"], to=onnx.TensorProto.FLOAT),
-        helper.make_node("Cast", ["builds_due"], ["values"], to=onnx.TensorProto.FLOAT),
+        helper.make_node("Cast", ["small"], ["plain"], to=onnx.TensorProto.FLOAT),
+        helper.make_node("Mul", ["plain", "scale"], ["logits"]),
+        helper.make_node("Cast", [values_from], [values_name], to=onnx.TensorProto.FLOAT),
     ]
-    signature = NATIVE_SIGNATURE
-    return write_onnx(folder, signature.inputs, signature.outputs, nodes, modulus=np.int32(3))
+    outputs = dict.fromkeys(("logits", values_name), ("float32", (None, None)))
+    constants = {"modulus": np.int32(3), "scale": np.float32(scale)}
+    return write_onnx(folder, NATIVE_SIGNATURE.inputs, outputs, nodes, **constants)

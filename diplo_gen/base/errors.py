@@ -17,14 +17,22 @@ class GameError(RunError):
     """An exception in a game. The message names the seed, the game number and the phase."""
 
 
+class VersionError(RunError):
+    """The version that a learner has announced cannot play. The stream is still open."""
+
+    def __init__(self, message: str, version: int = 0) -> None:
+        super().__init__(message)
+        self.version = version
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """An error for a misspelt name, with the nearest known one or else all of them."""
     choices = sorted(known)
     by_folded = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(name).lower(), by_folded, n=1)
+    nearest = difflib.get_close_matches(str(name)[:200].lower(), by_folded, n=1)
     if nearest:
-        return InputError(f"unknown {kind} {name!r}; did you mean {by_folded[nearest[0]]!r}?")
-    return InputError(f"unknown {kind} {name!r}; choose from {', '.join(choices)}")
+        return InputError(f"unknown {kind} {name!r:.200}; did you mean {by_folded[nearest[0]]!r}?")
+    return InputError(f"unknown {kind} {name!r:.200}; choose from {', '.join(choices)}")
 
 
 def require_extra(extra: str, module: str, purpose: str) -> None:

@@ -1,10 +1,20 @@
-"""Reading text as editors really save it, and writing files so that a crash cannot tear them."""
+"""Reading text as editors save it, writing files that a crash cannot tear, and scratch folders."""
 
+import contextlib
+import fcntl
 import json
 import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from diplo_gen.base.errors import InputError
+
+_SCRATCH = "diplo-gen-scratch-"
+_LONGEST_SCRATCH_PARENT = 60  # The whole path of a Unix socket is limited to about 100 bytes.
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -49,3 +59,34 @@ def read_small_text(path: Path, most_bytes: int = 1 << 20) -> str:
 def user_path(text: str) -> Path:
     """A leading ~ is a home folder. Unlike Path.expanduser, one that names nobody stays text."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private temporary folder. Making one also removes those that killed processes have left."""
+    parent = Path(tempfile.gettempdir())
+    parent = parent if len(str(parent)) <= _LONGEST_SCRATCH_PARENT else Path("/tmp")
+    parent.mkdir(parents=True, exist_ok=True)  # A cleaner may have taken it.
+    for other in parent.glob(f"{_SCRATCH}*"):
+        with contextlib.suppress(OSError), _locked(other):
+            if time.time() - other.stat().st_mtime > 1:  # Its maker has had time to lock it.
+                shutil.rmtree(other)
+    made = tempfile.TemporaryDirectory("", _SCRATCH, parent, ignore_cleanup_errors=True)
+    with made as name, _locked(Path(name), wait=True):
+        yield Path(name)
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, wait: bool = False) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def unnamed_file() -> IO[bytes]:
+    """A temporary file that no cleaner can take, and that no crash leaves behind."""
+    with scratch_folder() as folder:
+        return tempfile.TemporaryFile(dir=folder)

@@ -9,11 +9,12 @@ import ctypes
 import gc
 import json
 import os
-import select
+import resource
 import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import IO, Any
 
@@ -44,6 +45,14 @@ def count_cores() -> int:
     return os.cpu_count() or 1
 
 
+def allow_more_files() -> int:
+    """Raises this process's limit on open files as far as it may, and returns it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    most = max(soft, 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+    return most
+
+
 def import_path() -> list[str]:
     """This process's, for one that may run in another folder."""
     return [os.path.abspath(entry) for entry in sys.path]  # noqa: PTH100
@@ -53,13 +62,13 @@ class Child:
     """A process that runs `python -m module`, where that module calls `run_as_child`.
 
     The two exchange JSON lines over the child's standard input: first what it is `given`, which is
-    not an argument because other users could read a token there, and then its reports. Ctrl-C does
-    not reach it, and it ends by itself if this process dies.
+    not an argument because other users could read a token there, and then messages both
+    ways. Ctrl-C does not reach it, and it ends by itself if this process dies.
     """
 
     def __init__(self, module: str, given: object, output: int | IO[Any] | None = None) -> None:
         ours, theirs = socket.socketpair()
-        with ours, theirs:
+        with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module],
                 env={**_CHILD_DEFAULTS, **os.environ, "PYTHONPATH": os.pathsep.join(import_path())},
@@ -68,8 +77,12 @@ class Child:
                 stderr=output,
                 start_new_session=True,
             )
-            ours.sendall(json.dumps(given).encode() + b"\n")
-            self._reports = ours.makefile("rb")
+        self._socket, self._reports = ours, ours.makefile("rb")
+        self.send(given)
+
+    def send(self, message: object) -> None:
+        with contextlib.suppress(OSError):  # The reader of its reports sees that it is gone.
+            self._socket.sendall(json.dumps(message).encode() + b"\n")
 
     def read_report(self) -> dict[str, Any] | None:
         """Blocks. Returns None once the child is gone, and raises the error that ended it."""
@@ -90,20 +103,27 @@ class Child:
         self.process.kill()
         self.process.wait()
         self._reports.close()
+        self._socket.close()
 
 
-def run_as_child(main: Callable[[Any], object], clean_up: Callable[[Any], object] = id) -> None:
-    """The other end of `Child`. Both functions take what the child was given."""
+def run_as_child(main: Callable[[Any], object], on_message: Callable[[Any], object] = id) -> None:
+    """The other end of `Child`. `main` takes what it was given, and `on_message` each later one."""
 
-    def exit_with_parent() -> None:
-        # A fork of the parent keeps the connection open, so the parent's id is watched too.
-        while os.getppid() == parent and not select.select([0], [], [], 1.0)[0]:
-            pass
-        clean_up(given)
+    def read_messages() -> None:
+        with contextlib.suppress(ConnectionError, ValueError):
+            for line in messages:
+                on_message(json.loads(line))
         os._exit(0)
 
-    parent, given = os.getppid(), json.loads(sys.stdin.readline())
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    def watch_parent() -> None:
+        while os.getppid() == parent:  # A fork of the parent would keep the connection open.
+            time.sleep(1)
+        os._exit(0)
+
+    parent, messages = os.getppid(), os.fdopen(os.dup(0), "rb")
+    given = json.loads(messages.readline())
+    for target in (read_messages, watch_parent):
+        threading.Thread(target=target, daemon=True).start()
     tune_memory()
     try:
         main(given)

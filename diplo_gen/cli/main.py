@@ -4,6 +4,7 @@ import importlib
 import logging
 import os
 import signal
+import sqlite3
 import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from diplo_gen.base.errors import InputError, RunError, unknown_name
 from diplo_gen.base.processes import tune_memory
 from diplo_gen.cli.arguments import Parser
+from diplo_gen.data.store.layout import INDEX_FILE
 
 
 class Command(NamedTuple):
@@ -54,6 +56,11 @@ def main(words: Sequence[str] | None = None) -> int:
         for note in getattr(error, "__notes__", ()):
             print(note, file=sys.stderr)
         return _fail(1, error)
+    except sqlite3.Error as error:
+        return _fail(
+            1,
+            f"cannot read the run folder's index: {error}; delete {INDEX_FILE} to have it rebuilt",
+        )
     except (PermissionError, FileExistsError, NotADirectoryError) as error:
         return _fail(2, f"{error.filename}: {error.strerror}")
     except KeyboardInterrupt:

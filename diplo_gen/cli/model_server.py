@@ -67,7 +67,11 @@ _FLAGS: dict[str, tuple[Callable[[str], Any], Any, str]] = {
     "host": (str, "127.0.0.1", "there is no authorisation: keep others out"),
     "port": (port_number, 8500, "gRPC; 0 picks a free one, or with a socket path opens none"),
     "grpc_socket_path": (folder_path, None, "a unix socket for gRPC"),
-    "grpc_max_threads": (whole_number(1, 4096), _NB_HANDLERS, "requests handled at once"),
+    "grpc_max_threads": (
+        whole_number(1, 4096),
+        _NB_HANDLERS,
+        "requests beyond so many are refused",
+    ),
     "grpc_channel_arguments": (_channel_arguments, None, "KEY=VALUE,KEY=VALUE"),
     "enable_grpc_healthcheck_service": (_truth, False, "answer grpc.health.v1.Health/Check"),
     "enable_serialization_as_tensor_content": (_truth, False, "reply so, not in typed fields"),

@@ -38,13 +38,17 @@ class StaleGameError(InputError):
     """The game's decisions are older than max_policy_lag allows."""
 
 
+class LostPlaceError(InputError):
+    """The server does not hold what comes after this offset or position."""
+
+
 class LostGameError(InputError):
     """The environment does not have the game, or no longer."""
 
 
 _ERRORS: dict[grpc.StatusCode, type[Exception]] = {
     grpc.StatusCode.INVALID_ARGUMENT: InputError,
-    grpc.StatusCode.OUT_OF_RANGE: InputError,
+    grpc.StatusCode.OUT_OF_RANGE: LostPlaceError,
     grpc.StatusCode.UNAUTHENTICATED: InputError,
     grpc.StatusCode.RESOURCE_EXHAUSTED: BusyError,
     grpc.StatusCode.FAILED_PRECONDITION: StaleGameError,

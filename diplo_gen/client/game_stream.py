@@ -1,17 +1,20 @@
 """`GameStream`: the learner's end of the stream."""
 
 import asyncio
+import contextlib
 import functools
+import logging
 import os
 import secrets
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from google.protobuf.message import Message
 
-from diplo_gen.base.errors import InputError, unknown_name
+from diplo_gen.base.errors import InputError, RunError, VersionError, unknown_name
 from diplo_gen.client.channel import Channel, checked_number
 from diplo_gen.client.inbox import Inbox
 from diplo_gen.protos import stream_pb2 as pb
@@ -21,11 +24,12 @@ from diplo_gen.protos.game_pb2 import SavedGame
 
 @dataclass(frozen=True)
 class StreamItem:
-    offset: int  # to resume after this item, pass this
+    offset: int
     is_full_game: bool
     nb_transitions: int  # the learner's, that no earlier item held
     game_id: str
     zlib: bytes = field(repr=False)
+    position: str = ""  # To resume after this item, pass this to GameStream.
 
     @functools.cached_property
     def game(self) -> SavedGame:
@@ -33,8 +37,12 @@ class StreamItem:
 
 
 def item_from_proto(item: pb.Item) -> StreamItem:
-    return StreamItem(item.offset, item.is_full_game, item.nb_transitions, item.game_id, item.zlib)
+    return StreamItem(
+        item.offset, item.is_full_game, item.nb_transitions, item.game_id, item.zlib, item.position
+    )
 
+
+log = logging.getLogger(__name__)
 
 _KINDS = {
     "transitions": pb.ReadRequest.TRANSITIONS,
@@ -42,17 +50,24 @@ _KINDS = {
     "all": pb.ReadRequest.ALL,
 }
 _ITEMS_AHEAD = 32
+_SECONDS_BETWEEN_REPORTS = 0.05
 _PROCESS_SALT = secrets.token_hex(8)
+
+
+class _Place(NamedTuple):
+    offset: int
+    position: str
 
 
 class GameStream:
     """The items of `diplo-gen serve`, in order and without end. A server's restart is waited out.
 
-    Reading starts after `offset` if it is given, else after this name's committed offset, else at
-    the oldest item. With `name=None` the server keeps no position and holds nothing back.
+    Reading starts after `position` or `offset` if one is given, else after this name's last commit,
+    else at the oldest item. With `name=None` the server keeps no position and holds nothing back.
     `token` defaults to the environment's; `tls_ca` is the certificate to trust.
 
-    Under `async with` or `async for`, `commit` and `new_version` return at once, with a future.
+    It owns a thread that reads a few items ahead, and one that tells the server how far it has been
+    read. Under `async with` or `async for`, `commit` and `new_version` return a future at once.
     """
 
     def __init__(
@@ -62,55 +77,122 @@ class GameStream:
         kind: str = "transitions",
         offset: int | None = None,
         *,
+        position: str | None = None,
         token: str | None = None,
         tls_ca: str | os.PathLike[str] | None = None,
         connect_timeout: float = 30.0,
     ) -> None:
         if kind not in _KINDS:
             raise unknown_name("kind", kind, _KINDS)
+        if position is not None and (offset is not None or not isinstance(position, str)):
+            raise InputError(
+                "position should be a string from stream.position, and come without an offset"
+            )
         self._request = pb.ReadRequest(
             name=name or "",
             kind=_KINDS[kind],
             offset=checked_number("offset", offset),
+            position=position or "",
             process_id=f"{_PROCESS_SALT}-{os.getpid()}",
         )
         self._channel = Channel(address, token, tls_ca, connect_timeout)
         self._inbox: Inbox[StreamItem] = Inbox(_ITEMS_AHEAD)
-        self._opened: Future[int] = Future()
-        self._last_read: int | None = None
+        self._opened: Future[_Place] = Future()
+        self._last_read: _Place | None = None
+        self._quota = 0
+        self._is_starved = False
+        self._has_news = threading.Event()  # for the server
+        self._announced: int | None = None
+        self._bad_version = pb.BadVersion()
+        self._telling = threading.Lock()
         self._sender: ThreadPoolExecutor | None = None  # in async use
         self._sent: list[Future[None]] = []
-        threading.Thread(target=self._receive, daemon=True).start()
+        for target in (self._receive, self._report_progress):
+            threading.Thread(target=target, daemon=True).start()
+
+    @property
+    def position(self) -> str:
+        """Of the last item read, or of where reading started. Keep it in a checkpoint.
+
+        Unlike an offset, it is refused by another run folder, and by a restored backup of this one.
+        """
+        return (self._last_read or self._opened.result()).position
 
     @property
     def offset(self) -> int:
         """Of the last item read, or the one that reading started after."""
-        return self._opened.result() if self._last_read is None else self._last_read
+        return (self._last_read or self._opened.result()).offset
 
     def read(self, timeout: float | None = None) -> StreamItem | None:
-        """The next item. None if none comes in time, or the stream has been closed."""
-        item = self._inbox.take(timeout)
+        """The next item. None if none comes in time, or the stream has been closed.
+
+        Raises VersionError, once, if the version last given to `new_version` cannot play.
+        """
+        if (item := self._inbox.take(0)) is None:
+            self._note_read(is_starved=True)
+            item = self._inbox.take(timeout)
         if item is not None:
-            self._last_read = item.offset
+            self._last_read = _Place(item.offset, item.position)
+            self._note_read(is_starved=False)
         return item
+
+    def read_quota(self) -> list[StreamItem]:
+        """The items of one update: a quota of transitions, and those that play overshot it by.
+
+        It blocks until they have come. If it raises, the items that it had taken are read again.
+        """
+        before = self._last_read
+        items: list[StreamItem] = []
+        try:
+            items += self.iter_quota()
+        except BaseException:
+            self._inbox.put_back(items)
+            self._last_read = before
+            raise
+        return items
+
+    def iter_quota(self) -> Iterator[StreamItem]:
+        """The items of `read_quota`, each as it comes, for a learner that steps meanwhile."""
+        self._opened.result()
+        nb_transitions = 0
+        while nb_transitions < max(1, self._quota):
+            item = self._read_or_raise()
+            if self._request.kind == pb.ReadRequest.GAMES and not item.nb_transitions:
+                raise InputError(
+                    "complete games carry no count of transitions unless the server has "
+                    "update_phases 0; read a quota with kind='transitions'"
+                )
+            nb_transitions += item.nb_transitions
+            yield item
+        request = pb.OvershootRequest(kind=self._request.kind, offset=self.offset)
+        last = self._channel.call("Stream/FindOvershoot", request, pb.OvershootReply).last_offset
+        while self.offset < last:
+            yield self._read_or_raise()
 
     def commit(self, offset: int | None = None) -> Any:
         """Stores where this name resumes: after `offset`, or after the last item read."""
         if not self._request.name:
             raise InputError("a stream without a name has no position to commit")
-        offset = self.offset if offset is None else checked_number("offset", offset)
-        return self._send("Commit", pb.CommitRequest(name=self._request.name, offset=offset or 0))
+        request = pb.CommitRequest(
+            name=self._request.name, offset=checked_number("offset", offset) or 0
+        )
+        if offset is None:
+            request.offset, request.position = self.offset, self.position
+        return self._send("Commit", request)
 
     def new_version(self, version: int | None = None) -> Any:
         """Releases the throttle: at once, or when the model server has `version`, and then once."""
-        version = checked_number("version", version)
+        self._announced = version = checked_number("version", version)
         request = pb.NewVersionRequest(name=self._request.name, version=version, offset=self.offset)
+        self._is_starved = False
+        self._tell_of_bad_version()
         return self._send("NewVersion", request)
 
     def close(self) -> None:
         """Commits nothing. From another thread, it ends a loop that is waiting for an item."""
         self._inbox.end()
         self._channel.close()
+        self._has_news.set()
 
     def __enter__(self) -> Self:
         self._opened.result()
@@ -160,6 +242,38 @@ class GameStream:
         self._sent.append(self._sender.submit(call))
         return asyncio.wrap_future(self._sent[-1])
 
+    def _read_or_raise(self) -> StreamItem:
+        if (item := self.read()) is None:
+            raise RunError("the stream has been closed")
+        return item
+
+    def _note_read(self, is_starved: bool) -> None:
+        if not (is_starved and self._is_starved):
+            self._is_starved = is_starved
+            self._has_news.set()
+
+    def _report_progress(self) -> None:
+        """A report that is lost is made again for as long as the reader is starved."""
+        while True:
+            self._has_news.wait(1.0 if self._is_starved else None)
+            if self._channel.closed.wait(_SECONDS_BETWEEN_REPORTS):
+                return
+            self._has_news.clear()
+            if self._opened.done() and not self._opened.exception():
+                request = pb.ProgressRequest(
+                    name=self._request.name, offset=self.offset, is_starved=self._is_starved
+                )
+                with contextlib.suppress(ValueError):  # The channel has just been closed.
+                    self._channel.notify("Stream/Progress", request)
+
+    def _tell_of_bad_version(self) -> None:
+        with self._telling:
+            bad = self._bad_version
+            if bad.cause and bad.version == self._announced:
+                self._bad_version = pb.BadVersion()
+                message = f"version {bad.version} of the model cannot play: {bad.cause}"
+                self._inbox.interrupt(VersionError(message, bad.version))
+
     def _receive(self) -> None:
         try:
             while True:
@@ -167,6 +281,7 @@ class GameStream:
         except Exception as error:
             self._inbox.end(error)
             self._channel.close()
+            self._has_news.set()
             if not self._opened.done():
                 self._opened.set_exception(error)
 
@@ -174,12 +289,19 @@ class GameStream:
         """Keeps the request at the last item received, for the next connection to go on from."""
         request = self._request
         for reply in self._channel.stream("Stream/Read", request, pb.ReadReply):
+            self._quota = reply.quota
             if reply.items:
-                request.offset = reply.items[-1].offset
+                request.offset, request.position = reply.items[-1].offset, reply.items[-1].position
                 self._inbox.put(map(item_from_proto, reply.items))
+            elif reply.HasField("bad_version"):
+                self._bad_version = reply.bad_version
+                self._tell_of_bad_version()
             elif not self._opened.done():
-                request.run_id, request.offset = reply.run_id, reply.start_offset
-                self._opened.set_result(reply.start_offset)
+                if reply.warning:
+                    log.warning("%s", reply.warning)
+                request.run_id = reply.run_id
+                request.offset, request.position = reply.start_offset, reply.start_position
+                self._opened.set_result(_Place(reply.start_offset, reply.start_position))
 
 
 def _is_on_event_loop() -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -19,6 +19,7 @@ class Inbox(Generic[T]):
         self._changed = threading.Condition()
         self._wakers: list[Callable[[], object]] = []
         self._error: Exception | None = None
+        self._interruption: Exception | None = None
         self.has_ended = False
 
     def put(self, items: Iterable[T]) -> None:
@@ -27,6 +28,16 @@ class Inbox(Generic[T]):
             if not self.has_ended:
                 self._items.extend(items)
                 self._notify()
+
+    def put_back(self, items: Sequence[T]) -> None:
+        with self._changed:
+            self._items.extendleft(reversed(items))
+
+    def interrupt(self, error: Exception) -> None:
+        """The next read raises it, and those after that go on as before."""
+        with self._changed:
+            self._interruption = error
+            self._notify()
 
     def end(self, error: Exception | None = None) -> None:
         """An error is raised after the items before it. Without one, those are dropped."""
@@ -41,6 +52,9 @@ class Inbox(Generic[T]):
         """None after the time, or at the end."""
         with self._changed:
             self._changed.wait_for(self._is_ready, timeout)
+            if error := self._interruption:
+                self._interruption = None
+                raise error
             if self._items:
                 if len(self._items) == self._capacity:
                     self._changed.notify_all()
@@ -64,7 +78,7 @@ class Inbox(Generic[T]):
         await ready.wait()
 
     def _is_ready(self) -> bool:
-        return bool(self._items) or self.has_ended
+        return bool(self._items or self.has_ended or self._interruption)
 
     def _notify(self) -> None:
         self._changed.notify_all()

@@ -3,6 +3,7 @@
 import os
 from typing import Any, Self
 
+from diplo_gen.base.errors import InputError
 from diplo_gen.client.channel import Channel, checked_number
 from diplo_gen.client.game_stream import StreamItem, item_from_proto
 from diplo_gen.protos import stream_pb2 as pb
@@ -25,7 +26,7 @@ class ReplayClient:
         self._channel = Channel(address, token, tls_ca, connect_timeout)
 
     def stats(self, last_games: int = 0, last_versions: int = 0) -> dict[str, Any]:
-        window = pb.Window(last_games=last_games, last_versions=last_versions)
+        window = _window(last_games, last_versions)
         reply = self._channel.call("Replay/Stats", window, pb.StatsReply)
         return {name: getattr(reply, name) for name in reply.DESCRIPTOR.fields_by_name}
 
@@ -38,7 +39,9 @@ class ReplayClient:
         self, count: int, seed: int | None = None, last_games: int = 0, last_versions: int = 0
     ) -> list[StreamItem]:
         """Uniformly, with replacement."""
-        window = pb.Window(last_games=last_games, last_versions=last_versions)
+        window = _window(last_games, last_versions)
+        if not 0 <= count < 2**31:
+            raise InputError(f"count should be a number of games, not {count!r:.60}")
         request = pb.SampleRequest(window=window, count=count, seed=checked_number("seed", seed))
         return self._channel.patiently(
             lambda: [*map(item_from_proto, self._channel.stream("Replay/Sample", request, pb.Item))]
@@ -56,3 +59,10 @@ class ReplayClient:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _window(last_games: int, last_versions: int) -> pb.Window:
+    return pb.Window(
+        last_games=checked_number("last_games", last_games) or 0,
+        last_versions=checked_number("last_versions", last_versions) or 0,
+    )

@@ -14,6 +14,7 @@ from diplo_gen.config.values import (
     Paths,
     PathText,
     Players,
+    Seed,
     Weights,
     Whole,
     describe_mistake,
@@ -82,9 +83,7 @@ class HParams(pydantic.BaseModel):
     map: Annotated[str, folded("_")] = Field(
         "standard", description="standard, standard_france_austria or standard_germany_italy."
     )
-    seed: Whole | None = Field(
-        None, ge=0, lt=2**64, description="Decides every random draw. Random if not set."
-    )
+    seed: Seed | None = Field(None, description="Decides every random draw. Random if not set.")
 
     # How games start and end
     start_strategy: Annotated[Literal["beginning", "uniform", "backplay"], folded("_")] = Field(
@@ -119,6 +118,8 @@ class HParams(pydantic.BaseModel):
     p_bar: float = Field(1.0, gt=0, description="v_trace's cap on ratios in each correction.")
     penalty_per_phase: float = Field(
         0.0,
+        ge=-1e9,
+        le=1e9,
         description="Subtracted from each reward when returns are computed. Recorded rewards keep "
         "it.",
     )
@@ -143,7 +144,7 @@ class HParams(pydantic.BaseModel):
         le=1e6,
         description="Divides the logits, or those of a search's distribution. 0 is greedy.",
     )
-    noise: float = Field(0.0, ge=0, description="For adapters whose model adds noise.")
+    noise: float = Field(0.0, ge=0, le=1e9, description="For adapters whose model adds noise.")
     dropout_rate: float = Field(
         0.0, ge=0, lt=1, description="For adapters whose model drops out. Turns on player seeds."
     )

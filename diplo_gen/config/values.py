@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import pydantic
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from diplo_gen.base.errors import InputError
 
@@ -30,6 +30,12 @@ def _whole_number(value: Any) -> Any:
         except ValueError:
             return value
     return value
+
+
+def _fitting_64_bits(number: int) -> int:
+    if number >= 2**63:
+        raise ValueError("should be less than 2**63")
+    return number
 
 
 def _players(value: Any) -> Any:
@@ -76,8 +82,10 @@ def _weights_as_text(value: Any) -> str:
 
 def checked_address(address: str) -> str:
     host, _, port = address.rpartition(":")
-    if not (host and "/" not in host and port.isdecimal() and 0 < int(port) < 2**16):
-        raise InputError(f"{address!r} should be HOST:PORT, such as localhost:8500")
+    if not (
+        host and "/" not in host and port.isdecimal() and len(port) < 9 and 0 < int(port) < 2**16
+    ):
+        raise InputError(f"{address!r:.200} should be HOST:PORT, such as localhost:8500")
     return address
 
 
@@ -86,7 +94,8 @@ def _addresses(value: Any) -> str:
     return ",".join(checked_address(str(address).strip()) for address in addresses)
 
 
-Whole = Annotated[int, BeforeValidator(_whole_number)]
+Seed = Annotated[int, BeforeValidator(_whole_number), Field(ge=0, lt=2**64)]
+Whole = Annotated[int, BeforeValidator(_whole_number), AfterValidator(_fitting_64_bits)]
 Players = Annotated[tuple[str, ...], BeforeValidator(_players)]
 Weights = Annotated[str, BeforeValidator(_weights_as_text)]
 PathText = Annotated[str, BeforeValidator(_path)]
@@ -104,4 +113,7 @@ def describe_mistake(error: pydantic.ValidationError, values: Mapping[str, Any])
     reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if isinstance(first.get("ctx", {}).get("error"), InputError):
         return f"hparam {key}: {reason}"
-    return f"hparam {key} is {values[key]!r:.80}, but {reason}"
+    try:
+        return f"hparam {key} is {values[key]!r:.80}, but {reason}"
+    except (ValueError, RecursionError):  # It is too long or too deep even to write out.
+        return f"hparam {key} {reason}"

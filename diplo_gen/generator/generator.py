@@ -4,12 +4,10 @@ import asyncio
 import functools
 import itertools
 import logging
-import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Protocol
 
 import cloudpickle
@@ -18,6 +16,7 @@ from diplo_gen.base.errors import GameError, InputError, RunError
 from diplo_gen.base.processes import import_path
 from diplo_gen.base.tasks import run_until_first_ends
 from diplo_gen.data.store.item import Item
+from diplo_gen.generator.model_watch import ModelWatch
 from diplo_gen.generator.prepared_run import PreparedRun
 from diplo_gen.generator.throttle import Throttle
 from diplo_gen.generator.worker_connection import WorkerConnection, start_worker
@@ -30,7 +29,7 @@ from diplo_gen.generator.worker_messages import (
     Received,
     SetPaused,
 )
-from diplo_gen.models.inference.batcher import BatchCounts
+from diplo_gen.models.inference.batcher import BatchCounts, Trouble
 from diplo_gen.play.players.seating import ModelAddresses
 from diplo_gen.play.starts.strategies import GameRequest
 
@@ -38,7 +37,6 @@ log = logging.getLogger(__name__)
 
 _MOST_FRUITLESS_STARTS = 5
 _MOST_DEATHS_A_GAME = 10  # without any progress in it
-_LONGEST_SOCKET_FOLDER = 60  # A Unix socket's whole path is limited to about 100 bytes.
 
 
 class Aggregator(Protocol):
@@ -71,6 +69,7 @@ class _WorkerState:
     is_paused: bool | None = None  # as it was last told
     nb_pauses: int = 0  # that it has been told of
     nb_pauses_obeyed: int = 0
+    troubles: list[Trouble] = field(default_factory=list)
     attempts: dict[int, int] = field(default_factory=dict)
 
 
@@ -93,6 +92,8 @@ class Generator:
         self._run, self._aggregator, self._hparams = run, aggregator, run.spec.hparams
         self._request = request or functools.partial(run.request, run.setup.seed)
         self.throttle = throttle or Throttle()
+        self.models = ModelWatch(run, self.throttle)
+        self.moved_at = time.monotonic()  # when play last got on, or was last held
         self._workers: list[_WorkerState] = []
         self._orphans: deque[int] = deque()
         self._deaths: Counter[int] = Counter()  # by game
@@ -112,6 +113,11 @@ class Generator:
         return sum(len(worker.attempts) for worker in self._workers)
 
     @property
+    def trouble(self) -> Trouble | None:
+        """Why some worker's games get no answers from a model, if that is so."""
+        return next((trouble for worker in self._workers for trouble in worker.troubles), None)
+
+    @property
     def is_at_rest(self) -> bool:
         """Play is paused, and every item that was on its way has arrived."""
         return self.throttle.is_holding and all(
@@ -121,14 +127,12 @@ class Generator:
 
     async def run(self) -> None:
         """Returns when every game is complete, or on `stop`. No worker is left either way."""
-        temporary = tempfile.gettempdir()
-        parent = temporary if len(temporary) <= _LONGEST_SOCKET_FOLDER else "/tmp"
-        with tempfile.TemporaryDirectory(prefix="diplo-gen-", dir=parent) as sockets:
-            workers = [
-                self._keep_worker(Path(sockets, str(number)), self._run.addresses(number))
-                for number in range(self._run.sizes.workers)
-            ]
-            await run_until_first_ends(self._finished.wait(), self._keep_model_server(), *workers)
+        workers = [
+            self._keep_worker(self._run.addresses(ix)) for ix in range(self._run.sizes.workers)
+        ]
+        await run_until_first_ends(
+            self._finished.wait(), self.models.keep_watching_loads(), *workers
+        )
 
     def stop(self) -> None:
         self._finished.set()
@@ -137,6 +141,8 @@ class Generator:
         """Pauses or resumes each worker as the throttle says. Items on their way still arrive."""
         now, is_holding = time.monotonic(), self.throttle.is_holding
         self.counts.paused_seconds += now - (self._paused_since or now)
+        if is_holding or self._paused_since:
+            self.moved_at = now
         self._paused_since = now if is_holding else None
         behind = self.throttle.servers_behind
         for worker in self._workers:
@@ -146,18 +152,10 @@ class Generator:
                 worker.nb_pauses += is_paused
                 worker.connection.send(SetPaused(is_paused), *self._deal(worker))
 
-    async def _keep_model_server(self) -> None:
-        while True:
-            await asyncio.sleep(0.5)
-            if server := self._run.model_server:
-                server.revive()
-
-    async def _keep_worker(self, address: Path, addresses: ModelAddresses) -> None:
+    async def _keep_worker(self, addresses: ModelAddresses) -> None:
         nb_fruitless = 0
         while True:
-            async with start_worker(
-                self._run.pool, address, self._hparams.worker_timeout
-            ) as connection:
+            async with start_worker(self._run.pool, self._hparams.worker_timeout) as connection:
                 nb_fruitless = 0 if await self._serve(connection, addresses) else nb_fruitless + 1
             if not self._run.pool.replaces_workers:
                 raise RunError(f"a worker {connection.fate}, and the caller's pool gets no other")
@@ -214,15 +212,30 @@ class Generator:
         # The few games of bots end together, and their worker would wait idle.
         gather_seconds = 0.0 if run.setup.seating.has_only_bots else run.pool.gather_seconds
         spec, sizes = cloudpickle.dumps(run.spec), run.sizes
-        return Begin(spec, import_path(), addresses, sizes.cuts, sizes.window, gather_seconds)
+        return Begin(
+            spec, import_path(), addresses, run.is_patient, sizes.cuts, sizes.window, gather_seconds
+        )
 
     def _note_pulse(self, worker: _WorkerState, pulse: Pulse) -> None:
-        self.throttle.note_answer(pulse.model_version)
-        worker.nb_pauses_obeyed = pulse.nb_pauses
+        worker.nb_pauses_obeyed, worker.troubles = pulse.nb_pauses, pulse.troubles
+        for trouble in pulse.troubles:
+            self.models.note_trouble(trouble)
+        if pulse.model_version is not None:
+            self.throttle.note_answer(
+                pulse.model_version, all_is_well=not (pulse.troubles or self.trouble)
+            )
+        if pulse.has_moved or pulse.counts.batches:
+            self.moved_at = time.monotonic()
         pulse.counts.move_to(self.counts)
         self.counts.worker_cpu_seconds += pulse.cpu_seconds
         if worker not in self._workers:
             self._workers.append(worker)
+            if (
+                not self.has_begun.is_set()
+                and (server := self._run.models.embedded)
+                and server.device
+            ):
+                log.info("the embedded model server runs on %s", server.device)
             self.has_begun.set()
         self.steer()
 
@@ -230,6 +243,7 @@ class Generator:
         item, number = delivery.item, delivery.item.game_number
         assert number is not None
         self._proven.add(worker.addresses)
+        self.models.has_played = True
         if worker.attempts.get(number) == delivery.attempt:
             self._deaths.pop(number, None)
             if not await self._aggregator.accept(item):

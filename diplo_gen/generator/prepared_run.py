@@ -11,9 +11,8 @@ from diplo_gen.engine.maps import load_map
 from diplo_gen.generator.pools import LocalPool, Pool
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.generator.sizing import Purpose, Sizes, choose_sizes
-from diplo_gen.models.embedded_server.child import EmbeddedServerChild
 from diplo_gen.play.episode.setup import GameSetup
-from diplo_gen.play.players.model_servers import serve_models
+from diplo_gen.play.players.model_servers import ServedModels, serve_models
 from diplo_gen.play.players.seating import ModelAddresses
 from diplo_gen.play.starts.strategies import (
     GameRequest,
@@ -29,11 +28,13 @@ class PreparedRun(NamedTuple):
     sizes: Sizes
     starts: StartStrategy
     pool: Pool
-    model_server: EmbeddedServerChild | None
+    models: ServedModels
+    is_patient: bool  # Games wait out a bad version, since a learner will publish another.
+    has_played: bool  # in an earlier session, so a bad version is no mistake in the settings
 
     def addresses(self, worker_ix: int) -> ModelAddresses:
         """The workers are dealt out among the outside servers in turn."""
-        servers, embedded = self.spec.hparams.servers, self.model_server
+        servers, embedded = self.spec.hparams.servers, self.models.embedded
         return ModelAddresses(
             servers[worker_ix % len(servers)], embedded.address if embedded else ""
         )
@@ -52,6 +53,7 @@ def prepare_run(
     nb_games: int | None = None,
     folder: Path | None = None,
     pool: Pool | None = None,
+    has_played: bool = False,
 ) -> Iterator[PreparedRun]:
     """Blocks, so enter it before the event loop starts. The run `folder` keeps past versions.
 
@@ -70,8 +72,8 @@ def prepare_run(
             )
         sizes = choose_sizes(hparams, setup.seating, pool, purpose, nb_games)
         starts = make_start_strategy(hparams)
-        server = stack.enter_context(serve_models(setup.seating, hparams, folder))
-        yield PreparedRun(spec, setup, sizes, starts, pool, server)
+        models = stack.enter_context(serve_models(setup.seating, hparams, folder, has_played))
+        yield PreparedRun(spec, setup, sizes, starts, pool, models, nb_games is None, has_played)
 
 
 def _open_pool(hparams: HParams, stack: contextlib.ExitStack) -> Pool:

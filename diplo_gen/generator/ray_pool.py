@@ -121,7 +121,7 @@ class _Relay(WorkerHandle):
             reader, writer = await asyncio.open_unix_connection(address, limit=BUFFER_BYTES)
             with contextlib.closing(writer):
                 await run_until_first_ends(self._carry_out(reader), self._carry_in(writer))
-        except (ray.exceptions.RayError, ConnectionError) as error:
+        except (ray.exceptions.RayError, ConnectionError, FileNotFoundError) as error:
             if not self._has_started:  # Such as on a machine without diplo-gen.
                 log.warning("Ray could not start a worker: %s", error)
 

@@ -53,7 +53,7 @@ async def work_through(connection: socket.socket) -> None:
         sys.path.extend(entry for entry in begin.import_path if entry not in sys.path)
         spec: RunSpec = pickle.loads(begin.spec)
         setup = dataclasses.replace(spec.make_setup(), cuts=begin.cuts)
-        async with open_batchers(setup, begin.addresses) as batchers:
+        async with open_batchers(setup, begin.addresses, begin.is_patient) as batchers:
             await _Worker(link, setup, batchers, begin).serve()
     except Exception as error:
         link.send(_describe(error))
@@ -91,7 +91,7 @@ class _Worker:
         self._due_report: asyncio.TimerHandle | None = None
         self._may_play = asyncio.Event()
         self._games: dict[int, asyncio.Task[None]] = {}
-        self._nb_pauses = 0
+        self._nb_pauses, self._has_moved = 0, False
         self._next_pulse = 0.0
         self._cpu_seconds = time.process_time()
 
@@ -122,6 +122,7 @@ class _Worker:
                 self._may_play.set()
 
     async def wait_for_turn(self) -> None:
+        self._has_moved = True
         if not self._may_play.is_set():
             await self._may_play.wait()
         # Slow players can keep the loop from its timers for long, though all is well.
@@ -171,13 +172,18 @@ class _Worker:
             await asyncio.sleep(PULSE_SECONDS)
 
     def _take_pulse(self) -> Pulse:
-        self._next_pulse = time.monotonic() + PULSE_SECONDS
         counts, first = BatchCounts(), self._setup.seating.models[0]
+        is_news = first and (self._batchers[first].counts.batches or not self._next_pulse)
+        self._next_pulse = time.monotonic() + PULSE_SECONDS
         for batcher in self._batchers.values():
             batcher.counts.move_to(counts)
         cpu_before, self._cpu_seconds = self._cpu_seconds, time.process_time()
-        version = self._batchers[first].version if first else 0
-        return Pulse(version, self._nb_pauses, counts, self._cpu_seconds - cpu_before)
+        version = self._batchers[first].version if first and is_news else None
+        troubles = [it.trouble for it in self._batchers.values() if it.trouble]
+        has_moved, self._has_moved = self._has_moved, False
+        return Pulse(
+            version, self._nb_pauses, troubles, has_moved, counts, self._cpu_seconds - cpu_before
+        )
 
 
 class _Outlet:

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from pathlib import Path
 
+from diplo_gen.base.files import scratch_folder
 from diplo_gen.generator.pools import Pool, WorkerHandle
 from diplo_gen.generator.worker_messages import Message, MessageSocket
 
@@ -66,19 +66,19 @@ class WorkerConnection:
 
 
 @contextlib.asynccontextmanager
-async def start_worker(
-    pool: Pool, address: Path, timeout: float
-) -> AsyncIterator[WorkerConnection]:
+async def start_worker(pool: Pool, timeout: float) -> AsyncIterator[WorkerConnection]:
     """On leaving, the worker is gone and nothing more of its can arrive."""
 
     def on_connect(link: MessageSocket) -> None:
-        listener.close()
+        rendezvous.close()  # From now on, nothing depends on the temporary folder.
         connection._on_connect(link)
 
-    loop = asyncio.get_running_loop()
-    listener = await loop.create_unix_server(lambda: MessageSocket(on_connect), address)
     with contextlib.ExitStack() as stack:
-        stack.callback(listener.close)
+        rendezvous = stack.enter_context(contextlib.ExitStack())
+        address = rendezvous.enter_context(scratch_folder()) / "socket"
+        loop = asyncio.get_running_loop()
+        listener = await loop.create_unix_server(lambda: MessageSocket(on_connect), address)
+        rendezvous.callback(listener.close)
         handle = pool.start_worker(str(address))
         stack.callback(handle.stop)
         connection = WorkerConnection(handle, timeout)

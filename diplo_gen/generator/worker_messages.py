@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import NamedTuple, cast
 
 from diplo_gen.data.store.item import Item
-from diplo_gen.models.inference.batcher import BatchCounts
+from diplo_gen.models.inference.batcher import BatchCounts, Trouble
 from diplo_gen.play.episode.setup import Cuts
 from diplo_gen.play.players.seating import ModelAddresses
 from diplo_gen.play.starts.strategies import GameRequest
@@ -26,6 +26,7 @@ class Begin(NamedTuple):
     spec: bytes  # a cloudpickled RunSpec, to be loaded once the import path is in place
     import_path: list[str]
     addresses: ModelAddresses
+    is_patient: bool
     cuts: Cuts
     window: int  # the most items that may be on their way
     gather_seconds: float  # that an item may wait for others to travel with
@@ -51,9 +52,12 @@ class Received(NamedTuple):
 class Pulse(NamedTuple):
     """The worker is alive. Its first pulse says that it is ready."""
 
-    model_version: int
+    model_version: int | None  # of the learner's model, if that has been heard from lately
     nb_pauses: int  # the orders to pause that it has obeyed
-    counts: BatchCounts  # since the last pulse, as is the next
+    troubles: list[Trouble]
+    # Since the last pulse:
+    has_moved: bool  # whether any game has got to another phase
+    counts: BatchCounts
     cpu_seconds: float
 
 

@@ -29,6 +29,7 @@ class Item(google.protobuf.message.Message):
     NB_TRANSITIONS_FIELD_NUMBER: builtins.int
     ZLIB_FIELD_NUMBER: builtins.int
     GAME_ID_FIELD_NUMBER: builtins.int
+    POSITION_FIELD_NUMBER: builtins.int
     offset: builtins.int
     """From 1. To resume after this item, pass this."""
     is_full_game: builtins.bool
@@ -37,6 +38,8 @@ class Item(google.protobuf.message.Message):
     zlib: builtins.bytes
     """One zlib stream of a SavedGame."""
     game_id: builtins.str
+    position: builtins.str
+    """Like the offset, but it also names this history of this run. Keep it in a checkpoint."""
     def __init__(
         self,
         *,
@@ -45,8 +48,9 @@ class Item(google.protobuf.message.Message):
         nb_transitions: builtins.int = ...,
         zlib: builtins.bytes = ...,
         game_id: builtins.str = ...,
+        position: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["game_id", b"game_id", "is_full_game", b"is_full_game", "nb_transitions", b"nb_transitions", "offset", b"offset", "zlib", b"zlib"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["game_id", b"game_id", "is_full_game", b"is_full_game", "nb_transitions", b"nb_transitions", "offset", b"offset", "position", b"position", "zlib", b"zlib"]) -> None: ...
 
 global___Item = Item
 
@@ -78,6 +82,7 @@ class ReadRequest(google.protobuf.message.Message):
     OFFSET_FIELD_NUMBER: builtins.int
     PROCESS_ID_FIELD_NUMBER: builtins.int
     RUN_ID_FIELD_NUMBER: builtins.int
+    POSITION_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Empty for a reader that keeps no position and holds nothing back."""
     kind: global___ReadRequest.Kind.ValueType
@@ -90,6 +95,10 @@ class ReadRequest(google.protobuf.message.Message):
     """
     run_id: builtins.str
     """Set it when connecting again after a break. The server refuses unless this is its run."""
+    position: builtins.str
+    """Start after this position. It wins over the offset, and is refused if it is of another folder,
+    or of a history that a restored backup or a repair has replaced.
+    """
     def __init__(
         self,
         *,
@@ -98,9 +107,10 @@ class ReadRequest(google.protobuf.message.Message):
         offset: builtins.int | None = ...,
         process_id: builtins.str = ...,
         run_id: builtins.str = ...,
+        position: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["_offset", b"_offset", "offset", b"offset"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_offset", b"_offset", "kind", b"kind", "name", b"name", "offset", b"offset", "process_id", b"process_id", "run_id", b"run_id"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_offset", b"_offset", "kind", b"kind", "name", b"name", "offset", b"offset", "position", b"position", "process_id", b"process_id", "run_id", b"run_id"]) -> None: ...
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_offset", b"_offset"]) -> typing_extensions.Literal["offset"] | None: ...
 
 global___ReadRequest = ReadRequest
@@ -112,21 +122,113 @@ class ReadReply(google.protobuf.message.Message):
     ITEMS_FIELD_NUMBER: builtins.int
     RUN_ID_FIELD_NUMBER: builtins.int
     START_OFFSET_FIELD_NUMBER: builtins.int
+    START_POSITION_FIELD_NUMBER: builtins.int
+    WARNING_FIELD_NUMBER: builtins.int
+    QUOTA_FIELD_NUMBER: builtins.int
+    BAD_VERSION_FIELD_NUMBER: builtins.int
     @property
     def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Item]: ...
     run_id: builtins.str
     """In the first reply only: the run, and the offset that reading starts after."""
     start_offset: builtins.int
+    start_position: builtins.str
+    warning: builtins.str
+    """In the first reply only: why the offset may not mean what the reader takes it to."""
+    quota: builtins.int
+    """In every reply: the run's nb_transitions_per_update."""
+    @property
+    def bad_version(self) -> global___BadVersion:
+        """A version that cannot play. A learner that has announced it should publish another."""
     def __init__(
         self,
         *,
         items: collections.abc.Iterable[global___Item] | None = ...,
         run_id: builtins.str = ...,
         start_offset: builtins.int = ...,
+        start_position: builtins.str = ...,
+        warning: builtins.str = ...,
+        quota: builtins.int = ...,
+        bad_version: global___BadVersion | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["items", b"items", "run_id", b"run_id", "start_offset", b"start_offset"]) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["bad_version", b"bad_version"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["bad_version", b"bad_version", "items", b"items", "quota", b"quota", "run_id", b"run_id", "start_offset", b"start_offset", "start_position", b"start_position", "warning", b"warning"]) -> None: ...
 
 global___ReadReply = ReadReply
+
+@typing_extensions.final
+class BadVersion(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: builtins.int
+    CAUSE_FIELD_NUMBER: builtins.int
+    version: builtins.int
+    cause: builtins.str
+    """Empty when an earlier notice no longer holds."""
+    def __init__(
+        self,
+        *,
+        version: builtins.int = ...,
+        cause: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["cause", b"cause", "version", b"version"]) -> None: ...
+
+global___BadVersion = BadVersion
+
+@typing_extensions.final
+class ProgressRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    IS_STARVED_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    offset: builtins.int
+    is_starved: builtins.bool
+    """The consumer has asked for more, and found none."""
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        offset: builtins.int = ...,
+        is_starved: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["is_starved", b"is_starved", "name", b"name", "offset", b"offset"]) -> None: ...
+
+global___ProgressRequest = ProgressRequest
+
+@typing_extensions.final
+class OvershootRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    kind: global___ReadRequest.Kind.ValueType
+    offset: builtins.int
+    def __init__(
+        self,
+        *,
+        kind: global___ReadRequest.Kind.ValueType = ...,
+        offset: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["kind", b"kind", "offset", b"offset"]) -> None: ...
+
+global___OvershootRequest = OvershootRequest
+
+@typing_extensions.final
+class OvershootReply(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LAST_OFFSET_FIELD_NUMBER: builtins.int
+    last_offset: builtins.int
+    """Of the last item of that kind. 0 if play goes on, or if another whole quota follows the offset."""
+    def __init__(
+        self,
+        *,
+        last_offset: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["last_offset", b"last_offset"]) -> None: ...
+
+global___OvershootReply = OvershootReply
 
 @typing_extensions.final
 class CommitRequest(google.protobuf.message.Message):
@@ -134,15 +236,19 @@ class CommitRequest(google.protobuf.message.Message):
 
     NAME_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
+    POSITION_FIELD_NUMBER: builtins.int
     name: builtins.str
     offset: builtins.int
+    position: builtins.str
+    """If set, it wins over the offset."""
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         offset: builtins.int = ...,
+        position: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["name", b"name", "offset", b"offset"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["name", b"name", "offset", b"offset", "position", b"position"]) -> None: ...
 
 global___CommitRequest = CommitRequest
 
@@ -157,7 +263,9 @@ class NewVersionRequest(google.protobuf.message.Message):
     version: builtins.int
     """If set, the release waits until the model server has this version, and happens once."""
     offset: builtins.int
-    """The last offset that the caller has read."""
+    """The last offset that the caller has read. If it has read a quota since its last release, the
+    next quota is counted from here.
+    """
     def __init__(
         self,
         *,
@@ -229,6 +337,7 @@ class StatsReply(google.protobuf.message.Message):
     DISK_BYTES_FIELD_NUMBER: builtins.int
     QUOTA_FIELD_NUMBER: builtins.int
     GAMMA_FIELD_NUMBER: builtins.int
+    POSITION_FIELD_NUMBER: builtins.int
     nb_games: builtins.int
     """In the window, and still on disk."""
     total_games: builtins.int
@@ -240,6 +349,8 @@ class StatsReply(google.protobuf.message.Message):
     quota: builtins.int
     """The run's nb_transitions_per_update and gamma, which its learner must use too."""
     gamma: builtins.float
+    position: builtins.str
+    """Of the last item. A stream that is opened there gets only what is played from now on."""
     def __init__(
         self,
         *,
@@ -251,8 +362,9 @@ class StatsReply(google.protobuf.message.Message):
         disk_bytes: builtins.int = ...,
         quota: builtins.int = ...,
         gamma: builtins.float = ...,
+        position: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["disk_bytes", b"disk_bytes", "gamma", b"gamma", "nb_games", b"nb_games", "quota", b"quota", "total_games", b"total_games", "total_phases", b"total_phases", "total_transitions", b"total_transitions", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["disk_bytes", b"disk_bytes", "gamma", b"gamma", "nb_games", b"nb_games", "position", b"position", "quota", b"quota", "total_games", b"total_games", "total_phases", b"total_phases", "total_transitions", b"total_transitions", "version", b"version"]) -> None: ...
 
 global___StatsReply = StatsReply
 

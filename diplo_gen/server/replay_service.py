@@ -3,18 +3,18 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.data.game_files.checks import check_game
+from diplo_gen.data.game_files.checks import check_game, parse_game
 from diplo_gen.data.store.item import Item, item_of
 from diplo_gen.data.store.replay import Windows, sample_entries
 from diplo_gen.engine.maps import recorded_map
 from diplo_gen.generator.sizing import Sizes
 from diplo_gen.protos import stream_pb2 as pb
-from diplo_gen.protos.codecs import zlib_to_proto
-from diplo_gen.protos.game_pb2 import SavedGame
+from diplo_gen.protos.codecs import inflate
 from diplo_gen.server.state import RefusalError, ServerState
 from diplo_gen.server.status import disk_hold, hparams_in_force
 
@@ -29,6 +29,7 @@ class ReplayService:
 
     def __init__(self, state: ServerState, sizes: Sizes) -> None:
         self._state, self._sizes = state, sizes
+        self._checker = ThreadPoolExecutor(1)  # Each game that is being checked takes memory.
         self._windows = Windows(state.folder)
 
     async def stats(self, window: pb.Window) -> pb.StatsReply:
@@ -43,6 +44,7 @@ class ReplayService:
             disk_bytes=state.budget.used_bytes,
             quota=state.hparams.nb_transitions_per_update,
             gamma=state.hparams.gamma,
+            position=state.folder.positions.position_of(totals.offset),
         )
 
     async def settings(self, request: pb.SettingsRequest) -> pb.SettingsReply:
@@ -64,7 +66,7 @@ class ReplayService:
 
     async def save(self, request: pb.SaveRequest) -> pb.SaveReply:
         state = self._state
-        item = await asyncio.to_thread(self._checked_item, request.zlib)
+        item = await asyncio.wrap_future(self._checker.submit(self._checked_item, request.zlib))
         is_new = not state.folder.has_game(item.game_id)
         if is_new and state.folder.is_own_id(item.game_id):
             raise InputError(
@@ -82,7 +84,7 @@ class ReplayService:
 
     def _checked_item(self, payload: bytes) -> Item:
         try:
-            game = zlib_to_proto(payload, SavedGame)
+            game = parse_game(inflate(payload))
             if recorded_map(game.map) != self._state.hparams.map:
                 raise InputError(f"this run is on the map {self._state.hparams.map}")
             check_game(game, follows_rules=True)
@@ -93,4 +95,6 @@ class ReplayService:
     def _ranks(self, window: pb.Window) -> Sequence[int]:
         if min(window.last_games, window.last_versions) < 0:
             raise InputError("a window cannot be negative")
-        return self._windows.ranks(window.last_games, window.last_versions)
+        return self._windows.ranks(
+            window.last_games, window.last_versions, self._state.throttle.marks.version
+        )

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
@@ -12,25 +13,25 @@ import grpc
 from tornado.web import Application
 
 from diplo_gen.base.access import MAX_MESSAGE_BYTES, Access
-from diplo_gen.base.errors import InputError, RunError
+from diplo_gen.base.errors import InputError
 from diplo_gen.base.ports import EXCLUSIVE_PORT, check_port, listen
+from diplo_gen.base.processes import allow_more_files
 from diplo_gen.base.tasks import on_stop_signal, run_until_first_ends
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.folder_output import keep_history
 from diplo_gen.generator.generator import Generator
+from diplo_gen.generator.model_watch import learners_endpoints
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec, settle_hparams
 from diplo_gen.generator.sizing import Purpose
-from diplo_gen.models.inference.client import ServingClient
 from diplo_gen.server.environment_service import EnvironmentService, GameLimits
 from diplo_gen.server.services import make_handlers
 from diplo_gen.server.state import ServerState
-from diplo_gen.server.status import learner_figures, status_of, waiting_for
+from diplo_gen.server.status import find_stall, learner_figures, status_of, waiting_for
 from diplo_gen.watch.web.application import make_site, start_http
 
 log = logging.getLogger(__name__)
 
-_MODEL_POLL_SECONDS = 0.2
 _REPEAT_SECONDS = 60.0
 _GRPC_OPTIONS = (
     EXCLUSIVE_PORT,
@@ -38,6 +39,9 @@ _GRPC_OPTIONS = (
     # Both ends notice a machine that has gone without a word.
     ("grpc.keepalive_time_ms", 60_000),
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+    # A connection that never speaks, or has no call, gives its place up.
+    ("grpc.server_handshake_timeout_ms", 10_000),
+    ("grpc.max_connection_idle_ms", 60_000),
 )
 
 
@@ -62,7 +66,8 @@ def serve(
         for port in ports:
             check_port(access.host, port)
         hparams = settle_hparams(folder, given_hparams)
-        with prepare_run(RunSpec(folder.manifest.id, hparams), purpose, folder=path) as run:
+        spec, has_played = RunSpec(folder.manifest.id, hparams), folder.committed.offset > 0
+        with prepare_run(spec, purpose, folder=path, has_played=has_played) as run:
             folder.update_manifest(hparams=hparams.model_dump())
             asyncio.run(_serve(folder, run, access, ports, limits, on_listening))
 
@@ -75,10 +80,10 @@ async def _serve(
     limits: GameLimits,
     on_listening: Callable[[Ports], object],
 ) -> None:
-    model = run.setup.seating.models[0]
-    state = ServerState(folder, run.spec.hparams, has_model=model is not None)
+    endpoints = learners_endpoints(run)
+    state = ServerState(folder, run.spec.hparams, [endpoint.address for endpoint in endpoints])
     generator = Generator(run, state, state.throttle)
-    state.on_change = generator.steer
+    state.on_change, state.is_at_rest = generator.steer, lambda: generator.is_at_rest
     environment = EnvironmentService(run, limits, state.throttle)
     handlers = make_handlers(state, run.sizes, access, environment)
     on_stop_signal(lambda _: generator.stop())
@@ -95,9 +100,7 @@ async def _serve(
 
     duties = [generator.run(), state.keep_committing(), keep_listening()]
     duties.append(keep_history(folder, generator, lambda: learner_figures(state)))
-    if model:
-        endpoints = {run.addresses(ix).endpoint(model) for ix in range(run.sizes.workers)}
-        duties += [_keep_polling(state, ServingClient(endpoint)) for endpoint in endpoints]
+    duties += [generator.models.keep_polling(endpoint, generator.steer) for endpoint in endpoints]
     await run_until_first_ends(*duties)
 
 
@@ -109,7 +112,9 @@ async def _listening(
     if access.tls_cert and access.tls_key:
         pair = access.tls_key.read_bytes(), access.tls_cert.read_bytes()
         credentials = grpc.ssl_server_credentials([pair])
-    rpc = grpc.aio.server(handlers=handlers, options=_GRPC_OPTIONS)
+    # Each connection is an open file, and the folder and the workers must never lack one.
+    most = ("grpc.max_allowed_incoming_connections", min(4096, allow_more_files() // 3))
+    rpc = grpc.aio.server(handlers=handlers, options=(*_GRPC_OPTIONS, most))
     grpc_port = listen(rpc, access.host, ports.grpc, credentials)
     http, http_port = start_http(site, access, ports.http)
     await rpc.start()
@@ -120,21 +125,6 @@ async def _listening(
         await rpc.stop(grace=None)
 
 
-async def _keep_polling(state: ServerState, client: ServingClient) -> None:
-    try:
-        while True:
-            try:
-                versions = await client.get_available_versions()
-            except RunError:
-                versions = []  # The workers report a server that is away.
-            if versions:
-                state.throttle.note_server(client.endpoint.address, max(versions))
-                state.on_change()
-            await asyncio.sleep(_MODEL_POLL_SECONDS)
-    finally:
-        await client.close()
-
-
 async def _keep_time(state: ServerState, generator: Generator) -> None:
     """Lets the throttle see the clock, and logs who waits for whom, each sentence once a minute."""
     next_times: dict[str, float] = {}
@@ -142,12 +132,16 @@ async def _keep_time(state: ServerState, generator: Generator) -> None:
         await asyncio.sleep(1)
         state.settle()
         sentence, totals = waiting_for(state, generator), state.folder.committed
-        if time.monotonic() >= next_times.get(sentence, 0):
-            next_times[sentence] = time.monotonic() + _REPEAT_SECONDS
+        kind = re.sub(r"\d+", "", sentence)
+        if time.monotonic() >= next_times.get(kind, 0):
+            now = time.monotonic()
+            next_times = {it: then for it, then in next_times.items() if then > now}
+            next_times[kind] = now + _REPEAT_SECONDS
             figures = (
                 totals.games,
                 totals.transitions,
                 state.throttle.marks.version,
                 state.throttle.lag.last,
             )
-            log.info("%s [%d games, %d transitions, version %d, lag %d]", sentence, *figures)
+            level = logging.WARNING if find_stall(state, generator) else logging.INFO
+            log.log(level, "%s [%d games, %d transitions, version %d, lag %d]", sentence, *figures)

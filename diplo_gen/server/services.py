@@ -9,13 +9,14 @@ from google.protobuf.message import Message
 
 from diplo_gen.base.access import TOKEN_VARIABLE, Access
 from diplo_gen.base.errors import InputError, RunError
+from diplo_gen.data.store.positions import OffsetError
 from diplo_gen.generator.sizing import Sizes
 from diplo_gen.protos import environment_pb2
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import bytes_to_proto
 from diplo_gen.server.environment_service import EnvironmentService
 from diplo_gen.server.replay_service import ReplayService
-from diplo_gen.server.state import OffsetError, RefusalError, ServerState
+from diplo_gen.server.state import RefusalError, ServerState
 from diplo_gen.server.stream_service import StreamService
 
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -78,6 +79,8 @@ def make_handlers(
         "diplo_gen.Stream": {
             "Read": guarded.streaming(stream.read, pb.ReadRequest),
             "Commit": guarded.unary(stream.commit, pb.CommitRequest),
+            "Progress": guarded.unary(stream.progress, pb.ProgressRequest),
+            "FindOvershoot": guarded.unary(stream.find_overshoot, pb.OvershootRequest),
             "NewVersion": guarded.unary(stream.new_version, pb.NewVersionRequest),
             "DropConsumer": guarded.unary(stream.drop_consumer, pb.DropConsumerRequest),
         },

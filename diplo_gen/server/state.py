@@ -3,16 +3,16 @@
 import asyncio
 import dataclasses
 import logging
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import grpc
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.budget import DiskBudget
-from diplo_gen.data.store.index import Entry
+from diplo_gen.data.store.index import Entry, StreamKind
 from diplo_gen.data.store.item import Item
+from diplo_gen.data.store.positions import OffsetError
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.folder_output import FolderAggregator
 from diplo_gen.generator.throttle import Marks, Opening, Throttle
@@ -20,10 +20,6 @@ from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.server.consumers import Consumers
 
 log = logging.getLogger(__name__)
-
-
-class OffsetError(InputError):
-    """The folder does not hold what comes after this offset."""
 
 
 class RefusalError(Exception):
@@ -40,11 +36,11 @@ class ServerState:
     keeps what was last committed. `on_change` is called whenever the throttle may have changed.
     """
 
-    def __init__(self, folder: RunFolder, hparams: HParams, has_model: bool) -> None:
+    def __init__(self, folder: RunFolder, hparams: HParams, servers: Iterable[str]) -> None:
         self.folder, self.hparams = folder, hparams
         self.throttle = Throttle(
             hparams.nb_transitions_per_update,
-            has_model,
+            servers,
             hparams.max_policy_lag,
             Marks(**folder.index.note("throttle", {})),
             folder.index.totals.transitions,
@@ -52,6 +48,7 @@ class ServerState:
         self.budget = DiskBudget(folder, int(hparams.max_disk_gb * 1e9))
         self.consumers = Consumers(folder)
         self.on_change: Callable[[], object] = lambda: None
+        self.is_at_rest: Callable[[], bool] = lambda: True
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._writer = FolderAggregator(folder)
         self.next_game_number, self.delivered = (
@@ -92,65 +89,109 @@ class ServerState:
         self._committed = asyncio.Event()
 
     def _enforce_budget(self) -> None:
-        slowest = self.consumers.slowest()
-        needed_after = self.consumers.by_name[slowest].committed if slowest else sys.maxsize
-        holder = slowest if self.budget.enforce(needed_after) else None
-        is_learner = holder is not None and self.consumers.is_learner(holder)
-        self.throttle.note_disk(holder, self.backlog(needed_after) if is_learner else None)
+        holder, backlog = None, None
+        if self.budget.used_bytes > self.budget.most_bytes:
+            needed_after, name = self.consumers.first_to_need()
+            holder = name if self.budget.enforce(needed_after) else None
+            if holder is not None and self.consumers.is_learner(holder):
+                backlog = self.backlog(needed_after)
+        else:
+            self.budget.enforce(0)
+        self.throttle.note_disk(holder, backlog)
 
-    async def wait_for_items_after(self, offset: int) -> None:
-        while self.folder.committed.offset <= offset:
-            await self._committed.wait()
+    async def wait_for_commit(self) -> None:
+        await self._committed.wait()
 
     def backlog(self, offset: int) -> int:
         """The learner's transitions after this offset."""
         return self.folder.index.totals.transitions - self.folder.index.transitions_through(offset)
 
-    def check_offset(self, offset: int) -> None:
+    def check_offset(self, offset: int, kind: StreamKind) -> None:
         if not 0 <= offset <= self.folder.committed.offset:
             raise OffsetError(
                 f"offset {offset} is not of this run, whose last is {self.folder.committed.offset}"
             )
-        if offset < self.budget.dropped_through:
+        if offset < self.budget.oldest_offset(kind):
             raise OffsetError(
                 f"items after offset {offset} have been dropped or renumbered; the oldest offset "
                 f"to resume from is {self.budget.dropped_through}"
             )
 
-    def open_stream(self, name: str, offset: int | None) -> int:
-        """Returns the offset to read after."""
-        known = self.consumers.by_name.get(name)
-        if offset is None:
+    def open_stream(self, request: pb.ReadRequest, kind: StreamKind) -> tuple[int, str]:
+        """Returns the offset to read after, and a warning if that may not be what it seems."""
+        name, known = request.name, self.consumers.by_name.get(request.name)
+        if request.position:
+            offset = self.folder.positions.offset_of(request.position)
+        elif request.HasField("offset"):
+            offset = request.offset
+        else:
             offset = known.committed if known else self.budget.dropped_through
-        self.check_offset(offset)
+        self.check_offset(offset, kind)
+        warning = ""
         if name:
             consumer = self.consumers.register(name, offset)
+            if offset > (consumer.sent or 0) and not request.position:
+                warning = (
+                    f"the consumer {name!r} resumes after offset {offset}, but this folder has "
+                    f"sent it nothing after {consumer.sent}. If that offset is of another folder, "
+                    "or from before a restore or a repair, phases are skipped or repeated; resume "
+                    "from stream.position to have that refused"
+                )
+                log.warning("%s", warning)
             # One that goes back to an earlier checkpoint needs those items kept.
-            consumer.committed = min(consumer.committed, offset)
-            self.settle()
-        return offset
+            consumer.committed, consumer.kind = min(consumer.committed, offset), kind
+            self.consumers.read_offsets[name] = offset
+            self.note_sent(name, offset)
+        return offset, warning
 
-    def note_opening(self, name: str, offset: int, process_id: str) -> Opening:
+    def note_sent(self, name: str, offset: int) -> None:
+        if consumer := self.consumers.by_name.get(name):
+            consumer.sent = max(consumer.sent or 0, offset)
+
+    def note_opening(self, request: pb.ReadRequest, offset: int) -> Opening:
         """The reader may be a learner that has lost its count."""
-        consumer = self.consumers.by_name.get(name)
-        is_new = bool(consumer and process_id and consumer.process_id != process_id[:100])
-        if consumer and is_new:
-            consumer.process_id = process_id[:100]
+        consumer, process_id = self.consumers.by_name.get(request.name), request.process_id[:100]
+        is_new: bool | None = bool(consumer and process_id and consumer.process_id != process_id)
+        # A client names the run only when it connects again by itself, with its count intact.
+        if request.run_id or request.kind == pb.ReadRequest.GAMES:
+            is_new = None
+        elif consumer and is_new:
+            consumer.process_id = process_id
         position = self.folder.index.transitions_through(offset)
-        opening = self.throttle.note_opening(name, position, is_new)
+        opening = self.throttle.note_opening(request.name, position, is_new)
         self.settle()
         return opening
 
     def commit_offset(self, name: str, offset: int) -> None:
-        self.check_offset(offset)
+        known = self.consumers.by_name.get(name)
+        self.check_offset(offset, known.kind if known else "all")
         self.consumers.register(name, offset).committed = offset
+        if offset > self.consumers.read_offsets.get(name, offset):
+            self.note_progress(name, offset, is_starved=False)
         self.settle()
 
-    def note_learner(self, name: str, version: int | None, read_offset: int) -> None:
+    def note_progress(self, name: str, offset: int, is_starved: bool) -> None:
+        self._note_read_lag(name, offset)
+        if self.consumers.is_learner(name):
+            position = self.folder.index.transitions_through(offset)
+            self.throttle.note_progress(name, position, is_starved)
+            if is_starved and self.throttle.is_full:
+                self.settle()
+
+    def note_learner(self, name: str, version: int | None, offset: int) -> None:
         if name in self.consumers.by_name:
             self.consumers.by_name[name].has_released = True
-        self.throttle.note_learner(version, self.folder.index.transitions_through(read_offset))
+        self._note_read_lag(name, offset)
+        self.throttle.note_learner(version, self.folder.index.transitions_through(offset), name)
         self.settle()
+
+    def _note_read_lag(self, name: str, offset: int) -> None:
+        consumers = self.consumers
+        if offset > consumers.read_offsets.get(name, offset):
+            oldest = self.folder.index.oldest_version_between(consumers.read_offsets[name], offset)
+            consumers.read_offsets[name] = min(offset, self.folder.committed.offset)
+            if oldest is not None:
+                consumers.read_lags[name] = max(0, self.throttle.marks.version - oldest)
 
     def drop_consumer(self, name: str) -> None:
         self.consumers.drop(name)
@@ -163,6 +204,7 @@ class ServerState:
         except InputError as error:
             raise RefusalError(grpc.StatusCode.DATA_LOSS, error) from None
         item.offset, item.game_id = entry.offset, entry.game_id
+        item.position = self.folder.positions.position_of(entry.offset)
         item.is_full_game, item.nb_transitions = (
             bool(entry.is_full_game),
             entry.nb_learner_transitions,

@@ -1,11 +1,16 @@
 """What the server is doing. The web layer adds rates, and the games' health."""
 
 import dataclasses
-from typing import Any
+import time
+from typing import Any, NamedTuple
 
 from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.sizing import Sizes
 from diplo_gen.server.state import ServerState
+
+_SECONDS_OF_TROUBLE = 5.0  # without play, when a worker has named a cause
+_SECONDS_OF_SILENCE = 15.0
+_SECONDS_TO_LOAD = 60.0
 
 
 def disk_hold(state: ServerState) -> str:
@@ -17,20 +22,83 @@ def disk_hold(state: ServerState) -> str:
     )
 
 
+class Stall(NamedTuple):
+    """Play should go on, and does not."""
+
+    part: str  # model, workers or learner
+    summary: str  # It names nothing of the run's, so that anyone may read it.
+    details: str
+
+    def __str__(self) -> str:
+        return f"{self.summary}: {self.details}"
+
+
+def find_stall(state: ServerState, generator: Generator) -> Stall | None:
+    throttle, holder = state.throttle, state.throttle.disk_holder
+    if holder is not None:
+        if state.consumers.connections[holder] or state.consumers.is_learner(holder):
+            return None
+        return Stall("learner", "a consumer that is away keeps the disk full", disk_hold(state))
+    if throttle.is_full:
+        notice = throttle.notice
+        if notice and notice.version == throttle.awaited_version:
+            return Stall(
+                "model", f"version {notice.version} of the model cannot play", notice.cause
+            )
+        if throttle.awaited_seconds > _SECONDS_TO_LOAD:
+            summary = f"the model server does not have version {throttle.awaited_version}"
+            return Stall(
+                "model",
+                summary,
+                "the learner has announced it; is it in the folder that the server watches?",
+            )
+        return None
+    seconds = time.monotonic() - generator.moved_at
+    if trouble := generator.trouble:
+        if seconds > _SECONDS_OF_TROUBLE:
+            summary = (
+                "the model gives no answers"
+                if trouble.version is None
+                else f"version {trouble.version} of the model cannot play"
+            )
+            return Stall("model", summary, str(trouble))
+    elif seconds > max(_SECONDS_OF_SILENCE, state.hparams.worker_timeout):
+        cause = (
+            "a player or the model does not answer"
+            if generator.nb_ready_workers
+            else "no worker is ready"
+        )
+        return Stall(
+            "workers", cause, f"nothing has been played for {seconds // 10 * 10:.0f} s or more"
+        )
+    return None
+
+
 def waiting_for(state: ServerState, generator: Generator) -> str:
     """Who holds up whom, in a sentence."""
-    throttle = state.throttle
+    throttle, bad = state.throttle, state.throttle.bad_version
     if throttle.disk_holder is not None:
         return disk_hold(state)
-    if throttle.is_full:
+    if stall := find_stall(state, generator):
+        return f"play stands still: {stall}"
+    if throttle.is_full and (version := throttle.awaited_version) is not None:
+        sentence = f"play waits for the model server to load version {version}"
+    elif throttle.is_full:
         is_connected = state.consumers.connections.total()
         who = "the learner's new version" if is_connected else "a learner to connect"
-        return f"play waits for {who}: the quota of {throttle.quota} transitions is pending"
-    if not generator.nb_ready_workers:
-        return "play waits for the workers to start"
-    if behind := throttle.servers_behind:
-        return f"the workers of {', '.join(sorted(behind))} wait for it to load the new version"
-    return "the learner waits for play to fill its quota"
+        sentence = f"play waits for {who}: the quota of {throttle.quota} transitions is pending"
+    elif not generator.nb_ready_workers:
+        sentence = "play waits for the workers to start"
+    elif behind := throttle.servers_behind:
+        sentence = f"the workers of {', '.join(sorted(behind))} wait for it to load the new version"
+    else:
+        sentence = "the learner waits for play to fill its quota"
+    return f"{sentence}; {bad}" if bad else sentence
+
+
+def _read_lag(state: ServerState) -> int:
+    lags = state.consumers.read_lags
+    return max((lags[name] for name in lags if state.consumers.is_learner(name)), default=0)
 
 
 def hparams_in_force(state: ServerState, sizes: Sizes) -> dict[str, Any]:
@@ -48,6 +116,7 @@ def learner_figures(state: ServerState) -> dict[str, float]:
     return {
         "version": state.throttle.marks.version,
         "policy_lag": state.throttle.lag.last,
+        "read_lag": _read_lag(state),
         "pending_transitions": state.throttle.pending,
         "quota": state.throttle.quota,
         "backlog": state.backlog(state.consumers.by_name[slowest].committed) if slowest else 0,
@@ -56,16 +125,20 @@ def learner_figures(state: ServerState) -> dict[str, float]:
 
 def status_of(state: ServerState, generator: Generator, sizes: Sizes) -> dict[str, Any]:
     totals, throttle, consumers = state.folder.committed, state.throttle, state.consumers
+    stall = find_stall(state, generator)
     return {
         "run_id": state.folder.manifest.id,
         "is_running": True,
         "waiting_for": waiting_for(state, generator),
+        "stall": stall and stall._asdict(),
+        "bad_version": throttle.bad_version and throttle.bad_version._asdict(),
         "offset": totals.offset,
         "oldest_offset": state.budget.dropped_through,
         "games": totals.games,
         "phases": totals.phases,
         "transitions": totals.transitions,
         "releases": throttle.marks.nb_releases,
+        "read_lag": _read_lag(state),
         "pending_transitions": state.throttle.pending,
         "quota": state.throttle.quota,
         "paused": throttle.is_holding,
@@ -84,6 +157,7 @@ def status_of(state: ServerState, generator: Generator, sizes: Sizes) -> dict[st
                 "committed": consumer.committed,
                 "backlog": state.backlog(consumer.committed),
                 "connections": consumers.connections[name],
+                "read_lag": consumers.read_lags.get(name),
             }
             for name, consumer in consumers.by_name.items()
         },

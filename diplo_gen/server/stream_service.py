@@ -1,15 +1,19 @@
 """The Stream service of stream.proto."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
+from typing import Any
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.store.index import StreamKind
+from diplo_gen.data.store.positions import OffsetError
 from diplo_gen.protos import stream_pb2 as pb
-from diplo_gen.server.state import OffsetError, RefusalError, ServerState
+from diplo_gen.server.state import RefusalError, ServerState
 
 _REPLY_BYTES = 1 << 20
 _ENTRIES_A_QUERY = 64
+_SECONDS_TO_COME_TO_REST = 2.0
 _KINDS: dict[int, StreamKind] = {pb.ReadRequest.GAMES: "games", pb.ReadRequest.ALL: "all"}
 
 
@@ -28,36 +32,44 @@ class StreamService:
             raise OffsetError(
                 "the server now has another run folder, where offsets mean other items"
             )
-        asked = request.offset if request.HasField("offset") else None
-        offset = state.open_stream(request.name, asked)
-        # A client names the run only when it connects again by itself, with its count intact.
-        opening = None
-        if request.kind != pb.ReadRequest.GAMES and not request.run_id:
-            opening = state.note_opening(request.name, offset, request.process_id)
+        kind = _KINDS.get(request.kind, "transitions")
+        offset, warning = state.open_stream(request, kind)
+        opening = state.note_opening(request, offset)
         state.consumers.connections[request.name] += 1
         try:
-            yield pb.ReadReply(run_id=run_id, start_offset=offset)
+            position, told = state.folder.positions.position_of(offset), None
+            yield self._new_reply(
+                run_id=run_id, start_offset=offset, start_position=position, warning=warning
+            )
             while True:
-                await state.wait_for_items_after(offset)
-                reply, offset = self._next_reply(offset, request.kind)
-                if reply.items:
-                    yield reply
+                if (notice := state.throttle.notice) != told:
+                    told = notice
+                    yield self._new_reply(
+                        bad_version=pb.BadVersion(**notice._asdict() if notice else {})
+                    )
+                elif state.folder.committed.offset <= offset:
+                    await state.wait_for_commit()
                 else:
-                    await asyncio.sleep(0)
+                    reply, offset = self._next_reply(offset, kind)
+                    state.note_sent(request.name, offset)
+                    if reply.items:
+                        yield reply
+                    else:
+                        await asyncio.sleep(0)
         finally:
-            if opening:
-                state.throttle.note_closing(opening)
+            state.throttle.note_closing(opening)
             state.consumers.connections[request.name] -= 1
 
-    def _next_reply(self, offset: int, kind: int) -> tuple[pb.ReadReply, int]:
+    def _new_reply(self, **fields: Any) -> pb.ReadReply:
+        return pb.ReadReply(quota=self._state.hparams.nb_transitions_per_update, **fields)
+
+    def _next_reply(self, offset: int, kind: StreamKind) -> tuple[pb.ReadReply, int]:
         """Returns the next items of this kind, and the offset to go on after."""
         state = self._state
-        state.check_offset(offset)
+        state.check_offset(offset, kind)
         end = min(state.folder.committed.offset, offset + _ENTRIES_A_QUERY)
-        reply, size = pb.ReadReply(), 0
-        for entry in state.folder.index.entries_between(
-            offset, end, _KINDS.get(kind, "transitions")
-        ):
+        reply, size = self._new_reply(), 0
+        for entry in state.folder.index.entries_between(offset, end, kind):
             size += entry.end_position - entry.position
             if reply.items and size > _REPLY_BYTES:
                 return reply, entry.offset - 1
@@ -71,8 +83,28 @@ class StreamService:
         return reply, end
 
     async def commit(self, request: pb.CommitRequest) -> pb.Done:
-        self._state.commit_offset(request.name, request.offset)
+        positions = self._state.folder.positions
+        offset = positions.offset_of(request.position) if request.position else request.offset
+        self._state.commit_offset(request.name, offset)
         return pb.Done()
+
+    async def progress(self, request: pb.ProgressRequest) -> pb.Done:
+        self._state.note_progress(request.name, request.offset, request.is_starved)
+        return pb.Done()
+
+    async def find_overshoot(self, request: pb.OvershootRequest) -> pb.OvershootReply:
+        state, give_up_at = self._state, time.monotonic() + _SECONDS_TO_COME_TO_REST
+        while (
+            state.throttle.is_holding and not state.is_at_rest() and time.monotonic() < give_up_at
+        ):
+            await asyncio.sleep(0.005)
+        if not state.throttle.is_holding or state.backlog(request.offset) >= state.throttle.quota:
+            return pb.OvershootReply()
+        state.settle()
+        kind = _KINDS.get(request.kind, "transitions")
+        return pb.OvershootReply(
+            last_offset=state.folder.index.last_offset(request.offset, kind) or 0
+        )
 
     async def new_version(self, request: pb.NewVersionRequest) -> pb.Done:
         version = request.version if request.HasField("version") else None

@@ -93,6 +93,7 @@ class Containers:
 
     def _translate(self, name, text):
         places = dict(self._mounts(name))
+        text = re.sub(r"\$\{\w+:-(.*?)}", r"\1", text).replace("$$", "$")
         text = re.sub(r"\b8[56]0[01]\b", lambda port: str(self.ports[port[0]]), text)
         text = re.sub(r"0\.0\.0\.0|\b(serving|generator)(?=:\d)", "127.0.0.1", text)
         # A KeyError here is a path that the service has not mounted.
@@ -103,9 +104,7 @@ class Containers:
 
     def environment(self, name):
         given = SERVICES[name].get("environment", {})
-        own = {
-            key: self._translate(name, re.sub(r"\$\{\w+:-}", "", it)) for key, it in given.items()
-        }
+        own = {key: self._translate(name, it) for key, it in given.items()}
         return os.environ | own | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
     def run_init(self):
@@ -119,7 +118,7 @@ class Containers:
         return Background(*words, *more, env=self.environment(name))
 
     def is_healthy(self, name):
-        words = self.words(name, SERVICES[name]["healthcheck"]["test"][1:])
+        words = ["sh", "-c", *self.words(name, SERVICES[name]["healthcheck"]["test"][1:])]
         return (
             subprocess.run(words, env=self.environment(name), capture_output=True).returncode == 0
         )

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from diplo_gen.generator.throttle import Throttle
+from diplo_gen.generator.throttle import BadVersion, Throttle
 
 QUOTA = 100
 
@@ -12,8 +12,8 @@ QUOTA = 100
 class Script:
     """Each method is one word of a test's script."""
 
-    def __init__(self, follows_model, max_lag=None):
-        self.now, self.settings = 0.0, (QUOTA, follows_model, max_lag)
+    def __init__(self, nb_servers, max_lag=None):
+        self.now, self.settings = 0.0, (QUOTA, [f"server-{n}" for n in range(nb_servers)], max_lag)
         self.throttle = Throttle(*self.settings, clock=lambda: self.now)
 
     def run(self, script):
@@ -32,11 +32,22 @@ class Script:
     def answer(self, version):
         self.throttle.note_answer(version)
 
-    def announce(self, version):
-        self.throttle.note_learner(version, self.throttle.total)
+    def announce(self, version, position=None):
+        self.throttle.note_learner(
+            version, self.throttle.total if position is None else position, "learner"
+        )
+
+    def read(self, position):
+        self.throttle.note_progress("learner", position)
+
+    def starve(self):
+        self.throttle.note_progress("learner", self.throttle.total, is_starved=True)
+
+    def fail(self, version, falls_back):
+        self.throttle.note_bad_version(BadVersion(version, "broken"), True, falls_back)
 
     def release(self, position=None):
-        self.throttle.note_learner(None, self.throttle.total if position is None else position)
+        self.announce(None, position)
 
     def wait(self, seconds):
         self.now += seconds
@@ -69,6 +80,8 @@ WITHOUT_A_MODEL = [
     ("play is held at the quota", "play 100", (100, 0, 0)),
     ("a release counts a version", "play 120; release; play 5", (5, 1, 1)),
     ("a number is taken as the version", "play 100; announce 6", (0, 1, 6)),
+    ("a lower number frees a learner that waits", "announce 6; play 100; announce 3", (0, 2, 3)),
+    ("the count cannot overflow", f"announce {2**63 - 1}; release", (0, 2, 2**63 - 1)),
     ("a number releases once", "announce 6; play 100; announce 6", (100, 1, 6)),
     (
         "a restarted learner may go back",
@@ -112,28 +125,79 @@ WITH_A_MODEL = [
         (0, 1, 5),
     ),
 ]
+WITH_A_READER = [
+    (claim, f"serve 1; restart_learner 0; play 130; {script}", expected)
+    for claim, script, expected in [
+        ("what is unread counts towards the next quota", "announce 2 105; serve 2", (25, 1, 2)),
+        ("also if the model comes first", "serve 2; play 9; announce 2 105", (34, 1, 2)),
+        ("or the learner only publishes", "read 105; serve 2", (25, 1, 2)),
+        (
+            "reading on while a version loads changes nothing",
+            "announce 2 105; read 130; serve 2",
+            (25, 1, 2),
+        ),
+        ("a learner that reads no stream gets a whole quota", "announce 2 0; serve 2", (0, 1, 2)),
+        (
+            "so does one that starves on less",
+            "announce 2 105; serve 2; play 80; starve",
+            (80, 1, 2),
+        ),
+        ("but no more than that", "announce 2 105; serve 2; play 100; starve", (100, 1, 2)),
+        ("a lower version is not believed at once", "serve 9; serve 1; play 100", (100, 1, 9)),
+        ("if it lasts, it is a release", "serve 9; serve 1; play 100; wait 1; serve 1", (0, 2, 1)),
+        (
+            "and the next one is too",
+            "serve 9; serve 1; wait 1; serve 1; answer 9; play 5; serve 2",
+            (0, 3, 2),
+        ),
+        ("a version may still be being copied", "announce 2; fail 2 1; wait 9", (130, 0, 1)),
+        (
+            "after ten seconds the last good one plays on",
+            "announce 2; fail 2 1; wait 10",
+            (0, 1, 1),
+        ),
+        (
+            "an outside server's play waits for the next",
+            "announce 2; fail 2 0; wait 10",
+            (130, 0, 1),
+        ),
+    ]
+]
 
 
 @pytest.mark.parametrize(
-    ("follows_model", "script", "expected"),
+    ("nb_servers", "script", "expected"),
     [
-        pytest.param(rows is WITH_A_MODEL, script, expected, id=claim)
-        for rows in (WITHOUT_A_MODEL, WITH_A_MODEL)
+        pytest.param(int(rows is not WITHOUT_A_MODEL), script, expected, id=claim)
+        for rows in (WITHOUT_A_MODEL, WITH_A_MODEL, WITH_A_READER)
         for claim, script, expected in rows
     ],
 )
-def test_events_lead_to_this_count_and_version(follows_model, script, expected):
-    assert outcome(Script(follows_model).run(script)) == expected
+def test_events_lead_to_this_count_and_version(nb_servers, script, expected):
+    assert outcome(Script(nb_servers).run(script)) == expected
+
+
+def test_a_learner_is_told_of_a_version_that_stays_bad_until_a_later_one_comes():
+    script = Script(1)
+    assert script.run("serve 1; play 100; announce 2; fail 2 0; wait 9").notice is None
+    assert script.run("wait 1").notice == (2, "broken")
+    assert script.run("serve 3").notice is None
+
+
+def test_a_learner_that_announces_a_version_below_the_served_one_is_told_the_way_out():
+    throttle = Script(1).run("serve 8; restart_learner 0; play 100; announce 3; starve; wait 10")
+    assert throttle.notice.version == 3
+    assert "delete the versions above it, or number on from 9" in throttle.notice.cause
 
 
 def test_the_workers_of_a_server_wait_until_it_has_the_newest_version():
-    script = Script(follows_model=True)
+    script = Script(2)
     assert script.run("serve 1 0; serve 2 1").servers_behind == {"server-0"}
     assert script.run("serve 2 0").servers_behind == set()
 
 
 def test_an_item_that_is_too_old_is_refused_and_not_counted():
-    throttle = Script(follows_model=True, max_lag=1).run("serve 5; play 10 4; play 20 3; play 1 6")
+    throttle = Script(2, max_lag=1).run("serve 5; play 10 4; play 20 3; play 1 6")
     assert (throttle.total, throttle.lag.most, throttle.lag.nb_replayed) == (11, 1, 1)
 
 

@@ -51,3 +51,8 @@ class CrashesInOneGame(OwnRandom):
 class Exits:
     def get_orders(self, turn):
         sys.exit("bad checkpoint")
+
+
+class Sleeps:
+    async def get_orders(self, turn):
+        await asyncio.Event().wait()

@@ -1,10 +1,11 @@
 """A real `diplo-gen serve` for a test."""
 
 import json
+import urllib.error
 import urllib.request
 
 from diplo_gen import GameStream
-from tests.commands import Background, wait_for
+from tests.commands import Background, children_of, wait_for
 
 DEFAULTS = {
     "players": "random",
@@ -36,6 +37,15 @@ class Server(Background):
         handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
         with urllib.request.build_opener(*handlers).open(request, timeout=30) as reply:
             return reply.read().decode()
+
+    def health(self, **headers):
+        try:
+            return 200, self.get("/healthz", **headers)
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+
+    def model_server(self):
+        return wait_for(lambda: children_of(self.process, "diplo_gen.models.embedded_server"))[0]
 
     def status(self):
         return json.loads(self.get("/status"))
@@ -73,3 +83,17 @@ def drain(stream):
 
 def count(items):
     return sum(item.nb_transitions for item in items)
+
+
+def versions_in(items):
+    played = [phase for it in items for phase in it.game.phases[it.game.start_phase_ix : -1]]
+    return {version for phase in played for version in phase.model_versions.values()}
+
+
+def phases_in(items):
+    """Each new phase, as its game and its place there."""
+    return [
+        (item.game_id, item.game.first_phase_ix + ix)
+        for item in items
+        for ix in range(item.game.start_phase_ix, len(item.game.phases) - 1)
+    ]

@@ -6,6 +6,7 @@ import pytest
 
 from diplo_gen import InputError, ReplayClient
 from diplo_gen.protos import stream_pb2
+from diplo_gen.protos.game_pb2 import PolicyDetails
 from tests.games import count_transitions, dipnet_games, play
 from tests.server.servers import Server, drain
 
@@ -52,15 +53,30 @@ def test_samples_are_uniform_over_the_window_and_follow_the_seed(replay):
     assert replay.sample(9, seed=1) == replay.sample(9, seed=1) != replay.sample(9, seed=2)
 
 
-def test_a_window_of_versions_holds_the_games_that_they_played(replay):
+def test_a_window_of_versions_holds_the_games_that_they_played_up_to_the_current_one(
+    server, replay
+):
     ids = {}
-    for version in (500, 501, 502):
+    for version in (500, 501, 502, 10**12):
         game = play()
         game.phases[0].model_versions["ITALY"] = version
         ids[version] = game.id
         replay.save(game)
-    assert {item.game_id for item in replay.sample(50, last_versions=2)} == {ids[501], ids[502]}
     assert replay.stats()["version"] == 0, "an actor's word must not move the server's version"
+    with server.stream(name=None) as stream:
+        stream.new_version(600)
+    server.wait_until_paused()
+    assert {item.game_id for item in replay.sample(50, last_versions=2)} == {ids[501], ids[502]}
+
+
+def annex(game):
+    game.phases[-1].state.centers["ITALY"].value.append(
+        game.phases[-1].state.centers["TURKEY"].value.pop()
+    )
+
+
+def leap(game):
+    game.phases[1].name = game.phases[1].state.name = "F1907M"
 
 
 def teleport(game):
@@ -78,6 +94,21 @@ def teleport(game):
         (lambda game: game.phases[0].state_value.update(ITALY=float("nan")), "not finite"),
         (lambda game: game.phases[0].orders["ITALY"].value.append("charge"), "charge"),
         (teleport, "phase 1: the units are not where"),
+        (annex, "the centres are not those"),
+        (leap, "F1907M cannot follow S1901M"),
+        (lambda game: setattr(game.phases[0].search["ITALY"], "value", float("inf")), "not finite"),
+        (lambda game: game.phases[0].search["ITALY"].order_sets.add(probability=2), "cannot be 2"),
+        (lambda game: setattr(game.kwargs["ITALY"], "temperature", -1), "temperature"),
+        (
+            lambda game: (
+                game.phases[0].policy["ITALY"].MergeFrom(PolicyDetails(tokens=[9], log_probs=[1]))
+            ),
+            "log-probability",
+        ),
+        (lambda game: game.phases[0].model_versions.update(ITALY=-5), "version"),
+        (lambda game: setattr(game, "actor", "x" * 10**6), "4096 characters"),
+        (lambda game: game.phases[0].state.board_state.reverse(), "board_state of S1901M"),
+        (lambda game: game.assigned_powers.append("ITALY"), "more than one seat"),
     ],
 )
 def test_a_bad_game_is_refused_with_the_reason(replay, spoil, named):

@@ -113,7 +113,7 @@ def test_the_example_with_only_grpc_reads_the_stream(paused):
 
 def test_the_example_learner_runs(tmp_path):
     with Server(tmp_path) as server:
-        command = [sys.executable, ROOT / "examples/consumer.py", server.address, "--quota=1500"]
+        command = [sys.executable, ROOT / "examples/consumer.py", server.address]
         output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
         assert (len(output.stdout.splitlines()), server.status()["releases"]) == (3, 3)
 

@@ -6,7 +6,7 @@ import pytest
 from tests.commands import wait_for
 from tests.games import check_delivery, count_transitions
 from tests.light_serving import light_serving
-from tests.server.servers import Server, count, drain, read_transitions
+from tests.server.servers import Server, count, drain, read_transitions, versions_in
 
 
 def read_round(stream, quota, batch_size=8):
@@ -66,10 +66,6 @@ def test_a_version_releases_once_when_the_model_server_has_it(tmp_path, fake):
 
 
 def test_with_two_model_servers_a_version_releases_once_and_each_waits_for_its_own(tmp_path):
-    def versions_in(items):
-        played = [p for item in items for p in item.game.phases[item.game.start_phase_ix :]]
-        return {version for phase in played for version in phase.model_versions.values()}
-
     flags = {"players": "model", "workers": 2, "max_policy_lag": 0, "update_phases": None}
     with (
         light_serving() as early,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 LONGEST_VALUE = 64 << 20  # characters
 _READ_SIZE = 1 << 20
+_MOST_PARTS = 3_000_000  # of one value; each takes up to about 100 bytes once it is parsed
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
 
 
@@ -17,6 +18,17 @@ class Value(NamedTuple):
     line: int
     value: Any
     problem: str | None = None  # why there is no value
+
+
+def affordable_end(text: str, start: int = 0) -> int:
+    """How far the text may be parsed without taking hundreds of megabytes."""
+    nb_parts = 0
+    for at in range(start, len(text) if len(text) - start > 2 * _READ_SIZE else 0, _READ_SIZE // 4):
+        piece = text[at : at + _READ_SIZE // 4]
+        nb_parts += piece.count(",") + piece.count(":") + piece.count("[") + 2 * piece.count("{")
+        if nb_parts > _MOST_PARTS:
+            return at
+    return len(text)
 
 
 class _Window:
@@ -80,16 +92,25 @@ def read_json_values(file: io.BufferedIOBase) -> Iterator[Value]:
     """Reports a broken value and goes on with the next. Memory holds one value at a time."""
     window, decoder = _Window(file), json.JSONDecoder()
     while window.skip_to_value():
+        text = window.text[: affordable_end(window.text, window.start)]
         try:
-            value, end = decoder.raw_decode(window.text, window.start)
+            value, end = decoder.raw_decode(text, window.start)
         except json.JSONDecodeError as error:
-            ran_out = error.msg.startswith("Unterminated") or len(window.text) - error.pos < 10
-            if ran_out and not window.is_whole and len(window) <= LONGEST_VALUE:
+            ran_out = error.msg.startswith("Unterminated") or len(text) - error.pos < 10
+            is_too_dense = ran_out and len(text) < len(window.text)
+            if (
+                ran_out
+                and not is_too_dense
+                and not window.is_whole
+                and len(window) <= LONGEST_VALUE
+            ):
                 window.extend()
                 continue
             invalid = f"it is not valid JSON ({error.msg.removesuffix(' at')})"
             if not ran_out:
                 problem = invalid
+            elif is_too_dense:
+                problem = f"it has more than the limit of {_MOST_PARTS:,} parts"
             elif window.is_whole:
                 rest = window.text[error.pos :]
                 is_closed = not error.msg.startswith("Unterminated") and (

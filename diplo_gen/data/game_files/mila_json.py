@@ -14,7 +14,8 @@ import numpy as np
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import POWERS, power_named
-from diplo_gen.data.game_files.checks import supported_map
+from diplo_gen.data.game_files.checks import MOST_PHASES, supported_map
+from diplo_gen.data.game_files.json_values import affordable_end
 from diplo_gen.data.targets.advantages import MonteCarlo
 from diplo_gen.data.targets.rewards import MixProportionalCustomIntUnitReward
 from diplo_gen.engine import _core
@@ -23,11 +24,14 @@ from diplo_gen.engine.maps import Map, load_map, map_names
 from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame, State
 
 T = TypeVar("T")
+_LONGEST_LIST = 200
 _NOTATION = re.compile(r"WAIVE|[AF] [A-Z]{3}(/[NSEW]C)?( ([A-Z]{3}(/[NSEW]C)?|[AFHSCRDB-]))+")
 
 
 def game_from_json(value: Any) -> SavedGame:
     if isinstance(value, str):  # Some tools save the JSON inside one JSON string.
+        if affordable_end(value) < len(value):
+            raise InputError("it has more parts than a game can have")
         try:
             value = json.loads(value)
         except (ValueError, RecursionError):
@@ -36,6 +40,8 @@ def game_from_json(value: Any) -> SavedGame:
     phases = [_fields(phase, "a phase") for phase in _typed(fields.get("phases"), list, "phases")]
     if not phases:
         raise InputError("it is not a saved game: it has no phases")
+    if len(phases) > MOST_PHASES:
+        raise InputError(f"it should have 1 to {MOST_PHASES} phases, not {len(phases)}")
     game_map = _find_map(_typed(fields.get("map"), str, "map"), phases[0])
     game = SavedGame(map=game_map.name, assigned_powers=game_map.powers, is_compact=True)
     game.rules.extend(_texts(fields.get("rules"), "rules"))
@@ -181,6 +187,8 @@ def _valid_text(text: str) -> str:
 
 
 def _texts(value: Any, what: str) -> list[str]:
+    if isinstance(value, list) and len(value) > _LONGEST_LIST:
+        raise InputError(f"{what} has a list of more than {_LONGEST_LIST} entries")
     texts = (_typed(text, str, f"each of {what}") for text in _typed(value, list, what))
     return [" ".join(_valid_text(text).upper().split()) for text in texts]
 

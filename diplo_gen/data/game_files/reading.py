@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.data.game_files.checks import parse_game
 from diplo_gen.data.game_files.json_values import read_json_values
 from diplo_gen.data.game_files.mila_json import game_from_json
 from diplo_gen.data.store.index import read_index
 from diplo_gen.data.store.layout import read_manifest, records_folder
 from diplo_gen.data.store.segments import SUFFIX, segment_path
-from diplo_gen.protos.codecs import MAX_GAME_BYTES, bytes_to_proto, inflate
+from diplo_gen.protos.codecs import MAX_GAME_BYTES, inflate
 from diplo_gen.protos.framing import damaged_record, read_records, starts_like_zlib
 from diplo_gen.protos.game_pb2 import SavedGame
 
@@ -150,7 +151,7 @@ def _scan_json(file: io.BufferedIOBase, name: str) -> Iterator[Found | InputErro
 def _decode(payload: bytes, name: str, position: int) -> Found | InputError:
     is_zlib = starts_like_zlib(payload)
     try:
-        game = bytes_to_proto(inflate(payload) if is_zlib else payload, SavedGame)
+        game = parse_game(inflate(payload) if is_zlib else payload)
         if not game.phases or not game.phases[0].state.name:
             raise InputError("it is not a saved game")
     except InputError as error:

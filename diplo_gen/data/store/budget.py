@@ -17,6 +17,8 @@ class DiskBudget:
         self.most_bytes = most_bytes
         self._unchecked_bytes = 0
         self.dropped_through: int = folder.index.note("dropped_through", 0)
+        # By the kind of reader: the last offset that such a reader can no longer get.
+        self._dropped: dict[str, int] = folder.index.note("dropped_by_kind", {})
         for writer in folder.writers.values():
             writer.most_bytes = min(SEGMENT_BYTES, max(1, most_bytes // _FILES_A_BUDGET))
 
@@ -24,6 +26,10 @@ class DiskBudget:
     def used_bytes(self) -> int:
         records = sum(sum(writer.sizes.values()) for writer in self._folder.writers.values())
         return records + self._folder.index.size_in_bytes()
+
+    def oldest_offset(self, kind: str) -> int:
+        """A reader of this kind that resumes after it misses nothing."""
+        return self._dropped.get(kind, self.dropped_through)
 
     def is_due_after(self, nb_bytes: int) -> bool:
         """Counts an append. Returns whether a file's worth has come since `enforce` last ran."""
@@ -58,10 +64,13 @@ class DiskBudget:
         return last.offset if last else 0, is_full_game, segment
 
     def _drop(self, last_offset: int, is_full_game: bool, segment: int) -> None:
+        lasts = self._folder.index.last_offsets_in_segment(is_full_game, segment)
+        self._dropped = {kind: max(self.oldest_offset(kind), it) for kind, it in lasts.items()}
         self.dropped_through = max(self.dropped_through, last_offset)
         with self._folder.writing():
             self._folder.index.forget_segment(is_full_game, segment)
         self._folder.set_note("dropped_through", self.dropped_through)
+        self._folder.set_note("dropped_by_kind", self._dropped)
         self._folder.commit()
         with self._folder.writing():
             self._folder.writers[is_full_game].delete(segment)

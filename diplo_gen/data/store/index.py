@@ -5,10 +5,11 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from isal import isal_zlib
 
+from diplo_gen.base.errors import InputError
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.layout import INDEX_FILE
 
@@ -117,6 +118,28 @@ class IndexReader:
         where = f"WHERE offset > ? AND offset <= ? AND {_STREAM_KINDS[kind]} ORDER BY offset"
         return list(self.select(where, after, last))
 
+    def next_offset(self, after: int, kind: StreamKind) -> int | None:
+        found = self.first(f"WHERE offset > ? AND {_STREAM_KINDS[kind]} ORDER BY offset", after)
+        return found.offset if found else None
+
+    def last_offset(self, after: int, kind: StreamKind) -> int | None:
+        found = self.first(
+            f"WHERE offset > ? AND {_STREAM_KINDS[kind]} ORDER BY offset DESC", after
+        )
+        return found.offset if found else None
+
+    def last_offsets_in_segment(self, is_full_game: bool, segment: int) -> dict[str, int]:
+        """By the kind of reader that wants the item. 0 where there is none."""
+        columns = ", ".join(f"max(offset * ({wanted}))" for wanted in _STREAM_KINDS.values())
+        where = "WHERE is_full_game = ? AND segment = ?"
+        (row,) = self.rows(f"SELECT {columns} FROM items {where}", is_full_game, segment)
+        return {kind: offset or 0 for kind, offset in zip(_STREAM_KINDS, row, strict=True)}
+
+    def oldest_version_between(self, after: int, last: int) -> int | None:
+        where = f"WHERE offset > ? AND offset <= ? AND {_STREAM_KINDS['transitions']}"
+        ((version,),) = self.rows(f"SELECT min(oldest_version) FROM items {where}", after, last)
+        return cast("int | None", version)
+
     def games_in_segment(self, segment: int) -> Iterator[Entry]:
         return self.select("WHERE is_full_game = 1 AND segment = ?", segment)
 
@@ -128,11 +151,13 @@ class IndexReader:
         joined = "JOIN unfinished USING (game_number) WHERE is_full_game = 0 AND segment = ?"
         return self.first(joined, segment) is not None
 
-    def ranks_since(self, version: int, after_rank: int | None = None) -> list[int]:
+    def ranks_of_versions(self, first: int, last: int, after_rank: int | None) -> list[int]:
         """It takes time for each game after that rank, or else for each game of those versions."""
         source = f"items INDEXED BY {'by_version' if after_rank is None else 'by_rank'}"
-        where = "game_rank IS NOT NULL AND game_rank > ? AND newest_version >= ?"
-        rows = self.rows(f"SELECT game_rank FROM {source} WHERE {where}", after_rank or 0, version)
+        where = "game_rank IS NOT NULL AND game_rank > ? AND newest_version BETWEEN ? AND ?"
+        rows = self.rows(
+            f"SELECT game_rank FROM {source} WHERE {where}", after_rank or 0, first, last
+        )
         return sorted(rank for (rank,) in rows)
 
     def size_in_bytes(self) -> int:
@@ -160,7 +185,16 @@ def read_index(folder: Path) -> Iterator[IndexReader | None]:
             reader = IndexReader(connection)
         except sqlite3.Error:
             reader = None
-        yield reader
+        try:
+            yield reader
+        except sqlite3.Error as error:
+            raise damaged_index(folder, error) from None
+
+
+def damaged_index(folder: Path, error: sqlite3.Error) -> InputError:
+    is_damage = not isinstance(error, sqlite3.OperationalError)
+    advice = "; delete it, and the next run, serve or train on the folder rebuilds it"
+    return InputError(f"cannot use {folder / INDEX_FILE}: {error}{advice if is_damage else ''}")
 
 
 class Index(IndexReader):
@@ -232,7 +266,10 @@ class Index(IndexReader):
         self._db.execute("DELETE FROM items WHERE offset = ?", (entry.offset,))
         if entry.is_full_game and entry.game_number is not None:
             self._db.execute("INSERT OR IGNORE INTO unfinished VALUES (?)", (entry.game_number,))
+        later = "UPDATE items SET running_transitions = running_transitions - ? WHERE offset > ?"
+        self._db.execute(later, (entry.nb_learner_transitions, entry.offset))
         self.totals = self.totals._replace(
+            transitions=self.totals.transitions - entry.nb_learner_transitions,
             games=self.totals.games - entry.is_full_game,
             phases=self.totals.phases - (entry.end_phase - entry.begin_phase),
         )
@@ -241,6 +278,15 @@ class Index(IndexReader):
         """After a rebuild: a game that the disk budget has dropped is not to be played again."""
         begun = "SELECT game_number FROM items WHERE begin_phase = 0 AND game_number IS NOT NULL"
         self._db.execute(f"DELETE FROM unfinished WHERE game_number NOT IN ({begun})")
+
+    def abandon(self, game_number: int | None) -> None:
+        self._db.execute("DELETE FROM unfinished WHERE game_number = ?", (game_number,))
+
+    def games_with_gaps(self) -> list[str]:
+        """Those in which some phase before the last one stored is in no item for the stream."""
+        query = """SELECT game_id FROM items GROUP BY game_id
+            HAVING sum(end_phase - begin_phase) < max(end_phase)"""
+        return [game_id for (game_id,) in self.rows(query)]
 
     def forget_segment(self, is_full_game: bool, segment: int) -> None:
         where = "WHERE is_full_game = ? AND segment = ?"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,6 +36,16 @@ class Manifest:
     hparams: dict[str, Any] | None = None  # None until the folder has been played into
     num_games: int | None = None
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.id, str) and re.fullmatch(r"[\w.-]{1,100}", self.id, re.ASCII)):
+            raise ValueError("its id should be a short word")
+        if not isinstance(self.hparams, dict | None):
+            raise ValueError("its hparams should be a JSON object")
+        if not (
+            self.num_games is None or (type(self.num_games) is int and 0 < self.num_games <= 2**62)
+        ):
+            raise ValueError("its num_games should be a whole number from 1 up")
+
 
 def read_manifest(folder: Path) -> Manifest | None:
     path = folder / MANIFEST_FILE
@@ -45,8 +56,9 @@ def read_manifest(folder: Path) -> Manifest | None:
         fields = json.loads(text)
         is_newer = fields["format_version"] > FORMAT_VERSION
         manifest = None if is_newer else Manifest(**fields)
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        advice = "restore it, or delete it and copy the games to a new folder with diplo-gen import"
+        raise InputError(f"{path} is damaged ({error!s:.200}); {advice}") from None
     if manifest is None:
         raise InputError(f"{folder} has format {fields['format_version']}, of a newer diplo-gen")
     return manifest

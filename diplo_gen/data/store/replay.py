@@ -16,13 +16,15 @@ class Windows:
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
-        # By first version, the least recently used first: the last rank seen, and the ranks.
-        self._known: dict[int, tuple[int | None, array[int]]] = {}
+        # By first and last version, the least recently used first: the last rank seen, and the
+        # ranks.
+        self._known: dict[tuple[int, int], tuple[int | None, array[int]]] = {}
 
-    def ranks(self, last_games: int, last_versions: int) -> Sequence[int]:
+    def ranks(self, last_games: int, last_versions: int, current: int = 2**63 - 1) -> Sequence[int]:
         """The ranks of the window's committed games. 0 sets no limit.
 
-        A game that no model played is in no window of versions.
+        A game that no model played is in no window of versions. Nor is one of a version above the
+        `current` one: that is an outside actor's word, or from before a rollback.
         """
         index, last = self._folder.index, self._folder.committed.games
         oldest = index.first("WHERE game_rank IS NOT NULL ORDER BY game_rank")
@@ -31,16 +33,17 @@ class Windows:
         ranks = range(oldest.game_rank, last + 1)[-last_games:]
         if not last_versions:
             return ranks
+        where = "WHERE game_rank IS NOT NULL AND game_rank <= ? AND newest_version <= ?"
         latest = index.first(
-            "INDEXED BY by_version WHERE game_rank IS NOT NULL AND game_rank <= ? "
-            "ORDER BY newest_version DESC",
-            last,
+            f"INDEXED BY by_version {where} ORDER BY newest_version DESC", last, current
         )
-        since = (latest.newest_version or 0) - last_versions + 1 if latest else 0
-        last_seen, known = self._known.pop(since, (None, array("q")))
+        if latest is None or latest.newest_version is None:
+            return ()
+        versions = latest.newest_version - last_versions + 1, latest.newest_version
+        last_seen, known = self._known.pop(versions, (None, array("q")))
         del known[: bisect_left(known, oldest.game_rank)]
-        known.extend(rank for rank in index.ranks_since(since, last_seen) if rank <= last)
-        self._known[since] = last, known
+        known.extend(rank for rank in index.ranks_of_versions(*versions, last_seen) if rank <= last)
+        self._known[versions] = last, known
         if len(self._known) > _WINDOWS_KEPT:
             del self._known[next(iter(self._known))]
         return known[bisect_left(known, ranks[0]) :]

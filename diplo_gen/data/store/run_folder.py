@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import errno
 import fcntl
+import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -12,7 +14,7 @@ from typing import Any, Self
 from isal import isal_zlib
 
 from diplo_gen.base.errors import InputError, RunError
-from diplo_gen.data.store.index import Entry, Index
+from diplo_gen.data.store.index import Entry, Index, damaged_index
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.layout import (
     HISTORY_FILE,
@@ -25,9 +27,12 @@ from diplo_gen.data.store.layout import (
     records_folder,
     write_manifest,
 )
-from diplo_gen.data.store.repair import repair
-from diplo_gen.data.store.segments import SegmentWriter, segment_path
+from diplo_gen.data.store.positions import Positions
+from diplo_gen.data.store.repair import repair, with_way_out
+from diplo_gen.data.store.segments import ChangedFileError, SegmentWriter, segment_path, stat_of_own
 from diplo_gen.protos.framing import damaged_record
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class RunFolder:
@@ -49,12 +54,7 @@ class RunFolder:
             except OSError as error:
                 raise InputError(f"cannot open the run folder {path}: {error.strerror}") from error
             except sqlite3.Error as error:
-                advice = (
-                    ""
-                    if isinstance(error, sqlite3.OperationalError)
-                    else "; delete it to rebuild it"
-                )
-                raise InputError(f"cannot use {path / INDEX_FILE}: {error}{advice}") from error
+                raise damaged_index(path, error) from error
             self._resources = stack.pop_all()
 
     def _open(self, stack: contextlib.ExitStack) -> None:
@@ -75,14 +75,21 @@ class RunFolder:
             write_manifest(self.path, self.manifest)
         self.index = Index(self.path, self._is_durable)
         stack.callback(self.index.close)
-        repair(self.path, self.manifest.id, self.index)
-        self.committed = self.index.totals
+        self.positions = Positions(self.manifest.id, self.index)
+        self.intact_through, partials = repair(
+            self.path, self.manifest.id, self.index, self.positions
+        )
         self.writers = {
             is_full_game: SegmentWriter(records_folder(self.path, is_full_game))
             for is_full_game in (False, True)
         }
         for writer in self.writers.values():
             stack.callback(writer.close)
+        names = (LOCK_FILE, INDEX_FILE, f"{INDEX_FILE}-wal")
+        self._own_files = {self.path / name: (self.path / name).stat() for name in names}
+        for item in partials:
+            self.append(item)
+        self.commit()
 
     def _refuse_others_files(self) -> None:
         ours = [records_folder(self.path, kind) for kind in (True, False)]
@@ -90,7 +97,10 @@ class RunFolder:
         for path in ours:
             # An empty lock is all that a writer leaves if it dies before writing run.json.
             if path.exists() and (path.name != LOCK_FILE or path.stat().st_size):
-                raise InputError(f"{self.path} has {path.name} but no run.json; choose another")
+                raise InputError(
+                    f"{self.path} has {path.name} but no run.json; choose another folder. If it "
+                    "was a run's, diplo-gen import copies its games to a new one"
+                )
 
     def update_manifest(self, **changes: Any) -> None:
         self.manifest = dataclasses.replace(self.manifest, **changes)
@@ -108,11 +118,21 @@ class RunFolder:
     def commit(self) -> None:
         """Only after this may anyone be told of what was appended."""
         with self.writing():
+            self._check_files()
             if self._is_durable:
                 for writer in self.writers.values():
                     writer.sync()
             self.index.commit()
         self.committed = self.index.totals
+
+    def _check_files(self) -> None:
+        """Writes to a file that has been deleted or replaced succeed, and are lost."""
+        stat_of_own(self.path / MANIFEST_FILE)
+        for path, opened in self._own_files.items():
+            if not os.path.samestat(stat_of_own(path), opened):
+                raise ChangedFileError(path)
+        for writer in self.writers.values():
+            writer.check()
 
     def read(self, entry: Entry) -> bytes:
         """The item's zlib stream. Raises InputError, naming file and offset, if it is damaged."""
@@ -120,7 +140,7 @@ class RunFolder:
         payload = writer.read(entry.segment, entry.position, entry.end_position)
         if isal_zlib.crc32(payload) != entry.crc32:
             path = segment_path(writer.folder, entry.segment)
-            raise damaged_record(str(path), entry.position, "the checksum differs")
+            raise with_way_out(damaged_record(str(path), entry.position, "the checksum differs"))
         return payload
 
     def has_game(self, game_id: str) -> bool:
@@ -142,12 +162,21 @@ class RunFolder:
             raise RunError(f"cannot write to {self.path} after an earlier failure")
         try:
             yield
+        except ChangedFileError as error:
+            self._has_failed = True
+            raise RunError(
+                f"{error} was removed or changed while the run was using it, so nothing more is "
+                "stored; start the run again, and it repairs the folder or says how to"
+            ) from None
         except (OSError, sqlite3.Error) as error:
             self._has_failed = True
+            if isinstance(error, sqlite3.Error) and not isinstance(error, sqlite3.OperationalError):
+                raise RunError(str(damaged_index(self.path, error))) from error
             reason = getattr(error, "strerror", None) or error
+            is_full = not isinstance(error, OSError) or error.errno in _NO_ROOM
             raise RunError(
                 f"cannot write to {self.path}: {reason}. The games stored so far are safe; "
-                "make room on the disk and run again"
+                f"{'make room on the disk' if is_full else 'mend that'} and run again"
             ) from error
 
     def __enter__(self) -> Self:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -83,10 +82,7 @@ class RunReader:
                 raise InputError(
                     f"cannot read {path}; diplo-gen import copies the games to a new folder"
                 )
-            try:
-                yield index
-            except sqlite3.Error as error:
-                raise InputError(f"cannot read {path}: {error}") from None
+            yield index
 
     def latest(self, count: int = -1, after_rank: int = 0) -> list[Summary]:
         """The oldest of them first. By default, all."""

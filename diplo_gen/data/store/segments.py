@@ -11,6 +11,18 @@ from diplo_gen.protos.framing import damaged_record, length_prefix, payload_of, 
 SUFFIX = ".pbz"
 SEGMENT_BYTES = 64 << 20
 _WRITE_BACK_BYTES = 4 << 20
+_FILES_A_CHECK = 32
+
+
+class ChangedFileError(Exception):
+    """Its argument is the path."""
+
+
+def stat_of_own(path: Path) -> os.stat_result:
+    try:
+        return path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise ChangedFileError(path) from None
 
 
 def segment_path(folder: Path, number: int) -> Path:
@@ -44,15 +56,19 @@ class SegmentWriter:
         self.newest = max(self.sizes, default=0)
         self._descriptor: int | None = None
         self._is_synced = True
+        self._unchecked: list[int] = []
         self._nb_only_cached = 0  # the last bytes, which the disk has not been asked to write
 
     def append(self, payload: bytes) -> tuple[int, int, int]:
         """Returns the segment, and where the record starts and ends. A failure writes nothing."""
         if self.sizes.get(self.newest, 0) >= self.most_bytes:
+            self.check()
             self.close()
             self.newest += 1
         descriptor = self._open()
         position = self.sizes[self.newest]
+        if os.fstat(descriptor).st_size != position:  # Writing would leave a hole.
+            raise ChangedFileError(segment_path(self.folder, self.newest))
         prefix = length_prefix(len(payload))
         try:
             written = os.pwritev(descriptor, (prefix, payload), position)
@@ -75,6 +91,22 @@ class SegmentWriter:
                 if payload := payload_of(record):
                     return payload
         return read_record(segment_path(self.folder, number), position)
+
+    def check(self) -> None:
+        """Raises ChangedFileError if somebody else has removed, replaced or cut a file.
+
+        It looks at the newest, and at a few of the others in turn.
+        """
+        self._unchecked = self._unchecked or list(self.sizes)
+        some, self._unchecked = self._unchecked[:_FILES_A_CHECK], self._unchecked[_FILES_A_CHECK:]
+        for number in self.sizes.keys() & {*some, self.newest}:
+            path = segment_path(self.folder, number)
+            info = stat_of_own(path)
+            is_open = number == self.newest and self._descriptor is not None
+            if info.st_size != self.sizes[number] or (
+                is_open and not os.path.samestat(info, os.fstat(self._open()))
+            ):
+                raise ChangedFileError(path)
 
     def delete(self, number: int) -> None:
         segment_path(self.folder, number).unlink(missing_ok=True)

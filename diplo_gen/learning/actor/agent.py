@@ -191,12 +191,25 @@ class _Agent:
                 )
             except InputError as error:
                 raise InputError(f"the network (--network): {error}") from None
+            stack.callback(asyncio.create_task(self._wait_out_bad_versions()).cancel)
             try:
                 async with asyncio.TaskGroup() as games:
                     for _ in range(self._nb_at_once):
                         games.create_task(keep_playing())
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None
+
+    async def _wait_out_bad_versions(self) -> None:
+        """The model did fit at the start, so a later fault is the learner's to mend."""
+        logged: set[str] = set()
+        for batcher in self._batchers.values():
+            batcher.is_patient = True
+        while await asyncio.sleep(1, True):
+            troubles = (batcher.trouble for batcher in self._batchers.values())
+            faults = {str(it) for it in troubles if it and it.version is not None}
+            for fault in faults - logged:
+                log.warning("%s; games wait for the next version", fault)
+            logged = faults
 
     async def _play_and_save(self, number: int) -> None:
         game = None

@@ -23,6 +23,7 @@ class Progress:
     version: int = 1  # of the weights
     nb_updates: int = 0
     offset: int | None = None  # of the last item learnt from
+    position: str | None = None  # of that item; a checkpoint of format 1 may have only the offset
     seconds: float = 0.0
     nb_transitions: int = 0
     nb_games: int = 0  # that the server had completed
@@ -60,7 +61,7 @@ def read_checkpoint(path: Path) -> Checkpoint | None:
         notes = json.loads(arrays.pop("notes").item())
         if notes["format_version"] <= FORMAT_VERSION:
             return Checkpoint(Progress(**notes["progress"]), notes["settings"], arrays)
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, TypeError, EOFError, AttributeError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path} is damaged ({error}); delete it to go on from the newest version"
         ) from None

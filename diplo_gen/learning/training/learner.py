@@ -1,9 +1,10 @@
 """The learner: an ordinary consumer of the stream, and a model for your own."""
 
+import logging
 import random
 from collections.abc import Iterable, Iterator
 
-from diplo_gen.base.errors import RunError
+from diplo_gen.base.errors import RunError, VersionError
 from diplo_gen.client.game_stream import GameStream, StreamItem
 from diplo_gen.client.replay_client import ReplayClient
 from diplo_gen.config.learner import LearnerSettings
@@ -11,7 +12,10 @@ from diplo_gen.data.batches import Batch, make_batch
 from diplo_gen.learning.training.metrics import Means
 from diplo_gen.learning.training.session import Session
 
+log = logging.getLogger(__name__)
+
 _REPLAYED_GAMES_A_STEP = 2
+_MOST_FAILED_VERSIONS = 3  # in a row
 
 
 def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
@@ -29,7 +33,7 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
         figures, stats = Means(), replay.stats()
         schedule = session.trainer.follow_schedule(session.share_of_budget(), stats["gamma"])
         items: list[StreamItem] = []
-        batches = _epochs(_read_quota(stream, stats["quota"]), items, settings)
+        batches = _epochs(_read_quota(session, stream), items, settings)
         for batch in _with_replay(batches, replay, settings) if stats["nb_games"] else batches:
             figures.add(session.trainer.reinforce(batch))
         if "loss" not in figures.means():
@@ -40,21 +44,26 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
 
         progress.version += 1
         progress.nb_updates += 1
-        progress.offset = stream.offset
+        progress.offset, progress.position = stream.offset, stream.position
         progress.nb_transitions += sum(item.nb_transitions for item in items)
         progress.nb_games = int(replay.stats()["total_games"])
         session.save()
         session.metrics.note_update(progress, figures.means() | schedule)
 
 
-def _read_quota(stream: GameStream, quota: float) -> Iterator[StreamItem]:
-    """And what play overshot it by, which would otherwise pile up and go stale."""
-    nb_read = 0
-    while nb_read < 2 * quota and (item := stream.read(None if nb_read < quota else 0)):
-        nb_read += item.nb_transitions
-        yield item
-    if nb_read < quota:
-        raise RunError("the stream has been closed")
+def _read_quota(session: Session, stream: GameStream) -> Iterator[StreamItem]:
+    """A model server may never try a version again, so one that fails gets a new number."""
+    nb_failures = 0
+    while True:
+        try:
+            yield from stream.iter_quota()
+            return
+        except VersionError as error:
+            nb_failures += 1
+            if nb_failures > _MOST_FAILED_VERSIONS:
+                raise
+            log.warning("%s; publishing it again under a new number", error)
+            stream.new_version(session.publish_again())
 
 
 def _epochs(

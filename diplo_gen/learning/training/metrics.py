@@ -10,6 +10,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from diplo_gen.learning.training.checkpoint import Progress
+from diplo_gen.learning.training.plan import METRICS_FILE
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class Means:
 
 class Metrics:
     def __init__(self, folder: Path, budget: str) -> None:
-        self._lines = folder / "metrics.jsonl"
+        self._lines = folder / METRICS_FILE
         self._events = tf.summary.create_file_writer(str(folder / "tensorboard"))
         self._budget = budget
 

@@ -1,5 +1,7 @@
 """What `diplo-gen train` was asked to do, checked before TensorFlow loads."""
 
+import contextlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,9 +10,11 @@ from typing import Any
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
+from diplo_gen.config.hparams_file import read_hparams_file
 from diplo_gen.config.learner import LearnerSettings, split_settings
+from diplo_gen.data.store.layout import read_manifest
 from diplo_gen.generator.run_spec import RunSpec, with_seed
-from diplo_gen.learning.training.checkpoint import Checkpoint, read_checkpoint
+from diplo_gen.learning.training.checkpoint import Checkpoint, Progress, read_checkpoint
 from diplo_gen.play.players.players import (
     ModelPlayer,
     is_search,
@@ -20,6 +24,7 @@ from diplo_gen.play.players.players import (
 
 # Where training's defaults differ from those of `serve`.
 TRAINING_HPARAMS = {"gamma": 0.96, "lambda_": 0.75, "advantage_fn": "v_trace", "record": "compact"}
+SETTINGS_FILE, METRICS_FILE = "settings.json", "metrics.jsonl"  # in the learner's folder
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,22 @@ class Plan:
     hparams: HParams
     checkpoint: Checkpoint | None
 
+    def moved(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """A folder's hparams name the learner's versions by a path, which moves with the run."""
+        then, given = as_hparams(stored).players, map(parse_player, self.hparams.players)
+        if len(then) != len(self.hparams.players):
+            return dict(stored)
+        players = [
+            now
+            if isinstance(it, ModelPlayer)
+            and not it.path
+            and is_search(parse_player(old)) == it.searches
+            and isinstance(parse_player(old), ModelPlayer)
+            else old
+            for old, it, now in zip(then, given, self.generator_hparams().players, strict=True)
+        ]
+        return {**stored, "players": players}
+
     def generator_hparams(self) -> HParams:
         """With the learner's versions in the place of `model` and `search`."""
         if self.hparams.serving:
@@ -62,12 +83,51 @@ class Plan:
 
 def make_plan(layout: Layout, given_now: Mapping[str, Any]) -> Plan:
     checkpoint = read_checkpoint(layout.checkpoint)
-    given = dict(checkpoint.settings) if checkpoint else {}
+    given = dict(checkpoint.settings) if checkpoint else _recall_settings(layout)
     given |= {hparam_key(key): value for key, value in given_now.items()}
     settings, rest = split_settings(given)
     hparams = with_seed(as_hparams(TRAINING_HPARAMS | rest))
     _check(settings, hparams, is_new=checkpoint is None)
     return Plan(layout, given | {"seed": hparams.seed}, settings, hparams, checkpoint)
+
+
+def _recall_settings(layout: Layout) -> dict[str, Any]:
+    """What the folder's other files still say of a run that has lost its checkpoint."""
+    path = layout.learner / SETTINGS_FILE
+    if not path.exists():
+        return {}
+    settings = read_hparams_file(path) | {"imitate": None}
+    manifest = read_manifest(layout.out)
+    if manifest and manifest.hparams:
+        stored = as_hparams(manifest.hparams)
+        first = parse_player(stored.players[0])
+        own = first.path if isinstance(first, ModelPlayer) else None
+        players = [
+            replace(it, path=None) if isinstance(it, ModelPlayer) and it.path == own else it
+            for it in map(parse_player, stored.players)
+        ]
+        settings |= stored.model_dump() | {"players": [player.name for player in players]}
+    return settings
+
+
+def recall_progress(layout: Layout, version: int) -> Progress:
+    """How far a run that has lost its checkpoint had come with this version, by its metrics."""
+    progress = Progress(version)
+    with contextlib.suppress(OSError), (layout.learner / METRICS_FILE).open("rb") as lines:
+        for line in lines:
+            with contextlib.suppress(ValueError, KeyError, TypeError):  # A line may be torn.
+                figures = json.loads(line)
+                if figures["kind"] == "update" and figures["version"] <= version:
+                    progress.nb_updates += 1
+                    progress.seconds, progress.nb_games = figures["seconds"], figures["games"]
+                    progress.nb_transitions = figures["transitions"]
+                elif (layout.best / str(figures["version"])).is_dir():
+                    progress.best_score = figures["recent_score"]
+                    progress.best_version, progress.games_to_best = (
+                        figures["version"],
+                        figures["games"],
+                    )
+    return progress
 
 
 def _check(settings: LearnerSettings, hparams: HParams, is_new: bool) -> None:

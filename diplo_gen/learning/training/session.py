@@ -6,13 +6,15 @@ import statistics
 import time
 from pathlib import Path
 
+import tensorflow as tf
+
 from diplo_gen.base.files import replace_file
 from diplo_gen.learning.arena.arena import play_match
 from diplo_gen.learning.arena.match import Gate, Match
 from diplo_gen.learning.training.checkpoint import Checkpoint, Progress, write_checkpoint
 from diplo_gen.learning.training.imitation import imitate
 from diplo_gen.learning.training.metrics import Metrics
-from diplo_gen.learning.training.plan import Plan
+from diplo_gen.learning.training.plan import SETTINGS_FILE, Plan, recall_progress
 from diplo_gen.learning.training.trainer import Trainer
 from diplo_gen.models.embedded_server.model_folders import (
     clear_staging,
@@ -49,23 +51,30 @@ class Session:
         newest = max(find_versions(self._layout.models), default=0)
         if newest and not plan.checkpoint:
             network = read_network(self._layout.models / str(newest))
-            self.progress.version = newest
+            self.progress = recall_progress(self._layout, newest)
+            self._started -= self.progress.seconds
+            log.warning(
+                "there is no checkpoint, so training goes on from version %d with a new optimiser",
+                newest,
+            )
         else:
             network = Network(plan.hparams.seed or 0)
+        log.info(
+            "the learner runs on %s",
+            "a GPU" if tf.config.list_logical_devices("GPU") else "the CPU",
+        )
         self.trainer = Trainer(network, self.settings, plan.hparams)
         self._exporter = Exporter(network)
         if plan.checkpoint:
             self.trainer.restore(plan.checkpoint.arrays)
-        elif self.settings.imitate:
+        elif self.settings.imitate and not self.progress.nb_updates:
             self.progress.version = newest + 1
             self.metrics.record("imitation", self.progress, {"loss": imitate(self.trainer, plan)})
         if newest > self.progress.version:  # A server would never go back to a lower number.
             self.progress.version = newest + 1
         self.save()
         # Reports tell runs apart by this.
-        replace_file(
-            self._layout.learner / "settings.json", self.settings.model_dump_json().encode()
-        )
+        replace_file(self._layout.learner / SETTINGS_FILE, self.settings.model_dump_json().encode())
         if not (self.settings.gate and self.progress.nb_updates and newest):
             self._publish()
 
@@ -102,6 +111,13 @@ class Session:
             self._evaluate()
         progress.judged_version = progress.version
         self.save()
+
+    def publish_again(self) -> int:
+        """The same weights, as the next version. Returns its number."""
+        self.progress.version = self.progress.judged_version = self.progress.version + 1
+        self.save()
+        self._publish()
+        return self.progress.version
 
     def _is_due(self, every: int) -> bool:
         return self.progress.nb_updates % every == 0 or self.is_finished()

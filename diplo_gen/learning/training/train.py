@@ -11,6 +11,7 @@ from diplo_gen.base.access import Access
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.ports import check_port, host_and_port
 from diplo_gen.base.processes import count_cores
+from diplo_gen.client.channel import LostPlaceError
 from diplo_gen.client.game_stream import GameStream
 from diplo_gen.client.replay_client import ReplayClient
 from diplo_gen.data.store.run_folder import RunFolder
@@ -53,9 +54,8 @@ def train(layout: Layout, given: Mapping[str, Any], access: Access, ports: Ports
     for port in ports:
         check_port(access.host, port)
     with RunFolder(layout.out) as folder:
-        if (stored := folder.manifest.hparams) and "players" not in given:
-            # They name the models' folder, which moves with the run.
-            folder.update_manifest(hparams=stored | {"players": hparams.players})
+        if stored := folder.manifest.hparams:
+            folder.update_manifest(hparams=plan.moved(stored))
         settled = settle_hparams(folder, hparams.model_dump(exclude_unset=True))
         folder.update_manifest(hparams=settled.model_dump())
     with _session(plan) as session:
@@ -102,9 +102,21 @@ def _learn(session: "Session", remote: Remote, own: ServerChild | None) -> None:
     from diplo_gen.learning.training.learner import learn
 
     access: dict[str, Any] = {"token": remote.token, "tls_ca": remote.tls_ca}
-    with (
-        GameStream(remote.address, offset=session.progress.offset, **access) as stream,
-        ReplayClient(remote.address, **access) as replay,
-        own.watching(stream.close, replay.close) if own else contextlib.nullcontext(),
-    ):
-        learn(session, stream, replay)
+    with ReplayClient(remote.address, **access) as replay:
+        progress = session.progress
+        place: dict[str, Any] = (
+            {"position": progress.position} if progress.position else {"offset": progress.offset}
+        )
+        while True:
+            try:
+                with (
+                    GameStream(remote.address, **place, **access) as stream,
+                    own.watching(stream.close, replay.close) if own else contextlib.nullcontext(),
+                ):
+                    return learn(session, stream, replay)
+            except LostPlaceError as error:
+                cause = str(error).partition(";")[0]
+                log.warning(
+                    "%s; training goes on with the games that are played from now on", cause
+                )
+                place = {"position": replay.stats()["position"]}

@@ -7,6 +7,7 @@ from diplo_gen.models.embedded_server.metrics import Metrics
 from diplo_gen.models.embedded_server.models import Models
 from diplo_gen.models.embedded_server.runtime import run_request, signature_name_of
 from diplo_gen.models.embedded_server.status import invalid, not_found
+from diplo_gen.models.embedded_server.watchdog import hung_after
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.serving_config_pb2 import ReloadConfigRequest, ReloadConfigResponse
 from diplo_gen.protos.tensors import serialize_with_tensors, write_tensor
@@ -27,7 +28,8 @@ class ServingApi:
         spec = request.model_spec
         version, runtime = self.models.resolve(spec)
         began = time.monotonic()
-        outputs = run_request(runtime, request, deadline)
+        with hung_after(deadline - began):  # Its client has given up by then.
+            outputs = run_request(runtime, request, deadline)
         self.metrics.record_run(spec.name, time.monotonic() - began)
         response = pb.PredictResponse(model_spec=_answered_by(spec, version))
         response.model_spec.signature_name = signature_name_of(spec)
@@ -54,11 +56,10 @@ class ServingApi:
         if not request.HasField("model_spec"):
             raise invalid("Missing ModelSpec")
         spec = request.model_spec
-        statuses, sought = self.models.statuses(spec.name), "any versions"
-        if spec.HasField("version"):
-            statuses = [status for status in statuses if status.version == spec.version.value]
-            sought = f"version {spec.version.value}"
+        number = spec.version.value if spec.HasField("version") else None
+        statuses = self.models.statuses(spec.name, number)
         if not statuses:
+            sought = "any versions" if number is None else f"version {number}"
             raise not_found(f"Could not find {sought} of model {spec.name}")
         return pb.GetModelStatusResponse(model_version_status=statuses)
 

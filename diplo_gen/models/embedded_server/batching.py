@@ -156,7 +156,7 @@ class _BatchedRuntime:
         self, runtime: Runtime, settings: BatchingSettings, scheduler: BatchScheduler
     ) -> None:
         self._runtime, self._settings, self._scheduler = runtime, settings, scheduler
-        self.signatures = runtime.signatures
+        self.signatures, self.device = runtime.signatures, runtime.device
 
     def run(
         self, signature_name: str, inputs: Arrays, outputs: Sequence[str], deadline: float

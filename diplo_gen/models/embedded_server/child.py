@@ -1,20 +1,19 @@
-"""Starts the embedded model server as a child, so that TensorFlow stays out of this process."""
+"""Runs the embedded model server as a child, so that TensorFlow stays out of this process."""
 
 import logging
-import shutil
-import tempfile
 import threading
+from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from diplo_gen.base.errors import InputError, RunError, require_extra
+from diplo_gen.base.files import unnamed_file
 from diplo_gen.base.processes import Child
 from diplo_gen.models.embedded_server.model_folders import (
     BUNDLED_VERSION,
     check_base_path,
     check_model_path,
-    is_version_folder,
 )
 
 log = logging.getLogger(__name__)
@@ -22,17 +21,28 @@ log = logging.getLogger(__name__)
 # By name: one version, a folder of versions, or None for the bundled network.
 ModelPaths = Mapping[str, Path | None]
 
+HEARTBEAT_SECONDS = 1.0
+_MOST_FIRST_STARTS = 3
+_LONGEST_PAUSE = 10.0  # between starts that fail
+_DEATHS_TO_BLAME_A_VERSION = 2
+_DEADLY = "the model server dies or hangs as it loads it"
+
 
 class EmbeddedServerChild:
-    """Owns the model server's process, and a temporary folder with links to single versions.
+    """Owns the model server's process, and threads that start it again if it dies or hangs.
 
-    Making it blocks until the models are loaded. If one cannot be, that raises InputError and
-    leaves nothing behind. It serves each model's newest version, and every version of the names
-    in `all_versions`, whose folders may start empty. Its user calls `revive` from time to time.
+    Making it blocks until the models are loaded. If one has no version that loads, that raises
+    InputError and leaves nothing behind, unless it `may_start_empty`. It serves each model's
+    newest good version, and every version of the names in `all_versions`. Any thread may call it.
     """
 
-    def __init__(self, models: ModelPaths, all_versions: Collection[str] = ()) -> None:
-        self._all_versions = list(all_versions)
+    def __init__(
+        self,
+        models: ModelPaths,
+        all_versions: Collection[str] = (),
+        may_start_empty: bool = False,
+        silence_seconds: float = 30.0,
+    ) -> None:
         for name, path in models.items():
             if path is None:
                 require_extra("serving", "tensorflow", "the bundled network")
@@ -40,36 +50,48 @@ class EmbeddedServerChild:
                 check_base_path(path)
             else:
                 check_model_path(path)
-        self._folder = Path(tempfile.mkdtemp(prefix="diplo-gen-models-"))
-        self._base_paths = {name: self._base_path(name, path) for name, path in models.items()}
-        self._port = 0
-        self._launch()
+        self._settings: dict[str, Any] = {
+            "models": {
+                name: str((path or BUNDLED_VERSION).absolute()) for name, path in models.items()
+            },
+            "all_versions": list(all_versions),
+            "may_start_empty": list(models if may_start_empty else all_versions),
+            "port": 0,
+            "deadly": [],
+            "deadly_cause": _DEADLY,
+        }
+        self.failures: dict[str, tuple[int, str]] = {}  # by model: the last version not to load
+        self.device = ""
+        self._silence_seconds, self._nb_silent_beats = silence_seconds, 0
+        self._deaths: Counter[tuple[str, int, str]] = Counter()  # by the version being loaded
+        self._error: Exception | None = None
+        self._has_answered, self._is_closed = threading.Event(), threading.Event()
+        self._child: Child | None = None
+        self._starting = threading.Lock()
+        for target in (self._keep_running, self._keep_watching):
+            threading.Thread(target=target, daemon=True).start()
         try:
             self._has_answered.wait()
-            self._raise_if_failed()
+            if self._error:
+                raise self._error
         except BaseException:
             self.close()
             raise
 
     @property
     def address(self) -> str:
-        return f"127.0.0.1:{self._port}"
+        return f"127.0.0.1:{self._settings['port']}"
 
-    def revive(self) -> None:
-        """Starts the server again, on the same port, if it has died. Does not wait for it."""
-        if (status := self._child.process.poll()) is None or self._reader.is_alive():
-            return
-        try:
-            self._raise_if_failed()
-        except InputError as error:
-            raise RunError(str(error)) from None
-        log.warning("the model server died with status %d; restarting it", status)
-        self._child.stop()
-        self._launch()
+    def reject(self, name: str, version: int, cause: str, seen_at: float) -> None:
+        """Has the server go back to an earlier version, until this one's files change."""
+        if child := self._child:
+            child.send([name, version, cause, seen_at])
 
     def close(self) -> None:
-        self._child.stop()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        with self._starting:
+            self._is_closed.set()
+        if self._child:
+            self._child.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -77,45 +99,76 @@ class EmbeddedServerChild:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _base_path(self, name: str, path: Path | None) -> str:
-        path = path or BUNDLED_VERSION
-        if not is_version_folder(path):
-            return str(path.absolute())
-        link = self._folder / name / (path.name if path.name.isdecimal() else "1")
-        link.parent.mkdir()
-        link.symlink_to(path.absolute())
-        return str(link.parent)
-
-    def _launch(self) -> None:
-        settings = {
-            "folder": str(self._folder),
-            "port": self._port,
-            "models": self._base_paths,
-            "all_versions": self._all_versions,
-        }
-        self._has_answered = threading.Event()
-        self._is_serving = False
-        self._error = ""
-        with (self._folder / "output").open("wb") as output:
-            self._child = Child("diplo_gen.models.embedded_server", settings, output)
-        self._reader = threading.Thread(target=self._read_reports, daemon=True)
-        self._reader.start()
-
-    def _read_reports(self) -> None:
-        try:
-            while fields := self._child.read_report():
-                if "port" in fields:
-                    self._port, self._is_serving = fields["port"], True
+    def _keep_running(self) -> None:
+        nb_failed_starts = 0
+        while not self._is_closed.wait(min(_LONGEST_PAUSE, nb_failed_starts / 2)):
+            try:
+                problem, nb_failed_starts = self._run_once(), 0
+            except (InputError, RunError, OSError) as error:
+                problem, nb_failed_starts = str(error), nb_failed_starts + 1
+                is_final = isinstance(error, InputError) or nb_failed_starts == _MOST_FIRST_STARTS
+                if is_final and not self._has_answered.is_set():
+                    self._error = error
                     self._has_answered.set()
-                else:
-                    log.warning("model server: %s", fields["warning"])
-        except InputError as error:
-            self._error = str(error)
-        self._has_answered.set()
+                    return
+            if not self._is_closed.is_set():
+                log.warning("%s; starting it again", problem)
 
-    def _raise_if_failed(self) -> None:
-        if self._error:
-            raise InputError(self._error)
-        if not self._is_serving:
-            last_lines = (self._folder / "output").read_text(errors="replace").splitlines()[-20:]
-            raise RunError("\n".join(["the embedded model server failed to start:", *last_lines]))
+    def _run_once(self) -> str:
+        """Returns how the server ended. Raises an error if it never served."""
+        with unnamed_file() as output:
+            with self._starting:
+                if self._is_closed.is_set():
+                    return ""
+                self._nb_silent_beats = 0
+                self._child = child = Child(
+                    "diplo_gen.models.embedded_server", self._settings, output
+                )
+            try:
+                has_served = self._read_reports(child)
+            finally:
+                child.stop()
+            if has_served:
+                return f"the model server ended with status {child.process.returncode}"
+            output.seek(max(0, output.seek(0, 2) - 2000))
+            last_words = output.read().decode(errors="replace").strip()
+            raise RunError(f"the embedded model server failed to start: {last_words or 'it died'}")
+
+    def _read_reports(self, child: Child) -> bool:
+        has_served, loading = False, None
+        while fields := child.read_report():
+            self._nb_silent_beats = 0
+            match fields:
+                case {"port": port}:
+                    has_served, self._settings["port"] = True, port
+                    self._settings["may_start_empty"] = list(self._settings["models"])
+                    self._has_answered.set()
+                case {"loading": [name, version, of_files]}:
+                    loading = name, version, of_files
+                case {"loaded": [name, version, device]}:
+                    loading, self.device = None, device
+                    if name in self.failures and self.failures[name][0] <= version:
+                        del self.failures[name]
+                case {"removed": [name, version]} if self.failures.get(name, (None,))[0] == version:
+                    del self.failures[name]
+                case {"failed": [name, version, cause]}:
+                    loading, self.failures[name] = None, (version, f"it does not load: {cause}")
+                case {"warning": warning}:
+                    log.warning("model server: %s", warning)
+        if loading:
+            self._deaths[loading] += 1
+            if self._deaths[loading] == _DEATHS_TO_BLAME_A_VERSION:
+                self._settings["deadly"].append(loading)
+                self.failures[loading[0]] = loading[1], _DEADLY
+        return has_served
+
+    def _keep_watching(self) -> None:
+        """Counts beats, not seconds, so that a suspended machine loses no server."""
+        while not self._is_closed.wait(HEARTBEAT_SECONDS):
+            self._nb_silent_beats += 1
+            if self._child and self._nb_silent_beats * HEARTBEAT_SECONDS > self._silence_seconds:
+                log.warning(
+                    "the model server has hung for %g s (see worker_timeout)", self._silence_seconds
+                )
+                self._nb_silent_beats = 0
+                self._child.process.kill()

@@ -58,6 +58,10 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "TF_LoadSessionFromSavedModel": (_P, _P, _P, c_char_p, _P, c_int, _P, _P, _P),
     "TF_SessionRun": (None, _P, _P, _P, _P, c_int, _P, _P, c_int, _P, c_int, _P, _P),
     "TF_DeleteSession": (None, _P, _P),
+    "TF_SessionListDevices": (_P, _P, _P),
+    "TF_DeviceListCount": (c_int, _P),
+    "TF_DeviceListType": (c_char_p, _P, c_int, _P),
+    "TF_DeleteDeviceList": (None, _P),
     "TF_AllocateTensor": (_P, c_int, _P, c_int, c_size_t),
     "TF_TensorFromProto": (None, _P, _P, _P),
     "TF_DeleteTensor": (None, _P),
@@ -144,6 +148,15 @@ class Session:
         finally:
             for tensor in filter(None, (*values, *results)):
                 tf.TF_DeleteTensor(tensor)
+
+    def device_types(self) -> set[str]:
+        tf = _library()
+        with _checked() as status:
+            devices = tf.TF_SessionListDevices(self._session, status)
+            count = tf.TF_DeviceListCount(devices)
+            types = {tf.TF_DeviceListType(devices, ix, status).decode() for ix in range(count)}
+            tf.TF_DeleteDeviceList(devices)
+        return types
 
     def does_nothing(self, operation_name: str) -> bool:
         tf, operation = _library(), self._output(operation_name).operation

@@ -1,6 +1,7 @@
 """TensorFlow Serving's layout on disk: BASE/<version>/saved_model.pb, or for us model.onnx."""
 
 import contextlib
+import hashlib
 import os
 import shutil
 import tempfile
@@ -13,6 +14,7 @@ from diplo_gen.base.files import sync_tree
 ONNX_FILE = "model.onnx"
 BUNDLED_VERSION = Path(__file__).parent.parent / "network/bundled/1"
 
+COPY_MARK = "copied-by-diplo-gen"  # a file in each version that a run has copied as an opponent
 _STAGING = ".export-"
 
 
@@ -32,6 +34,19 @@ def is_saved_model(path: Path) -> bool:
 
 def is_version_folder(path: Path) -> bool:
     return is_saved_model(path) or (path / ONNX_FILE).is_file()
+
+
+def fingerprint(folder: Path) -> str:
+    """It changes whenever a model's files do, and is the same for a faithful copy."""
+    digest = hashlib.sha256()
+    with contextlib.suppress(OSError):  # A file has gone while it was being looked at.
+        for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+            if path.name != COPY_MARK:
+                info = path.stat()
+                digest.update(
+                    repr((path.relative_to(folder), info.st_size, info.st_mtime_ns)).encode()
+                )
+    return digest.hexdigest()
 
 
 def check_model_path(path: Path) -> None:

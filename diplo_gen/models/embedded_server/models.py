@@ -8,6 +8,7 @@ from typing import NamedTuple
 from grpc import StatusCode
 
 from diplo_gen.models.embedded_server.config import checked_models
+from diplo_gen.models.embedded_server.fallback import FallbackModel
 from diplo_gen.models.embedded_server.runtime import Runtime
 from diplo_gen.models.embedded_server.status import (
     StatusError,
@@ -15,7 +16,7 @@ from diplo_gen.models.embedded_server.status import (
     invalid,
     not_found,
 )
-from diplo_gen.models.embedded_server.versions import Load, Retries, ServedModel
+from diplo_gen.models.embedded_server.versions import ServedModel
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.serving_config_pb2 import ModelConfig, ModelServerConfig
 
@@ -31,13 +32,12 @@ class Models:
     """Requests never wait for a load: they read mappings that are replaced whole."""
 
     def __init__(
-        self, make_loader: Callable[[], Load], retries: Retries, allows_early_labels: bool
+        self, make_model: Callable[[ModelConfig], ServedModel], allows_early_labels: bool
     ) -> None:
-        self._make_loader = make_loader
-        self._retries = retries
+        self._make_model = make_model
         self._allows_early_labels = allows_early_labels
         self._served: Mapping[str, ServedModel] = {}
-        self._retired: Mapping[str, list[pb.ModelVersionStatus]] = {}
+        self._retired: Mapping[str, ServedModel] = {}
         self._changing = threading.Lock()
 
     def configure(self, config: ModelServerConfig) -> list[str]:
@@ -48,12 +48,11 @@ class Models:
                 self._check_labels(model_config)
             before = self._served
             self._served = {
-                name: before.get(name) or ServedModel(it, self._make_loader(), self._retries)
-                for name, it in configs.items()
+                name: before.get(name) or self._make_model(it) for name, it in configs.items()
             }
             for name in before.keys() - configs.keys():
                 before[name].retire()
-                self._retired = {**self._retired, name: _statuses(before[name])}
+                self._retired = {**self._retired, name: before[name]}
             for name, model in self._served.items():
                 model.config = configs[name]
         self.poll()
@@ -63,9 +62,8 @@ class Models:
         """Until each has a version available. Raises StatusError if a version fails to load."""
         for model in filter(None, map(self._served.get, names)):
             while not model.available:
-                for version in model.versions.values():
-                    if version.error and version.is_wanted:
-                        raise StatusError(StatusCode.UNKNOWN, str(version.error))
+                if model.failure:
+                    raise StatusError(StatusCode.UNKNOWN, str(model.failure))
                 if not is_patient():
                     raise StatusError(StatusCode.CANCELLED, f"{model.config.name} has no version")
                 time.sleep(_AWAIT_SECONDS)
@@ -74,10 +72,19 @@ class Models:
     def poll(self, looks: bool = True) -> None:
         """Without `looks`, it only retries the loads that failed."""
         with self._changing:
-            for model in self._served.values():
-                if looks:
-                    model.look()
+            models = list(self._served.values())
+            found = [model.find() if looks else None for model in models]
+            # In TensorFlow Serving, one base path that cannot be read stops the polling of all.
+            is_stopped = None in found and not isinstance(models[0], FallbackModel)
+            for model, versions in zip(models, found, strict=True):
+                if versions is not None and not is_stopped:
+                    model.aspire(versions)
                 model.settle()
+
+    def reject(self, name: str, number: int, cause: str, seen_at: float) -> None:
+        with self._changing:
+            if isinstance(model := self._served.get(name), FallbackModel):
+                model.reject(number, cause, seen_at)
 
     def resolve(self, spec: pb.ModelSpec) -> Servable:
         if not spec.name:
@@ -98,9 +105,9 @@ class Models:
             raise not_found(f"Servable not found for request: Specific({spec.name}, {number})")
         return Servable(number, available[number])
 
-    def statuses(self, name: str) -> list[pb.ModelVersionStatus]:
-        model = self._served.get(name)
-        return _statuses(model) if model else self._retired.get(name, [])
+    def statuses(self, name: str, only: int | None) -> list[pb.ModelVersionStatus]:
+        model = self._served.get(name) or self._retired.get(name)
+        return model.statuses(only) if model else []
 
     def _check_labels(self, config: ModelConfig) -> None:
         model = self._served.get(config.name)
@@ -113,8 +120,3 @@ class Models:
                     "available; --allow_version_labels_for_unavailable_models lets a new label"
                     " do so"
                 )
-
-
-def _statuses(model: ServedModel) -> list[pb.ModelVersionStatus]:
-    versions = model.versions
-    return [versions[number].status(number) for number in sorted(versions, reverse=True)]

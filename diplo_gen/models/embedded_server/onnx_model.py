@@ -38,6 +38,8 @@ class OnnxRuntime:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(str(file.resolve()), options, providers)
 
+        self.device = "the CPU" if self._session.get_providers()[0].startswith("CPU") else "a GPU"
+
         signature = pb.SignatureDef(method_name="tensorflow/serving/predict")
         _describe(self._session.get_inputs(), signature.inputs)
         _describe(self._session.get_outputs(), signature.outputs)

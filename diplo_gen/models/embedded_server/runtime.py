@@ -20,6 +20,9 @@ class Runtime(Protocol):
     """Any thread may run it. It is freed when the last request lets go of it."""
 
     @property
+    def device(self) -> str: ...
+
+    @property
     def signatures(self) -> Mapping[str, pb.SignatureDef]: ...
 
     def run(

@@ -20,6 +20,7 @@ _INIT_SIGNATURE = "__saved_model_init_op"
 class SavedModelRuntime:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self.device = "a GPU" if "GPU" in session.device_types() else "the CPU"
         self.signatures = MetaGraphDef.FromString(session.meta_graph).signature_def
 
     def run(

@@ -1,10 +1,11 @@
 """The parts put together, and the loop that polls for new versions and configs."""
 
 import contextlib
+import functools
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,8 +25,8 @@ from diplo_gen.models.embedded_server.models import Models
 from diplo_gen.models.embedded_server.rest_server import RestServer, RestSettings
 from diplo_gen.models.embedded_server.runtime import RuntimeSettings
 from diplo_gen.models.embedded_server.status import StatusError
-from diplo_gen.models.embedded_server.versions import Retries
-from diplo_gen.protos.serving_config_pb2 import ModelServerConfig
+from diplo_gen.models.embedded_server.versions import Load, Retries, ServedModel
+from diplo_gen.protos.serving_config_pb2 import ModelConfig, ModelServerConfig
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,8 @@ class ServerSettings:
     config: ModelServerConfig
     config_file: Path | None = None  # read again every `config_poll_seconds`, if that is not 0
     config_poll_seconds: float = 0.0
+    # By default a model follows TensorFlow Serving's rules.
+    make_model: Callable[[ModelConfig, Load], ServedModel] | None = None
     allows_reload: bool = True
     allows_early_labels: bool = False
     may_start_empty: Sequence[str] = ()  # the names of models that start-up does not wait for
@@ -50,8 +53,8 @@ class ServerSettings:
     host: str = "127.0.0.1"
     port: int | None = 8500  # 0 picks a free one
     socket_path: Path | None = None
-    nb_grpc_threads: int = 4 * count_cores()
-    nb_predict_threads: int | None = None  # None shares those
+    nb_grpc_threads: int = 4 * count_cores()  # As in TensorFlow Serving, more calls are refused.
+    nb_predict_threads: int | None = None  # With threads of its own, Predict queues instead.
     grpc_options: Sequence[tuple[str, int | str]] = ()
     has_health_service: bool = False
     rest: RestSettings | None = None
@@ -76,13 +79,13 @@ class ModelServer:
                 )
                 parts.callback(scheduler.close)
             self._scheduler = scheduler
-            self._models = Models(
-                lambda: VersionLoader(settings.runtime, scheduler),
-                settings.retries,
+            make = settings.make_model or functools.partial(ServedModel, retries=settings.retries)
+            self.models = Models(
+                lambda config: make(config, VersionLoader(settings.runtime, scheduler)),
                 settings.allows_early_labels,
             )
             self._load_first_versions()
-            api = ServingApi(self._models, metrics, settings.replies_as_content)
+            api = ServingApi(self.models, metrics, settings.replies_as_content)
             self.rest_port = None
             if settings.rest:
                 rest = RestServer(api, settings.host, settings.rest)
@@ -100,7 +103,7 @@ class ModelServer:
             while not stop.wait(_TICK_SECONDS):
                 if rereads.is_due():
                     self._reread_config()
-                self._models.poll(looks.is_due())
+                self.models.poll(looks.is_due())
         finally:
             if self._scheduler:
                 self._scheduler.close()  # First, so that no request waits for its batch to fill.
@@ -108,9 +111,9 @@ class ModelServer:
 
     def _load_first_versions(self) -> None:
         try:
-            names = self._models.configure(self._settings.config)
+            names = self.models.configure(self._settings.config)
             awaited = [name for name in names if name not in self._settings.may_start_empty]
-            self._models.await_models(awaited, is_patient=lambda: True)
+            self.models.await_models(awaited, is_patient=lambda: True)
         except StatusError as error:
             raise InputError(str(error)) from None
 
@@ -119,7 +122,7 @@ class ModelServer:
             return
         problem = ""
         try:
-            self._models.configure(read_config(self._settings.config_file, ModelServerConfig))
+            self.models.configure(read_config(self._settings.config_file, ModelServerConfig))
         except (InputError, StatusError) as error:
             problem = str(error)
             if problem != self._config_problem:
@@ -149,7 +152,8 @@ def _start_grpc(api: ServingApi, settings: ServerSettings) -> tuple[grpc.Server,
         [EXCLUSIVE_PORT, ("grpc.max_receive_message_length", 2**31 - 1), *settings.grpc_options]
     )
     threads = ThreadPoolExecutor(settings.nb_grpc_threads)
-    server = grpc.server(threads, handlers, None, list(options.items()))
+    most_calls = None if settings.nb_predict_threads else settings.nb_grpc_threads
+    server = grpc.server(threads, handlers, None, list(options.items()), most_calls)
     port = None if settings.port is None else listen(server, settings.host, settings.port)
     if settings.socket_path:
         try:

@@ -1,4 +1,4 @@
-"""The versions of one model, kept up with its folder."""
+"""The versions of one model, kept up with its folder by the rules of TensorFlow Serving."""
 
 import logging
 import time
@@ -17,8 +17,6 @@ from diplo_gen.protos.serving_pb2 import ModelVersionStatus as Status
 from diplo_gen.protos.serving_pb2 import StatusProto
 
 log = logging.getLogger(__name__)
-
-_MOST_ENDED_REMEMBERED = 100
 
 Load = Callable[[Path], Runtime]
 
@@ -60,6 +58,8 @@ class ServedModel:
     def __init__(self, config: ModelConfig, load: Load, retries: Retries) -> None:
         self.config = config
         self.versions: Mapping[int, Version] = {}
+        # As in TensorFlow Serving, they are listed for good. Each has its error, if it had one.
+        self._ended: dict[int, StatusError | None] = {}
         self._load = load
         self._retries = retries
         self._found: Mapping[int, Path] = {}
@@ -70,14 +70,32 @@ class ServedModel:
     def available(self) -> dict[int, Runtime]:
         return {number: it.runtime for number, it in self.versions.items() if it.runtime}
 
-    def look(self) -> None:
-        """Reads the base path. If that fails, the versions stay as they are."""
-        name, base_path = self.config.name, Path(self.config.base_path)
+    @property
+    def failure(self) -> StatusError | None:
+        """Why a version that should be served is not."""
+        return next((it.error for it in self.versions.values() if it.error and it.is_wanted), None)
+
+    def statuses(self, only: int | None = None) -> list[Status]:
+        """The highest first."""
+        live = self.versions
+        numbers = {*live, *list(self._ended)} if only is None else {only}
+        return [
+            (live.get(number) or Version(Status.END, error=self._ended[number])).status(number)
+            for number in sorted(numbers, reverse=True)
+            if number in live or number in self._ended
+        ]
+
+    def find(self) -> dict[int, Path] | None:
+        """Reads the base path. None if that fails."""
         try:
-            found = find_versions(base_path)
+            return find_versions(Path(self.config.base_path))
         except OSError as error:
-            self._complain(f"cannot read {base_path}: {error.strerror}")
-            return
+            self._complain(f"cannot read {self.config.base_path}: {error.strerror}")
+            return None
+
+    def aspire(self, found: Mapping[int, Path]) -> None:
+        """Chooses which of these versions to serve. `settle` then does it."""
+        name, base_path = self.config.name, self.config.base_path
         wanted = choose_versions(found, self.config.model_version_policy)
         is_amiss = not wanted and not self.config.model_version_policy.HasField("all")
         self._complain(f"{base_path} has no version of {name} to serve yet" if is_amiss else "")
@@ -115,7 +133,7 @@ class ServedModel:
         except Exception as cause:
             code = cause.code if isinstance(cause, StatusError) else StatusCode.UNKNOWN
             reason = " ".join(str(cause).split())[:300]
-            error = StatusError(code, f"cannot load the model {folder.resolve()}: {reason}")
+            error = StatusError(code, f"cannot load version {number}, {folder.resolve()}: {reason}")
             if self.available and not nb_failures:
                 log.warning("%s; version %d goes on serving", error, max(self.available))
             elif not (nb_failures or self._is_starting):  # Start-up reports it for itself.
@@ -123,21 +141,16 @@ class ServedModel:
             state = Status.LOADING if nb_failures < self._retries.most else Status.END
             retry_at = time.monotonic() + self._retries.seconds_apart
             return Version(state, None, error, nb_failures + 1, retry_at)
-        log.info("serving version %d of %s", number, self.config.name)
+        log.info("serving version %d of %s on %s", number, self.config.name, runtime.device)
         return Version(Status.AVAILABLE, runtime)
 
     def _drop_unwanted(self) -> None:
         available = self.available
         has_no_heir = self._found and not available.keys() & self._found.keys()
         stand_in = max(available, default=None) if has_no_heir else None
-        ended = [n for n, it in self.versions.items() if not it.is_wanted and n != stand_in]
-        versions = dict(self.versions)
-        for number in ended:
-            if versions[number].state != Status.END:
-                versions[number] = replace(versions[number], state=Status.END, runtime=None)
-        for number in ended[:-_MOST_ENDED_REMEMBERED]:
-            del versions[number]
-        self.versions = versions
+        kept = {n: it for n, it in self.versions.items() if it.is_wanted or n == stand_in}
+        self._ended |= {n: it.error for n, it in self.versions.items() if n not in kept}
+        self.versions = kept
 
     def _set(self, number: int, version: Version) -> None:
         self.versions = {**self.versions, number: version}

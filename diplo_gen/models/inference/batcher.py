@@ -4,17 +4,27 @@ import asyncio
 import contextlib
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from diplo_gen.base.errors import RunError
+from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.engine.game import core_of
-from diplo_gen.models.inference.client import Endpoint, ServingClient
-from diplo_gen.models.inference.interfaces import Adapter, Query, Reply, check_signature
+from diplo_gen.models.inference.answer_checks import check_answers, check_outputs
+from diplo_gen.models.inference.client import Endpoint, NoModelError, RefusalError, ServingClient
+from diplo_gen.models.inference.interfaces import (
+    Adapter,
+    Answer,
+    Query,
+    Reply,
+    Tensors,
+    find_misfit,
+)
 
 # With two, games step while the model runs.
 MOST_IN_FLIGHT = 2
+_SECONDS_BETWEEN_TRIES = 1.0  # of a model that is in trouble
 
 _Waiting = tuple[Query, asyncio.Future[Reply], float]  # and since when
 
@@ -35,15 +45,35 @@ class BatchCounts:
             setattr(self, name, 0)
 
 
+class Trouble(NamedTuple):
+    """Why a model gives no answers that games can use."""
+
+    endpoint: Endpoint
+    cause: str
+    version: int | None = None  # that is to blame, if one is
+    is_mistake: bool = False  # The model did not fit from the start.
+    seen_at: float = 0.0  # by the wall clock
+
+    def __str__(self) -> str:
+        if self.version is None:
+            return self.cause
+        return f"{self.endpoint._replace(version=self.version)} cannot play: {self.cause}"
+
+
 class Batcher:
     """Owns the connection to one model, and the queries that wait for it.
 
     The games of one event loop call `evaluate`, which never blocks. While the server is away their
-    futures stay open. A request that fails for good fails the futures of its own batch, and no
-    others.
+    futures stay open. A bad answer fails the futures of its own batch, unless the batcher
+    `is_patient`: then it shows as `trouble`, and the batch is sent again until some version answers
+    it well.
     """
 
-    def __init__(self, endpoint: Endpoint, adapter: Adapter, hparams: HParams) -> None:
+    def __init__(
+        self, endpoint: Endpoint, adapter: Adapter, hparams: HParams, is_patient: bool = False
+    ) -> None:
+        self.is_patient = is_patient
+        self._trouble: Trouble | None = None
         self._builder = adapter.builder(hparams)
         self._decoder = adapter.decoder(hparams)
         self._batch_size = hparams.batch_size
@@ -56,9 +86,25 @@ class Batcher:
         self.counts = BatchCounts()
         self.version = 0  # that gave the latest answer
 
+    @property
+    def trouble(self) -> Trouble | None:
+        problem = self._client.problem
+        return Trouble(self._client.endpoint, problem) if problem else self._trouble
+
     async def check_model(self) -> None:
-        signatures, self.version = await self._client.get_signatures()
-        check_signature(self._builder.signature, signatures, str(self._client.endpoint))
+        """Raises InputError if the server is away, or, unless patient, the model does not fit."""
+        endpoint = self._client.endpoint
+        try:
+            signatures, version = await self._client.get_signatures()
+        except NoModelError as error:
+            self._trouble = Trouble(endpoint, str(error), is_mistake=True)
+        else:
+            if cause := find_misfit(self._builder.signature, signatures):
+                self._trouble = Trouble(endpoint, cause, version, True, time.time())
+            else:
+                self.version = version
+        if self._trouble and not self.is_patient:
+            raise InputError(str(self._trouble))
 
     def evaluate(self, query: Query) -> asyncio.Future[Reply]:
         """The query's game must not change until the future is done."""
@@ -113,24 +159,58 @@ class Batcher:
     async def _send(self, batch: list[_Waiting]) -> None:
         queries = [query for query, _, _ in batch]
         try:
-            inputs = self._builder.build(queries)
-            sent_at = time.monotonic()
-            outputs, version = await self._client.predict(self._builder.signature.name, inputs)
-            answered_at = time.monotonic()
-            answers = self._decoder.decode(queries, outputs)
-            if len(answers) != len(queries):
-                raise RunError(f"the model gave {len(answers)} answers to {len(queries)} boards")
+            while isinstance(result := await self._ask(batch, queries), Trouble):
+                self._trouble = result
+                if not self.is_patient:
+                    raise RunError(str(result))
+                await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
         except Exception as error:
             for _, future, _ in batch:
                 if not future.done():
                     future.set_exception(error)
             return
-        waited = sent_at - min(since for _, _, since in batch)
-        BatchCounts(1, len(batch), waited, answered_at - sent_at).move_to(self.counts)
-        self.version = version
+        self._trouble, (answers, self.version) = None, result
         for (_, future, _), answer in zip(batch, answers, strict=True):
             if not future.done():
-                future.set_result((answer, version))
+                future.set_result((answer, self.version))
+
+    async def _ask(
+        self, batch: list[_Waiting], queries: list[Query]
+    ) -> tuple[Sequence[Answer], int] | Trouble:
+        signature, endpoint = self._builder.signature, self._client.endpoint
+        inputs = self._builder.build(queries)
+        sent_at = time.monotonic()
+        try:
+            outputs, version = await self._client.predict(signature.name, inputs)
+        except RefusalError as error:
+            return await self._find_blame(inputs, error)
+        except RunError as error:
+            return Trouble(endpoint, str(error))
+        answered_at = time.monotonic()
+        try:
+            check_outputs(signature, outputs)
+            answers = self._decoder.decode(queries, outputs)
+            check_answers(queries, outputs, answers)
+        except RunError as error:
+            return Trouble(endpoint, str(error), version, seen_at=time.time())
+        waited = sent_at - min(since for _, _, since in batch)
+        BatchCounts(1, len(batch), waited, answered_at - sent_at).move_to(self.counts)
+        return answers, version
+
+    async def _find_blame(self, inputs: Tensors, refusal: RunError) -> Trouble:
+        """A refusal does not name its version, and another may have been loaded since."""
+        client, signature = self._client, self._builder.signature
+        with contextlib.suppress(InputError, RunError):
+            signatures, version = await client.get_signatures()
+            if cause := find_misfit(signature, signatures):
+                return Trouble(client.endpoint, cause, version, seen_at=time.time())
+            try:
+                if self.is_patient:
+                    await client.predict(signature.name, inputs)
+            except RefusalError as again:
+                if await client.get_newest_version() == version:
+                    return Trouble(client.endpoint, str(again), version, seen_at=time.time())
+        return Trouble(client.endpoint, str(refusal))
 
 
 @dataclass
@@ -145,13 +225,17 @@ _shared: dict[object, _Shared] = {}
 
 @contextlib.asynccontextmanager
 async def shared_batcher(
-    endpoint: Endpoint, adapter: Adapter, hparams: HParams, kind: type[Batcher] = Batcher
+    endpoint: Endpoint,
+    adapter: Adapter,
+    hparams: HParams,
+    kind: type[Batcher] = Batcher,
+    is_patient: bool = False,
 ) -> AsyncIterator[Batcher]:
     """This loop's batcher for the model, with the signature checked. The last user closes it."""
     settings = (hparams.batch_size, hparams.noise, hparams.dropout_rate, hparams.use_beam)
-    key = (asyncio.get_running_loop(), endpoint, adapter, settings, kind)
+    key = (asyncio.get_running_loop(), endpoint, adapter, settings, kind, is_patient)
     if key not in _shared:
-        batcher = kind(endpoint, adapter, hparams)
+        batcher = kind(endpoint, adapter, hparams, is_patient)
         _shared[key] = _Shared(batcher, asyncio.create_task(batcher.check_model()))
     shared = _shared[key]
     shared.nb_users += 1

@@ -1,10 +1,13 @@
 """An asyncio client of TensorFlow Serving."""
 
 import asyncio
+import contextlib
 import logging
+import math
 import random
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import grpc
@@ -23,7 +26,11 @@ START_PATIENCE = 3.0  # seconds that a model may be missing at start-up
 OUTAGE_PATIENCE = 3600.0  # and once play has begun
 DOUBT_PATIENCE = 60.0  # with a refusal that may pass, or may be for good
 CALL_DEADLINE = 60.0
+SILENCE_SECONDS = 5.0  # after which a call's connection is tested
+_METADATA = "PredictionService/GetModelMetadata"
 _QUIET_SECONDS = 0.5
+_QUIET_SECONDS_IF_BUSY = 30.0
+_SECONDS_BETWEEN_WARNINGS = 60.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.02, 0.5
 _jitter = random.SystemRandom()  # The caller's own `random` is left as it was seeded.
 
@@ -34,6 +41,22 @@ _PASSING_CODES = {
     grpc.StatusCode.DEADLINE_EXCEEDED,
     grpc.StatusCode.CANCELLED,
 }
+
+
+class NoModelError(InputError):
+    """The server answers, but has no version of the model."""
+
+
+class RefusalError(RunError):
+    """The server has the model, and will not run the request on it."""
+
+
+class _CallError(RunError):
+    def __init__(self, message: str, code: grpc.StatusCode, details: str) -> None:
+        super().__init__(message)
+        self.code = code
+        is_too_large = re.search("larger than max|OOM|out of memory", details)
+        self.is_busy = code == grpc.StatusCode.RESOURCE_EXHAUSTED and not is_too_large
 
 
 class Endpoint(NamedTuple):
@@ -54,94 +77,152 @@ class Prediction(NamedTuple):
 class ServingClient:
     """Owns one gRPC channel. Make it, use it and close it on one event loop.
 
-    A call waits and tries again while its trouble may pass. A failed call leaves the client usable.
+    A call waits and tries again while its trouble may pass, and `problem` then says what that is.
+    A connection that goes silent is dialled again. A failed call leaves the client usable.
     """
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
+        self.problem = ""
         self._channel = grpc.aio.insecure_channel(endpoint.address, CHANNEL_OPTIONS)
-        self._is_waiting = False
+        self._test: asyncio.Task[None] | None = None
+        self._next_warning = 0.0
         self._spec = pb.ModelSpec(name=endpoint.model_name)
         if endpoint.version is not None:
             self._spec.version.value = endpoint.version
+        metadata = pb.GetModelMetadataRequest(
+            model_spec=self._spec, metadata_field=["signature_def"]
+        )
+        self._metadata_request = metadata.SerializeToString()
 
     async def close(self) -> None:
+        if self._test:
+            self._test.cancel()
         await self._channel.close()
 
     async def get_signatures(self) -> tuple[Mapping[str, pb.SignatureDef], int]:
-        """And the version that has them. Raises InputError if there is none."""
-        request = pb.GetModelMetadataRequest(
-            model_spec=self._spec, metadata_field=["signature_def"]
-        )
+        """Returns the signatures and the version that has them. Raises InputError if none has."""
         try:
             reply = await self._call(
-                "PredictionService/GetModelMetadata",
-                request.SerializeToString(),
-                pb.GetModelMetadataResponse,
-                START_PATIENCE,
+                _METADATA, self._metadata_request, pb.GetModelMetadataResponse, START_PATIENCE
             )
-        except RunError as error:
-            raise InputError(str(error)) from None
+        except _CallError as error:
+            is_missing = error.code == grpc.StatusCode.NOT_FOUND
+            raise (NoModelError if is_missing else InputError)(str(error)) from None
         signatures = pb.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
         return signatures.signature_def, reply.model_spec.version.value
 
-    async def get_available_versions(self) -> list[int]:
-        """All of them, pinned or not. Asks once. Raises RunError if the server does not answer."""
+    async def get_newest_version(self) -> int | None:
+        """Asks once, and None is no answer. Unlike the list of versions, the reply never grows."""
+        try:
+            reply = await self._call(
+                _METADATA, self._metadata_request, pb.GetModelMetadataResponse, 0
+            )
+        except RunError:
+            return None
+        return reply.model_spec.version.value
+
+    async def get_statuses(self, version: int | None = None) -> Sequence[pb.ModelVersionStatus]:
+        """Of one version, or of all that were ever loaded. Asks once; no answer gives none."""
         request = pb.GetModelStatusRequest(model_spec=pb.ModelSpec(name=self.endpoint.model_name))
-        reply = await self._call(
-            "ModelService/GetModelStatus",
-            request.SerializeToString(),
-            pb.GetModelStatusResponse,
-            patience=0,
-        )
-        return [
-            status.version
-            for status in reply.model_version_status
-            if status.state == pb.ModelVersionStatus.AVAILABLE
-        ]
+        if version is not None:
+            request.model_spec.version.value = version
+        try:
+            reply = await self._call(
+                "ModelService/GetModelStatus",
+                request.SerializeToString(),
+                pb.GetModelStatusResponse,
+                0,
+            )
+        except RunError:
+            return ()
+        return [it for it in reply.model_version_status if version in (None, it.version)]
 
     async def predict(self, signature_name: str, inputs: Mapping[str, NDArray[Any]]) -> Prediction:
-        """Waits out a server that is down or busy. Raises RunError for what will not pass."""
+        """Waits out a server that is down or busy. Raises RunError for what will not pass.
+
+        That is a RefusalError if the model itself would not run the request.
+        """
         request = pb.PredictRequest(model_spec=self._spec)
         request.model_spec.signature_name = signature_name
         payload = serialize_with_tensors(request, "inputs", inputs)
-        reply = await self._call(
-            "PredictionService/Predict", payload, pb.PredictResponse, OUTAGE_PATIENCE
-        )
+        try:
+            reply = await self._call(
+                "PredictionService/Predict", payload, pb.PredictResponse, OUTAGE_PATIENCE
+            )
+        except _CallError as error:
+            raise (RunError if error.code in _PASSING_CODES else RefusalError)(str(error)) from None
         outputs = {name: make_ndarray(tensor) for name, tensor in reply.outputs.items()}
         return Prediction(outputs, reply.model_spec.version.value)
 
     async def _call(self, method: str, payload: bytes, reply_type: type[M], patience: float) -> M:
-        call: Any = self._channel.unary_unary(f"/tensorflow.serving.{method}")
         deadline = min(CALL_DEADLINE, max(patience, START_PATIENCE))
         began = doubtful_since = time.monotonic()
         backoff = _FIRST_BACKOFF
         while True:
             try:
-                reply = await call(payload, timeout=deadline)
-            except grpc.aio.AioRpcError as error:
-                if patience and self._may_be_for_good(error.code()):
+                reply = await self._call_once(method, payload, deadline)
+            except _CallError as error:
+                if error.is_busy and patience:  # However long it takes, its turn will come.
+                    give_up_at = math.inf
+                elif patience and self._may_be_for_good(error.code):
                     give_up_at = doubtful_since + DOUBT_PATIENCE
                 else:
                     doubtful_since = time.monotonic()
-                    give_up_at = began + (patience if error.code() in _PASSING_CODES else 0)
-                problem = self._describe(error)
+                    give_up_at = began + (patience if error.code in _PASSING_CODES else 0)
                 if time.monotonic() >= give_up_at:
-                    raise RunError(problem) from None
+                    raise
                 # A full queue or a version about to load is not worth a line.
-                is_lasting = time.monotonic() - began > _QUIET_SECONDS
-                if is_lasting and patience > START_PATIENCE and not self._is_waiting:
-                    self._is_waiting = True
-                    log.warning("%s; games wait for it", problem)
+                quiet = _QUIET_SECONDS_IF_BUSY if error.is_busy else _QUIET_SECONDS
+                if time.monotonic() - began > quiet and patience > START_PATIENCE:
+                    self._complain(str(error))
                 # Workers that were refused together do not come back together.
                 await asyncio.sleep(backoff * _jitter.uniform(0.5, 1))
                 backoff = min(2 * backoff, _LONGEST_BACKOFF)
             else:
-                self._is_waiting = False
+                self.problem = ""
                 return reply_type.FromString(reply)
 
+    async def _call_once(self, method: str, payload: bytes, deadline: float) -> bytes:
+        channel = self._channel
+        call: Any = channel.unary_unary(f"/tensorflow.serving.{method}")
+        timer = asyncio.get_running_loop().call_later(SILENCE_SECONDS, self._start_test)
+        try:
+            reply: bytes = await call(payload, timeout=deadline)
+        except grpc.aio.AioRpcError as error:
+            # A missed deadline does not close a connection, and the server refuses frequent pings.
+            if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED and channel is self._channel:
+                self._channel = grpc.aio.insecure_channel(self.endpoint.address, CHANNEL_OPTIONS)
+                await channel.close()
+            raise _CallError(self._describe(error), error.code(), error.details() or "") from None
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if channel is self._channel or (task and task.cancelling()):
+                raise
+            problem = f"the model server at {self.endpoint.address} does not answer"
+            raise _CallError(problem, grpc.StatusCode.CANCELLED, "") from None
+        finally:
+            timer.cancel()
+        return reply
+
+    def _start_test(self) -> None:
+        """A call is taking long. If a quick one fails too, the connection is dialled again."""
+
+        async def test() -> None:
+            with contextlib.suppress(RunError):
+                await self._call_once(_METADATA, self._metadata_request, 0.8 * SILENCE_SECONDS)
+
+        if self._test is None or self._test.done():
+            self._test = asyncio.create_task(test())
+
+    def _complain(self, problem: str) -> None:
+        if not self.problem and time.monotonic() >= self._next_warning:
+            self._next_warning = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
+            log.warning("%s; games wait for it", problem)
+        self.problem = problem
+
     def _may_be_for_good(self, code: grpc.StatusCode) -> bool:
-        """A pinned version is loading or gone. A server is busy, or the request is too large."""
+        """A pinned version is loading or gone, or a request is too large for the server."""
         is_pin_missing = code == grpc.StatusCode.NOT_FOUND and self.endpoint.version is not None
         return is_pin_missing or code == grpc.StatusCode.RESOURCE_EXHAUSTED
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.engine.game import Game
 from diplo_gen.protos import serving_pb2 as pb
@@ -27,18 +26,16 @@ class Signature:
     outputs: Mapping[str, TensorSpec]  # the model may have more
 
 
-def check_signature(wanted: Signature, served: Mapping[str, pb.SignatureDef], model: str) -> None:
-    """Raises InputError with the first difference. `model` says which model is meant."""
+def find_misfit(wanted: Signature, served: Mapping[str, pb.SignatureDef]) -> str | None:
+    """The first difference, if there is one."""
     if wanted.name not in served:
         offered = ", ".join(sorted(name for name in served if not name.startswith("__"))) or "none"
-        raise InputError(f"{model} has no signature {wanted.name!r}; it has {offered}")
+        return f"it has no signature {wanted.name!r}; it has {offered}"
     found = served[wanted.name]
     problem = _find_difference("input", wanted.inputs, found.inputs)
     if not problem and (extra := sorted(set(found.inputs) - {*wanted.inputs, *found.defaults})):
         problem = f"it wants the input {extra[0]!r}, which the adapter does not send"
-    problem = problem or _find_difference("output", wanted.outputs, found.outputs)
-    if problem:
-        raise InputError(f"{model} has the wrong signature: {problem}")
+    return problem or _find_difference("output", wanted.outputs, found.outputs)
 
 
 def _find_difference(

@@ -1,15 +1,18 @@
 """Asks particular versions of a model, on a server where versions come and go."""
 
 import asyncio
+import time
 from typing import NamedTuple
 
-from diplo_gen.base.errors import RunError
 from diplo_gen.config.hparams import HParams
-from diplo_gen.models.inference.batcher import Batcher
+from diplo_gen.models.inference.batcher import Batcher, Trouble
 from diplo_gen.models.inference.client import Endpoint, ServingClient
 from diplo_gen.models.inference.interfaces import Adapter, Evaluator, Query, Reply
+from diplo_gen.protos.serving_pb2 import ModelVersionStatus
 
 _POLL_SECONDS = 0.5
+# A server lists every version that it ever loaded, so a long list is asked for less often.
+_VERSIONS_LISTED_A_SECOND = 200
 
 
 class _Asked(NamedTuple):
@@ -26,14 +29,23 @@ class PastVersions(Batcher):
     version is unloaded, the queries that waited for it move to the nearest one, so no game fails.
     """
 
-    def __init__(self, endpoint: Endpoint, adapter: Adapter, hparams: HParams) -> None:
-        super().__init__(endpoint, adapter, hparams)
+    def __init__(
+        self, endpoint: Endpoint, adapter: Adapter, hparams: HParams, is_patient: bool = False
+    ) -> None:
+        super().__init__(endpoint, adapter, hparams, is_patient)
+        self._newest: int | None = None
+        self._next_listing = 0.0
         self._endpoint, self._adapter, self._hparams = endpoint, adapter, hparams
         self._status = ServingClient(endpoint)
         self._pinned: dict[int, Batcher] = {}
         self._asked: dict[asyncio.Future[Reply], _Asked] = {}
         self._watching: asyncio.Task[None] | None = None
         self.versions: list[int] = []  # the newest `league_size` that are served, oldest first
+
+    @property
+    def trouble(self) -> Trouble | None:
+        troubles = (own.trouble for own in self._pinned.values())
+        return next(filter(None, troubles), None if self._pinned else super().trouble)
 
     async def check_model(self) -> None:
         await super().check_model()
@@ -58,7 +70,7 @@ class PastVersions(Batcher):
         version = min(self.versions, key=lambda served: abs(served - wanted))
         if version not in self._pinned:
             endpoint = self._endpoint._replace(version=version)
-            self._pinned[version] = Batcher(endpoint, self._adapter, self._hparams)
+            self._pinned[version] = Batcher(endpoint, self._adapter, self._hparams, self.is_patient)
             self._pinned[version].counts = self.counts
         answer = self._pinned[version].evaluate(query)
         self._asked[answer] = _Asked(wanted, version, query, reply)
@@ -81,11 +93,24 @@ class PastVersions(Batcher):
             await asyncio.sleep(_POLL_SECONDS)
             await self._poll()
 
+    async def _find_served(self) -> list[int]:
+        newest = await self._status.get_newest_version()
+        if newest is None:
+            return []  # The games wait for a server that is down.
+        statuses: list[ModelVersionStatus] = []
+        if time.monotonic() >= self._next_listing:
+            statuses += await self._status.get_statuses()
+            self._next_listing = time.monotonic() + len(statuses) / _VERSIONS_LISTED_A_SECOND
+        elif newest != self._newest or self.trouble:
+            for version in self.versions:
+                statuses += await self._status.get_statuses(version)
+        else:
+            return self.versions
+        self._newest = newest
+        return sorted({newest, *(it.version for it in statuses if it.state == it.AVAILABLE)})
+
     async def _poll(self) -> None:
-        try:
-            served = sorted(await self._status.get_available_versions())
-        except RunError:
-            return  # The games wait for a server that is down.
+        served = await self._find_served()
         self.versions = served[-self._hparams.league_size :] or self.versions
         for version in set(self._pinned).difference(self.versions):
             gone = self._pinned.pop(version)

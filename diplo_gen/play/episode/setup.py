@@ -72,7 +72,7 @@ class GameSetup:
 
 @contextlib.asynccontextmanager
 async def open_batchers(
-    setup: GameSetup, addresses: ModelAddresses
+    setup: GameSetup, addresses: ModelAddresses, is_patient: bool = False
 ) -> AsyncIterator[dict[ModelRef, Batcher]]:
     """One for each model, the first seat's first. Raises InputError if a model cannot be used."""
     batchers = {}
@@ -80,7 +80,9 @@ async def open_batchers(
         for model in filter(None, dict.fromkeys(setup.seating.models)):
             kind = PastVersions if model == setup.seating.league_model else Batcher
             batchers[model] = await stack.enter_async_context(
-                shared_batcher(addresses.endpoint(model), setup.adapter, setup.hparams, kind)
+                shared_batcher(
+                    addresses.endpoint(model), setup.adapter, setup.hparams, kind, is_patient
+                )
             )
         yield batchers
 

@@ -14,16 +14,18 @@ from pathlib import Path
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.models.embedded_server.model_folders import (
+    COPY_MARK,
     check_base_path,
     find_versions,
+    fingerprint,
     is_version_folder,
 )
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.2
-_MARK = "copied-by-diplo-gen"  # A version without this file is the user's, and is never removed.
 _UNSEEN = ".moving"  # Not a number, so no server takes it for a version.
+_BAD = ".bad"  # After a version's number: a file with the fingerprint of a copy that cannot play.
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,6 @@ class Snapshots:
         """Returns the newest version held. Raises InputError if there can be none."""
         check_base_path(self.source)
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
             self._refresh()
         except OSError as error:
             raise InputError(f"cannot copy opponents to {self.folder}: {error}") from None
@@ -71,6 +72,17 @@ class Snapshots:
             is_done.set()
             thread.join()
 
+    def discard(self, version: int) -> None:
+        """Has another version take the place of this copy, which cannot play."""
+        copy = self.folder / str(version)
+        with contextlib.suppress(OSError):
+            if (copy / COPY_MARK).exists():
+                (self.folder / f"{version}{_BAD}").write_text(fingerprint(copy))
+
+    def _is_bad(self, version: int, path: Path) -> bool:
+        note = self.folder / f"{version}{_BAD}"
+        return note.exists() and note.read_text() == fingerprint(path)
+
     def _keep_refreshing(self, is_done: threading.Event) -> None:
         has_warned = False
         while not is_done.wait(_POLL_SECONDS):
@@ -83,19 +95,25 @@ class Snapshots:
                 has_warned = True
 
     def _refresh(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        unseen = self.folder / _UNSEEN
+        for version, path in find_versions(self.folder).items():
+            if self._is_bad(version, path):
+                shutil.rmtree(unseen, ignore_errors=True)
+                shutil.rmtree(path.rename(unseen))
         last_stretch = max(find_versions(self.folder), default=-1) // self.interval
         firsts: dict[int, tuple[int, Path]] = {}
         for version, path in sorted(find_versions(self.source).items()):
-            if version // self.interval > last_stretch and is_version_folder(path):
+            is_due = version // self.interval > last_stretch and is_version_folder(path)
+            if is_due and not self._is_bad(version, path):
                 firsts.setdefault(version // self.interval, (version, path))
-        unseen = self.folder / _UNSEEN
         for version, path in list(firsts.values())[-self.size :]:
             shutil.rmtree(unseen, ignore_errors=True)
             shutil.copytree(path, unseen)
-            (unseen / _MARK).touch()
+            (unseen / COPY_MARK).touch()
             if is_version_folder(path):  # Otherwise it was pruned as it was being copied.
                 unseen.rename(self.folder / str(version))
         for _, path in sorted(find_versions(self.folder).items())[: -self.size]:
-            if (path / _MARK).exists():
+            if (path / COPY_MARK).exists():  # Any other version is the user's.
                 shutil.rmtree(unseen, ignore_errors=True)
                 shutil.rmtree(path.rename(unseen))

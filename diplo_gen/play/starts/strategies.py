@@ -12,6 +12,7 @@ import numpy as np
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams, as_hparams, power_named
+from diplo_gen.data.game_files.checks import MOST_PHASES
 from diplo_gen.data.game_files.dataset import GameDataset
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import Game, core_of
@@ -196,6 +197,7 @@ class Backplay(_FromExperts):
     def draw(self, random: Random, version: int) -> Start:
         growth = self._hparams.backplay_growth
         window = self._hparams.backplay_window + (version // growth if growth else 0)
+        window = min(window, MOST_PHASES)
         power = random.choice(list(self._by_power))
         while not (starts := self._starts(random.choice(self._by_power[power]), window)):
             pass

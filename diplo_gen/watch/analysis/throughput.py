@@ -60,6 +60,10 @@ class Limit(NamedTuple):
 
 def find_limit(rates: Rates, status: Mapping[str, Any], has_moved: bool) -> Limit:
     """`has_moved`: there was play a moment ago, so a pause may be only for a moment."""
+    if stall := status.get("stall"):
+        return Limit(
+            stall["part"], f"Play stands still, because {stall['summary']}: {stall['details']}"
+        )
     is_stalled = bool(status.get("paused")) and (not has_moved or _is_unread(status))
     paused = rates["paused_share"] or 0
     if is_stalled or paused >= 0.5:

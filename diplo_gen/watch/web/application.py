@@ -5,11 +5,13 @@ import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlencode
 
 import prometheus_client
 from tornado import web
 from tornado.httpserver import HTTPServer
+from tornado.iostream import IOStream
 from tornado.netutil import bind_sockets
 
 from diplo_gen.base.access import Access
@@ -25,6 +27,7 @@ from diplo_gen.watch.web.metrics import format_metrics
 from diplo_gen.watch.web.viewer import Viewer
 
 _HERE = Path(__file__).parent
+_MOST_CONNECTIONS = 128
 
 
 class _Site:
@@ -53,12 +56,22 @@ class _Route(Guarded):
         return self.decode_argument(self.request.query_arguments.get(name, [b""])[-1], name) or ""
 
 
-class _Health(Guarded):
+class _Health(_Route):
     def prepare(self) -> None:
-        """It needs no token."""
+        """It needs no token, but gives no details without it."""
+        self.check_host()
 
     def get(self) -> None:
-        self.write("ok\n")
+        if stall := (self.site.read_server() or {}).get("stall"):
+            self.set_status(503)
+            is_trusted = self.settings["access"].admits(self.request.headers.get("Authorization"))
+            self.write(
+                f"{stall['summary']}: {stall['details']}\n"
+                if is_trusted
+                else f"{stall['summary']}\n"
+            )
+        else:
+            self.write("ok\n")
 
 
 class _Status(_Route):
@@ -167,11 +180,26 @@ def make_site(
     )
 
 
+class _BoundedServer(HTTPServer):
+    """Closes its oldest connection for a new one, so that idle ones neither pile up nor bar it."""
+
+    def initialize(self, *arguments: Any, **settings: Any) -> None:
+        super().initialize(*arguments, **settings)
+        self._streams: list[IOStream] = []
+
+    def handle_stream(self, stream: IOStream, address: tuple[Any, ...]) -> None:
+        self._streams = [*(other for other in self._streams if not other.closed()), stream]
+        if len(self._streams) > _MOST_CONNECTIONS:
+            self._streams.pop(0).close()
+        super().handle_stream(stream, address)
+
+
 def start_http(site: web.Application, access: Access, port: int) -> tuple[HTTPServer, int]:
     """On the running loop. A port of 0 becomes a free one."""
     check_port(access.host, port)
     sockets = bind_sockets(port, access.host)
-    http = HTTPServer(site, ssl_options=access.ssl_context(), max_body_size=1 << 16)
+    limits = {"max_body_size": 1 << 16, "idle_connection_timeout": 30, "body_timeout": 30}
+    http = _BoundedServer(site, ssl_options=access.ssl_context(), **limits)
     http.add_sockets(sockets)
     return http, sockets[0].getsockname()[1]
 

@@ -18,6 +18,7 @@ _NB_POINTS = 150
 _LEVELS = (
     "version",
     "policy_lag",
+    "read_lag",
     "pending_transitions",
     "quota",
     "backlog",

@@ -2,13 +2,14 @@
 
 import asyncio
 import hmac
+import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from tornado import web
 
-from diplo_gen.base.access import Access
+from diplo_gen.base.access import Access, is_loopback
 from diplo_gen.base.errors import InputError
 
 T = TypeVar("T")
@@ -27,7 +28,17 @@ class Guarded(web.RequestHandler):
         self.set_header("Content-Security-Policy", _POLICY)
         self.set_header("Cache-Control", "private, no-cache")
 
+    def check_host(self) -> None:
+        """Without a token, any web page could point a name of its own at this machine and read."""
+        name = self.request.host_name.strip("[]").removesuffix(".")
+        is_own = (
+            is_loopback(name) or name.endswith(".localhost") or name == socket.gethostname().lower()
+        )
+        if not (is_own or self.settings["access"].token):
+            raise web.HTTPError(403, "without a token, this server answers only to localhost")
+
     def prepare(self) -> None:
+        self.check_host()
         access: Access = self.settings["access"]
         if access.admits(self.request.headers.get("Authorization")):
             return

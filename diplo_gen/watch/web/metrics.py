@@ -27,6 +27,8 @@ _GAUGES = {
     "paused": "1 while play is paused.",
     "version": "The newest version of the learner's model.",
     "policy_lag": "Versions behind of the latest item's oldest decision.",
+    "read_lag": "Versions behind of the oldest decision that the learner last read.",
+    "stalled": "1 while play should go on and does not.",
     "max_policy_lag_seen": "The largest such lag since the server started.",
     "workers": "Workers that are ready.",
     "games_in_play": "Games that workers hold.",
@@ -69,7 +71,8 @@ class _StatusCollector(Collector):
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        status, health = self._status, self._status["game_health"]
+        status, health = dict(self._status), self._status["game_health"]
+        status["stalled"] = bool(status["stall"]) if "stall" in status else None
         for family, meanings, figures in (
             (CounterMetricFamily, _COUNTERS, status),
             (GaugeMetricFamily, _GAUGES, status),

@@ -126,3 +126,43 @@ def test_a_folder_of_a_later_format_is_refused(folder):
     (folder / "run.json").write_text(json.dumps(manifest | {"format_version": 2, "new": 1}))
     with pytest.raises(InputError, match="newer diplo-gen"):
         list(read_games(folder))
+
+
+def spoil_the_index(folder):
+    overwrite(folder / "index.sqlite", 4096, b"\xa5" * 4096)
+
+
+def spoil_a_record(folder):
+    overwrite(games_file(folder), records(folder)[2].position + 500, b"\xff" * 8)
+    (folder / "index.sqlite").unlink()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "advice", "to_delete"),
+    [
+        (spoil_the_index, "delete it", ["index.sqlite"]),
+        (lambda folder: games_file(folder).unlink(), "delete the folder's", ["index.sqlite"]),
+        (spoil_a_record, "delete it and index.sqlite", ["games/00000000.pbz", "index.sqlite"]),
+    ],
+)
+def test_the_advice_about_damage_works(folder, original, spoil, advice, to_delete):
+    spoil(folder)
+    refused = diplo_gen("run", "--out", folder)
+    assert (refused.returncode, advice in refused.stderr) == (2, True)
+    for name in to_delete:
+        (folder / name).unlink()
+    assert diplo_gen("run", "--out", folder).returncode == 0
+    assert by_number(read_games(folder)) == by_number(read_games(original))
+
+
+def test_the_advice_about_a_damaged_run_json_works(folder, tmp_path):
+    (folder / "run.json").write_text("{")
+    assert "diplo-gen import" in diplo_gen("run", "--out", folder).stderr
+    (folder / "run.json").unlink()
+    assert "imported 5 games" in diplo_gen("import", folder, "--out", tmp_path / "new").stdout
+
+
+def test_a_reader_names_a_damaged_index(folder, tmp_path):
+    spoil_the_index(folder)
+    result = diplo_gen("export", folder, "--out", tmp_path / "json")
+    assert (result.returncode, "index.sqlite" in result.stderr) == (2, True)

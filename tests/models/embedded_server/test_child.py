@@ -34,7 +34,7 @@ def test_a_leagues_versions_come_and_go_and_a_client_may_pin_one(tmp_path):
             (league / str(number)).symlink_to(folder)
         assert [asyncio.run(ask(number)) for number in (3, 5)] == [(3, 3, 3), (5, 5, 5)]
         (league / "5").unlink()
-        wait_for(lambda: stubs.states("league") == {5: "END", 3: "AVAILABLE"})
+        wait_for(lambda: stubs.states("league") == {3: "AVAILABLE"})
         assert refusal(stubs.reload, "model_config_list {}") == "UNIMPLEMENTED"
         mapped = [it.path for it in psutil.Process(server._child.process.pid).memory_maps()]
         assert not [path for path in mapped if "tensorflow" in path]

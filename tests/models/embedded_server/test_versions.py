@@ -97,6 +97,29 @@ def test_deleting_a_version_unloads_it_but_losing_the_base_path_does_not(base, t
         assert refusal(stubs.scale) == "NOT_FOUND"
 
 
+def test_one_missing_base_path_stops_the_polling_of_all(base, tmp_path, caplog):
+    other = write_scaler(tmp_path / "other", 1).parent
+    (tmp_path / "models.config").write_text(config_text(player=(base, ""), other=(other, "")))
+    with model_server(f"--model_config_file={tmp_path / 'models.config'}") as stubs:
+        other.rename(tmp_path / "away")
+        wait_for(lambda: "cannot read" in caplog.text)
+        write_scaler(base, 4)
+        stubs.reload(
+            config_text(player=(base, ""), other=(other, ""))
+        )  # It polls before it answers.
+        assert stubs.scale() == 3
+        (tmp_path / "away").rename(other)
+        wait_for(lambda: stubs.scale() == 4)
+
+
+def test_the_status_lists_every_version_that_was_ever_loaded(tmp_path):
+    for version in range(1, 121):
+        write_scaler(tmp_path / "player", version)
+    with model_server(config_flag(tmp_path / "player", ALL)) as stubs:
+        stubs.reload(config_text(player=(tmp_path / "player", "")))
+        assert stubs.states() == dict.fromkeys(range(1, 120), "END") | {120: "AVAILABLE"}
+
+
 def test_start_up_waits_for_a_first_version(tmp_path):
     threading.Timer(0.3, write_scaler, [tmp_path, 7]).start()
     with model_server("--model_base_path", tmp_path) as stubs:

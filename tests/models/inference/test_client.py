@@ -11,9 +11,11 @@ from grpc import StatusCode
 from diplo_gen import Game, RunError, model_inputs
 from diplo_gen.models.inference import client
 from diplo_gen.models.inference.client import Endpoint, ServingClient
+from tests.commands import Background
 from tests.fake_serving import simple_model
 from tests.games import run
 from tests.models.inference.test_batching import play_together
+from tests.onnx_models import write_player
 
 
 def predict(fake, version=None):
@@ -65,14 +67,46 @@ def test_a_refusal_that_will_not_pass_is_not_retried(fake):
     ("code", "named"),
     [
         (StatusCode.NOT_FOUND, "no model 'player' of version 4"),
-        (StatusCode.RESOURCE_EXHAUSTED, "RESOURCE_EXHAUSTED"),
+        (StatusCode.RESOURCE_EXHAUSTED, "larger than max"),
     ],
 )
 def test_a_refusal_that_may_be_for_good_is_given_up_on_sooner(fake, monkeypatch, code, named):
     monkeypatch.setattr(client, "DOUBT_PATIENCE", 0.2)
-    fake.refusals = itertools.repeat(code)
+    fake.refusals, fake.excuse = itertools.repeat(code), "Received message larger than max"
     with pytest.raises(RunError, match=named):
         predict(fake, version=4)
+
+
+def test_many_clients_on_few_slots_slow_down_and_do_not_fail(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(client, "DOUBT_PATIENCE", 0)
+    inputs, nb_refused = model_inputs([Game()] * 16), 0
+    describe = ServingClient._describe
+
+    def count_refusal(*arguments):
+        nonlocal nb_refused
+        nb_refused += 1
+        return describe(*arguments)
+
+    async def work(address):
+        serving = ServingClient(Endpoint(address, "player"))
+        await serving.get_signatures()
+        for _ in range(5):
+            await asyncio.gather(*(serving.predict("", inputs) for _ in range(2)))
+        await serving.close()
+
+    async def crowd(address):
+        await asyncio.gather(*(work(address) for _ in range(64)))
+
+    monkeypatch.setattr(ServingClient, "_describe", count_refusal)
+    flags = ["--port=0", "--grpc_max_threads=16", "--enable_batching", "--batching_parameters_file"]
+    (tmp_path / "batching").write_text("batch_timeout_micros { value: 20000 }")
+    base_path = write_player(tmp_path / "player/1").parent
+    with Background(
+        "model-server", "--model_base_path", base_path, *flags, tmp_path / "batching"
+    ) as server:
+        asyncio.run(crowd(server.read_line().split()[-1]))
+    assert nb_refused > 0
+    assert not caplog.text
 
 
 def test_at_most_two_requests_are_in_flight(fake):

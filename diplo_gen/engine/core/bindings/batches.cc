@@ -220,6 +220,7 @@ void bind_batches(py::module_& module) {
     for (const py::handle piece : pieces) trimmer.feed(piece.cast<std::string_view>());
     return py::bytes(trimmer.finish());
   });
+  module.def("parsed_size_bound", &parsed_size_bound);
   module.def("map_name_of", [](std::string_view game) { return py::bytes(decode_map_name(game)); });
   module.def(
       "check_game",

@@ -17,7 +17,7 @@ const CHARTS = [
   ["Batch size", { boards: "mean_batch_size" }],
   ["Latency", { queue: "queue_seconds_per_batch", model: "model_seconds_per_batch" }, millis],
   ["Model version", { version: "version" }, whole],
-  ["Lag, in versions", { lag: "policy_lag" }, whole],
+  ["Lag, in versions", { stored: "policy_lag", read: "read_lag" }, whole],
   ["Workers", { ready: "workers", restarts: "worker_restarts" }, whole],
   ["Games in play", { games: "games_in_play" }, whole],
   ["Largest backlog", { transitions: "backlog" }],

@@ -1,0 +1,104 @@
+"""However a learner reads, it gets a quota for each version and its data does not age."""
+
+import threading
+
+import pytest
+
+from diplo_gen import InputError, ReplayClient, VersionError
+from tests.commands import wait_for
+from tests.light_serving import light_serving
+from tests.server.servers import Server, count, read_transitions, versions_in
+
+QUOTA = 500
+
+
+@pytest.fixture
+def served(tmp_path):
+    flags = {"nb_transitions_per_update": QUOTA, "record": "compact", "games_per_worker": 4}
+    with (
+        light_serving() as model,
+        Server(tmp_path, players="model", serving=model.address, **flags) as server,
+    ):
+        yield server, model
+
+
+@pytest.mark.parametrize("announces", ["before the model", "after the model", "never"])
+def test_a_learner_that_leaves_each_overshoot_unread_stays_fresh(served, announces):
+    (server, model), offsets, nb_read = served, [], 0
+    with server.stream(kind="all") as stream:
+        for version in range(2, 27):
+            items = read_transitions(stream, QUOTA)
+            offsets += [item.offset for item in items]
+            nb_read += count(items)
+            unread = server.wait_until_paused()["transitions"] - nb_read
+            if announces == "before the model":
+                stream.new_version(version)
+            model.version = version
+            wait_for(lambda: server.status()["version"] == model.version)
+            if announces == "after the model":
+                stream.new_version(version)
+        assert offsets == list(range(1, len(offsets) + 1))
+        assert min(versions_in(items)) >= version - 4
+        assert 1 <= server.status()["read_lag"] <= 4
+        assert unread < QUOTA  # Left to pile up, the overshoots would be several quotas by now.
+
+
+def test_a_learner_that_reads_no_stream_gets_a_whole_quota_for_each_release(served):
+    server, _ = served
+    with server.stream() as stream, ReplayClient(server.address) as replay:
+        for _ in range(3):
+            before = server.wait_until_paused()["transitions"]
+            stream.new_version()
+            server.wait_until_paused()
+            assert replay.stats()["total_transitions"] >= before + QUOTA
+
+
+def test_read_quota_gives_a_quota_with_its_overshoot(served):
+    server, model = served
+    with server.stream() as stream:
+        for version in range(2, 6):
+            items = stream.read_quota()
+            status = server.wait_until_paused()
+            assert QUOTA <= count(items) == status["pending_transitions"]
+            model.version = version
+            stream.new_version(version)
+
+
+def test_read_quota_gives_a_backlog_one_quota_at_a_time(served):
+    server, _ = served
+    with server.stream() as stream:
+        for _ in range(3):
+            server.wait_until_paused()
+            stream.new_version()
+        assert QUOTA <= count(stream.read_quota()) < QUOTA + 28
+
+
+def test_the_items_of_a_read_quota_that_raises_are_read_again(served):
+    server, model = served
+    with server.stream() as stream:
+        read_transitions(stream, 300)
+        server.wait_until_paused()
+        position, offset = stream.position, stream.offset
+        stream.new_version(2)
+        threading.Timer(0.5, model.failed.add, [2]).start()
+        with pytest.raises(VersionError):
+            stream.read_quota()
+        assert stream.position == position
+        assert stream.read(60).offset == offset + 1
+
+
+def test_a_reader_of_complete_games_is_told_that_they_carry_no_quota(served):
+    with served[0].stream(kind="games") as stream, pytest.raises(InputError, match="update_phases"):  # noqa: PT012
+        for _ in range(5):
+            served[0].wait_until_paused()
+            stream.new_version()
+        stream.read_quota()
+
+
+def test_polling_asks_for_no_list_of_versions(served):
+    server, model = served
+    model.version = 300_000
+    wait_for(lambda: server.status()["version"] == 300_000)
+    model.version += 1
+    wait_for(lambda: server.status()["version"] == 300_001)
+    assert model.nb_listed < 100
