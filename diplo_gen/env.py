@@ -15,7 +15,7 @@ from diplo_gen.engine.features import model_inputs, order_vocabulary
 from diplo_gen.engine.game import Game, wrap_game
 from diplo_gen.engine.maps import load_map
 from diplo_gen.play.episode.setup import start_trajectory
-from diplo_gen.play.starts.strategies import make_start_strategy, request_game
+from diplo_gen.play.starts.mixture import Starts
 from diplo_gen.watch.drawing.board import Svg, draw_board
 
 require_extra("env", "pettingzoo", "diplo_gen.env")
@@ -86,7 +86,8 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         self.render_mode = render_mode
         self._hparams = hparams
         self._map = load_map(hparams.map)
-        self._starts = make_start_strategy(hparams)
+        self._starts = Starts(hparams)
+        self._starts.warn_of_unused()
         self._reward_fn = choose_reward_fn(None, hparams)
         self._vocabulary = order_vocabulary()
         self._ids = {order: token for token, order in enumerate(self._vocabulary)}
@@ -125,9 +126,7 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         if options and "state" in options:
             start.set_state(options["state"])
         else:
-            start = request_game(self._starts, self._map, self._seed, self._nb_games, 0).start(
-                hparams
-            )
+            start = self._starts.request(self._seed, self._nb_games, 0).start(hparams)
         self._trajectory = start_trajectory(start, hparams, self._seed, self._nb_games, {})
         self._scorer = Scorer(self._trajectory, "", self._map, self._reward_fn, MonteCarlo())
         self._nb_games += 1

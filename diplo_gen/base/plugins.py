@@ -8,18 +8,22 @@ from diplo_gen.base.errors import InputError
 T = TypeVar("T")
 
 
-def load_plugin(name: str, kind: str, method: str, /, **arguments: Any) -> Any:
+def load_plugin(name: str, kind: str, method: str, /, *given: Any, **arguments: Any) -> Any:
     """Makes an instance of the named class, which must have `method`."""
-    module_name, _, class_name = name.partition(":")
+    constructor = find_plugin(name, kind)
     try:
-        constructor = getattr(importlib.import_module(module_name), class_name)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise InputError(f"cannot load the {kind} {name!r}: {error}") from error
-    try:
-        plugin = constructor(**arguments)
+        plugin = constructor(*given, **arguments)
     except TypeError as error:
         raise InputError(f"cannot make the {kind} {name!r}: {error}") from error
     return require_method(plugin, kind, method)
+
+
+def find_plugin(name: str, kind: str) -> Any:
+    module_name, _, class_name = name.partition(":")
+    try:
+        return getattr(importlib.import_module(module_name), class_name)
+    except (ImportError, AttributeError, ValueError, TypeError, SyntaxError) as error:
+        raise InputError(f"cannot load the {kind} {name!r}: {error}") from error
 
 
 def require_method(plugin: T, kind: str, method: str) -> T:

@@ -29,6 +29,8 @@ COMMANDS = {
     "agent": Command("agent.agent", "Play search games for a server, from any machine."),
     "view": Command("watch.view", "Browse a run folder: its figures and its games."),
     "report": Command("watch.report", "Plot one run, or several side by side."),
+    "starts": Command("starts.starts", "Show where a start strategy would start games."),
+    "set": Command("serve.set_hparams", "Change the weights or the quota of a running server."),
     "drop-consumer": Command("serve.drop_consumer", "Have a server forget a consumer."),
     "import": Command("files.import_files", "Read game files and run folders into a run folder."),
     "export": Command("files.export_files", "Write games as MILA's JSON, one file each."),

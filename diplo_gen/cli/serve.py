@@ -1,8 +1,12 @@
-"""`diplo-gen serve` and `diplo-gen drop-consumer`."""
+"""`diplo-gen serve`, and the commands that talk to it: `set` and `drop-consumer`."""
 
-from collections.abc import Sequence
+import argparse
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
 
 from diplo_gen.base.access import find_token
+from diplo_gen.base.errors import InputError
 from diplo_gen.base.ports import host_and_port
 from diplo_gen.cli.arguments import (
     Parser,
@@ -16,7 +20,10 @@ from diplo_gen.cli.arguments import (
     whole_number,
 )
 from diplo_gen.cli.output import new_run_path, only_results_on_stdout
-from diplo_gen.client.replay_client import ReplayClient
+from diplo_gen.client.channel import Channel
+from diplo_gen.config.hparams import hparam_key
+from diplo_gen.config.start_entries import parse_entries
+from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.server.environment_service import GameLimits
 from diplo_gen.server.serve import Ports
 from diplo_gen.server.serve import serve as serve_folder
@@ -60,17 +67,39 @@ def serve(parser: Parser, words: Sequence[str]) -> int:
     return 0
 
 
+def set_hparams(parser: Parser, words: Sequence[str]) -> int:
+    parser.add_argument("changes", nargs="+", metavar="KEY=VALUE")
+    with _connect(parser, words) as (arguments, channel):
+        changes = {}
+        for key, equals, value in (text.partition("=") for text in arguments.changes):
+            if not equals or hparam_key(key) in changes:
+                raise InputError(f"give each hparam once, as KEY=VALUE, not {key!r:.80}")
+            changes[hparam_key(key)] = value
+        request = pb.SetHparamsRequest(hparams=json.dumps(changes))
+        changed = json.loads(channel.call("Stream/SetHparams", request, pb.SettingsReply).hparams)
+    if "start_strategy" in changed:
+        entries = parse_entries(changed["start_strategy"])
+        changed["start_strategy"] = ",".join(f"{it.name}={it.weight[0]:g}" for it in entries)
+    print("\n".join(f"{key}={value}" for key, value in changed.items()))
+    return 0
+
+
 def drop_consumer(parser: Parser, words: Sequence[str]) -> int:
     parser.add_argument("name", metavar="NAME")
+    with _connect(parser, words) as (arguments, channel):
+        channel.call("Stream/DropConsumer", pb.DropConsumerRequest(name=arguments.name), pb.Done)
+    print(f"dropped {arguments.name}")
+    return 0
+
+
+@contextlib.contextmanager
+def _connect(parser: Parser, words: Sequence[str]) -> Iterator[tuple[argparse.Namespace, Channel]]:
     parser.add_flag(
         "server", default="127.0.0.1:8600", metavar="HOST:PORT", help="default: %(default)s"
     )
     add_client_flags(parser)
     arguments = parser.parse(words)
     token = find_token(arguments.token_file)
-    with ReplayClient(
-        arguments.server, token=token, tls_ca=arguments.tls_ca, connect_timeout=3
-    ) as client:
-        client.drop_consumer(arguments.name)
-    print(f"dropped {arguments.name}")
-    return 0
+    channel = Channel(arguments.server, token, arguments.tls_ca, connect_timeout=3)
+    with contextlib.closing(channel):
+        yield arguments, channel

@@ -1,12 +1,13 @@
 """A client's connection to `diplo-gen serve`."""
 
 import contextlib
+import json
 import logging
 import operator
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -154,3 +155,11 @@ def checked_number(what: str, number: int | None) -> int | None:
     if not hasattr(number, "__index__") or not 0 <= operator.index(number) < 2**63:
         raise InputError(f"{what} should be a whole number from 0 up, not {number!r:.60}")
     return operator.index(number)
+
+
+def as_json(what: str, fields: Mapping[str, Any]) -> str:
+    """NumPy's and PyTorch's scalars go as the numbers that they are."""
+    try:
+        return json.dumps(dict(fields), default=lambda value: value.item())
+    except (TypeError, ValueError, AttributeError, RuntimeError):
+        raise InputError(f"{what} should be a dict of plain values, not {fields!r:.80}") from None

@@ -7,7 +7,7 @@ import logging
 import os
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 from google.protobuf.message import Message
 
 from diplo_gen.base.errors import InputError, RunError, VersionError, unknown_name
-from diplo_gen.client.channel import Channel, checked_number
+from diplo_gen.client.channel import Channel, as_json, checked_number
 from diplo_gen.client.inbox import Inbox
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import zlib_to_proto
@@ -51,6 +51,7 @@ _KINDS = {
 }
 _ITEMS_AHEAD = 32
 _SECONDS_BETWEEN_REPORTS = 0.05
+_SECONDS_BETWEEN_LOOKS = 0.5
 _PROCESS_SALT = secrets.token_hex(8)
 
 
@@ -156,7 +157,9 @@ class GameStream:
         self._opened.result()
         nb_transitions = 0
         while nb_transitions < max(1, self._quota):
-            item = self._read_or_raise()
+            # The quota may be lowered while this waits.
+            if (item := self._read_or_raise(_SECONDS_BETWEEN_LOOKS)) is None:
+                continue
             if self._request.kind == pb.ReadRequest.GAMES and not item.nb_transitions:
                 raise InputError(
                     "complete games carry no count of transitions unless the server has "
@@ -167,7 +170,8 @@ class GameStream:
         request = pb.OvershootRequest(kind=self._request.kind, offset=self.offset)
         last = self._channel.call("Stream/FindOvershoot", request, pb.OvershootReply).last_offset
         while self.offset < last:
-            yield self._read_or_raise()
+            if item := self._read_or_raise(_SECONDS_BETWEEN_LOOKS):
+                yield item
 
     def commit(self, offset: int | None = None) -> Any:
         """Stores where this name resumes: after `offset`, or after the last item read."""
@@ -187,6 +191,13 @@ class GameStream:
         self._is_starved = False
         self._tell_of_bad_version()
         return self._send("NewVersion", request)
+
+    def set_hparams(self, hparams: Mapping[str, Any]) -> Any:
+        """Changes the weights in `start_strategy` or `league`, `temperature`, or the quota.
+
+        Games that are already in play keep their settings.
+        """
+        return self._send("SetHparams", pb.SetHparamsRequest(hparams=as_json("hparams", hparams)))
 
     def close(self) -> None:
         """Commits nothing. From another thread, it ends a loop that is waiting for an item."""
@@ -242,8 +253,8 @@ class GameStream:
         self._sent.append(self._sender.submit(call))
         return asyncio.wrap_future(self._sent[-1])
 
-    def _read_or_raise(self) -> StreamItem:
-        if (item := self.read()) is None:
+    def _read_or_raise(self, timeout: float) -> StreamItem | None:
+        if (item := self.read(timeout)) is None and self._inbox.has_ended:
             raise RunError("the stream has been closed")
         return item
 

@@ -8,6 +8,7 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from diplo_gen.base.errors import InputError, unknown_name
+from diplo_gen.config.start_entries import Entry, as_stored, parse_entries
 from diplo_gen.config.values import (
     STRICT,
     Addresses,
@@ -86,8 +87,10 @@ class HParams(pydantic.BaseModel):
     seed: Seed | None = Field(None, description="Decides every random draw. Random if not set.")
 
     # How games start and end
-    start_strategy: Annotated[Literal["beginning", "uniform", "backplay"], folded("_")] = Field(
-        "beginning", description="Where games start."
+    start_strategy: Annotated[str | tuple[dict[str, Any], ...], BeforeValidator(as_stored)] = Field(
+        "beginning",
+        description="Where games start: a kind, weights such as beginning=5,uniform=3, or a list "
+        "of entries.",
     )
     expert_dataset: Paths = Field(
         (), description="Game files or run folders that uniform and backplay start from."
@@ -97,6 +100,12 @@ class HParams(pydantic.BaseModel):
     )
     backplay_growth: Whole = Field(
         3, ge=0, description="The window grows by a phase every so many versions. 0: never."
+    )
+    backplay_centers: Whole = Field(
+        16, ge=0, le=34, description="The centres that make a game count as won for backplay."
+    )
+    env_constructor: str | None = Field(
+        None, description="module:Class of an environment, which may change or end each game."
     )
     max_nb_years: Whole = Field(
         35, ge=1, le=100, description="A game stops on reaching the year 1901 plus this."
@@ -216,6 +225,10 @@ class HParams(pydantic.BaseModel):
     @property
     def league_weights(self) -> dict[str, float]:
         return parse_weights(self.league)
+
+    @property
+    def start_entries(self) -> tuple[Entry, ...]:
+        return parse_entries(self.start_strategy)
 
     @property
     def servers(self) -> list[str]:

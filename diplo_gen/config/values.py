@@ -10,15 +10,15 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from diplo_gen.base.errors import InputError
 
 
-def folded(separator: str) -> BeforeValidator:
+def fold(value: Any, separator: str = "_") -> Any:
     """Folds case, and takes dashes, underscores and spaces for one another."""
+    if not isinstance(value, str) or ":" in value:
+        return value
+    return separator.join(value.lower().replace("-", " ").replace("_", " ").split())
 
-    def fold(value: Any) -> Any:
-        if not isinstance(value, str) or ":" in value:
-            return value
-        return separator.join(value.lower().replace("-", " ").replace("_", " ").split())
 
-    return BeforeValidator(fold)
+def folded(separator: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: fold(value, separator))
 
 
 def _whole_number(value: Any) -> Any:
@@ -76,7 +76,7 @@ def parse_weights(value: Any) -> dict[str, float]:
     return weights
 
 
-def _weights_as_text(value: Any) -> str:
+def weights_as_text(value: Any) -> str:
     return ",".join(f"{name}={weight:.12g}" for name, weight in parse_weights(value).items())
 
 
@@ -97,7 +97,7 @@ def _addresses(value: Any) -> str:
 Seed = Annotated[int, BeforeValidator(_whole_number), Field(ge=0, lt=2**64)]
 Whole = Annotated[int, BeforeValidator(_whole_number), AfterValidator(_fitting_64_bits)]
 Players = Annotated[tuple[str, ...], BeforeValidator(_players)]
-Weights = Annotated[str, BeforeValidator(_weights_as_text)]
+Weights = Annotated[str, BeforeValidator(weights_as_text)]
 PathText = Annotated[str, BeforeValidator(_path)]
 Paths = Annotated[tuple[str, ...], BeforeValidator(_paths)]
 Addresses = Annotated[str, BeforeValidator(_addresses)]
@@ -107,13 +107,17 @@ STRICT = pydantic.ConfigDict(
 )
 
 
-def describe_mistake(error: pydantic.ValidationError, values: Mapping[str, Any]) -> str:
+def describe_mistake(
+    error: pydantic.ValidationError, values: Mapping[str, Any], prefix: str = "hparam "
+) -> str:
     first = error.errors()[0]
     key = str(first["loc"][0])
     reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if first["type"] == "missing":
+        return f"{prefix}{key} is missing"
     if isinstance(first.get("ctx", {}).get("error"), InputError):
-        return f"hparam {key}: {reason}"
+        return f"{prefix}{key}: {reason}"
     try:
-        return f"hparam {key} is {values[key]!r:.80}, but {reason}"
+        return f"{prefix}{key} is {values[key]!r:.80}, but {reason}"
     except (ValueError, RecursionError):  # It is too long or too deep even to write out.
-        return f"hparam {key} {reason}"
+        return f"{prefix}{key} {reason}"

@@ -86,7 +86,7 @@ class Game:
         by_power = dict.fromkeys(self._map.powers, bots) if isinstance(bots, str) else bots
         named = {power_named(power, self._map.powers): bot for power, bot in by_power.items()}
         slots = [named.get(power, "").lower() for power in self._map.slots]
-        return self._core.play_out(slots, seed % 2**64, 0, last_year)
+        return self._core.play_out(slots, seed % 2**64, 0, last_year, 2**63)
 
     def get_units(self, power_name: str | None = None) -> list[str] | dict[str, list[str]]:
         return self._of_power(self._core.state()["units"], power_name)

@@ -9,6 +9,7 @@ from typing import Any
 from diplo_gen.base.errors import unknown_name
 from diplo_gen.engine import _core
 
+FIRST_YEAR = 1901
 _FOLDER = resources.files("diplo_gen.engine") / "map_files"
 
 

@@ -31,7 +31,7 @@ from diplo_gen.generator.worker_messages import (
 )
 from diplo_gen.models.inference.batcher import BatchCounts, Trouble
 from diplo_gen.play.players.seating import ModelAddresses
-from diplo_gen.play.starts.strategies import GameRequest
+from diplo_gen.play.starts.requests import GameRequest
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ class Generator:
         request: Callable[[int, int], GameRequest] | None = None,
     ) -> None:
         self._run, self._aggregator, self._hparams = run, aggregator, run.spec.hparams
-        self._request = request or functools.partial(run.request, run.setup.seed)
+        self._request = request or functools.partial(run.starts.request, run.setup.seed)
         self.throttle = throttle or Throttle()
         self.models = ModelWatch(run, self.throttle)
         self.moved_at = time.monotonic()  # when play last got on, or was last held

@@ -2,31 +2,26 @@
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError, require_extra
 from diplo_gen.config.hparams import HParams
-from diplo_gen.engine.maps import load_map
+from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.pools import LocalPool, Pool
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.generator.sizing import Purpose, Sizes, choose_sizes
 from diplo_gen.play.episode.setup import GameSetup
 from diplo_gen.play.players.model_servers import ServedModels, serve_models
 from diplo_gen.play.players.seating import ModelAddresses
-from diplo_gen.play.starts.strategies import (
-    GameRequest,
-    StartStrategy,
-    make_start_strategy,
-    request_game,
-)
+from diplo_gen.play.starts.mixture import Starts
+from diplo_gen.play.starts.own_games import OwnFolder
 
 
 class PreparedRun(NamedTuple):
     spec: RunSpec
     setup: GameSetup
     sizes: Sizes
-    starts: StartStrategy
+    starts: Starts
     pool: Pool
     models: ServedModels
     is_patient: bool  # Games wait out a bad version, since a learner will publish another.
@@ -39,23 +34,18 @@ class PreparedRun(NamedTuple):
             servers[worker_ix % len(servers)], embedded.address if embedded else ""
         )
 
-    def request(
-        self, seed: int, number: int, version: int, power: str | None = None
-    ) -> GameRequest:
-        game_map = load_map(self.spec.hparams.map)
-        return request_game(self.starts, game_map, seed, number, version, power)
-
 
 @contextlib.contextmanager
 def prepare_run(
     spec: RunSpec,
     purpose: Purpose,
     nb_games: int | None = None,
-    folder: Path | None = None,
+    folder: RunFolder | None = None,
     pool: Pool | None = None,
     has_played: bool = False,
 ) -> Iterator[PreparedRun]:
-    """Blocks, so enter it before the event loop starts. The run `folder` keeps past versions.
+    """Blocks, so enter it before the event loop starts. The `folder` keeps past versions, and
+    has the run's own games.
 
     Raises InputError for whatever is wrong, and makes the quick checks first.
     """
@@ -71,8 +61,10 @@ def prepare_run(
                 "models yourself, give --serving, and name them `model`, without a path"
             )
         sizes = choose_sizes(hparams, setup.seating, pool, purpose, nb_games)
-        starts = make_start_strategy(hparams)
-        models = stack.enter_context(serve_models(setup.seating, hparams, folder, has_played))
+        starts = Starts(hparams, OwnFolder(folder.path, folder.index) if folder else None)
+        starts.warn_of_unused()
+        path = folder.path if folder else None
+        models = stack.enter_context(serve_models(setup.seating, hparams, path, has_played))
         yield PreparedRun(spec, setup, sizes, starts, pool, models, nb_games is None, has_played)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from diplo_gen.base.tasks import on_stop_signal, run_until_first_ends
+from diplo_gen.data.store.changes import store_hparams
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.folder_output import FolderAggregator, keep_history
@@ -51,8 +52,8 @@ def run_games(
         report = RunReport(path, hparams.seed, num_games, num_games - (aggregator.nb_missing or 0))
         if report.nb_complete < num_games:
             spec = RunSpec(folder.manifest.id, hparams)
-            with prepare_run(spec, "games", aggregator.nb_missing, path) as run:
-                folder.update_manifest(hparams=hparams.model_dump(), num_games=num_games)
+            with prepare_run(spec, "games", aggregator.nb_missing, folder) as run:
+                store_hparams(folder, hparams.model_dump(), "run", num_games=num_games)
                 asyncio.run(_play(folder, run, aggregator, report, on_progress))
     return report
 

@@ -8,13 +8,14 @@ from typing import Any
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
+from diplo_gen.config.start_entries import with_absolute_paths
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.data.targets.advantages import AdvantageFunction, choose_advantage_fn
 from diplo_gen.data.targets.rewards import RewardFunction, choose_reward_fn
 from diplo_gen.models.inference.adapter_choice import choose_adapter
 from diplo_gen.models.inference.interfaces import Adapter
 from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
-from diplo_gen.play.episode.setup import Cuts, GameSetup
+from diplo_gen.play.episode.setup import Cuts, GameSetup, find_env_constructor
 from diplo_gen.play.players.players import (
     parse_player,
 )
@@ -48,6 +49,7 @@ class RunSpec:
             choose_advantage_fn(self.advantage_fn, hparams),
             choose_adapter(self.adapter, hparams),
             Cuts.from_hparams(hparams),
+            find_env_constructor(hparams),
         )
 
 
@@ -71,7 +73,16 @@ CHANGEABLE_KEYS = frozenset(
 )
 
 
-def settle_hparams(folder: RunFolder, given: Mapping[str, Any]) -> HParams:
+# A learner's curriculum. `run` plays a fixed set of games, so there these cannot change.
+CURRICULUM_KEYS = frozenset(
+    """start_strategy expert_dataset backplay_window backplay_growth backplay_centers league
+    temperature""".split()
+)
+
+
+def settle_hparams(
+    folder: RunFolder, given: Mapping[str, Any], changeable: frozenset[str] = CHANGEABLE_KEYS
+) -> HParams:
     """The given hparams over the folder's. Refuses a change that would mix two kinds of game."""
     stored = folder.manifest.hparams
     merged = (stored or {}) | {hparam_key(key): value for key, value in given.items()}
@@ -83,7 +94,7 @@ def settle_hparams(folder: RunFolder, given: Mapping[str, Any]) -> HParams:
         hparams = hparams.replace(seed=earlier.seed)
     for key in HParams.model_fields if folder.index.totals.next_game_number else ():
         before, now = getattr(earlier, key), getattr(hparams, key)
-        if before != now and key not in CHANGEABLE_KEYS:
+        if before != now and key not in changeable:
             raise InputError(
                 f"{folder.path} was started with {key} {_shown(before)}, not {_shown(now)}; "
                 "leave that out to go on with it, or choose another folder"
@@ -94,10 +105,11 @@ def settle_hparams(folder: RunFolder, given: Mapping[str, Any]) -> HParams:
 def _with_absolute_paths(hparams: HParams) -> HParams:
     return hparams.replace(
         expert_dataset=[user_path(path).resolve() for path in hparams.expert_dataset],
+        start_strategy=with_absolute_paths(hparams.start_strategy),
         serving_folder=hparams.serving_folder and user_path(hparams.serving_folder).resolve(),
         players=[parse_player(name).name for name in hparams.players],
     )
 
 
 def _shown(value: object) -> str:
-    return ",".join(value) if isinstance(value, tuple) else str(value)
+    return (",".join(map(str, value)) if isinstance(value, tuple) else str(value))[:300]

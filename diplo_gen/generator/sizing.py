@@ -75,21 +75,35 @@ def _fit_to_lag(hparams: HParams, seats: int, workers: int, games: int) -> tuple
     Games hold decisions that are not delivered yet. All of those, workers x games x phases x
     seats, must go out within `max_policy_lag` quotas.
     """
-    quota, phases = hparams.nb_transitions_per_update, hparams.update_phases
-    allowed = int(quota * (hparams.max_policy_lag or _SHARE_WITHOUT_LAG))
-    room, games = allowed // seats, hparams.games_per_worker or games
+    room, phases = _most_undelivered(hparams) // seats, hparams.update_phases
+    games = hparams.games_per_worker or games
     if phases is None:
         phases = min(_USUAL_UPDATE_PHASES, max(_FEWEST_USUAL_PHASES, room // (workers * games)))
         phases = max(1, min(phases, room // (workers * (hparams.games_per_worker or 1))))
     held = phases or _PHASES_A_YEAR * hparams.max_nb_years
     games = hparams.games_per_worker or max(1, min(games, room // (workers * held)))
     workers = hparams.workers or max(1, min(workers, room // (games * held)))
-    if workers * games * held > room:
+    _check_room(hparams, workers, games, phases, seats)
+    return workers, games, phases
+
+
+def check_lag(hparams: HParams, sizes: Sizes, seats: int) -> None:
+    """Raises InputError if a run of these sizes could not keep `max_policy_lag`."""
+    if hparams.max_policy_lag is not None:
+        _check_room(hparams, sizes.workers, sizes.games_per_worker, sizes.cuts.phases, seats)
+
+
+def _most_undelivered(hparams: HParams) -> int:
+    return int(hparams.nb_transitions_per_update * (hparams.max_policy_lag or _SHARE_WITHOUT_LAG))
+
+
+def _check_room(hparams: HParams, workers: int, games: int, phases: int, seats: int) -> None:
+    held, allowed = phases or _PHASES_A_YEAR * hparams.max_nb_years, _most_undelivered(hparams)
+    if workers * games * held > allowed // seats:
         raise InputError(
             f"max_policy_lag {hparams.max_policy_lag} cannot be kept: {workers} workers x {games} "
             f"games_per_worker x {held} phases between cuts x {seats} seats leave "
             f"{workers * games * held * seats} transitions undelivered, and "
-            f"nb_transitions_per_update {quota} allows {allowed}; "
+            f"nb_transitions_per_update {hparams.nb_transitions_per_update} allows {allowed}; "
             "lower games_per_worker or update_phases, or raise the quota or the lag"
         )
-    return workers, games, phases

@@ -217,6 +217,8 @@ class Throttle:
 
         If the server `falls_back`, play is released to go on with the version that it still has.
         """
+        if bad.version < self.marks.version and bad.version != self.awaited_version:
+            return  # The news is late: a later version plays already.
         if self.bad_version is None or self.bad_version.version != bad.version:
             self.bad_version, self._bad_since = bad, self._clock()
             self._is_bad_for_sure, self._falls_back = False, falls_back

@@ -15,7 +15,7 @@ from diplo_gen.data.store.item import Item
 from diplo_gen.models.inference.batcher import BatchCounts, Trouble
 from diplo_gen.play.episode.setup import Cuts
 from diplo_gen.play.players.seating import ModelAddresses
-from diplo_gen.play.starts.strategies import GameRequest
+from diplo_gen.play.starts.requests import GameRequest
 
 # Above the size of most items, so that one is read in one piece.
 BUFFER_BYTES = 1 << 20

@@ -16,7 +16,7 @@ from diplo_gen.protos import game_pb2 as diplo__gen_dot_protos_dot_game__pb2
 from diplo_gen.protos import stream_pb2 as diplo__gen_dot_protos_dot_stream__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"diplo_gen/protos/environment.proto\x12\tdiplo_gen\x1a\x1b\x64iplo_gen/protos/game.proto\x1a\x1d\x64iplo_gen/protos/stream.proto\"\x1d\n\nGameHandle\x12\x0f\n\x07game_id\x18\x01 \x01(\t\"A\n\x0bOpenRequest\x12\x0f\n\x07game_id\x18\x01 \x01(\t\x12\x0c\n\x04seed\x18\x02 \x01(\x04\x12\x13\n\x0bgame_number\x18\x03 \x01(\x04\"~\n\tOpenReply\x12+\n\x0bobservation\x18\x01 \x01(\x0b\x32\x16.diplo_gen.Observation\x12\x17\n\x0f\x61ssigned_powers\x18\x02 \x03(\t\x12\x14\n\x0cstart_source\x18\x03 \x01(\t\x12\x15\n\rstart_version\x18\x04 \x01(\x03\"\xae\x01\n\rOrdersRequest\x12\x0f\n\x07game_id\x18\x01 \x01(\t\x12\x10\n\x08phase_ix\x18\x02 \x01(\x05\x12\x34\n\x06orders\x18\x03 \x03(\x0b\x32$.diplo_gen.OrdersRequest.OrdersEntry\x1a\x44\n\x0bOrdersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\"\x97\x04\n\x0bObservation\x12\x10\n\x08phase_ix\x18\x01 \x01(\x05\x12\x1f\n\x05state\x18\x02 \x01(\x0b\x32\x10.diplo_gen.State\x12\x13\n\x0b\x64one_reason\x18\x03 \x01(\t\x12\x41\n\x0e\x64ropped_orders\x18\x04 \x03(\x0b\x32).diplo_gen.Observation.DroppedOrdersEntry\x12\x43\n\x0fpossible_orders\x18\x05 \x03(\x0b\x32*.diplo_gen.Observation.PossibleOrdersEntry\x12K\n\x13orderable_locations\x18\x06 \x03(\x0b\x32..diplo_gen.Observation.OrderableLocationsEntry\x1aK\n\x12\x44roppedOrdersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1aL\n\x13PossibleOrdersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1aP\n\x17OrderableLocationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x32\xb0\x02\n\x0b\x45nvironment\x12@\n\x08Settings\x12\x1a.diplo_gen.SettingsRequest\x1a\x18.diplo_gen.SettingsReply\x12\x34\n\x04Open\x12\x16.diplo_gen.OpenRequest\x1a\x14.diplo_gen.OpenReply\x12\x38\n\x07Observe\x12\x15.diplo_gen.GameHandle\x1a\x16.diplo_gen.Observation\x12>\n\nGiveOrders\x12\x18.diplo_gen.OrdersRequest\x1a\x16.diplo_gen.Observation\x12/\n\x05\x43lose\x12\x15.diplo_gen.GameHandle\x1a\x0f.diplo_gen.Doneb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"diplo_gen/protos/environment.proto\x12\tdiplo_gen\x1a\x1b\x64iplo_gen/protos/game.proto\x1a\x1d\x64iplo_gen/protos/stream.proto\"\x1d\n\nGameHandle\x12\x0f\n\x07game_id\x18\x01 \x01(\t\"A\n\x0bOpenRequest\x12\x0f\n\x07game_id\x18\x01 \x01(\t\x12\x0c\n\x04seed\x18\x02 \x01(\x04\x12\x13\n\x0bgame_number\x18\x03 \x01(\x04\"\xca\x01\n\tOpenReply\x12+\n\x0bobservation\x18\x01 \x01(\x0b\x32\x16.diplo_gen.Observation\x12\x17\n\x0f\x61ssigned_powers\x18\x02 \x03(\t\x12\x14\n\x0cstart_source\x18\x03 \x01(\t\x12\x15\n\rstart_version\x18\x04 \x01(\x03\x12\x32\n\x11previous_movement\x18\x05 \x01(\x0b\x32\x17.diplo_gen.PhaseHistory\x12\x16\n\x0estart_strategy\x18\x06 \x01(\t\"\xae\x01\n\rOrdersRequest\x12\x0f\n\x07game_id\x18\x01 \x01(\t\x12\x10\n\x08phase_ix\x18\x02 \x01(\x05\x12\x34\n\x06orders\x18\x03 \x03(\x0b\x32$.diplo_gen.OrdersRequest.OrdersEntry\x1a\x44\n\x0bOrdersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\"\x97\x04\n\x0bObservation\x12\x10\n\x08phase_ix\x18\x01 \x01(\x05\x12\x1f\n\x05state\x18\x02 \x01(\x0b\x32\x10.diplo_gen.State\x12\x13\n\x0b\x64one_reason\x18\x03 \x01(\t\x12\x41\n\x0e\x64ropped_orders\x18\x04 \x03(\x0b\x32).diplo_gen.Observation.DroppedOrdersEntry\x12\x43\n\x0fpossible_orders\x18\x05 \x03(\x0b\x32*.diplo_gen.Observation.PossibleOrdersEntry\x12K\n\x13orderable_locations\x18\x06 \x03(\x0b\x32..diplo_gen.Observation.OrderableLocationsEntry\x1aK\n\x12\x44roppedOrdersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1aL\n\x13PossibleOrdersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x1aP\n\x17OrderableLocationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.diplo_gen.StringList:\x02\x38\x01\x32\xb0\x02\n\x0b\x45nvironment\x12@\n\x08Settings\x12\x1a.diplo_gen.SettingsRequest\x1a\x18.diplo_gen.SettingsReply\x12\x34\n\x04Open\x12\x16.diplo_gen.OpenRequest\x1a\x14.diplo_gen.OpenReply\x12\x38\n\x07Observe\x12\x15.diplo_gen.GameHandle\x1a\x16.diplo_gen.Observation\x12>\n\nGiveOrders\x12\x18.diplo_gen.OrdersRequest\x1a\x16.diplo_gen.Observation\x12/\n\x05\x43lose\x12\x15.diplo_gen.GameHandle\x1a\x0f.diplo_gen.Doneb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,21 +35,21 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_GAMEHANDLE']._serialized_end=138
   _globals['_OPENREQUEST']._serialized_start=140
   _globals['_OPENREQUEST']._serialized_end=205
-  _globals['_OPENREPLY']._serialized_start=207
-  _globals['_OPENREPLY']._serialized_end=333
-  _globals['_ORDERSREQUEST']._serialized_start=336
-  _globals['_ORDERSREQUEST']._serialized_end=510
-  _globals['_ORDERSREQUEST_ORDERSENTRY']._serialized_start=442
-  _globals['_ORDERSREQUEST_ORDERSENTRY']._serialized_end=510
-  _globals['_OBSERVATION']._serialized_start=513
-  _globals['_OBSERVATION']._serialized_end=1048
-  _globals['_OBSERVATION_DROPPEDORDERSENTRY']._serialized_start=813
-  _globals['_OBSERVATION_DROPPEDORDERSENTRY']._serialized_end=888
-  _globals['_OBSERVATION_POSSIBLEORDERSENTRY']._serialized_start=890
-  _globals['_OBSERVATION_POSSIBLEORDERSENTRY']._serialized_end=966
-  _globals['_OBSERVATION_ORDERABLELOCATIONSENTRY']._serialized_start=968
-  _globals['_OBSERVATION_ORDERABLELOCATIONSENTRY']._serialized_end=1048
-  _globals['_ENVIRONMENT']._serialized_start=1051
-  _globals['_ENVIRONMENT']._serialized_end=1355
+  _globals['_OPENREPLY']._serialized_start=208
+  _globals['_OPENREPLY']._serialized_end=410
+  _globals['_ORDERSREQUEST']._serialized_start=413
+  _globals['_ORDERSREQUEST']._serialized_end=587
+  _globals['_ORDERSREQUEST_ORDERSENTRY']._serialized_start=519
+  _globals['_ORDERSREQUEST_ORDERSENTRY']._serialized_end=587
+  _globals['_OBSERVATION']._serialized_start=590
+  _globals['_OBSERVATION']._serialized_end=1125
+  _globals['_OBSERVATION_DROPPEDORDERSENTRY']._serialized_start=890
+  _globals['_OBSERVATION_DROPPEDORDERSENTRY']._serialized_end=965
+  _globals['_OBSERVATION_POSSIBLEORDERSENTRY']._serialized_start=967
+  _globals['_OBSERVATION_POSSIBLEORDERSENTRY']._serialized_end=1043
+  _globals['_OBSERVATION_ORDERABLELOCATIONSENTRY']._serialized_start=1045
+  _globals['_OBSERVATION_ORDERABLELOCATIONSENTRY']._serialized_end=1125
+  _globals['_ENVIRONMENT']._serialized_start=1128
+  _globals['_ENVIRONMENT']._serialized_end=1432
 # @@protoc_insertion_point(module_scope)
-# source sha256: 7fb6aa94250f244642a18f448c9a67a770233c2f74817d7dbc059ed2cf353dd1
+# source sha256: 0c3e9687d188536cc08c224c8368920ae989b4297bc8b3e2d9ac687068a86119

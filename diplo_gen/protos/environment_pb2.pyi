@@ -65,6 +65,8 @@ class OpenReply(google.protobuf.message.Message):
     ASSIGNED_POWERS_FIELD_NUMBER: builtins.int
     START_SOURCE_FIELD_NUMBER: builtins.int
     START_VERSION_FIELD_NUMBER: builtins.int
+    PREVIOUS_MOVEMENT_FIELD_NUMBER: builtins.int
+    START_STRATEGY_FIELD_NUMBER: builtins.int
     @property
     def observation(self) -> global___Observation: ...
     @property
@@ -72,6 +74,9 @@ class OpenReply(google.protobuf.message.Message):
         """As in a SavedGame."""
     start_source: builtins.str
     start_version: builtins.int
+    @property
+    def previous_movement(self) -> diplo_gen.protos.game_pb2.PhaseHistory: ...
+    start_strategy: builtins.str
     def __init__(
         self,
         *,
@@ -79,9 +84,11 @@ class OpenReply(google.protobuf.message.Message):
         assigned_powers: collections.abc.Iterable[builtins.str] | None = ...,
         start_source: builtins.str = ...,
         start_version: builtins.int = ...,
+        previous_movement: diplo_gen.protos.game_pb2.PhaseHistory | None = ...,
+        start_strategy: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing_extensions.Literal["observation", b"observation"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["assigned_powers", b"assigned_powers", "observation", b"observation", "start_source", b"start_source", "start_version", b"start_version"]) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["observation", b"observation", "previous_movement", b"previous_movement"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["assigned_powers", b"assigned_powers", "observation", b"observation", "previous_movement", b"previous_movement", "start_source", b"start_source", "start_strategy", b"start_strategy", "start_version", b"start_version"]) -> None: ...
 
 global___OpenReply = OpenReply
 

@@ -135,6 +135,8 @@ class SavedGame(google.protobuf.message.Message):
     LEARNER_POWERS_FIELD_NUMBER: builtins.int
     DRAW_NUMBER_FIELD_NUMBER: builtins.int
     ACTOR_FIELD_NUMBER: builtins.int
+    PREVIOUS_MOVEMENT_FIELD_NUMBER: builtins.int
+    START_STRATEGY_FIELD_NUMBER: builtins.int
     id: builtins.str
     map: builtins.str
     @property
@@ -178,6 +180,13 @@ class SavedGame(google.protobuf.message.Message):
     """If set, this takes the place of game_number in the draws. The arena pairs games with it."""
     actor: builtins.str
     """The --name of the agent that played it. Empty for a run's own games."""
+    @property
+    def previous_movement(self) -> global___PhaseHistory:
+        """The latest movement phase before the game's start, with its state and orders, if it started
+        from a position that has a past. It is only in messages whose features need it.
+        """
+    start_strategy: builtins.str
+    """The name of the entry of start_strategy that gave the start."""
     def __init__(
         self,
         *,
@@ -204,42 +213,14 @@ class SavedGame(google.protobuf.message.Message):
         learner_powers: collections.abc.Iterable[builtins.str] | None = ...,
         draw_number: builtins.int | None = ...,
         actor: builtins.str = ...,
+        previous_movement: global___PhaseHistory | None = ...,
+        start_strategy: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "draw_number", b"draw_number"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "actor", b"actor", "assigned_powers", b"assigned_powers", "done_reason", b"done_reason", "draw_number", b"draw_number", "first_phase_ix", b"first_phase_ix", "game_number", b"game_number", "id", b"id", "is_compact", b"is_compact", "is_partial_game", b"is_partial_game", "kwargs", b"kwargs", "learner_powers", b"learner_powers", "map", b"map", "partial_ix", b"partial_ix", "phases", b"phases", "players", b"players", "returns", b"returns", "reward_fn", b"reward_fn", "rewards", b"rewards", "rules", b"rules", "seed", b"seed", "start_phase_ix", b"start_phase_ix", "start_source", b"start_source", "start_version", b"start_version"]) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "draw_number", b"draw_number", "previous_movement", b"previous_movement"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "actor", b"actor", "assigned_powers", b"assigned_powers", "done_reason", b"done_reason", "draw_number", b"draw_number", "first_phase_ix", b"first_phase_ix", "game_number", b"game_number", "id", b"id", "is_compact", b"is_compact", "is_partial_game", b"is_partial_game", "kwargs", b"kwargs", "learner_powers", b"learner_powers", "map", b"map", "partial_ix", b"partial_ix", "phases", b"phases", "players", b"players", "previous_movement", b"previous_movement", "returns", b"returns", "reward_fn", b"reward_fn", "rewards", b"rewards", "rules", b"rules", "seed", b"seed", "start_phase_ix", b"start_phase_ix", "start_source", b"start_source", "start_strategy", b"start_strategy", "start_version", b"start_version"]) -> None: ...
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_draw_number", b"_draw_number"]) -> typing_extensions.Literal["draw_number"] | None: ...
 
 global___SavedGame = SavedGame
-
-@typing_extensions.final
-class SavedGameOutline(google.protobuf.message.Message):
-    """A SavedGame with its phases left encoded, for a reader that wants only a few of them."""
-
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    ID_FIELD_NUMBER: builtins.int
-    MAP_FIELD_NUMBER: builtins.int
-    PHASES_FIELD_NUMBER: builtins.int
-    DONE_REASON_FIELD_NUMBER: builtins.int
-    IS_PARTIAL_GAME_FIELD_NUMBER: builtins.int
-    id: builtins.str
-    map: builtins.str
-    @property
-    def phases(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]: ...
-    done_reason: builtins.str
-    is_partial_game: builtins.bool
-    def __init__(
-        self,
-        *,
-        id: builtins.str = ...,
-        map: builtins.str = ...,
-        phases: collections.abc.Iterable[builtins.bytes] | None = ...,
-        done_reason: builtins.str = ...,
-        is_partial_game: builtins.bool = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["done_reason", b"done_reason", "id", b"id", "is_partial_game", b"is_partial_game", "map", b"map", "phases", b"phases"]) -> None: ...
-
-global___SavedGameOutline = SavedGameOutline
 
 @typing_extensions.final
 class KeywordArgs(google.protobuf.message.Message):

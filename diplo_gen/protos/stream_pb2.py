@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x64iplo_gen/protos/stream.proto\x12\tdiplo_gen\"u\n\x04Item\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x14\n\x0cis_full_game\x18\x02 \x01(\x08\x12\x16\n\x0enb_transitions\x18\x03 \x01(\x05\x12\x0c\n\x04zlib\x18\x04 \x01(\x0c\x12\x0f\n\x07game_id\x18\x05 \x01(\t\x12\x10\n\x08position\x18\x06 \x01(\t\"\xc9\x01\n\x0bReadRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x04kind\x18\x02 \x01(\x0e\x32\x1b.diplo_gen.ReadRequest.Kind\x12\x13\n\x06offset\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nprocess_id\x18\x04 \x01(\t\x12\x0e\n\x06run_id\x18\x05 \x01(\t\x12\x10\n\x08position\x18\x06 \x01(\t\"+\n\x04Kind\x12\x0f\n\x0bTRANSITIONS\x10\x00\x12\t\n\x05GAMES\x10\x01\x12\x07\n\x03\x41LL\x10\x02\x42\t\n\x07_offset\"\xb5\x01\n\tReadReply\x12\x1e\n\x05items\x18\x01 \x03(\x0b\x32\x0f.diplo_gen.Item\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x14\n\x0cstart_offset\x18\x03 \x01(\x03\x12\x16\n\x0estart_position\x18\x04 \x01(\t\x12\x0f\n\x07warning\x18\x05 \x01(\t\x12\r\n\x05quota\x18\x06 \x01(\x03\x12*\n\x0b\x62\x61\x64_version\x18\x07 \x01(\x0b\x32\x15.diplo_gen.BadVersion\",\n\nBadVersion\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\"C\n\x0fProgressRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x12\n\nis_starved\x18\x03 \x01(\x08\"M\n\x10OvershootRequest\x12)\n\x04kind\x18\x01 \x01(\x0e\x32\x1b.diplo_gen.ReadRequest.Kind\x12\x0e\n\x06offset\x18\x02 \x01(\x03\"%\n\x0eOvershootReply\x12\x13\n\x0blast_offset\x18\x01 \x01(\x03\"?\n\rCommitRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x10\n\x08position\x18\x03 \x01(\t\"S\n\x11NewVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07version\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x42\n\n\x08_version\"#\n\x13\x44ropConsumerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x06\n\x04\x44one\"3\n\x06Window\x12\x12\n\nlast_games\x18\x01 \x01(\x03\x12\x15\n\rlast_versions\x18\x02 \x01(\x03\"\xb9\x01\n\nStatsReply\x12\x10\n\x08nb_games\x18\x01 \x01(\x03\x12\x13\n\x0btotal_games\x18\x02 \x01(\x03\x12\x14\n\x0ctotal_phases\x18\x03 \x01(\x03\x12\x19\n\x11total_transitions\x18\x04 \x01(\x03\x12\x0f\n\x07version\x18\x05 \x01(\x03\x12\x12\n\ndisk_bytes\x18\x06 \x01(\x03\x12\r\n\x05quota\x18\x07 \x01(\x03\x12\r\n\x05gamma\x18\x08 \x01(\x01\x12\x10\n\x08position\x18\t \x01(\t\"\x11\n\x0fSettingsRequest\" \n\rSettingsReply\x12\x0f\n\x07hparams\x18\x01 \x01(\t\"\x1b\n\x0bSaveRequest\x12\x0c\n\x04zlib\x18\x01 \x01(\x0c\"\x1b\n\tSaveReply\x12\x0e\n\x06is_new\x18\x01 \x01(\x08\"]\n\rSampleRequest\x12!\n\x06window\x18\x01 \x01(\x0b\x32\x11.diplo_gen.Window\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x11\n\x04seed\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x07\n\x05_seed2\xf5\x02\n\x06Stream\x12\x36\n\x04Read\x12\x16.diplo_gen.ReadRequest\x1a\x14.diplo_gen.ReadReply0\x01\x12\x33\n\x06\x43ommit\x12\x18.diplo_gen.CommitRequest\x1a\x0f.diplo_gen.Done\x12\x37\n\x08Progress\x12\x1a.diplo_gen.ProgressRequest\x1a\x0f.diplo_gen.Done\x12G\n\rFindOvershoot\x12\x1b.diplo_gen.OvershootRequest\x1a\x19.diplo_gen.OvershootReply\x12;\n\nNewVersion\x12\x1c.diplo_gen.NewVersionRequest\x1a\x0f.diplo_gen.Done\x12?\n\x0c\x44ropConsumer\x12\x1e.diplo_gen.DropConsumerRequest\x1a\x0f.diplo_gen.Done2\xea\x01\n\x06Replay\x12\x31\n\x05Stats\x12\x11.diplo_gen.Window\x1a\x15.diplo_gen.StatsReply\x12@\n\x08Settings\x12\x1a.diplo_gen.SettingsRequest\x1a\x18.diplo_gen.SettingsReply\x12\x34\n\x04Save\x12\x16.diplo_gen.SaveRequest\x1a\x14.diplo_gen.SaveReply\x12\x35\n\x06Sample\x12\x18.diplo_gen.SampleRequest\x1a\x0f.diplo_gen.Item0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x64iplo_gen/protos/stream.proto\x12\tdiplo_gen\"u\n\x04Item\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x14\n\x0cis_full_game\x18\x02 \x01(\x08\x12\x16\n\x0enb_transitions\x18\x03 \x01(\x05\x12\x0c\n\x04zlib\x18\x04 \x01(\x0c\x12\x0f\n\x07game_id\x18\x05 \x01(\t\x12\x10\n\x08position\x18\x06 \x01(\t\"\xc9\x01\n\x0bReadRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x04kind\x18\x02 \x01(\x0e\x32\x1b.diplo_gen.ReadRequest.Kind\x12\x13\n\x06offset\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nprocess_id\x18\x04 \x01(\t\x12\x0e\n\x06run_id\x18\x05 \x01(\t\x12\x10\n\x08position\x18\x06 \x01(\t\"+\n\x04Kind\x12\x0f\n\x0bTRANSITIONS\x10\x00\x12\t\n\x05GAMES\x10\x01\x12\x07\n\x03\x41LL\x10\x02\x42\t\n\x07_offset\"\xb5\x01\n\tReadReply\x12\x1e\n\x05items\x18\x01 \x03(\x0b\x32\x0f.diplo_gen.Item\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x14\n\x0cstart_offset\x18\x03 \x01(\x03\x12\x16\n\x0estart_position\x18\x04 \x01(\t\x12\x0f\n\x07warning\x18\x05 \x01(\t\x12\r\n\x05quota\x18\x06 \x01(\x03\x12*\n\x0b\x62\x61\x64_version\x18\x07 \x01(\x0b\x32\x15.diplo_gen.BadVersion\",\n\nBadVersion\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\"C\n\x0fProgressRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x12\n\nis_starved\x18\x03 \x01(\x08\"M\n\x10OvershootRequest\x12)\n\x04kind\x18\x01 \x01(\x0e\x32\x1b.diplo_gen.ReadRequest.Kind\x12\x0e\n\x06offset\x18\x02 \x01(\x03\"%\n\x0eOvershootReply\x12\x13\n\x0blast_offset\x18\x01 \x01(\x03\"?\n\rCommitRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x10\n\x08position\x18\x03 \x01(\t\"S\n\x11NewVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07version\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x42\n\n\x08_version\"$\n\x11SetHparamsRequest\x12\x0f\n\x07hparams\x18\x01 \x01(\t\"#\n\x13\x44ropConsumerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x06\n\x04\x44one\"3\n\x06Window\x12\x12\n\nlast_games\x18\x01 \x01(\x03\x12\x15\n\rlast_versions\x18\x02 \x01(\x03\"\xb9\x01\n\nStatsReply\x12\x10\n\x08nb_games\x18\x01 \x01(\x03\x12\x13\n\x0btotal_games\x18\x02 \x01(\x03\x12\x14\n\x0ctotal_phases\x18\x03 \x01(\x03\x12\x19\n\x11total_transitions\x18\x04 \x01(\x03\x12\x0f\n\x07version\x18\x05 \x01(\x03\x12\x12\n\ndisk_bytes\x18\x06 \x01(\x03\x12\r\n\x05quota\x18\x07 \x01(\x03\x12\r\n\x05gamma\x18\x08 \x01(\x01\x12\x10\n\x08position\x18\t \x01(\t\"\x11\n\x0fSettingsRequest\" \n\rSettingsReply\x12\x0f\n\x07hparams\x18\x01 \x01(\t\"\x1b\n\x0bSaveRequest\x12\x0c\n\x04zlib\x18\x01 \x01(\x0c\"\x1b\n\tSaveReply\x12\x0e\n\x06is_new\x18\x01 \x01(\x08\"]\n\rSampleRequest\x12!\n\x06window\x18\x01 \x01(\x0b\x32\x11.diplo_gen.Window\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x11\n\x04seed\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x07\n\x05_seed2\xbb\x03\n\x06Stream\x12\x36\n\x04Read\x12\x16.diplo_gen.ReadRequest\x1a\x14.diplo_gen.ReadReply0\x01\x12\x33\n\x06\x43ommit\x12\x18.diplo_gen.CommitRequest\x1a\x0f.diplo_gen.Done\x12\x37\n\x08Progress\x12\x1a.diplo_gen.ProgressRequest\x1a\x0f.diplo_gen.Done\x12G\n\rFindOvershoot\x12\x1b.diplo_gen.OvershootRequest\x1a\x19.diplo_gen.OvershootReply\x12;\n\nNewVersion\x12\x1c.diplo_gen.NewVersionRequest\x1a\x0f.diplo_gen.Done\x12\x44\n\nSetHparams\x12\x1c.diplo_gen.SetHparamsRequest\x1a\x18.diplo_gen.SettingsReply\x12?\n\x0c\x44ropConsumer\x12\x1e.diplo_gen.DropConsumerRequest\x1a\x0f.diplo_gen.Done2\xea\x01\n\x06Replay\x12\x31\n\x05Stats\x12\x11.diplo_gen.Window\x1a\x15.diplo_gen.StatsReply\x12@\n\x08Settings\x12\x1a.diplo_gen.SettingsRequest\x1a\x18.diplo_gen.SettingsReply\x12\x34\n\x04Save\x12\x16.diplo_gen.SaveRequest\x1a\x14.diplo_gen.SaveReply\x12\x35\n\x06Sample\x12\x18.diplo_gen.SampleRequest\x1a\x0f.diplo_gen.Item0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,27 +41,29 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_COMMITREQUEST']._serialized_end=847
   _globals['_NEWVERSIONREQUEST']._serialized_start=849
   _globals['_NEWVERSIONREQUEST']._serialized_end=932
-  _globals['_DROPCONSUMERREQUEST']._serialized_start=934
-  _globals['_DROPCONSUMERREQUEST']._serialized_end=969
-  _globals['_DONE']._serialized_start=971
-  _globals['_DONE']._serialized_end=977
-  _globals['_WINDOW']._serialized_start=979
-  _globals['_WINDOW']._serialized_end=1030
-  _globals['_STATSREPLY']._serialized_start=1033
-  _globals['_STATSREPLY']._serialized_end=1218
-  _globals['_SETTINGSREQUEST']._serialized_start=1220
-  _globals['_SETTINGSREQUEST']._serialized_end=1237
-  _globals['_SETTINGSREPLY']._serialized_start=1239
-  _globals['_SETTINGSREPLY']._serialized_end=1271
-  _globals['_SAVEREQUEST']._serialized_start=1273
-  _globals['_SAVEREQUEST']._serialized_end=1300
-  _globals['_SAVEREPLY']._serialized_start=1302
-  _globals['_SAVEREPLY']._serialized_end=1329
-  _globals['_SAMPLEREQUEST']._serialized_start=1331
-  _globals['_SAMPLEREQUEST']._serialized_end=1424
-  _globals['_STREAM']._serialized_start=1427
-  _globals['_STREAM']._serialized_end=1800
-  _globals['_REPLAY']._serialized_start=1803
-  _globals['_REPLAY']._serialized_end=2037
+  _globals['_SETHPARAMSREQUEST']._serialized_start=934
+  _globals['_SETHPARAMSREQUEST']._serialized_end=970
+  _globals['_DROPCONSUMERREQUEST']._serialized_start=972
+  _globals['_DROPCONSUMERREQUEST']._serialized_end=1007
+  _globals['_DONE']._serialized_start=1009
+  _globals['_DONE']._serialized_end=1015
+  _globals['_WINDOW']._serialized_start=1017
+  _globals['_WINDOW']._serialized_end=1068
+  _globals['_STATSREPLY']._serialized_start=1071
+  _globals['_STATSREPLY']._serialized_end=1256
+  _globals['_SETTINGSREQUEST']._serialized_start=1258
+  _globals['_SETTINGSREQUEST']._serialized_end=1275
+  _globals['_SETTINGSREPLY']._serialized_start=1277
+  _globals['_SETTINGSREPLY']._serialized_end=1309
+  _globals['_SAVEREQUEST']._serialized_start=1311
+  _globals['_SAVEREQUEST']._serialized_end=1338
+  _globals['_SAVEREPLY']._serialized_start=1340
+  _globals['_SAVEREPLY']._serialized_end=1367
+  _globals['_SAMPLEREQUEST']._serialized_start=1369
+  _globals['_SAMPLEREQUEST']._serialized_end=1462
+  _globals['_STREAM']._serialized_start=1465
+  _globals['_STREAM']._serialized_end=1908
+  _globals['_REPLAY']._serialized_start=1911
+  _globals['_REPLAY']._serialized_end=2145
 # @@protoc_insertion_point(module_scope)
-# source sha256: 1b5d37adc27cf7dcadfaa37741b325996ad6b921c13213b181b29b7baa21808b
+# source sha256: a5f1b8d7fc1ee68f015e0444650e131c1c79214c0bdd17e2cd70561d7e82093f

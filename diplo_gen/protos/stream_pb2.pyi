@@ -280,6 +280,22 @@ class NewVersionRequest(google.protobuf.message.Message):
 global___NewVersionRequest = NewVersionRequest
 
 @typing_extensions.final
+class SetHparamsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HPARAMS_FIELD_NUMBER: builtins.int
+    hparams: builtins.str
+    """A JSON object, of at most 64 KiB."""
+    def __init__(
+        self,
+        *,
+        hparams: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["hparams", b"hparams"]) -> None: ...
+
+global___SetHparamsRequest = SetHparamsRequest
+
+@typing_extensions.final
 class DropConsumerRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.store.index import StreamKind
@@ -24,6 +25,11 @@ class Consumer:
     sent: int | None = None
 
 
+class ReadLag(NamedTuple):
+    lag: int  # in versions, of the oldest decision that it has read since that release
+    nb_releases: int
+
+
 class Consumers:
     """Owns each name's committed offset. Only `ServerState` changes it, and nothing here blocks.
 
@@ -39,7 +45,7 @@ class Consumers:
             consumer.sent = most if consumer.sent is None else min(consumer.sent, most)
         self.connections: Counter[str] = Counter()
         self.read_offsets: dict[str, int] = {}  # as each last said, in this session
-        self.read_lags: dict[str, int] = {}  # in versions, of the oldest decision that it last read
+        self.read_lags: dict[str, ReadLag] = {}
 
     def register(self, name: str, offset: int) -> Consumer:
         """A new name starts at `offset`."""

@@ -1,5 +1,6 @@
 """The Environment service of environment.proto."""
 
+import asyncio
 import copy
 import time
 from collections import OrderedDict
@@ -11,14 +12,19 @@ import grpc
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams, power_named
 from diplo_gen.data.game_files.checks import LONGEST_ID
-from diplo_gen.engine.game import core_of, wrap_game
+from diplo_gen.engine.game import Game, core_of, wrap_game
 from diplo_gen.engine.maps import load_map
 from diplo_gen.generator.prepared_run import PreparedRun
 from diplo_gen.generator.throttle import Throttle
-from diplo_gen.play.episode.setup import start_trajectory
-from diplo_gen.play.starts.strategies import GameRequest
+from diplo_gen.play.episode.setup import (
+    Environment,
+    reset_environment,
+    start_trajectory,
+    step_environment,
+)
+from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos import environment_pb2 as pb
-from diplo_gen.protos.game_pb2 import State, StringList
+from diplo_gen.protos.game_pb2 import PhaseHistory, State, StringList
 from diplo_gen.protos.stream_pb2 import Done
 from diplo_gen.server.state import RefusalError
 
@@ -32,15 +38,16 @@ class GameLimits(NamedTuple):
 
 
 class _OpenGame:
-    def __init__(self, hparams: HParams, seed: int, asked: GameRequest) -> None:
-        self.seed, self.asked = seed, asked
+    def __init__(
+        self, hparams: HParams, seed: int, asked: GameRequest, start: Game, own: Environment | None
+    ) -> None:
+        self.seed, self.asked, self._environment = seed, asked, own
         self._map = load_map(hparams.map)
-        self._trajectory = start_trajectory(
-            asked.start(hparams), hparams, seed, asked.game_number, {}
-        )
+        self._trajectory = start_trajectory(start, hparams, seed, asked.game_number, {})
         self.game = wrap_game(self._map, self._trajectory.game())
         self._dropped: dict[str, list[str]] = {}
         self.used_at = 0.0
+        self.lock = asyncio.Lock()  # A call may be made again while an environment still waits.
 
     def observe(self) -> pb.Observation:
         return pb.Observation(
@@ -50,7 +57,7 @@ class _OpenGame:
             dropped_orders=_as_lists(self._dropped),
         )
 
-    def play(self, phase_ix: int, orders: Mapping[str, StringList]) -> None:
+    async def play(self, phase_ix: int, orders: Mapping[str, StringList]) -> None:
         due = self._trajectory.nb_phases()
         if due and phase_ix == due - 1:
             return
@@ -71,6 +78,8 @@ class _OpenGame:
             self._trajectory.give(power, trial.get_orders(power), ())
         self._trajectory.play(1)
         self._dropped = dropped
+        if self._environment:
+            await step_environment(self._environment, self._trajectory, self._map)
 
 
 def _as_lists(by_key: Mapping[str, list[str]]) -> dict[str, StringList]:
@@ -80,8 +89,8 @@ def _as_lists(by_key: Mapping[str, list[str]]) -> dict[str, StringList]:
 class EnvironmentService:
     """Owns the games that outside actors have open, in memory only: a restart loses them.
 
-    gRPC calls it on the server's event loop, and nothing here waits. A refused call changes
-    nothing.
+    gRPC calls it on the server's event loop, and only the run's own environment may wait. A
+    refused call changes nothing.
     """
 
     def __init__(self, run: PreparedRun, limits: GameLimits, throttle: Throttle) -> None:
@@ -96,18 +105,19 @@ class EnvironmentService:
             if len(self._games) >= self._limits.most_open:
                 reason = f"{len(self._games)} games are open, the limit (see --max-open-games)"
                 raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, reason)
-            asked = self._run.request(
-                request.seed, request.game_number, self._throttle.start_version
-            )
-            self._games[request.game_id] = _OpenGame(self._run.spec.hparams, request.seed, asked)
+            started = await self._start(request.seed, request.game_number)
+            self._games.setdefault(request.game_id, started)
         game = self._touch(request.game_id)
         if (game.seed, game.asked.game_number) != (request.seed, request.game_number):
             raise InputError("another game with this id is open")
+        past = core_of(game.game).last_movement_bytes()
         return pb.OpenReply(
             observation=game.observe(),
             assigned_powers=game.asked.powers,
             start_source=game.asked.start_source,
             start_version=game.asked.start_version,
+            start_strategy=game.asked.start_strategy,
+            previous_movement=PhaseHistory.FromString(past) if past else None,
         )
 
     async def observe(self, handle: pb.GameHandle) -> pb.Observation:
@@ -123,12 +133,22 @@ class EnvironmentService:
 
     async def give_orders(self, request: pb.OrdersRequest) -> pb.Observation:
         game = self._find(request.game_id)
-        game.play(request.phase_ix, request.orders)
-        return game.observe()
+        async with game.lock:
+            await game.play(request.phase_ix, request.orders)
+            return game.observe()
 
     async def close(self, handle: pb.GameHandle) -> Done:
         self._games.pop(handle.game_id, None)
         return Done()
+
+    async def _start(self, seed: int, number: int) -> _OpenGame:
+        setup = self._run.setup
+        asked = self._run.starts.request(seed, number, self._throttle.start_version)
+        start = asked.start(setup.hparams)
+        environment = setup.env_constructor(setup.hparams) if setup.env_constructor else None
+        if environment:
+            await reset_environment(environment, start)
+        return _OpenGame(setup.hparams, seed, asked, start, environment)
 
     def _find(self, game_id: str) -> _OpenGame:
         self._expire()

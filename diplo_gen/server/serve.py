@@ -17,17 +17,19 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.base.ports import EXCLUSIVE_PORT, check_port, listen
 from diplo_gen.base.processes import allow_more_files
 from diplo_gen.base.tasks import on_stop_signal, run_until_first_ends
+from diplo_gen.data.store.changes import store_hparams
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.folder_output import keep_history
 from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.model_watch import learners_endpoints
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
-from diplo_gen.generator.run_spec import RunSpec, settle_hparams
+from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.generator.sizing import Purpose
 from diplo_gen.server.environment_service import EnvironmentService, GameLimits
 from diplo_gen.server.services import make_handlers
 from diplo_gen.server.state import ServerState
 from diplo_gen.server.status import find_stall, learner_figures, status_of, waiting_for
+from diplo_gen.server.steering import settle_for_serving
 from diplo_gen.watch.web.application import make_site, start_http
 
 log = logging.getLogger(__name__)
@@ -65,10 +67,10 @@ def serve(
     with RunFolder(path, is_durable=True) as folder:
         for port in ports:
             check_port(access.host, port)
-        hparams = settle_hparams(folder, given_hparams)
+        hparams, started_with = settle_for_serving(folder, given_hparams)
         spec, has_played = RunSpec(folder.manifest.id, hparams), folder.committed.offset > 0
-        with prepare_run(spec, purpose, folder=path, has_played=has_played) as run:
-            folder.update_manifest(hparams=hparams.model_dump())
+        with prepare_run(spec, purpose, folder=folder, has_played=has_played) as run:
+            store_hparams(folder, hparams.model_dump(), "restart", started_with=started_with)
             asyncio.run(_serve(folder, run, access, ports, limits, on_listening))
 
 
@@ -85,7 +87,7 @@ async def _serve(
     generator = Generator(run, state, state.throttle)
     state.on_change, state.is_at_rest = generator.steer, lambda: generator.is_at_rest
     environment = EnvironmentService(run, limits, state.throttle)
-    handlers = make_handlers(state, run.sizes, access, environment)
+    handlers = make_handlers(state, run, access, environment)
     on_stop_signal(lambda _: generator.stop())
 
     async def keep_listening() -> None:

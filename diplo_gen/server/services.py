@@ -10,13 +10,14 @@ from google.protobuf.message import Message
 from diplo_gen.base.access import TOKEN_VARIABLE, Access
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.data.store.positions import OffsetError
-from diplo_gen.generator.sizing import Sizes
+from diplo_gen.generator.prepared_run import PreparedRun
 from diplo_gen.protos import environment_pb2
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import bytes_to_proto
 from diplo_gen.server.environment_service import EnvironmentService
 from diplo_gen.server.replay_service import ReplayService
 from diplo_gen.server.state import RefusalError, ServerState
+from diplo_gen.server.steering import Steering
 from diplo_gen.server.stream_service import StreamService
 
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -68,12 +69,12 @@ class _Authoriser:
 
 
 def make_handlers(
-    state: ServerState, sizes: Sizes, access: Access, environment: EnvironmentService
+    state: ServerState, run: PreparedRun, access: Access, environment: EnvironmentService
 ) -> list[grpc.GenericRpcHandler]:
     guarded, stream, replay = (
         _Authoriser(state, access),
         StreamService(state),
-        ReplayService(state, sizes),
+        ReplayService(state, run.sizes),
     )
     services = {
         "diplo_gen.Stream": {
@@ -82,6 +83,7 @@ def make_handlers(
             "Progress": guarded.unary(stream.progress, pb.ProgressRequest),
             "FindOvershoot": guarded.unary(stream.find_overshoot, pb.OvershootRequest),
             "NewVersion": guarded.unary(stream.new_version, pb.NewVersionRequest),
+            "SetHparams": guarded.unary(Steering(state, run).set_hparams, pb.SetHparamsRequest),
             "DropConsumer": guarded.unary(stream.drop_consumer, pb.DropConsumerRequest),
         },
         "diplo_gen.Replay": {

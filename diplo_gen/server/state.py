@@ -17,7 +17,7 @@ from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.folder_output import FolderAggregator
 from diplo_gen.generator.throttle import Marks, Opening, Throttle
 from diplo_gen.protos import stream_pb2 as pb
-from diplo_gen.server.consumers import Consumers
+from diplo_gen.server.consumers import Consumers, ReadLag
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +70,10 @@ class ServerState:
         if throttle.is_full != was_full or self.budget.is_due_after(len(item.zlib)):
             self.settle()
         return True
+
+    def set_hparams(self, hparams: HParams) -> None:
+        self.hparams, self.throttle.quota = hparams, hparams.nb_transitions_per_update
+        self.settle()
 
     async def keep_committing(self) -> None:
         await self._writer.keep_committing(self.settle)
@@ -191,7 +195,11 @@ class ServerState:
             oldest = self.folder.index.oldest_version_between(consumers.read_offsets[name], offset)
             consumers.read_offsets[name] = min(offset, self.folder.committed.offset)
             if oldest is not None:
-                consumers.read_lags[name] = max(0, self.throttle.marks.version - oldest)
+                # Reports come several times a quota, and the first has the oldest items.
+                marks, earlier = self.throttle.marks, consumers.read_lags.get(name)
+                least = earlier.lag if earlier and earlier.nb_releases == marks.nb_releases else 0
+                lag = max(least, marks.version - oldest)
+                consumers.read_lags[name] = ReadLag(lag, marks.nb_releases)
 
     def drop_consumer(self, name: str) -> None:
         self.consumers.drop(name)

@@ -98,7 +98,7 @@ def waiting_for(state: ServerState, generator: Generator) -> str:
 
 def _read_lag(state: ServerState) -> int:
     lags = state.consumers.read_lags
-    return max((lags[name] for name in lags if state.consumers.is_learner(name)), default=0)
+    return max((lags[name].lag for name in lags if state.consumers.is_learner(name)), default=0)
 
 
 def hparams_in_force(state: ServerState, sizes: Sizes) -> dict[str, Any]:
@@ -157,7 +157,7 @@ def status_of(state: ServerState, generator: Generator, sizes: Sizes) -> dict[st
                 "committed": consumer.committed,
                 "backlog": state.backlog(consumer.committed),
                 "connections": consumers.connections[name],
-                "read_lag": consumers.read_lags.get(name),
+                "read_lag": consumers.read_lags.get(name, [None])[0],
             }
             for name, consumer in consumers.by_name.items()
         },

@@ -38,6 +38,7 @@ class StreamService:
         state.consumers.connections[request.name] += 1
         try:
             position, told = state.folder.positions.position_of(offset), None
+            quota = state.throttle.quota
             yield self._new_reply(
                 run_id=run_id, start_offset=offset, start_position=position, warning=warning
             )
@@ -47,6 +48,9 @@ class StreamService:
                     yield self._new_reply(
                         bad_version=pb.BadVersion(**notice._asdict() if notice else {})
                     )
+                elif state.throttle.quota != quota:
+                    quota = state.throttle.quota
+                    yield self._new_reply()
                 elif state.folder.committed.offset <= offset:
                     await state.wait_for_commit()
                 else:

@@ -106,7 +106,7 @@ def test_the_embedded_server_is_restarted_and_goes_with_the_run(tmp_path):
     with Background("run", "--out", tmp_path, "--num-games", 10**6, *flags) as command:
         wait_for(lambda: has_games(tmp_path))
         children_of(command.process, "diplo_gen.models.embedded_server")[0].kill()
-        wait_for(lambda: "restarting it" in command.errors)
+        wait_for(lambda: "starting it again" in command.errors)
         nb_before = len(numbers_in(tmp_path))
         wait_for(lambda: len(numbers_in(tmp_path)) > nb_before + 4)
         children = command.process.children()

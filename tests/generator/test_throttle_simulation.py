@@ -12,7 +12,7 @@ import pytest
 
 from diplo_gen.generator.throttle import BadVersion, Throttle
 
-NB_STEPS, NB_WORLDS = int(os.environ.get("SIMULATION_STEPS", "200000")), 40
+NB_STEPS, NB_WORLDS = int(os.environ.get("SIMULATION_STEPS", "300000")), 20
 QUOTA, LARGEST_ITEM, WINDOW = 1000, 60, 4
 LONGEST_WAIT = 100  # seconds that a learner may go without an update
 STYLES = {  # how a learner reads, and what it says of each version
@@ -222,4 +222,4 @@ class Deaf(Throttle):
 )
 def test_the_simulation_catches_a_throttle_that_is_broken(broken, symptom):
     with pytest.raises(AssertionError, match=symptom):
-        list(map(simulate, (World(seed, broken) for seed in range(NB_WORLDS)), [5000] * NB_WORLDS))
+        list(map(simulate, (World(seed, broken) for seed in range(NB_WORLDS)), [15000] * NB_WORLDS))

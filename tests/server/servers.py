@@ -21,7 +21,7 @@ DEFAULTS = {
 
 
 def flags_for(folder, **flags):
-    given = DEFAULTS | flags
+    given = {k: json.dumps(v) if isinstance(v, list) else v for k, v in (DEFAULTS | flags).items()}
     return ["serve", "--out", folder, *(f"--{k}={v}" for k, v in given.items() if v is not None)]
 
 

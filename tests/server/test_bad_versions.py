@@ -192,6 +192,7 @@ def test_no_number_from_a_client_stops_the_server(tmp_path):
     experts = tmp_path / "experts"
     diplo_gen("run", "--out", experts, "--players=dumbbot,hold", "--num-games=2", "--seed=1")
     starts = {"start_strategy": "backplay", "expert_dataset": experts, "backplay_growth": 1}
+    starts["backplay_centers"] = 5
     with (
         Server(tmp_path / "run", max_nb_years=35, **starts, **SMALL) as server,
         server.stream() as stream,

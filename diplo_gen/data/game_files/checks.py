@@ -112,6 +112,7 @@ def _check_texts(game: SavedGame, game_map: Map) -> None:
         game.reward_fn,
         game.start_source,
         game.actor,
+        game.start_strategy,
         *game.rules,
         *game.players,
     }

@@ -10,7 +10,8 @@ from typing import Any, Literal, NamedTuple, cast
 from isal import isal_zlib
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.data.store.item import Item
+from diplo_gen.config.hparams import POWERS
+from diplo_gen.data.store.item import Item, score_of
 from diplo_gen.data.store.layout import INDEX_FILE
 
 _SCHEMA = """
@@ -45,6 +46,12 @@ CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS lineups (offset INTEGER PRIMARY KEY, players TEXT NOT NULL);
 CREATE TRIGGER IF NOT EXISTS drop_lineup AFTER DELETE ON items
 BEGIN DELETE FROM lineups WHERE offset = old.offset; END;
+-- Of complete games that had seats: the name of the start, and the first seat's score.
+CREATE TABLE IF NOT EXISTS starts (
+    offset INTEGER PRIMARY KEY, name TEXT NOT NULL, score REAL NOT NULL
+);
+CREATE TRIGGER IF NOT EXISTS drop_start AFTER DELETE ON items
+BEGIN DELETE FROM starts WHERE offset = old.offset; END;
 """
 
 
@@ -140,8 +147,13 @@ class IndexReader:
         ((version,),) = self.rows(f"SELECT min(oldest_version) FROM items {where}", after, last)
         return cast("int | None", version)
 
-    def games_in_segment(self, segment: int) -> Iterator[Entry]:
-        return self.select("WHERE is_full_game = 1 AND segment = ?", segment)
+    def ranks(self) -> range:
+        """Of the complete games that are still there."""
+        kept = "FROM items WHERE game_rank IS NOT NULL"
+        ((first, last),) = self.rows(
+            f"SELECT (SELECT min(game_rank) {kept}), (SELECT max(game_rank) {kept})"
+        )
+        return range(first, last + 1) if first else range(0)
 
     def unfinished_numbers(self) -> list[int]:
         return [row[0] for row in self._db.execute("SELECT * FROM unfinished ORDER BY 1")]
@@ -176,10 +188,11 @@ def read_index(folder: Path) -> Iterator[IndexReader | None]:
     with contextlib.ExitStack() as stack:
         try:
             connection = stack.enter_context(contextlib.closing(sqlite3.connect(uri, uri=True)))
-            # A writer adds this table to an index that lacks it. Until then it reads as empty.
-            if not connection.execute("PRAGMA table_info(lineups)").fetchall():
-                connection.execute("PRAGMA temp_store = MEMORY")
-                connection.execute("CREATE TEMP TABLE lineups (offset, players)")
+            # A writer adds these tables to an index that lacks them. Until then they read as empty.
+            connection.execute("PRAGMA temp_store = MEMORY")
+            for table, columns in (("lineups", "players"), ("starts", "name, score")):
+                if not connection.execute(f"PRAGMA table_info({table})").fetchall():
+                    connection.execute(f"CREATE TEMP TABLE {table} (offset, {columns})")
             connection.execute("BEGIN")
             connection.execute("SELECT 1 FROM items LIMIT 1").fetchall()
             reader = IndexReader(connection)
@@ -251,6 +264,9 @@ class Index(IndexReader):
         if item.is_full_game and item.players:
             lineup = entry.offset, json.dumps(item.players)
             self._db.execute("INSERT INTO lineups VALUES (?, ?)", lineup)
+        if item.is_full_game and item.first_power in POWERS:
+            start = entry.offset, item.start, score_of(item.first_power, item.centers)
+            self._db.execute("INSERT INTO starts VALUES (?, ?, ?)", start)
         self.totals = totals
         return entry
 

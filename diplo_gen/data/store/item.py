@@ -1,12 +1,13 @@
 """A partial or complete game in its envelope, which tells all that is needed to route it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from diplo_gen.config.hparams import POWERS
-from diplo_gen.engine.maps import recorded_map
+from diplo_gen.engine.maps import centers_to_win, recorded_map
 from diplo_gen.protos.game_pb2 import SavedGame
 
-_LONGEST_PLAYER_NAME = 200
+_LONGEST_NAME = 200
 
 
 class Item(NamedTuple):
@@ -28,6 +29,8 @@ class Item(NamedTuple):
     centers: bytes  # of each of the seven powers, in the position reached
     zlib: bytes
     players: tuple[str, ...] = ()  # of each of the seven powers; "" where unknown
+    start: str = ""  # the name of its start strategy's entry
+    first_power: str = ""  # of the first seat; "" if nobody had seats
 
 
 def final_centers(game: SavedGame) -> bytes:
@@ -35,9 +38,17 @@ def final_centers(game: SavedGame) -> bytes:
     return bytes(min(255, len(centers[power].value)) if power in centers else 0 for power in POWERS)
 
 
+def score_of(power: str, centers: Sequence[int]) -> float:
+    """Its sum-of-squares share of the seven powers' centres. A solo takes all."""
+    own = centers[POWERS.index(power)]
+    if max(centers) >= centers_to_win():
+        return float(own >= centers_to_win())
+    return own**2 / (sum(count**2 for count in centers) or 1)
+
+
 def players_by_power(game: SavedGame) -> tuple[str, ...]:
     seated = dict(zip(game.assigned_powers, game.players, strict=False))
-    return tuple(seated.get(power, "")[:_LONGEST_PLAYER_NAME] for power in POWERS)
+    return tuple(seated.get(power, "")[:_LONGEST_NAME] for power in POWERS)
 
 
 def item_of(game: SavedGame, zlib: bytes, game_number: int | None, is_repeat: bool = False) -> Item:
@@ -64,4 +75,6 @@ def item_of(game: SavedGame, zlib: bytes, game_number: int | None, is_repeat: bo
         centers=final_centers(game),
         zlib=zlib,
         players=players_by_power(game),
+        start=game.start_strategy[:_LONGEST_NAME],
+        first_power=next(iter(game.assigned_powers), "") if game.players else "",
     )

@@ -15,6 +15,7 @@ MANIFEST_FILE = "run.json"
 INDEX_FILE = "index.sqlite"
 LOCK_FILE = "lock"
 HISTORY_FILE = "history.jsonl"
+CHANGES_FILE = "changes.jsonl"
 OPPONENTS_FOLDER = "opponents"
 
 
@@ -35,11 +36,13 @@ class Manifest:
     id: str = field(default_factory=lambda: secrets.token_hex(6))
     hparams: dict[str, Any] | None = None  # None until the folder has been played into
     num_games: int | None = None
+    # Of the hparams that were set while it ran: what the server had been started with.
+    started_with: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.id, str) and re.fullmatch(r"[\w.-]{1,100}", self.id, re.ASCII)):
             raise ValueError("its id should be a short word")
-        if not isinstance(self.hparams, dict | None):
+        if not all(isinstance(it, dict | None) for it in (self.hparams, self.started_with)):
             raise ValueError("its hparams should be a JSON object")
         if not (
             self.num_games is None or (type(self.num_games) is int and 0 < self.num_games <= 2**62)

@@ -1,6 +1,7 @@
 """Finds and loads the complete games of a run folder, through its index. Nothing here writes."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ from diplo_gen.config.hparams import POWERS, power_named
 from diplo_gen.data.store.index import IndexReader, read_index
 from diplo_gen.data.store.layout import INDEX_FILE, Manifest, read_manifest, records_folder
 from diplo_gen.data.store.segments import read_record, segment_path
-from diplo_gen.engine.maps import centers_to_win
+from diplo_gen.engine.maps import centers_to_win, load_map
 from diplo_gen.protos.framing import damaged_record
 from diplo_gen.protos.game_pb2 import SavedGame
 from diplo_gen.protos.light_games import parse_lightly
@@ -19,6 +20,7 @@ from diplo_gen.protos.light_games import parse_lightly
 # SQL expressions on a row of `items`. One-byte blobs compare as numbers do.
 CENTERS = [f"substr(centers, {slot + 1}, 1)" for slot in range(7)]
 COMPLETE = "game_rank IS NOT NULL"
+_WITH_STARTS = "items LEFT JOIN starts USING (offset)"
 
 
 def has_won_sql(centers: str) -> str:
@@ -48,12 +50,26 @@ class Summary(NamedTuple):
     newest_version: int | None
     segment: int
     position: int
+    start: str | None  # the name of its start strategy's entry
+    first_score: float | None  # of its first seat; None if it had no seats
+    lineup: str | None
+
+    @property
+    def players(self) -> tuple[str, ...]:
+        """Of each of the seven powers, or none. "" is unknown."""
+        return _parse_lineup(self.lineup) if self.lineup else ()
+
+
+@functools.lru_cache(4096)
+def _parse_lineup(text: str) -> tuple[str, ...]:
+    return tuple(json.loads(text))
 
 
 def select_summaries(index: IndexReader, clauses: str, *values: object) -> list[Summary]:
     columns = f"""game_rank, offset, game_id, game_number, map, {ending_sql()}, end_phase, centers,
-        oldest_version, newest_version, segment, position"""
-    return list(map(Summary._make, index.rows(f"SELECT {columns} FROM items {clauses}", *values)))
+        oldest_version, newest_version, segment, position, name, score, players"""
+    query = f"SELECT {columns} FROM {_WITH_STARTS} LEFT JOIN lineups USING (offset) {clauses}"
+    return list(map(Summary._make, index.rows(query, *values)))
 
 
 class RunReader:
@@ -119,13 +135,18 @@ class GameFilter(NamedTuple):
     player: str = ""
     version: str = ""  # N or N-M: the learner played some phase of the game with such a version
     id: str = ""  # any part of it
+    start: str = ""  # the name of an entry of start_strategy
 
 
 class Page(NamedTuple):
-    games: list[tuple[Summary, list[str]]]  # the newest first, each with its players
+    games: list[Summary]  # the newest first
     nb_matching: int
+    mean_phases: float | None  # of those that match
+    mean_first_score: float | None
     endings: list[str]  # that can be chosen
     players: list[str]
+    starts: list[str]
+    powers: list[str]  # of the folder's maps
 
 
 class GameFinder:
@@ -133,32 +154,33 @@ class GameFinder:
 
     def __init__(self, reader: RunReader) -> None:
         self._reader = reader
-        self._choices: tuple[object, list[str], list[str]] = None, [], []
+        self._choices: tuple[object, list[list[str]]] = None, [[], [], [], []]
 
     def page(self, wanted: GameFilter, number: int = 1) -> Page:
-        where, values = _conditions(wanted)
+        where, values = filter_as_sql(wanted)
         with self._reader.index() as index:
-            ((nb_matching,),) = index.rows(f"SELECT count(*) FROM items {where}", *values)
+            totals = f"SELECT count(*), avg(end_phase), avg(score) FROM {_WITH_STARTS} {where}"
+            ((nb_matching, phases, score),) = index.rows(totals, *values)
             clauses = f"{where} ORDER BY game_rank DESC LIMIT {PAGE_SIZE} OFFSET ?"
             found = select_summaries(index, clauses, *values, PAGE_SIZE * (number - 1))
-            games = [(game, _players_of(game, index)) for game in found]
-            return Page(games, nb_matching, *self._find_choices(index))
+            return Page(found, nb_matching, phases, score, *self._find_choices(index))
 
-    def _find_choices(self, index: IndexReader) -> tuple[list[str], list[str]]:
+    def _find_choices(self, index: IndexReader) -> list[list[str]]:
         newest = index.first(f"WHERE {COMPLETE} ORDER BY game_rank DESC")
         if newest != self._choices[0]:
-            endings = index.rows(f"SELECT DISTINCT {ending_sql()} FROM items WHERE {COMPLETE}")
+            kinds = index.rows(f"SELECT DISTINCT {ending_sql()}, map FROM items WHERE {COMPLETE}")
             seatings = index.rows("SELECT DISTINCT players FROM lineups")
-            players = {name for (text,) in seatings for name in json.loads(text) if name}
-            self._choices = (
-                newest,
-                sorted(ending for (ending,) in endings)[:_MOST_CHOICES],
-                sorted(players)[:_MOST_CHOICES],
+            choices = (
+                {ending for ending, _ in kinds},
+                {name for (text,) in seatings for name in json.loads(text)},
+                {name for (name,) in index.rows("SELECT DISTINCT name FROM starts")},
+                {power for _, name in kinds for power in load_map(name).powers},
             )
-        return self._choices[1:]
+            self._choices = newest, [sorted(own - {""})[:_MOST_CHOICES] for own in choices]
+        return self._choices[1]
 
 
-def _conditions(wanted: GameFilter) -> tuple[str, list[object]]:
+def filter_as_sql(wanted: GameFilter) -> tuple[str, list[object]]:
     conditions: list[tuple[str, tuple[object, ...]]] = [(COMPLETE, ())]
     if wanted.ending:
         conditions.append((f"{ending_sql()} = ?", (wanted.ending,)))
@@ -174,18 +196,16 @@ def _conditions(wanted: GameFilter) -> tuple[str, list[object]]:
         conditions.append(("newest_version >= ? AND oldest_version <= ?", _range(wanted.version)))
     if wanted.id:
         conditions.append(("instr(game_id, ?)", (wanted.id,)))
+    if wanted.start:
+        started = "(SELECT name = ? FROM starts AS own WHERE own.offset = items.offset)"
+        conditions.append((started, (wanted.start,)))
     if wanted.player:
         # instr passes over most rows before any JSON is parsed.
         seated = """(SELECT instr(players, ?) AND ? IN (SELECT value FROM json_each(players))
-            FROM lineups WHERE lineups.offset = items.offset)"""
+            FROM lineups AS own WHERE own.offset = items.offset)"""
         conditions.append((seated, (json.dumps(wanted.player), wanted.player)))
     where = " AND ".join(condition for condition, _ in conditions)
     return f"WHERE {where}", [value for _, values in conditions for value in values]
-
-
-def _players_of(game: Summary, index: IndexReader) -> list[str]:
-    rows = index.rows("SELECT players FROM lineups WHERE offset = ?", game.offset)
-    return sorted(set(json.loads(rows[0][0])) - {""}) if rows else []
 
 
 def _range(text: str) -> tuple[int, int]:

@@ -46,7 +46,8 @@ _OF_THE_AGENT = frozenset(
     "players mode seed serving noise dropout_rate use_beam batch_size games_per_worker".split()
 ) | {key for key in HParams.model_fields if key.startswith("league")}
 _OF_STARTS = frozenset(
-    "power start_strategy expert_dataset backplay_window backplay_growth".split()
+    """power start_strategy expert_dataset backplay_window backplay_growth backplay_centers
+    env_constructor""".split()
 )
 
 
@@ -240,7 +241,7 @@ class _Agent:
                 setup = dataclasses.replace(setup, env_constructor=lambda hparams: remote)
             else:
                 version = next((batcher.version for batcher in self._batchers.values()), 0)
-                request = self._run.request(setup.seed, number, version)
+                request = self._run.starts.request(setup.seed, number, version)
             started = time.monotonic()
             await play_game(setup, request, self._batchers, outlet)
             return outlet.game, time.monotonic() - started

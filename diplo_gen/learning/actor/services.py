@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.client.channel import BusyError, Channel
 from diplo_gen.engine.game import Game, core_of
-from diplo_gen.play.starts.strategies import GameRequest
+from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos import environment_pb2 as pb
 from diplo_gen.protos.game_pb2 import StringList
 from diplo_gen.protos.stream_pb2 import SettingsReply, SettingsRequest
@@ -91,7 +91,15 @@ async def open_remote_game(
     request = pb.OpenRequest(game_id=game_id, seed=seed, game_number=game_number)
     reply = await service.call("Open", request, pb.OpenReply)
     state, powers = reply.observation.state.SerializeToString(), tuple(reply.assigned_powers)
-    asked = GameRequest(game_number, powers, state, reply.start_source, reply.start_version)
+    asked = GameRequest(
+        game_number,
+        powers,
+        state,
+        reply.start_source,
+        reply.start_version,
+        previous_movement=reply.previous_movement.SerializeToString(),
+        start_strategy=reply.start_strategy,
+    )
     try:
         yield asked, RemoteGame(service, game_id)
     finally:

@@ -16,7 +16,7 @@ from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec, with_seed
 from diplo_gen.learning.arena.match import GameResult, Gate, Match
-from diplo_gen.play.starts.strategies import GameRequest
+from diplo_gen.play.starts.requests import GameRequest
 
 
 def play_match(
@@ -74,7 +74,7 @@ class _Scorer:
         def request(game_number: int, version: int) -> GameRequest:
             """The games of a round have the same start and the same draws."""
             round_number, seat = divmod(game_number, len(self._powers))
-            start = run.request(run.setup.seed, round_number, 0, self._powers[seat])
+            start = run.starts.request(run.setup.seed, round_number, 0, self._powers[seat])
             return dataclasses.replace(start, game_number=game_number, draw_number=round_number)
 
         self._generator = Generator(run, self, request=request)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from diplo_gen.config.hparams import POWERS
+from diplo_gen.data.store.item import score_of
 from diplo_gen.engine.maps import centers_to_win
-from diplo_gen.watch.analysis.results import score_of
 
 OUTCOMES = ("win", "most_centers", "survived", "defeated")
 _Z_95 = 1.96

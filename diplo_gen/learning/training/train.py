@@ -14,17 +14,18 @@ from diplo_gen.base.processes import count_cores
 from diplo_gen.client.channel import LostPlaceError
 from diplo_gen.client.game_stream import GameStream
 from diplo_gen.client.replay_client import ReplayClient
+from diplo_gen.data.store.changes import store_hparams
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.pools import LocalPool
-from diplo_gen.generator.run_spec import settle_hparams
 from diplo_gen.generator.sizing import choose_sizes
 from diplo_gen.learning.training.checkpoint import Progress
 from diplo_gen.learning.training.plan import Layout, Plan, make_plan
 from diplo_gen.models.network.tensorflow_setup import prepare_tensorflow
 from diplo_gen.play.players.seating import make_seating
-from diplo_gen.play.starts.strategies import make_start_strategy
+from diplo_gen.play.starts.mixture import Starts
 from diplo_gen.server.child import ServerChild
 from diplo_gen.server.serve import Ports
+from diplo_gen.server.steering import settle_for_serving
 
 if TYPE_CHECKING:
     from diplo_gen.learning.training.session import Session
@@ -49,15 +50,15 @@ def train(layout: Layout, given: Mapping[str, Any], access: Access, ports: Ports
     plan = make_plan(layout, given)
     hparams = plan.generator_hparams()
     # A mistake found only once the run has a checkpoint would be remembered with it.
-    make_start_strategy(hparams)
+    Starts(hparams)
     choose_sizes(hparams, make_seating(hparams.players, hparams), LocalPool(), "training")
     for port in ports:
         check_port(access.host, port)
     with RunFolder(layout.out) as folder:
         if stored := folder.manifest.hparams:
             folder.update_manifest(hparams=plan.moved(stored))
-        settled = settle_hparams(folder, hparams.model_dump(exclude_unset=True))
-        folder.update_manifest(hparams=settled.model_dump())
+        settled, started_with = settle_for_serving(folder, hparams.model_dump(exclude_unset=True))
+        store_hparams(folder, settled.model_dump(), "restart", started_with=started_with)
     with _session(plan) as session:
         session.judge_version()
         if not session.is_finished():

@@ -3,9 +3,8 @@
 import asyncio
 import copy
 import dataclasses
-import inspect
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
 from diplo_gen.base.errors import GameError
 from diplo_gen.data.store.item import Item
@@ -15,14 +14,20 @@ from diplo_gen.models.inference.batcher import Batcher
 from diplo_gen.models.inference.interfaces import Decision, Evaluator, Query
 from diplo_gen.play.episode.model_seats import ModelSeats, give_decision
 from diplo_gen.play.episode.recorder import CutSchedule, Recorder, make_header
-from diplo_gen.play.episode.setup import Environment, GameSetup, draw_opponents, start_trajectory
+from diplo_gen.play.episode.setup import (
+    Environment,
+    GameSetup,
+    draw_opponents,
+    reset_environment,
+    result_of,
+    start_trajectory,
+    step_environment,
+)
 from diplo_gen.play.players.players import BotPlayer, ModelPlayer, Orders, Player, Turn, is_search
 from diplo_gen.play.players.seating import ModelRef
-from diplo_gen.play.starts.strategies import GameRequest
+from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos.codecs import inflate, zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
-
-T = TypeVar("T")
 
 
 class Outlet(Protocol):
@@ -42,11 +47,14 @@ async def play_game(
     first = zlib_to_proto(request.delivered[0], SavedGame) if request.delivered else SavedGame()
     if request.delivered:
         request = _as_first_played(request, first)
-    setup, models = draw_opponents(setup, request.draw_key, batchers, first.players)
+    if request.temperature not in (None, setup.hparams.temperature):
+        hparams = setup.hparams.model_copy(update={"temperature": request.temperature})
+        setup = dataclasses.replace(setup, hparams=hparams)
+    setup, models = draw_opponents(setup, request, batchers, first.players)
     start = request.start(setup.hparams)
     environment = setup.env_constructor(setup.hparams) if setup.env_constructor else None
     if environment:
-        await _result_of(environment.reset(start))
+        await reset_environment(environment, start)
     episode = _Episode(setup, request, start, models, environment)
     try:
         await episode.play(outlet)
@@ -62,12 +70,11 @@ def _as_first_played(request: GameRequest, first: SavedGame) -> GameRequest:
         state=first.phases[0].state.SerializeToString(),
         start_source=first.start_source,
         start_version=first.start_version,
+        previous_movement=first.previous_movement.SerializeToString(),
+        start_strategy=first.start_strategy,
+        temperature=first.kwargs[first.assigned_powers[0]].temperature,
         draw_number=first.draw_number if first.HasField("draw_number") else None,
     )
-
-
-async def _result_of(returned: T | Awaitable[T]) -> T:
-    return await returned if inspect.isawaitable(returned) else returned
 
 
 class _Episode:
@@ -87,13 +94,15 @@ class _Episode:
     ) -> None:
         hparams = setup.hparams
         self._setup, self._request, self._environment = setup, request, environment
-        game_map = load_map(hparams.map)
+        self._map = game_map = load_map(hparams.map)
         seats = dict(zip(request.powers, setup.seating.players, strict=True))
         bots = {p: player.name for p, player in seats.items() if isinstance(player, BotPlayer)}
         self._trajectory = start_trajectory(start, hparams, setup.seed, request.draw_key, bots)
         self._game = wrap_game(game_map, self._trajectory.game())
         header = make_header(setup, request)
-        self._recorder = Recorder(self._trajectory, header, setup)
+        self._recorder = Recorder(
+            self._trajectory, header, setup, core_of(start).last_movement_bytes()
+        )
         self._player_seeds = {power: header.kwargs[power].player_seed for power in seats}
 
         self._own_players: dict[str, Player] = {
@@ -141,7 +150,7 @@ class _Episode:
                 cuts.note_cut(nb_phases, year())
             is_done = trajectory.play(cuts.phases_to_spare(nb_phases, year()) if only_bots else 1)
             if self._environment:
-                is_done = await self._step_environment(self._environment)
+                is_done = await step_environment(self._environment, trajectory, self._map)
 
         wants_partials = setup.cuts.at_the_end or recorder.nb_partials
         if wants_partials and recorder.nb_delivered < trajectory.nb_phases():
@@ -172,16 +181,6 @@ class _Episode:
                 self._player_seeds[power],
                 f"{phase_key}/{power}",
             )
-            orders: Orders = await _result_of(player.get_orders(turn))
+            orders: Orders = await result_of(player.get_orders(turn))
             decisions[power] = orders if isinstance(orders, Decision) else Decision(orders)
         return decisions
-
-    async def _step_environment(self, environment: Environment) -> bool:
-        trajectory = self._trajectory
-        game = copy.copy(self._game)
-        orders = trajectory.orders(trajectory.nb_phases() - 1)
-        done_reason = await _result_of(environment.step(game, orders))
-        trajectory.set_position(core_of(game))
-        if done_reason:
-            trajectory.end(done_reason)
-        return bool(trajectory.done_reason())

@@ -15,11 +15,18 @@ from diplo_gen.engine.maps import load_map
 from diplo_gen.models.inference.adapter_choice import choose_adapter
 from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
 from diplo_gen.play.episode.episode import play_game
-from diplo_gen.play.episode.setup import Cuts, EnvConstructor, GameSetup, open_batchers
+from diplo_gen.play.episode.setup import (
+    Cuts,
+    EnvConstructor,
+    GameSetup,
+    find_env_constructor,
+    open_batchers,
+)
 from diplo_gen.play.players.model_servers import keep_serving
 from diplo_gen.play.players.players import AnyPlayer
 from diplo_gen.play.players.seating import ModelAddresses, assign_powers, make_seating
-from diplo_gen.play.starts.strategies import GameRequest, kept_start_strategy, request_game
+from diplo_gen.play.starts.mixture import kept_starts
+from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos.codecs import bytes_to_proto, inflate, zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame, State
 
@@ -100,7 +107,7 @@ async def generate_trajectory(
         choose_advantage_fn(advantage_fn, hparams),
         choose_adapter(NATIVE_ADAPTER, hparams),
         Cuts() if update_queue is None else Cuts.from_hparams(hparams),
-        env_constructor,
+        env_constructor or find_env_constructor(hparams),
         bool(set_player_seed),
     )
     embedded = ""
@@ -111,8 +118,8 @@ async def generate_trajectory(
         if initial_state_bytes is not None:
             request = GameRequest(game_number, powers, initial_state_bytes)
         else:
-            starts = kept_start_strategy(hparams, powers[0] if power_assignments else hparams.power)
+            starts = kept_starts(hparams, powers[0] if power_assignments else hparams.power)
             version = next((batcher.version for batcher in batchers.values()), 0)
-            request = request_game(starts, game_map, seed, game_number, version, power_assignments)
+            request = starts.request(seed, game_number, version, power_assignments)
         await play_game(setup, request, batchers, outlet)
     return _OUTPUT_FORMATS[output_format](outlet.complete_game)

@@ -11,7 +11,7 @@ from diplo_gen.engine.maps import load_map
 from diplo_gen.play.episode.setup import Cuts, GameSetup
 from diplo_gen.play.players.players import name_of
 from diplo_gen.play.players.seating import game_random
-from diplo_gen.play.starts.strategies import GameRequest
+from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos.codecs import Chunk, deflate_chunk, join_chunks, stored_chunk
 from diplo_gen.protos.game_pb2 import SavedGame
 
@@ -56,6 +56,7 @@ class CutSchedule:
 
 # Encoded a few at a time, phases are still in the processor's cache when they are compressed.
 _PHASES_PER_CHUNK = 24
+_MOST_PHASES_BETWEEN_MOVEMENTS = 3  # A message that starts later has a movement phase of its own.
 
 
 def make_header(setup: GameSetup, request: GameRequest) -> SavedGame:
@@ -75,6 +76,7 @@ def make_header(setup: GameSetup, request: GameRequest) -> SavedGame:
         draw_number=request.draw_number,
         start_source=request.start_source,
         start_version=request.start_version,
+        start_strategy=request.start_strategy,
         is_compact=hparams.record == "compact",
     )
     has_seeds = setup.set_player_seed or hparams.dropout_rate > 0
@@ -94,7 +96,10 @@ class Recorder:
     That works because protobuf messages and deflate blocks can both be joined end to end.
     """
 
-    def __init__(self, trajectory: _core.Trajectory, header: SavedGame, setup: GameSetup) -> None:
+    def __init__(
+        self, trajectory: _core.Trajectory, header: SavedGame, setup: GameSetup, past: bytes
+    ) -> None:
+        self._past = past
         self._trajectory = trajectory
         self._header = header
         self._header_bytes = header.SerializeToString()
@@ -153,6 +158,8 @@ class Recorder:
         trajectory, header = self._trajectory, self._header
         begin, end = self.nb_delivered, trajectory.nb_phases()
         place.done_reason = trajectory.done_reason()
+        if self._past and first < _MOST_PHASES_BETWEEN_MOVEMENTS:
+            place.previous_movement.ParseFromString(self._past)
         self._encode_until(first)
         if not place.done_reason:
             # The next partial game will start at this boundary.
@@ -178,5 +185,7 @@ class Recorder:
             done_reason=place.done_reason,
             centers=bytes(trajectory.game().center_counts()),
             players=players_by_power(header),
+            start=header.start_strategy,
+            first_power=header.assigned_powers[0],
             zlib=join_chunks(chunks),
         )

@@ -2,22 +2,29 @@
 
 import contextlib
 import dataclasses
+import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, Protocol, TypeVar, cast
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.plugins import find_plugin, load_plugin, require_method
 from diplo_gen.config.hparams import POWERS, HParams
+from diplo_gen.config.values import parse_weights
 from diplo_gen.data.targets.advantages import AdvantageFunction
 from diplo_gen.data.targets.rewards import RewardFunction
 from diplo_gen.engine import _core
-from diplo_gen.engine.game import Game, core_of
+from diplo_gen.engine.game import Game, core_of, wrap_game
+from diplo_gen.engine.maps import Map
 from diplo_gen.models.inference.batcher import Batcher, shared_batcher
 from diplo_gen.models.inference.dipnet_adapter import DIPNET_ADAPTER
 from diplo_gen.models.inference.interfaces import Adapter, Evaluator
 from diplo_gen.models.inference.past_versions import PastVersions
 from diplo_gen.play.players.players import ModelPlayer, is_search
 from diplo_gen.play.players.seating import ModelAddresses, ModelRef, Seating, game_random
+from diplo_gen.play.starts.requests import GameRequest
+
+T = TypeVar("T")
 
 
 class Environment(Protocol):
@@ -36,6 +43,41 @@ class Environment(Protocol):
 
 
 EnvConstructor = Callable[[HParams], Environment]
+
+
+def find_env_constructor(hparams: HParams) -> EnvConstructor | None:
+    """The one that the hparams name. It is tried once, so that a mistake shows at the start."""
+    if hparams.env_constructor is None:
+        return None
+    trial = load_plugin(hparams.env_constructor, "env_constructor", "reset", hparams)
+    require_method(trial, "env_constructor", "step")
+    return cast(EnvConstructor, find_plugin(hparams.env_constructor, "env_constructor"))
+
+
+async def result_of(returned: T | Awaitable[T]) -> T:
+    """For users' methods, which may be plain or async."""
+    return await returned if inspect.isawaitable(returned) else returned
+
+
+async def reset_environment(environment: Environment, start: Game) -> None:
+    """As in mid-game, the start keeps its past when the environment changes the position."""
+    past = core_of(start).last_movement_bytes()
+    await result_of(environment.reset(start))
+    if not core_of(start).last_movement_bytes():
+        core_of(start).set_last_movement_bytes(past)
+
+
+async def step_environment(
+    environment: Environment, trajectory: _core.Trajectory, game_map: Map
+) -> bool:
+    """Shows it the phase just played, and takes its changes. Returns whether the game is over."""
+    game = wrap_game(game_map, trajectory.game().copy())
+    orders = trajectory.orders(trajectory.nb_phases() - 1)
+    done_reason = await result_of(environment.step(game, orders))
+    trajectory.set_position(core_of(game))
+    if done_reason:
+        trajectory.end(done_reason)
+    return bool(trajectory.done_reason())
 
 
 class Cuts(NamedTuple):
@@ -88,7 +130,10 @@ async def open_batchers(
 
 
 def draw_opponents(
-    setup: GameSetup, draw_key: int, batchers: Mapping[ModelRef, Batcher], recorded: Sequence[str]
+    setup: GameSetup,
+    request: GameRequest,
+    batchers: Mapping[ModelRef, Batcher],
+    recorded: Sequence[str],
 ) -> tuple[GameSetup, Mapping[ModelRef, Evaluator]]:
     """Fills a league's seats for one game. A game that is taken over keeps those `recorded`."""
     league, opponent = setup.seating.league, setup.seating.league_model
@@ -98,8 +143,9 @@ def draw_opponents(
     if recorded:
         players = league.recall(recorded)
     else:
-        random = game_random(setup.seed, draw_key, "league")
-        players = league.draw(random, past.versions if past else ())
+        random = game_random(setup.seed, request.draw_key, "league")
+        weights = parse_weights(request.league or setup.hparams.league)
+        players = league.draw(random, weights, past.versions if past else ())
 
     models = list(setup.seating.models)
     evaluators: dict[ModelRef, Evaluator] = dict(batchers)

@@ -1,7 +1,7 @@
 """A league: each game draws its opponents by weight."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from random import Random
 
 from diplo_gen.base.errors import InputError, unknown_name
@@ -23,7 +23,6 @@ class League:
 
     def __init__(self, players: Sequence[AnyPlayer], hparams: HParams) -> None:
         self._players, self._decay = players, hparams.league_decay
-        self._weights = hparams.league_weights
         self.seats = {
             seat: player
             for seat, player in enumerate(players)
@@ -34,14 +33,18 @@ class League:
                 "mode league has no seat to fill: give one model as players, "
                 "and name the opponents in the hparam league"
             )
-        self._others = {name: _entrant(name) for name in self._weights.keys() - {PAST, LATEST}}
+        # A bot can be given a weight while the run goes on, and any other only if it is here.
+        names = {*hparams.league_weights, *BOT_NAMES} - {PAST, LATEST}
+        self._others = {name: _entrant(name) for name in names}
 
-    def draw(self, random: Random, versions: Sequence[int]) -> tuple[AnyPlayer, ...]:
+    def draw(
+        self, random: Random, weights: Mapping[str, float], versions: Sequence[int]
+    ) -> tuple[AnyPlayer, ...]:
         """`versions` are the past ones, oldest first. A model that has none stands in for them."""
         players = list(self._players)
         chances = [self._decay**age for age in reversed(range(len(versions)))]
         for seat, model in self.seats.items():
-            name = random.choices(list(self._weights), list(self._weights.values()))[0]
+            name = random.choices(list(weights), list(weights.values()))[0]
             version = random.choices(versions or [None], chances or None)[0]
             if name == PAST:
                 players[seat] = dataclasses.replace(model, version=version)
@@ -50,15 +53,14 @@ class League:
         return tuple(players)
 
     def recall(self, names: Sequence[str]) -> tuple[AnyPlayer, ...]:
-        """The players that a saved game names."""
+        """The players that a saved game names. The latest model stands in for one that has left."""
         players = list(self._players)
         others = {name_of(player): player for player in self._others.values()}
         for seat, model in self.seats.items():
             if names[seat] in others:
                 players[seat] = others[names[seat]]
-            elif names[seat] != model.name:
-                version = int(names[seat].rpartition("@")[2])
-                players[seat] = dataclasses.replace(model, version=version)
+            elif (version := names[seat].removeprefix(f"{model.name}@")).isdecimal():
+                players[seat] = dataclasses.replace(model, version=int(version))
         return tuple(players)
 
 

@@ -12,11 +12,17 @@ from numpy.typing import ArrayLike
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.store.history import Sample
+from diplo_gen.data.store.item import score_of
 from diplo_gen.data.store.run_reader import RunReader, Summary
 from diplo_gen.data.targets.rewards import Floats
 from diplo_gen.engine.maps import load_map
 from diplo_gen.protos.game_pb2 import SavedGame
-from diplo_gen.watch.analysis.results import count_endings, results_by_power, score_of
+from diplo_gen.watch.analysis.results import (
+    count_endings,
+    results_by_player,
+    results_by_power,
+    results_by_start,
+)
 
 Points = dict[float | str, float]  # y by x
 
@@ -118,6 +124,11 @@ def _by_name(games: Sequence[Summary]) -> dict[str, Points]:
         for figure in ("mean_centers", "solo_share", "survival_share")
     }
     curves["endings"] = {name: n / len(games) for name, n in count_endings(games).items()}
+    for by, rows in (("start", results_by_start(games)), ("player", results_by_player(games))):
+        for figure in ("games", "mean_phases", "first_seat_score"):
+            curves[f"{figure}_by_{by}"] = {
+                name: own[figure] for name, own in rows.items() if figure in own
+            }
     return curves
 
 

@@ -14,7 +14,13 @@ from diplo_gen.data.store.run_reader import RunReader, Summary
 from diplo_gen.engine.maps import load_map, recorded_map
 from diplo_gen.protos.game_pb2 import SavedGame
 from diplo_gen.watch.analysis.orders import rulings_of
-from diplo_gen.watch.analysis.results import count_endings, count_lengths, results_by_power
+from diplo_gen.watch.analysis.results import (
+    count_endings,
+    count_lengths,
+    results_by_player,
+    results_by_power,
+    results_by_start,
+)
 
 SAMPLE_SIZE = 200
 
@@ -92,6 +98,8 @@ class Health:
                 "mean_phases": statistics.fmean(game.nb_phases for game in games),
                 "lengths": count_lengths(games),
                 "powers": results_by_power(games),
+                "starts": results_by_start(games),
+                "players": results_by_player(games),
             }
 
     def _sample_until(self, deadline: float) -> None:

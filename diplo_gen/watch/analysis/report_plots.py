@@ -1,6 +1,7 @@
 """Draws a report's page."""
 
 import io
+import math
 import textwrap
 import warnings
 from collections import Counter
@@ -28,10 +29,17 @@ _PANELS = {
     "endings": ("Endings", None),
     "mean_centers": ("Centres at the end, by power", None),
     "solo_share": ("Solo wins, by power", None),
+    "games_by_start": ("Games, by start", None),
+    "mean_phases_by_start": ("Phases a game, by start", None),
+    "first_seat_score_by_start": ("The first seat's score, by start", None),
+    "games_by_player": ("Games, by player", None),
+    "mean_phases_by_player": ("Phases a game, by player", None),
+    "first_seat_score_by_player": ("The first seat's score, by player", None),
 }
 _SHARES = {"first_choice_share", "endings", "solo_share"}
 _MOST_POINTS = 2000
 _MOST_BARS = 8
+_NB_COLUMNS = 3
 _STYLE = {
     "axes.grid": True,
     "axes.axisbelow": True,
@@ -56,12 +64,12 @@ def plot_report(
 ) -> bytes:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        page = Figure(figsize=(13, 9.2 + 0.07 * len(groups)), layout="constrained")
-        has_evaluations = any(curves["evaluation_score"].x for curves in groups.values())
-        left_out = "moving_reward" if has_evaluations else "evaluation_score"
-        figures = [figure for figure in _PANELS if figure != left_out]
-        for axes, figure in zip(page.subplots(3, 3).flat, figures, strict=True):
-            _draw_panel(axes, figure, [curves[figure] for curves in groups.values()])
+        panels = {figure: [curves[figure] for curves in groups.values()] for figure in _PANELS}
+        panels = {figure: own for figure, own in panels.items() if not _is_constant(own)}
+        nb_rows = max(1, math.ceil(len(panels) / _NB_COLUMNS))
+        page = Figure(figsize=(13, 0.2 + 3 * nb_rows + 0.07 * len(groups)), layout="constrained")
+        for place, (figure, curves) in enumerate(panels.items(), 1):
+            _draw_panel(page.add_subplot(nb_rows, _NB_COLUMNS, place), figure, curves)
         keys = [
             Patch(color=_colour(place), label=_label(name, len(runs)))
             for place, (name, runs) in enumerate(folders.items())
@@ -70,6 +78,12 @@ def plot_report(
         content = io.BytesIO()
         page.savefig(content, format=file_format)
     return content.getvalue()
+
+
+def _is_constant(curves: list[Curve]) -> bool:
+    """Such as the score in self-play, or a figure that no run has recorded."""
+    values = [value for curve in curves for value in (*curve.low, *curve.high)]
+    return not values or math.isclose(min(values), max(values), rel_tol=1e-6, abs_tol=1e-9)
 
 
 def _colour(place: int) -> Any:
@@ -88,10 +102,6 @@ def _label(name: str, nb_runs: int) -> str:
 def _draw_panel(axes: Any, figure: str, curves: list[Curve]) -> None:
     title, x_name = _PANELS[figure]
     axes.set_title(title)
-    if not any(curve.x for curve in curves):
-        axes.text(0.5, 0.5, "not recorded in these runs", ha="center", color="grey")
-        axes.set(xticks=[], yticks=[])
-        return
     if x_name:
         axes.set_xlabel(x_name)
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))

@@ -1,7 +1,8 @@
 """How games ended, from their centres and summaries alone."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,7 @@ from diplo_gen.data.store.run_reader import Summary
 from diplo_gen.engine.maps import centers_to_win, load_map
 
 _MOST_BARS = 20
-
-
-def score_of(power: str, centers: Sequence[int]) -> float:
-    """Its sum-of-squares share of the seven powers' centres. A solo takes all."""
-    own = centers[POWERS.index(power)]
-    if max(centers) >= centers_to_win():
-        return float(own >= centers_to_win())
-    return own**2 / (sum(count**2 for count in centers) or 1)
+_MOST_GROUPS = 100
 
 
 def count_endings(games: Sequence[Summary]) -> dict[str, int]:
@@ -46,4 +40,27 @@ def results_by_power(games: Sequence[Summary]) -> dict[str, dict[str, float]]:
                 "solo_share": float((own >= centers_to_win()).mean()),
                 "survival_share": float((own > 0).mean()),
             }
+    return results
+
+
+def results_by_start(games: Sequence[Summary]) -> dict[str, dict[str, float]]:
+    """Games that were recorded without the name of their start are left out."""
+    return _results_by((game.start, game) for game in games if game.start)
+
+
+def results_by_player(games: Sequence[Summary]) -> dict[str, dict[str, float]]:
+    """Each over the games in which the player had any seat."""
+    return _results_by((name, game) for game in games for name in set(game.players) if name)
+
+
+def _results_by(pairs: Iterable[tuple[str, Summary]]) -> dict[str, dict[str, float]]:
+    groups: dict[str, list[Summary]] = defaultdict(list)
+    for name, game in pairs:
+        groups[name].append(game)
+    results = {}
+    for name in sorted(groups, key=lambda name: (-len(groups[name]), name))[:_MOST_GROUPS]:
+        own = groups[name]
+        results[name] = {"games": len(own), "mean_phases": fmean(it.nb_phases for it in own)}
+        if scores := [it.first_score for it in own if it.first_score is not None]:
+            results[name]["first_seat_score"] = fmean(scores)
     return results

@@ -105,7 +105,7 @@ def test_a_version_may_bring_its_own_parameters(base):
 class HeldModel:
     """Runs only when it is let."""
 
-    signatures = None
+    signatures = device = None
 
     def __init__(self):
         self.is_running, self.may_end = threading.Event(), threading.Event()

@@ -114,7 +114,7 @@ def test_a_broken_first_version_and_a_port_in_use_are_named(base):
             with pytest.raises(InputError, match="already in use"):
                 model_server(*flags).__enter__()
     (base / "1/model.onnx").write_text("not a model")
-    with pytest.raises(InputError, match=f"cannot load the model {base}/1"):
+    with pytest.raises(InputError, match=f"cannot load version 1, {base}/1"):
         model_server("--model_base_path", base).__enter__()
 
 

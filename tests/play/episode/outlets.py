@@ -7,7 +7,7 @@ from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.play.episode.episode import play_game
 from diplo_gen.play.episode.setup import open_batchers
 from diplo_gen.play.players.seating import ModelAddresses
-from diplo_gen.play.starts.strategies import GameRequest
+from diplo_gen.play.starts.requests import GameRequest
 from tests.games import POWERS, run
 
 

@@ -208,7 +208,7 @@ def test_boards_that_wait_for_a_version_that_has_gone_go_to_the_nearest(external
 
     async def served_versions():
         client = ServingClient(endpoint)
-        versions = await client.get_available_versions()
+        versions = [it.version for it in await client.get_statuses() if it.state == it.AVAILABLE]
         await client.close()
         return versions
 

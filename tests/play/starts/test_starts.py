@@ -3,25 +3,12 @@ from collections import Counter
 import pytest
 
 from diplo_gen import InputError, State, as_hparams, read_games
-from diplo_gen.engine.maps import load_map
-from diplo_gen.play.starts.strategies import make_start_strategy, request_game
-from tests.commands import diplo_gen
+from diplo_gen.play.starts.mixture import Starts
 from tests.games import play, position_of, state_dict
 
 
-@pytest.fixture(scope="module")
-def experts(tmp_path_factory):
-    """Games that Turkey mostly wins."""
-    folder = tmp_path_factory.mktemp("experts")
-    flags = ["--players", "dumbbot,random", "--power", "turkey", "--seed", 1, "--record", "compact"]
-    assert diplo_gen("run", "--num-games", 6, "--out", folder, *flags).returncode == 0
-    return folder
-
-
 def strategy(name, dataset, **hparams):
-    return make_start_strategy(
-        as_hparams({"start_strategy": name, "expert_dataset": dataset} | hparams)
-    )
+    return Starts(as_hparams({"start_strategy": name, "expert_dataset": dataset} | hparams))
 
 
 def phases_from_the_end(folder, requests):
@@ -37,11 +24,7 @@ def phases_from_the_end(folder, requests):
 
 def test_uniform_draws_every_game_and_phase_but_never_the_end(experts):
     starts = strategy("uniform", experts)
-    drawn = list(
-        phases_from_the_end(
-            experts, (request_game(starts, load_map(), 1, n, 0) for n in range(600))
-        )
-    )
+    drawn = list(phases_from_the_end(experts, (starts.request(1, n, 0) for n in range(600))))
     assert list(Counter(game for game, _ in drawn).values()) == pytest.approx([100] * 6, abs=35)
     assert {1, 2, 20} <= {distance for _, distance in drawn}
     assert min(distance for _, distance in drawn) == 1
@@ -50,7 +33,7 @@ def test_uniform_draws_every_game_and_phase_but_never_the_end(experts):
 @pytest.mark.parametrize(("version", "window"), [(0, 5), (2, 5), (3, 6), (10, 8)])
 def test_backplay_seats_the_winner_in_a_window_that_grows(experts, version, window):
     starts = strategy("backplay", experts)
-    requests = [request_game(starts, load_map(), 1, number, version) for number in range(150)]
+    requests = [starts.request(1, number, version) for number in range(150)]
     assert {(t.powers[0], t.start_version) for t in requests} == {("TURKEY", version)}
     assert {n for _, n in phases_from_the_end(experts, requests)} == set(range(1, window + 1))
 
@@ -59,8 +42,8 @@ def test_a_file_of_a_run_gives_the_same_starts_as_its_folder(experts):
     from_folder, from_file = (
         strategy("uniform", p) for p in (experts, next(experts.glob("games/*")))
     )
-    assert [request_game(from_folder, load_map(), 1, n, 0) for n in range(20)] == [
-        request_game(from_file, load_map(), 1, n, 0) for n in range(20)
+    assert [from_folder.request(1, n, 0) for n in range(20)] == [
+        from_file.request(1, n, 0) for n in range(20)
     ]
 
 
@@ -74,7 +57,7 @@ def test_generate_trajectory_follows_the_strategy(experts):
 def test_human_games_give_playable_starts_for_the_powers_that_did_well(reference_data):
     humans = reference_data / "human/games.jsonl.gz"
     starts = strategy("backplay", humans)
-    firsts = {request_game(starts, load_map(), 1, number, 0).powers[0] for number in range(100)}
+    firsts = {starts.request(1, number, 0).powers[0] for number in range(100)}
     assert firsts == {"AUSTRIA", "ENGLAND", "FRANCE", "TURKEY"}
     hparams = {"start_strategy": "uniform", "expert_dataset": humans, "max_nb_years": 6}
     firsts = [play(hparams=hparams, game_number=number).phases[0] for number in range(100)]
@@ -84,10 +67,7 @@ def test_human_games_give_playable_starts_for_the_powers_that_did_well(reference
 
 def test_dipnets_retreat_phases_are_started_from_with_their_legal_orders(reference_data):
     starts = strategy("uniform", reference_data / "dipnet/games/03_dumbbot_phase_limit.pb.zlib")
-    states = [
-        State.FromString(request_game(starts, load_map(), 1, number, 0).state)
-        for number in range(100)
-    ]
+    states = [State.FromString(starts.request(1, number, 0).state) for number in range(100)]
     assert any(state.retreats for state in states)
 
 

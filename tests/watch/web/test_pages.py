@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from diplo_gen import read_games
-from tests.commands import wait_for
+from tests.commands import diplo_gen, wait_for
 from tests.server.servers import Server
 from tests.watch.web.conftest import View
 from tests.watch.web.folders import HOSTILE
@@ -160,3 +160,20 @@ def test_view_opens_a_folder_in_use_and_shows_each_orders_probability(page, serv
         page.goto(f"{view.url}/game?{urlencode({'id': game.id})}")
         shown = page.locator("#orders li").filter(has_text=re.compile("^A PAR")).locator(".bar")
         assert float(shown.inner_text().strip("%\n")) == pytest.approx(100 * probability, abs=0.5)
+
+
+def test_the_dashboard_leads_from_a_start_to_its_games_and_shows_only_the_maps_powers(
+    page, tmp_path
+):
+    flags = "--players=dumbbot,random", "--map=standard_france_austria", "--num-games=12"
+    strategy = "--start-strategy=[beginning, {kind: random_opening, name: <i>wild}]"
+    assert diplo_gen("run", "--out", tmp_path, "--seed=1", strategy, *flags).returncode == 0
+    wild = [game for game in read_games(tmp_path) if game.start_strategy == "<i>wild"]
+    with View(tmp_path) as view:
+        page.goto(view.url)
+        expect(page.locator("#players tbody tr")).to_have_count(2)
+        page.click("#starts >> text=<i>wild")
+        expect(page.locator("#count")).to_have_text(f"{len(wild)} games")
+        length = sum(len(game.phases) - 1 for game in wild) / len(wild)
+        expect(page.locator("#means")).to_contain_text(f"{length:.1f} phases a game")
+        expect(page.locator("[name=leader] option")).to_have_text(["any", "AUSTRIA", "FRANCE"])

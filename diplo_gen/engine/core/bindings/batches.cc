@@ -1,4 +1,4 @@
-// Saved games as training arrays. diplo_gen/store/batches.py describes each of them.
+// Saved games as training arrays. diplo_gen/data/batches.py describes each of them.
 
 #include "bindings/arrays.h"
 #include "record/checks.h"
@@ -53,6 +53,9 @@ class BatchBuilder {
     const int nb_played = static_cast<int>(saved.phases.size()) - 1;
     const bool is_over = saved.has_ending || !saved.is_partial;
     std::optional<PlayedPhase> last_movement;
+    if (!saved.previous_movement.empty()) {
+      last_movement = DecodedPhase(game_.variant(), saved.previous_movement).as_written();
+    }
     for (int index = 0; index <= nb_played; ++index) {
       const DecodedPhase phase(game_.variant(), saved.phases[index], Detail::kForLearning);
       if (index > saved.start_phase_ix && !(index == nb_played && is_over)) {

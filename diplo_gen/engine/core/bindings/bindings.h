@@ -69,6 +69,7 @@ void bind_game(py::module_& module);
 void bind_arrays(py::module_& module);
 void bind_batches(py::module_& module);
 void bind_trajectory(py::module_& module);
+void bind_recorded_game(py::module_& module);
 void bind_branches(py::module_& module);
 
 }  // namespace diplo

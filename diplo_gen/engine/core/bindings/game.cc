@@ -70,25 +70,31 @@ py::bytes state_bytes(const Game& game, bool is_compact) {
   });
 }
 
+// A PhaseHistory, or nothing if the game knows no movement phase.
+py::bytes last_movement_bytes(const Game& game) {
+  return encoded([&](WireWriter& out) {
+    if (!game.last_movement()) return;
+    Encoder(game.variant(), out, "", true).write_orders_given(*game.last_movement());
+  });
+}
+
+void set_last_movement_bytes(Game& game, std::string_view phase) {
+  if (!phase.empty()) game.set_last_movement(DecodedPhase(game.variant(), phase).as_written());
+}
+
 // All that a game holds but its map: the position, the latest movement phase, the orders given.
 py::tuple snapshot(const Game& game) {
   const PyVariant& variant = variant_of(game);
-  const py::bytes last_movement = encoded([&](WireWriter& out) {
-    if (!game.last_movement()) return;
-    Encoder(variant, out, "", true).write_phase({*game.last_movement(), {}}, false);
-  });
   py::list refused;
   for (const Unit unit : game.refused()) refused.append(py::make_tuple(unit.power, unit.spot));
-  return py::make_tuple(state_bytes(game, true), last_movement,
+  return py::make_tuple(state_bytes(game, true), last_movement_bytes(game),
                         orders_to_dict(variant, game.orders()), refused);
 }
 
 void restore(Game& game, std::string_view state, std::string_view last_movement,
              const py::dict& orders, const std::vector<std::pair<Power, Spot>>& refused) {
   game.set_position(decode_state(game.map(), state).playable());
-  if (!last_movement.empty()) {
-    game.set_last_movement(DecodedPhase(game.variant(), last_movement).as_written());
-  }
+  set_last_movement_bytes(game, last_movement);
   for (const auto& [power, texts] : orders) set_orders(game, power, texts);
   for (const auto& [power, spot] : refused) {
     if (spot < kMaxSpots) game.note_refused({spot, power});
@@ -97,15 +103,15 @@ void restore(Game& game, std::string_view state, std::string_view last_movement,
 
 // Bots play on without strings or records. Returns the number of phases.
 int play_out(Game& game, const std::vector<std::string>& bot_names, uint64_t seed,
-             uint64_t game_number, int last_year) {
+             uint64_t game_number, int last_year, uint64_t most_phases) {
   const ByPower<Bot> bots = bots_named(bot_names);
   for (const Power power : game.map().powers) {
     if (bots[power] != Bot::kNone) game.clear_orders(power);
   }
   PlayedPhase played;
   uint64_t nb_phases = 0;
-  for (const Phase& phase = game.position().phase; !phase.is_completed() && phase.year <= last_year;
-       ++nb_phases) {
+  for (const Phase& phase = game.position().phase;
+       !phase.is_completed() && phase.year <= last_year && nb_phases < most_phases; ++nb_phases) {
     give_bot_orders(game, bots, {seed, game_number, nb_phases});
     game.process(played);
   }
@@ -168,6 +174,8 @@ void bind_game(py::module_& module) {
            [](Game& self, std::string_view phase) {
              self.set_position(DecodedPhase(self.variant(), phase).playable_position());
            })
+      .def("last_movement_bytes", &last_movement_bytes)
+      .def("set_last_movement_bytes", &set_last_movement_bytes)
       .def("snapshot", &snapshot)
       .def("restore", &restore);
 }

@@ -63,5 +63,6 @@ PYBIND11_MODULE(_core, module) {
   diplo::bind_arrays(module);
   diplo::bind_batches(module);
   diplo::bind_trajectory(module);
+  diplo::bind_recorded_game(module);
   diplo::bind_branches(module);
 }

@@ -17,6 +17,7 @@ Trajectory::Trajectory(const Game& start, uint64_t seed, uint64_t game_number, E
       bots_(bots) {
   const Phase phase = start.position().phase;
   if (phase.is_completed()) throw InputError("a game cannot start from a completed position");
+  if (start.last_movement()) game_.set_last_movement(*start.last_movement());
   set_position(start.position());
   if (is_done()) {
     throw InputError("a game cannot start in " + phase.name() + ": with max_nb_years " +

@@ -86,6 +86,8 @@ void check_game(const std::shared_ptr<const Variant>& variant, std::string_view 
   Game game(variant);
   PlayedPhase played;
   Position before;
+  if (!decoded.previous_movement.empty())
+    DecodedPhase(*variant, decoded.previous_movement).as_written();
   for (size_t index = 0; index < decoded.phases.size(); ++index) {
     try {
       const DecodedPhase phase(*variant, decoded.phases[index]);

@@ -186,7 +186,9 @@ DecodedGame::DecodedGame(const Map& map, std::string_view bytes) {
   using namespace field::game;
   for (WireReader reader(bytes); reader.next();) {
     const int number = reader.field();
+    if (number == kId) id = reader.bytes();
     if (number == kPhases) phases.push_back(reader.bytes());
+    if (number == kPreviousMovement) previous_movement = reader.bytes();
     if (number == kStartPhaseIx) start_phase_ix = static_cast<int>(reader.number());
     if (number == kIsPartial) is_partial = reader.number();
     if (number == kDoneReason) has_ending = !reader.bytes().empty();
@@ -204,6 +206,27 @@ DecodedGame::DecodedGame(const Map& map, std::string_view bytes) {
   if (start_phase_ix < 0 || start_phase_ix >= static_cast<int>(phases.size())) {
     throw InputError("start_phase_ix is outside the game's phases");
   }
+}
+
+Phase decode_phase_name(std::string_view phase) {
+  for (WireReader reader(phase); reader.next();) {
+    if (reader.field() == field::phase::kName) return Phase::named(reader.bytes());
+    if (reader.field() != field::phase::kState) continue;
+    for (WireReader state(reader.bytes()); state.next();) {
+      if (state.field() == field::state::kName) return Phase::named(state.bytes());
+    }
+  }
+  throw InputError("the phase has no name");
+}
+
+ByPower<float> decode_values(const Map& map, std::string_view phase) {
+  ByPower<float> values{};
+  for (WireReader reader(phase); reader.next();) {
+    if (reader.field() != field::phase::kStateValue) continue;
+    const Entry entry(reader.bytes());
+    values[map.power_named(entry.key)] = entry.real();
+  }
+  return values;
 }
 
 std::string_view decode_map_name(std::string_view saved_game) {

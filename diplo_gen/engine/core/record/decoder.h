@@ -41,13 +41,20 @@ struct DecodedPhase {
 struct DecodedGame {
   DecodedGame(const Map& map, std::string_view bytes);
 
-  Texts phases;  // still encoded
+  std::string_view id;
+  Texts phases;                        // still encoded
+  std::string_view previous_movement;  // likewise; empty if there is none
   int start_phase_ix = 0;
   bool is_partial = false, has_ending = false;
   PowerMask learners = 0;  // all, if the game does not say
   ByPower<float> temperatures{};
   ByPower<std::vector<float>> rewards, returns;
 };
+
+// The name of a PhaseHistory, which is much quicker to read than its position.
+Phase decode_phase_name(std::string_view phase);
+// Likewise its state_value.
+ByPower<float> decode_values(const Map& map, std::string_view phase);
 
 // The map that a SavedGame names.
 std::string_view decode_map_name(std::string_view saved_game);

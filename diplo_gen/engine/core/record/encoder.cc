@@ -104,6 +104,12 @@ void Encoder::write_phase(const PhaseRecord& record, bool is_first) {
   });
 }
 
+void Encoder::write_orders_given(const PlayedPhase& played) {
+  out_.text(field::phase::kName, played.position.phase.name());
+  out_.nested(field::phase::kState, [&] { write_state(played.position, false); });
+  write_orders({played, {}});
+}
+
 void Encoder::write_last_phase(const Position& position, const Decisions& decisions,
                                std::string_view note) {
   out_.text(field::phase::kName, position.phase.name());
@@ -220,7 +226,10 @@ void Encoder::write_possible_orders(const Position& position) {
 }
 
 void Encoder::write_order(Order order) {
-  out_.text(kItem, vocabulary_.text(vocabulary_.id(order)));
+  const OrderId id = vocabulary_.id(order);
+  // The past of a start may be another engine's record, with orders that are never legal.
+  if (id == kPaddingId) return out_.text(kItem, order_text(map_, order));
+  out_.text(kItem, vocabulary_.text(id));
 }
 
 void Encoder::write_locs(int field, LocSet locs) {

@@ -24,6 +24,8 @@ class Encoder {
   void write_state(const Position& position, bool is_first, std::string_view note = "");
   // A PhaseHistory.
   void write_phase(const PhaseRecord& record, bool is_first);
+  // A PhaseHistory with only the state and the orders.
+  void write_orders_given(const PlayedPhase& played);
   // The PhaseHistory that closes a message: the position reached, and its values.
   void write_last_phase(const Position& position, const Decisions& decisions,
                         std::string_view note);

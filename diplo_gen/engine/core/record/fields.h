@@ -6,8 +6,9 @@ namespace diplo::field {
 constexpr int kListValue = 1;
 
 namespace game {
-constexpr int kMap = 2, kPhases = 4, kDoneReason = 6, kRewards = 8, kStartPhaseIx = 9, kKwargs = 10;
-constexpr int kIsPartial = 12, kReturns = 13, kLearnerPowers = 39;
+constexpr int kId = 1, kMap = 2, kPhases = 4, kDoneReason = 6, kRewards = 8, kStartPhaseIx = 9,
+              kKwargs = 10;
+constexpr int kIsPartial = 12, kReturns = 13, kLearnerPowers = 39, kPreviousMovement = 42;
 }  // namespace game
 
 namespace kwargs {

@@ -82,6 +82,18 @@ function showResults(health) {
   byId("powers").replaceChildren(table(["", "centres", ">solo", ">alive"], powers));
 }
 
+// `filter` is the name that the list of games has for these groups.
+function showGroups(id, filter, groups = {}) {
+  const rows = Object.entries(groups).map(([name, own]) => [
+    html("a", { class: "name", href: `games?${new URLSearchParams({ [filter]: name })}` }, name),
+    whole(own.games),
+    short(own.mean_phases),
+    bar(own.first_seat_score ?? 0, own.first_seat_score?.toFixed(3) ?? "–"),
+  ]);
+  byId(id).closest("article").hidden = !rows.length;
+  byId(id).replaceChildren(table(["", ">games", ">phases", "the first seat's score"], rows));
+}
+
 function showOrders(health) {
   const shares = [
     ["Supports that work", health.support_success_share],
@@ -127,6 +139,8 @@ async function refresh() {
     showCharts(status, history);
     showConsumers(status.consumers);
     showResults(status.game_health);
+    showGroups("starts", "start", status.game_health.starts);
+    showGroups("players", "player", status.game_health.players);
     showOrders(status.game_health);
   } catch (error) {
     showProblem(`These figures are old. The server does not answer: ${error.message}`);
