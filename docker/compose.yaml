@@ -33,7 +33,7 @@ services:
         [ -s /secrets/token ] ||
           (umask 077; python -c 'import secrets; print(secrets.token_urlsafe())' > /secrets/token)
         ls /models/player/[0-9]*/saved_model.pb > /dev/null 2>&1 ||
-          diplo-gen init-model /models/player
+          diplo-gen init-model /models/player --player model
         # TensorFlow Serving opens its ports only once every model in its config has a version.
         ls /models/opponent/[0-9]*/saved_model.pb > /dev/null 2>&1 || {
           first=$$(ls /models/player | grep -x '[0-9]*' | sort -n | head -n 1)
@@ -104,6 +104,8 @@ services:
       - --record=compact
       - --gamma=0.96
       - --update_phases=16
+      # Play goes on while the learner works and while its version loads.
+      - --quotas-ahead=1
     environment: *token
     volumes:
       - games:/data

@@ -1,40 +1,51 @@
-"""A PyTorch learner of your own, served as ONNX. TensorFlow is not needed.
+"""A transformer with a joint decoder: imitation, then PPO with a pull toward what it imitated.
 
-    pip install '.[onnx]' torch onnx
-    python examples/pytorch_learner.py models/mine --updates 0     # writes version 1
-    diplo-gen serve --out runs/mine --players model:models/mine --record compact &
-    python examples/pytorch_learner.py models/mine --updates 30
-    diplo-gen arena model:models/mine random --num-games 70
+    pip install '.[torch]'
+    diplo-gen run --players dumbbot --num-games 300 --max-nb-years 15 --record compact --out runs/bots
+    python examples/pytorch_learner.py models/mine --imitate runs/bots --updates 0
+    diplo-gen serve --out runs/mine --players model:models/mine --record compact --gamma 0.95 \\
+        --max-nb-years 15 --update-phases 16 --games-per-worker 64 &
+    python examples/pytorch_learner.py models/mine --updates 20
+    diplo-gen arena model:models/mine random --num-games 140 --temperature 0.5
 
 Kill it and run it again, and it goes on from its checkpoint, with each item seen once.
 """
 
 import argparse
 import copy
-import itertools
-import shutil
-import warnings
 from pathlib import Path
 
 import torch
 from torch import nn
 
-from diplo_gen import (
-    Game,
-    GameStream,
-    adjacency,
-    make_batch,
-    model_inputs,
-    order_table,
-)
+from diplo_gen import GameDataset, GameStream, adjacency, make_batch, order_table, publish_version
+from diplo_gen.pytorch import decode_orders, export_program
 
-WIDTH = 32
-ITEMS_A_STEP = 8
+WIDTH, HEADS, LAYERS = 32, 2, 2
+ROWS_A_STEP = 128
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
+class Layer(nn.Module):
+    """Attention over the whole board, beside a mean over each location's neighbours."""
+
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.LayerNorm(WIDTH)
+        self.attend = nn.Linear(WIDTH, 3 * WIDTH)
+        self.mix = nn.Sequential(
+            nn.Linear(3 * WIDTH, 2 * WIDTH), nn.ReLU(), nn.Linear(2 * WIDTH, WIDTH)
+        )
+
+    def forward(self, nodes, neighbours):
+        seen = self.norm(nodes)
+        heads = self.attend(seen).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        attended = nn.functional.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
+        return nodes + self.mix(torch.cat([seen, attended, neighbours @ seen], 2))
+
+
 class Network(nn.Module):
-    """The native signature. An order is scored from its unit, its target and its destination."""
+    """The signature sample_orders. Each order is scored knowing the power's earlier ones."""
 
     def __init__(self):
         super().__init__()
@@ -42,114 +53,151 @@ class Network(nn.Module):
         self.register_buffer("neighbours", borders / borders.sum(1, keepdim=True))
         self.register_buffer("orders", torch.tensor(order_table()).long() + 1)  # 0 is "none"
         self.embed = nn.Linear(35 + 40, WIDTH)
-        self.places = nn.Parameter(0.1 * torch.randn(81, WIDTH))
+        self.places = nn.Parameter(0.3 * torch.randn(81, WIDTH))
         self.clock = nn.Linear(3 + 7, WIDTH)
-        self.blocks = nn.ModuleList(nn.Linear(2 * WIDTH, WIDTH) for _ in range(2))
-        self.roles = nn.ModuleList(nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(3))
+        self.layers = nn.ModuleList(Layer() for _ in range(LAYERS))
+        self.roles = nn.Linear(WIDTH, 3 * WIDTH)
         self.kinds = nn.Embedding(11, WIDTH)
-        self.score = nn.Linear(WIDTH, 1)
-        self.value = nn.Linear(WIDTH, 7)
+        self.powers = nn.Parameter(0.3 * torch.randn(7, WIDTH))
+        self.memory = nn.Linear(2 * WIDTH, WIDTH)
+        self.query = nn.Linear(WIDTH, WIDTH)
+        self.value = nn.Sequential(nn.Linear(2 * WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
 
-    def forward(
-        self, board_state, prev_orders_state, phase, builds_due, candidates, candidate_counts
-    ):
-        nodes = self.embed(torch.cat([board_state, prev_orders_state], 2).float()) + self.places
-        nodes = nodes + self.clock(torch.cat([phase, builds_due], 1).float() / 35)[:, None]
-        for block in self.blocks:
-            nodes = nodes + block(torch.cat([nodes, self.neighbours @ nodes], 2)).relu()
+    def forward(self, inputs):
+        board = inputs["board_state"].float()
+        clock = torch.cat([inputs["phase"], inputs["builds_due"]], 1).float().clamp(max=3)
+        nodes = self.embed(torch.cat([board, inputs["prev_orders_state"].float()], 2))
+        nodes = nodes + self.places + self.clock(clock)[:, None]
+        for layer in self.layers:
+            nodes = layer(nodes, self.neighbours)
 
-        facts = self.orders[candidates.long()]
-        rows = nn.functional.pad(nodes, (0, 0, 1, 0))
-        first_rows = 82 * torch.arange(nodes.shape[0], device=nodes.device)
-        hidden = self.kinds(facts[..., 0])
-        for column, role in enumerate(self.roles, 2):
-            seen = role(rows).flatten(0, 1)
-            hidden = hidden + nn.functional.embedding(
-                first_rows[:, None] + facts[..., column], seen
+        # Columns 3 to 9 say whose unit is at a location, and 27 to 33 whose centre it is.
+        owned = (board[..., 3:10] + board[..., 27:34]).transpose(1, 2)
+        held = owned @ nodes / 16
+        values = self.value(torch.cat([held, nodes.mean(1, keepdim=True).expand_as(held)], 2))
+        options = self.describe(inputs["options"].long(), nodes)
+        drawn = decode_orders(inputs, options, self.powers + held, self.score, self.advance)
+        return drawn | {"values": values[..., 0]}
+
+    def describe(self, ids, nodes):
+        """An order is its kind, and what the network sees at its unit, target and destination."""
+        facts = self.orders[ids]
+        rows = nn.functional.pad(self.roles(nodes), (0, 0, 1, 0)).reshape(-1, WIDTH)
+        first_rows = 82 * torch.arange(ids.shape[0], device=ids.device)[:, None]
+        features = self.kinds(facts[..., 0])
+        for role in range(3):
+            features = features + nn.functional.embedding(
+                3 * (first_rows + facts[..., 2 + role]) + role, rows
             )
-        # Using every input keeps the exporter from dropping one.
-        is_real = torch.ones_like(candidates).cumsum(1) <= candidate_counts[:, None]
-        return self.score(hidden.relu())[..., 0] * is_real, self.value(nodes.mean(1))
+        return features.relu()
+
+    def score(self, state, offered):
+        return (offered @ self.query(state)[..., None])[..., 0]
+
+    def advance(self, state, chosen):
+        return state + self.memory(torch.cat([state, chosen], 3)).tanh() / 2
 
 
-def ppo_loss(network, batch):
-    def tensor(array):
-        return torch.as_tensor(array, device=DEVICE)
+def tensors(arrays):
+    return {name: torch.as_tensor(array, device=DEVICE) for name, array in arrays.items()}
 
-    logits, values = network(**{name: tensor(array) for name, array in batch.inputs.items()})
-    is_choice, powers = tensor(batch.choice_powers >= 0), tensor(batch.choice_powers).long()
-    totals = torch.where(tensor(batch.options()), logits[:, None], -1e9).logsumexp(2)
-    log_probs = logits.gather(1, tensor(batch.choices).long()) - totals  # at temperature 1
-    ratios = (log_probs - tensor(batch.log_probs))[is_choice].exp()
-    advantages = tensor(batch.returns - batch.values).gather(1, powers.clamp(0))[is_choice]
-    advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-6)
+
+def mean_over(terms, weights):
+    return (terms * weights).sum() / weights.sum().clamp(min=1)
+
+
+def descend(optimiser, loss):
+    optimiser.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0)
+    optimiser.step()
+
+
+def imitation_loss(network, batch):
+    steps = tensors(batch.steps())
+    steps["temperature"] = torch.ones_like(steps["temperature"])  # Imported games record none.
+    return -mean_over(network(steps)["log_probs"], steps["weights"])
+
+
+def imitate(network, path, nb_epochs):
+    held_out, games = GameDataset(path).split(0.1, seed=0)
+    optimiser = torch.optim.Adam(network.parameters(), 5e-3)
+    for epoch in range(nb_epochs):
+        for batch in games.batches(ROWS_A_STEP // 4, shuffle=True, seed=epoch):
+            descend(optimiser, imitation_loss(network, batch))
+        with torch.no_grad():
+            losses = [imitation_loss(network, batch) for batch in held_out.batches(ROWS_A_STEP)]
+        print(f"epoch {epoch + 1}: held-out loss {sum(losses) / len(losses):.3f}", flush=True)
+
+
+def ppo_loss(network, anchor, batch, kl_coeff):
+    steps = tensors(batch.steps())
+    own = tensors(
+        {"gains": batch.returns - batch.values, "returns": batch.returns, "mine": batch.is_learner}
+    )
+    outputs, weights = network(steps), steps["weights"]
+    with torch.no_grad():
+        anchored = anchor(steps)["log_probs"]
+
+    # A power's orders share its advantage, and each is clipped on its own.
+    advantages = own["gains"][:, None, :, None] - mean_over(own["gains"][:, None, :, None], weights)
+    advantages = advantages / (mean_over(advantages**2, weights).sqrt() + 1e-6)
+    ratios = (outputs["log_probs"] - steps["log_probs"]).exp()
     gains = torch.minimum(ratios * advantages, ratios.clamp(0.8, 1.2) * advantages)
-    errors = (values - tensor(batch.returns))[tensor(batch.is_learner)]
-    return errors.square().mean() / 10 - gains.mean()
-
-
-def publish(network, models, version):
-    """By rename, since the server takes a numbered folder for whole."""
-    if (models / str(version)).exists():
-        return
-    inputs = {name: torch.tensor(array) for name, array in model_inputs([Game()] * 2).items()}
-    axes = {name: {0: "boards"} for name in [*inputs, "values"]}
-    axes["candidates"] = axes["logits"] = {0: "boards", 1: "candidates"}
-    staging = models / "staging"
-    staging.mkdir(parents=True, exist_ok=True)
-    with warnings.catch_warnings(action="ignore"):  # This exporter is the older, and the quicker.
-        torch.onnx.export(
-            copy.deepcopy(network).cpu(),
-            tuple(inputs.values()),
-            staging / "model.onnx",
-            input_names=list(inputs),
-            output_names=["logits", "values"],
-            dynamic_axes=axes,
-            dynamo=False,
-        )
-    staging.rename(models / str(version))
-    shutil.rmtree(models / str(version - 5), ignore_errors=True)
+    # This estimates the KL divergence from the anchor, from the orders that were drawn.
+    gap = (anchored - outputs["log_probs"]).clamp(max=5)
+    pull = kl_coeff * (gap.exp() - gap - 1)
+    errors = (outputs["values"] - own["returns"]) ** 2
+    return mean_over(pull - gains, weights) + mean_over(errors, own["mine"]) / 4
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", type=Path, help="the folder of versions that the server watches")
+    parser.add_argument("--imitate", type=Path, help="games for a new network to learn first")
+    parser.add_argument("--epochs", type=int, default=1, help="of imitation")
     parser.add_argument("--server", default="localhost:8600")
-    parser.add_argument("--updates", type=int, default=30, help="in all")
+    parser.add_argument("--updates", type=int, default=20, help="in all")
+    parser.add_argument("--kl-coeff", type=float, default=0.02)
     arguments = parser.parse_args()
-    checkpoint = arguments.models / "checkpoint.pt"
+    checkpoint = arguments.models / "transformer.pt"
 
     torch.manual_seed(0)
     network = Network().to(DEVICE)
-    optimiser = torch.optim.Adam(network.parameters(), 3e-3)
-    version, position = 1, None
+    if arguments.imitate and not checkpoint.exists():
+        imitate(network, arguments.imitate, arguments.epochs)
+    anchor, optimiser = copy.deepcopy(network), torch.optim.Adam(network.parameters(), 1e-3)
+    parts, version, position = (network, anchor, optimiser), 1, None
     if checkpoint.exists():
-        weights, moments, version, position = torch.load(checkpoint, map_location=DEVICE)
-        network.load_state_dict(weights)
-        optimiser.load_state_dict(moments)
-    publish(network, arguments.models, version)
+        states, version, position = torch.load(checkpoint, map_location=DEVICE)
+        for part, state in zip(parts, states, strict=True):
+            part.load_state_dict(state)
+    program = export_program(network)
+
+    def save_and_publish():
+        """In this order, so that a learner that is killed in between publishes the same again."""
+        arguments.models.mkdir(parents=True, exist_ok=True)
+        states = [part.state_dict() for part in parts]
+        torch.save((states, version, position), checkpoint.with_suffix(".new"))
+        checkpoint.with_suffix(".new").replace(checkpoint)
+        if not (arguments.models / str(version)).exists():
+            with publish_version(arguments.models, version, keep=5) as folder:
+                torch.export.save(program, folder / "model.pt2")
+
+    save_and_publish()
     if version > arguments.updates:
         return
-
-    # A checkpoint of the first release has an offset where later ones have a position.
-    resume = {"offset": position} if isinstance(position, int) else {"position": position}
-    with GameStream(arguments.server, **resume) as stream:
+    with GameStream(arguments.server, position=position) as stream:
         while version <= arguments.updates:
-            nb_transitions, arriving = 0, stream.iter_quota()
-            while items := list(itertools.islice(arriving, ITEMS_A_STEP)):
-                nb_transitions += sum(item.nb_transitions for item in items)
-                loss = ppo_loss(network, make_batch(items))
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-            version += 1
-            state = network.state_dict(), optimiser.state_dict(), version, stream.position
-            torch.save(state, checkpoint.with_suffix(".new"))
-            checkpoint.with_suffix(".new").replace(checkpoint)
+            for batch in make_batch(stream.read_quota()).minibatches(ROWS_A_STEP, shuffle=True):
+                loss = ppo_loss(network, anchor, batch, arguments.kl_coeff)
+                descend(optimiser, loss)
+            version, position = version + 1, stream.position
+            save_and_publish()
             stream.commit()
-            publish(network, arguments.models, version)
             stream.new_version(version)
-            print(f"version {version}: {nb_transitions} transitions, loss {loss:.3f}", flush=True)
+            stream.log_metrics({"loss": loss.item()})
+            print(f"version {version}: loss {loss:.3f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,11 +9,14 @@ import shutil
 import sys
 from pathlib import Path
 
-from diplo_gen.models.embedded_server.model_folders import BUNDLED_VERSION
-from diplo_gen.models.network.export import Exporter, read_network
+from diplo_gen.data.store.layout import read_manifest
+from diplo_gen.data.targets.rewards import id_of_reward
+from diplo_gen.models.embedded_server.model_folders import BUNDLED
+from diplo_gen.models.network.export import Exporter, ValueMeaning, read_network
 
 if __name__ == "__main__":
-    (folder,) = sys.argv[1:]
-    network = read_network(Path(folder))
-    shutil.rmtree(BUNDLED_VERSION)
-    Exporter(network).export(BUNDLED_VERSION)
+    (folder,) = map(Path, sys.argv[1:])
+    network, hparams = read_network(folder), read_manifest(folder.parent.parent).hparams
+    shutil.rmtree(BUNDLED["model"], ignore_errors=True)
+    meaning = ValueMeaning(hparams["gamma"], id_of_reward(hparams["reward_fn"]))
+    Exporter(network).export(BUNDLED["model"], meaning)

@@ -77,6 +77,18 @@ def _as_table(match: Match, gate: Gate) -> str:
         shares = "".join(f"{outcomes[outcome] / count:>14.1%}" for outcome in OUTCOMES)
         lines.append(f"{name:<8}{count:>14}{shares}   {own.score:.3f} ({low:.3f} to {high:.3f})")
     verdict = "accepted" if gate.accepts(match) else "rejected"
+    counts = match.order_counts()
+    kinds = (
+        ("orders that were dropped", counts.dropped_orders, counts.orders + counts.dropped_orders),
+        ("supports of own units that were void", counts.void_own_supports, counts.own_supports),
+        ("orders that move by convoy", counts.convoyed_moves, counts.orders),
+        ("moves by convoy that arrived", counts.arrived_convoys, counts.convoyed_moves),
+    )
+    lines.append("")
+    for title, part, whole in kinds:
+        lines.append(
+            f"A's {title}: {part:,} of {whole:,}" + (f" ({part / whole:.1%})" if whole else "")
+        )
     lines.append(
         f"\na / (a + b) is {match.rate:.3f}: {verdict} at {gate.acceptance_rate}; seed {match.seed}"
     )

@@ -9,7 +9,7 @@ from diplo_gen.cli.arguments import Parser, folder_path
 from diplo_gen.data.game_files.exporting import export_games
 from diplo_gen.data.game_files.importing import import_games
 from diplo_gen.models.embedded_server.model_folders import (
-    BUNDLED_VERSION,
+    BUNDLED,
     read_files,
     staged_version,
     write_files,
@@ -48,9 +48,13 @@ def init_model(parser: Parser, words: Sequence[str]) -> int:
     parser.add_argument(
         "folder", type=folder_path, metavar="DIR", help="gets the version folder 1/"
     )
-    target = parser.parse(words).folder / "1"
+    parser.add_flag(
+        "player", choices=BUNDLED, default="model-1", help="which one (default: %(default)s)"
+    )
+    arguments = parser.parse(words)
+    target = arguments.folder / "1"
     with staged_version(target) as folder:
         # Not copytree, which would pass on the permissions of a read-only installation.
-        write_files(folder, read_files(BUNDLED_VERSION))
+        write_files(folder, read_files(BUNDLED[arguments.player]))
     print(target)
     return 0

@@ -24,8 +24,9 @@ class Command(NamedTuple):
 COMMANDS = {
     "run": Command("run.run", "Play a number of games into a run folder."),
     "serve": Command("serve.serve", "Play without end, throttled by a learner on the stream."),
-    "train": Command("train.train", "Train the bundled network by self-play."),
+    "train": Command("train.train", "Train a network by self-play."),
     "arena": Command("arena.arena", "Play one A against six B, and report how A does."),
+    "tournament": Command("tournament.tournament", "Rate any number of players by Elo."),
     "agent": Command("agent.agent", "Play search games for a server, from any machine."),
     "view": Command("watch.view", "Browse a run folder: its figures and its games."),
     "report": Command("watch.report", "Plot one run, or several side by side."),
@@ -35,7 +36,7 @@ COMMANDS = {
     "import": Command("files.import_files", "Read game files and run folders into a run folder."),
     "export": Command("files.export_files", "Write games as MILA's JSON, one file each."),
     "model-server": Command("model_server.model_server", "Serve models as TF Serving does."),
-    "init-model": Command("files.init_model", "Write the bundled network as a SavedModel."),
+    "init-model": Command("files.init_model", "Write a bundled model as a SavedModel."),
 }
 
 

@@ -199,6 +199,14 @@ class GameStream:
         """
         return self._send("SetHparams", pb.SetHparamsRequest(hparams=as_json("hparams", hparams)))
 
+    def log_metrics(self, metrics: Mapping[str, float]) -> Any:
+        """Shows the learner's own figures on the dashboard and in /metrics."""
+        try:
+            request = pb.MetricsRequest(values={name: float(it) for name, it in metrics.items()})
+        except (TypeError, ValueError, AttributeError, RuntimeError, OverflowError):
+            raise InputError(f"metrics should be numbers by name, not {metrics!r:.80}") from None
+        return self._send("LogMetrics", request)
+
     def close(self) -> None:
         """Commits nothing. From another thread, it ends a loop that is waiting for an item."""
         self._inbox.end()

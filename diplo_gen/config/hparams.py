@@ -68,7 +68,7 @@ class HParams(pydantic.BaseModel):
     )
     league: Weights = Field(
         "past=4,latest=1,dumbbot=1",
-        description="The weights by which a league fills each seat: past, latest, or a player.",
+        description="A league's weights for each seat: past, latest, a bot, model:PATH or a class.",
     )
     league_size: Whole = Field(
         4, ge=1, le=1000, description="The most past versions that a league has loaded."
@@ -145,7 +145,9 @@ class HParams(pydantic.BaseModel):
         "copies the past versions that `mode` needs from player/ to opponent/.",
     )
     adapter: Annotated[str, folded("_")] = Field(
-        "native", description="The model's signature: native, dipnet, or module:name."
+        "native",
+        description="How every model is asked: native (serving_default), dipnet, or module:name. "
+        "If not set, or auto, each is asked through sample_orders if it has that, else as native.",
     )
     temperature: float = Field(
         1.0,
@@ -196,6 +198,13 @@ class HParams(pydantic.BaseModel):
     nb_transitions_per_update: Whole = Field(
         32_768, ge=1, description="Play pauses when the learner has this many transitions pending."
     )
+    quotas_ahead: Whole = Field(
+        0,
+        ge=0,
+        le=1000,
+        description="Quotas that play may fill beyond the learner's, while it works or a version "
+        "loads. At most max_policy_lag.",
+    )
     update_interval: float = Field(
         0.0,
         ge=0,
@@ -225,6 +234,11 @@ class HParams(pydantic.BaseModel):
     @property
     def league_weights(self) -> dict[str, float]:
         return parse_weights(self.league)
+
+    @property
+    def chosen_adapter(self) -> str:
+        """`native` is a choice only if somebody has written it."""
+        return self.adapter if "adapter" in self.model_fields_set else "auto"
 
     @property
     def start_entries(self) -> tuple[Entry, ...]:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import hparam_key
-from diplo_gen.config.values import STRICT, Paths, Whole, describe_mistake
+from diplo_gen.config.values import STRICT, Paths, PathText, Whole, describe_mistake
 
 USUAL_ACCEPTANCE_RATE = 0.55
 
@@ -24,6 +24,19 @@ class LearnerSettings(pydantic.BaseModel):
         gt=0,
         le=1,
         description="Stop when the mean score of the last 100 evaluation games reaches this.",
+    )
+
+    # The network
+    network: str | None = Field(
+        None, description="joint, independent, or module:Class. joint unless an adapter is given."
+    )
+    width: Whole | None = Field(None, ge=1, le=1024, description="The network's. 16 if not set.")
+    blocks: Whole | None = Field(None, ge=1, le=64, description="The network's. 3 if not set.")
+    init: PathText | None = Field(
+        None, description="A new network's weights: a version's folder, bundled, or model-1."
+    )
+    kl_coeff: float = Field(
+        0.0, ge=0, description="The pull toward the policy that self-play started from."
     )
 
     # PPO

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Self, overload
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import power_named
 from diplo_gen.engine import _core
-from diplo_gen.engine.maps import Map, load_map
+from diplo_gen.engine.maps import Map, load_map, recorded_map
+from diplo_gen.protos.game_pb2 import PhaseHistory, State
 
 
 class Game:
@@ -17,10 +18,15 @@ class Game:
 
     __slots__ = ("_core", "_map", "_powers")
 
-    def __init__(self, map_name: str = "standard") -> None:
-        self._map = load_map(map_name)
+    def __init__(self, map_name: str | State = "standard") -> None:
+        """From the opening of that map, or from the State of a saved game's phase."""
+        self._map = load_map(
+            recorded_map(map_name.map) if isinstance(map_name, State) else map_name
+        )
         self._core = _core.Game(self._map.core)
         self._powers: dict[str, Power] | None = None
+        if isinstance(map_name, State):
+            self.set_state(map_name)
 
     @property
     def map_name(self) -> str:
@@ -97,12 +103,26 @@ class Game:
     def get_state(self) -> dict[str, Any]:
         return self._core.state()
 
-    def set_state(self, state: Mapping[str, Any]) -> None:
-        """Needs `name`, `units` and `centers`, and `retreats` in a retreat phase.
+    def set_state(
+        self, state: Mapping[str, Any] | State, previous_movement: PhaseHistory | None = None
+    ) -> None:
+        """A dict needs `name`, `units` and `centers`, and `retreats` in a retreat phase.
 
-        Clears the orders.
+        Clears the orders. Models see those of `previous_movement`, a phase of a saved game.
         """
-        self._core.set_state(state)
+        past = b""
+        if previous_movement is not None:
+            if not (
+                isinstance(previous_movement, PhaseHistory) and previous_movement.name.endswith("M")
+            ):
+                raise InputError("previous_movement should be a movement phase of a saved game")
+            past = previous_movement.SerializeToString()
+            self._core.copy().set_last_movement_bytes(past)  # A mistake in it changes nothing.
+        if isinstance(state, State):
+            self._core.set_state_bytes(state.SerializeToString())
+        else:
+            self._core.set_state(state)
+        self._core.set_last_movement_bytes(past)
 
     def _of_power(
         self, by_power: dict[str, list[str]], power_name: str | None

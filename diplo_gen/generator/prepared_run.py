@@ -10,6 +10,7 @@ from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.pools import LocalPool, Pool
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.generator.sizing import Purpose, Sizes, choose_sizes
+from diplo_gen.models.inference.codecs import make_codecs
 from diplo_gen.play.episode.setup import GameSetup
 from diplo_gen.play.players.model_servers import ServedModels, serve_models
 from diplo_gen.play.players.seating import ModelAddresses
@@ -50,9 +51,8 @@ def prepare_run(
     Raises InputError for whatever is wrong, and makes the quick checks first.
     """
     hparams, setup = spec.hparams, spec.make_setup()
-    if any(setup.seating.models):
-        setup.adapter.builder(hparams)
-        setup.adapter.decoder(hparams)
+    if setup.seating.all_models:
+        make_codecs(setup.adapter, hparams)
     with contextlib.ExitStack() as stack:
         pool = pool or _open_pool(hparams, stack)
         if setup.seating.embedded and pool.spans_machines:

@@ -23,7 +23,9 @@ from diplo_gen.play.players.seating import make_seating
 
 
 def with_seed(hparams: HParams) -> HParams:
-    return hparams.replace(seed=secrets.randbits(32)) if hparams.seed is None else hparams
+    """Also spells out the adapter, so that a stored copy means the same."""
+    seed = secrets.randbits(32) if hparams.seed is None else hparams.seed
+    return hparams.replace(seed=seed, adapter=hparams.chosen_adapter)
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class RunSpec:
     reward_fn: RewardFunction | str | None = None
     advantage_fn: AdvantageFunction | str | None = None
     adapter: Adapter = NATIVE_ADAPTER
+    roster: tuple[str, ...] = ()  # players that a game's request may seat
 
     def make_setup(self) -> GameSetup:
         """Imports and makes the players, rewards and adapter. Raises InputError if it cannot."""
@@ -44,7 +47,7 @@ class RunSpec:
             self.run_id,
             hparams.seed,
             hparams,
-            make_seating(hparams.players, hparams),
+            make_seating(hparams.players, hparams, self.roster),
             choose_reward_fn(self.reward_fn, hparams),
             choose_advantage_fn(self.advantage_fn, hparams),
             choose_adapter(self.adapter, hparams),
@@ -62,6 +65,7 @@ CHANGEABLE_KEYS = frozenset(
         "max_policy_lag",
         "nb_transitions_per_update",
         "pool",
+        "quotas_ahead",
         "ray_address",
         "serving",
         "serving_folder",
@@ -92,6 +96,7 @@ def settle_hparams(
     earlier = as_hparams(stored)
     if hparams.seed is None:
         hparams = hparams.replace(seed=earlier.seed)
+    hparams = hparams.replace(adapter=hparams.chosen_adapter)
     for key in HParams.model_fields if folder.index.totals.next_game_number else ():
         before, now = getattr(earlier, key), getattr(hparams, key)
         if before != now and key not in changeable:
@@ -108,6 +113,10 @@ def _with_absolute_paths(hparams: HParams) -> HParams:
         start_strategy=with_absolute_paths(hparams.start_strategy),
         serving_folder=hparams.serving_folder and user_path(hparams.serving_folder).resolve(),
         players=[parse_player(name).name for name in hparams.players],
+        league={
+            parse_player(name).name if ":" in name else name: weight
+            for name, weight in hparams.league_weights.items()
+        },
     )
 
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.generator.pools import Pool
+from diplo_gen.generator.throttle import Lead
 from diplo_gen.play.episode.setup import Cuts
 from diplo_gen.play.players.players import is_search
 from diplo_gen.play.players.seating import Seating
@@ -94,7 +95,8 @@ def check_lag(hparams: HParams, sizes: Sizes, seats: int) -> None:
 
 
 def _most_undelivered(hparams: HParams) -> int:
-    return int(hparams.nb_transitions_per_update * (hparams.max_policy_lag or _SHARE_WITHOUT_LAG))
+    lag = Lead.within(hparams.quotas_ahead, hparams.max_policy_lag).max_lag
+    return int(hparams.nb_transitions_per_update * (lag or _SHARE_WITHOUT_LAG))
 
 
 def _check_room(hparams: HParams, workers: int, games: int, phases: int, seats: int) -> None:

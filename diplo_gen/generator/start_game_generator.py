@@ -98,9 +98,12 @@ class _QueueAggregator:
 
 
 async def _generate(run: PreparedRun, games: GamesQueue, counts: TransitionsQueue) -> None:
+    hparams = run.spec.hparams
     # The queues count every seat's transitions, and the quota is of the learner's.
     loop, seating, is_wanted = asyncio.get_running_loop(), run.setup.seating, True
-    throttle = Throttle(run.spec.hparams.nb_transitions_per_update * len(seating.players))
+    throttle = Throttle(
+        hparams.nb_transitions_per_update * len(seating.players), quotas_ahead=hparams.quotas_ahead
+    )
     generator = Generator(run, _QueueAggregator(games), throttle)
 
     def apply(message: object) -> None:

@@ -4,13 +4,15 @@ This is a pure state machine. Events and a clock come in, and `is_holding`, `ser
 `notice` come out. It counts in the learner's transitions from the start of the run, and a reader's
 position is the count of those that it has read past.
 
-The invariant: play is held exactly while `total - counted_from >= quota`, or the disk is held.
+The invariant: play is held exactly while `total - counted_from` has reached the quota and those
+that play may be ahead, or the disk is held.
 
 A release moves `counted_from` up. Each change of version makes one release, whichever of the model
 server and the learner reports it first. If the learner has read a quota since the last one,
 `counted_from` moves to its position, so that what it left unread counts towards the next quota and
-never piles up. Otherwise it moves to `total`. It also moves to the total of the last release
-whenever a learner turns out to need a whole quota from there.
+never piles up. Otherwise it moves so as to leave room for one quota. It also moves to the total of
+the last release whenever a learner turns out to need a whole quota from there. Play that may be
+ahead also counts from an announcement whose version is still loading.
 """
 
 import math
@@ -80,6 +82,22 @@ class _Announcement(NamedTuple):
     time: float
 
 
+class Lead(NamedTuple):
+    """How `max_policy_lag` is shared out between the wait in the stream and the play before it."""
+
+    quotas: int  # that play may be ahead
+    plays_while_loading: bool
+    max_lag: int | None  # of an item as it joins the stream
+
+    @classmethod
+    def within(cls, quotas_ahead: int, max_lag: int | None) -> "Lead":
+        if max_lag is None:
+            return cls(quotas_ahead, quotas_ahead > 0, None)
+        quotas = min(quotas_ahead, max_lag)
+        plays_while_loading = 0 < quotas < max_lag
+        return cls(quotas, plays_while_loading, max_lag - quotas - plays_while_loading)
+
+
 class Throttle:
     """Nothing here blocks, fails or does input or output. With no quota it never holds play.
 
@@ -95,9 +113,11 @@ class Throttle:
         marks: Marks | None = None,
         total: int = 0,
         clock: Callable[[], float] = time.monotonic,
+        quotas_ahead: int = 0,
     ) -> None:
         self.quota, self.total, self.lag = quota, total, Lag()
-        self._max_lag, self._clock = max_lag, clock
+        self.lead, self._clock = Lead.within(quotas_ahead, max_lag), clock
+        self._loading_since = 0  # the learner's position at the first announcement that is awaited
         self.marks = marks = marks or Marks()
         # A repair may have taken items away.
         marks.counted_from = min(marks.counted_from, total)
@@ -127,11 +147,13 @@ class Throttle:
 
     @property
     def pending(self) -> int:
-        return self.total - self.marks.counted_from
+        return self.total - max(
+            self.marks.counted_from, self._loading_since if self._awaited else 0
+        )
 
     @property
     def is_full(self) -> bool:
-        return self.pending >= self.quota
+        return self.pending >= self.quota * (1 + self.lead.quotas)
 
     @property
     def is_holding(self) -> bool:
@@ -174,7 +196,7 @@ class Throttle:
         if oldest_version is not None and self._follows_model:
             # An outside actor's model server may be ahead of this run's.
             lag = max(0, self.marks.version - oldest_version)
-            if self._max_lag is not None and lag > self._max_lag:
+            if self.lead.max_lag is not None and lag > self.lead.max_lag:
                 self.lag.nb_replayed += 1
                 return False
             self.lag.last, self.lag.most = lag, max(lag, self.lag.most)
@@ -258,6 +280,8 @@ class Throttle:
                 reader.starved_since = self._clock()  # Unless it reads on, it waits for a release.
         elif self._follows_model:
             self._awaited = self._awaited or _Announcement(version, name, position, self._clock())
+            if self.lead.plays_while_loading and not self._loading_since:
+                self._loading_since = min(self._count_after_release(position), self.total)
         elif current is None or version > current or marks.may_go_back or self.is_full:
             self._release()
             marks.released_version = marks.version = version
@@ -321,6 +345,14 @@ class Throttle:
         reader = self._readers.get(self._learner)
         return reader is not None and position - reader.quota_began_at >= self.quota
 
+    def _count_after_release(self, position: int) -> int:
+        if self._has_read_a_quota(position):
+            return position
+        if self._loading_since:  # That quota has been given already.
+            return self._loading_since
+        ahead = int(self.quota * self.lead.quotas) if self.lead.quotas else 0
+        return max(self.marks.counted_from, self.total - ahead)
+
     def _confirm_bad_version(self) -> None:
         assert self.bad_version is not None
         is_unplayed = self.bad_version.version > self.marks.version
@@ -355,8 +387,9 @@ class Throttle:
         marks, reader = self.marks, self._readers.get(self._learner)
         # What the learner has read since it announced this version belongs to its next quota.
         position = self._awaited.position if self._awaited else reader.position if reader else 0
-        counted_from = position if self._has_read_a_quota(position) else self.total
+        counted_from = self._count_after_release(position)
         marks.counted_from, marks.released_at = min(counted_from, self.total), self.total
+        self._loading_since = 0
         marks.nb_releases, marks.may_go_back = marks.nb_releases + 1, False
         if reader:
             reader.quota_began_at = position

@@ -115,11 +115,16 @@ class _Worker:
                 for _ in range(message.nb_items):
                     self._room.release()
             case SetPaused(is_paused=True):
-                self._may_play.clear()
+                self._set_paused(True)
                 self._nb_pauses += 1
                 self._report()
             case SetPaused():
-                self._may_play.set()
+                self._set_paused(False)
+
+    def _set_paused(self, is_paused: bool) -> None:
+        (self._may_play.clear if is_paused else self._may_play.set)()
+        for batcher in self._batchers.values():
+            batcher.set_paused(is_paused)
 
     async def wait_for_turn(self) -> None:
         self._has_moved = True
@@ -162,7 +167,7 @@ class _Worker:
                 self._setup, order.request, self._batchers, _Outlet(self, order.attempt)
             )
         except Exception as error:
-            self._may_play.clear()
+            self._set_paused(True)
             self._report(_describe(error))
         del self._games[order.request.game_number]
 

@@ -30,6 +30,7 @@ class Item(google.protobuf.message.Message):
     ZLIB_FIELD_NUMBER: builtins.int
     GAME_ID_FIELD_NUMBER: builtins.int
     POSITION_FIELD_NUMBER: builtins.int
+    RESUME_PHASE_FIELD_NUMBER: builtins.int
     offset: builtins.int
     """From 1. To resume after this item, pass this."""
     is_full_game: builtins.bool
@@ -40,6 +41,8 @@ class Item(google.protobuf.message.Message):
     game_id: builtins.str
     position: builtins.str
     """Like the offset, but it also names this history of this run. Keep it in a checkpoint."""
+    resume_phase: builtins.int
+    """If not 0, the reader has committed the phases of the whole game that come before this one."""
     def __init__(
         self,
         *,
@@ -49,10 +52,213 @@ class Item(google.protobuf.message.Message):
         zlib: builtins.bytes = ...,
         game_id: builtins.str = ...,
         position: builtins.str = ...,
+        resume_phase: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["game_id", b"game_id", "is_full_game", b"is_full_game", "nb_transitions", b"nb_transitions", "offset", b"offset", "position", b"position", "zlib", b"zlib"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["game_id", b"game_id", "is_full_game", b"is_full_game", "nb_transitions", b"nb_transitions", "offset", b"offset", "position", b"position", "resume_phase", b"resume_phase", "zlib", b"zlib"]) -> None: ...
 
 global___Item = Item
+
+@typing_extensions.final
+class Shard(google.protobuf.message.Message):
+    """The reader `index` of `count`. A game's items all go to one of them. A count of 0 is 1."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: builtins.int
+    COUNT_FIELD_NUMBER: builtins.int
+    index: builtins.int
+    count: builtins.int
+    def __init__(
+        self,
+        *,
+        index: builtins.int = ...,
+        count: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["count", b"count", "index", b"index"]) -> None: ...
+
+global___Shard = Shard
+
+@typing_extensions.final
+class QuotaRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    SHARD_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    @property
+    def shard(self) -> global___Shard: ...
+    kind: global___ReadRequest.Kind.ValueType
+    offset: builtins.int
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        shard: global___Shard | None = ...,
+        kind: global___ReadRequest.Kind.ValueType = ...,
+        offset: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["shard", b"shard"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["kind", b"kind", "name", b"name", "offset", b"offset", "shard", b"shard"]) -> None: ...
+
+global___QuotaRequest = QuotaRequest
+
+@typing_extensions.final
+class QuotaReply(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    END_POSITION_FIELD_NUMBER: builtins.int
+    END_OFFSET_FIELD_NUMBER: builtins.int
+    LAST_OFFSET_FIELD_NUMBER: builtins.int
+    end_position: builtins.str
+    """Empty if the quota is not full yet: ask again."""
+    end_offset: builtins.int
+    last_offset: builtins.int
+    """Of this reader's last item in it. 0 if it has none."""
+    def __init__(
+        self,
+        *,
+        end_position: builtins.str = ...,
+        end_offset: builtins.int = ...,
+        last_offset: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["end_offset", b"end_offset", "end_position", b"end_position", "last_offset", b"last_offset"]) -> None: ...
+
+global___QuotaReply = QuotaReply
+
+@typing_extensions.final
+class MetricsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing_extensions.final
+    class ValuesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing_extensions.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    VALUES_FIELD_NUMBER: builtins.int
+    @property
+    def values(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """A run has at most 64 names, of at most 100 characters."""
+    def __init__(
+        self,
+        *,
+        values: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["values", b"values"]) -> None: ...
+
+global___MetricsRequest = MetricsRequest
+
+@typing_extensions.final
+class StretchRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    LAST_PHASES_FIELD_NUMBER: builtins.int
+    BY_PRIORITY_FIELD_NUMBER: builtins.int
+    count: builtins.int
+    """At most 10,000."""
+    seed: builtins.int
+    last_phases: builtins.int
+    """Only the newest stretches that hold this many phases. 0 sets no limit."""
+    by_priority: builtins.bool
+    def __init__(
+        self,
+        *,
+        count: builtins.int = ...,
+        seed: builtins.int | None = ...,
+        last_phases: builtins.int = ...,
+        by_priority: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["_seed", b"_seed", "seed", b"seed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_seed", b"_seed", "by_priority", b"by_priority", "count", b"count", "last_phases", b"last_phases", "seed", b"seed"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing_extensions.Literal["_seed", b"_seed"]) -> typing_extensions.Literal["seed"] | None: ...
+
+global___StretchRequest = StretchRequest
+
+@typing_extensions.final
+class Stretch(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEM_FIELD_NUMBER: builtins.int
+    PROBABILITY_FIELD_NUMBER: builtins.int
+    NB_STRETCHES_FIELD_NUMBER: builtins.int
+    @property
+    def item(self) -> global___Item:
+        """Its offset is its key."""
+    probability: builtins.float
+    nb_stretches: builtins.int
+    """The stretches that it was drawn from."""
+    def __init__(
+        self,
+        *,
+        item: global___Item | None = ...,
+        probability: builtins.float = ...,
+        nb_stretches: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["item", b"item"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["item", b"item", "nb_stretches", b"nb_stretches", "probability", b"probability"]) -> None: ...
+
+global___Stretch = Stretch
+
+@typing_extensions.final
+class PrioritiesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing_extensions.final
+    class PrioritiesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.int
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.int = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing_extensions.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    PRIORITIES_FIELD_NUMBER: builtins.int
+    @property
+    def priorities(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        priorities: collections.abc.Mapping[builtins.int, builtins.float] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["priorities", b"priorities"]) -> None: ...
+
+global___PrioritiesRequest = PrioritiesRequest
+
+@typing_extensions.final
+class PrioritiesReply(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NB_UPDATED_FIELD_NUMBER: builtins.int
+    nb_updated: builtins.int
+    def __init__(
+        self,
+        *,
+        nb_updated: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["nb_updated", b"nb_updated"]) -> None: ...
+
+global___PrioritiesReply = PrioritiesReply
 
 @typing_extensions.final
 class ReadRequest(google.protobuf.message.Message):
@@ -83,6 +289,7 @@ class ReadRequest(google.protobuf.message.Message):
     PROCESS_ID_FIELD_NUMBER: builtins.int
     RUN_ID_FIELD_NUMBER: builtins.int
     POSITION_FIELD_NUMBER: builtins.int
+    SHARD_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Empty for a reader that keeps no position and holds nothing back."""
     kind: global___ReadRequest.Kind.ValueType
@@ -99,6 +306,8 @@ class ReadRequest(google.protobuf.message.Message):
     """Start after this position. It wins over the offset, and is refused if it is of another folder,
     or of a history that a restored backup or a repair has replaced.
     """
+    @property
+    def shard(self) -> global___Shard: ...
     def __init__(
         self,
         *,
@@ -108,9 +317,10 @@ class ReadRequest(google.protobuf.message.Message):
         process_id: builtins.str = ...,
         run_id: builtins.str = ...,
         position: builtins.str = ...,
+        shard: global___Shard | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing_extensions.Literal["_offset", b"_offset", "offset", b"offset"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_offset", b"_offset", "kind", b"kind", "name", b"name", "offset", b"offset", "position", b"position", "process_id", b"process_id", "run_id", b"run_id"]) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["_offset", b"_offset", "offset", b"offset", "shard", b"shard"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_offset", b"_offset", "kind", b"kind", "name", b"name", "offset", b"offset", "position", b"position", "process_id", b"process_id", "run_id", b"run_id", "shard", b"shard"]) -> None: ...
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_offset", b"_offset"]) -> typing_extensions.Literal["offset"] | None: ...
 
 global___ReadRequest = ReadRequest
@@ -181,18 +391,27 @@ class ProgressRequest(google.protobuf.message.Message):
     NAME_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
     IS_STARVED_FIELD_NUMBER: builtins.int
+    SHARD_FIELD_NUMBER: builtins.int
+    HOLDS_UP_OTHERS_FIELD_NUMBER: builtins.int
     name: builtins.str
     offset: builtins.int
     is_starved: builtins.bool
     """The consumer has asked for more, and found none."""
+    @property
+    def shard(self) -> global___Shard: ...
+    holds_up_others: builtins.bool
+    """The other readers of its name cannot go on until this one has more."""
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         offset: builtins.int = ...,
         is_starved: builtins.bool = ...,
+        shard: global___Shard | None = ...,
+        holds_up_others: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["is_starved", b"is_starved", "name", b"name", "offset", b"offset"]) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["shard", b"shard"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["holds_up_others", b"holds_up_others", "is_starved", b"is_starved", "name", b"name", "offset", b"offset", "shard", b"shard"]) -> None: ...
 
 global___ProgressRequest = ProgressRequest
 
@@ -237,18 +456,27 @@ class CommitRequest(google.protobuf.message.Message):
     NAME_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
     POSITION_FIELD_NUMBER: builtins.int
+    SHARD_FIELD_NUMBER: builtins.int
+    RESUME_PHASE_FIELD_NUMBER: builtins.int
     name: builtins.str
     offset: builtins.int
     position: builtins.str
     """If set, it wins over the offset."""
+    @property
+    def shard(self) -> global___Shard: ...
+    resume_phase: builtins.int
+    """If not 0, the next item has been read up to this phase of its game."""
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         offset: builtins.int = ...,
         position: builtins.str = ...,
+        shard: global___Shard | None = ...,
+        resume_phase: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["name", b"name", "offset", b"offset", "position", b"position"]) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["shard", b"shard"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["name", b"name", "offset", b"offset", "position", b"position", "resume_phase", b"resume_phase", "shard", b"shard"]) -> None: ...
 
 global___CommitRequest = CommitRequest
 
@@ -259,6 +487,7 @@ class NewVersionRequest(google.protobuf.message.Message):
     NAME_FIELD_NUMBER: builtins.int
     VERSION_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
+    SHARD_FIELD_NUMBER: builtins.int
     name: builtins.str
     version: builtins.int
     """If set, the release waits until the model server has this version, and happens once."""
@@ -266,15 +495,18 @@ class NewVersionRequest(google.protobuf.message.Message):
     """The last offset that the caller has read. If it has read a quota since its last release, the
     next quota is counted from here.
     """
+    @property
+    def shard(self) -> global___Shard: ...
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         version: builtins.int | None = ...,
         offset: builtins.int = ...,
+        shard: global___Shard | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing_extensions.Literal["_version", b"_version", "version", b"version"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_version", b"_version", "name", b"name", "offset", b"offset", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["_version", b"_version", "shard", b"shard", "version", b"version"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_version", b"_version", "name", b"name", "offset", b"offset", "shard", b"shard", "version", b"version"]) -> None: ...
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_version", b"_version"]) -> typing_extensions.Literal["version"] | None: ...
 
 global___NewVersionRequest = NewVersionRequest
@@ -354,6 +586,7 @@ class StatsReply(google.protobuf.message.Message):
     QUOTA_FIELD_NUMBER: builtins.int
     GAMMA_FIELD_NUMBER: builtins.int
     POSITION_FIELD_NUMBER: builtins.int
+    REWARD_FN_FIELD_NUMBER: builtins.int
     nb_games: builtins.int
     """In the window, and still on disk."""
     total_games: builtins.int
@@ -367,6 +600,7 @@ class StatsReply(google.protobuf.message.Message):
     gamma: builtins.float
     position: builtins.str
     """Of the last item. A stream that is opened there gets only what is played from now on."""
+    reward_fn: builtins.str
     def __init__(
         self,
         *,
@@ -379,8 +613,9 @@ class StatsReply(google.protobuf.message.Message):
         quota: builtins.int = ...,
         gamma: builtins.float = ...,
         position: builtins.str = ...,
+        reward_fn: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["disk_bytes", b"disk_bytes", "gamma", b"gamma", "nb_games", b"nb_games", "position", b"position", "quota", b"quota", "total_games", b"total_games", "total_phases", b"total_phases", "total_transitions", b"total_transitions", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["disk_bytes", b"disk_bytes", "gamma", b"gamma", "nb_games", b"nb_games", "position", b"position", "quota", b"quota", "reward_fn", b"reward_fn", "total_games", b"total_games", "total_phases", b"total_phases", "total_transitions", b"total_transitions", "version", b"version"]) -> None: ...
 
 global___StatsReply = StatsReply
 

@@ -44,6 +44,7 @@ class ReplayService:
             disk_bytes=state.budget.used_bytes,
             quota=state.hparams.nb_transitions_per_update,
             gamma=state.hparams.gamma,
+            reward_fn=state.hparams.reward_fn,
             position=state.folder.positions.position_of(totals.offset),
         )
 

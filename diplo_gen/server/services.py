@@ -84,6 +84,7 @@ def make_handlers(
             "FindOvershoot": guarded.unary(stream.find_overshoot, pb.OvershootRequest),
             "NewVersion": guarded.unary(stream.new_version, pb.NewVersionRequest),
             "SetHparams": guarded.unary(Steering(state, run).set_hparams, pb.SetHparamsRequest),
+            "LogMetrics": guarded.unary(stream.log_metrics, pb.MetricsRequest),
             "DropConsumer": guarded.unary(stream.drop_consumer, pb.DropConsumerRequest),
         },
         "diplo_gen.Replay": {

@@ -44,9 +44,11 @@ class ServerState:
             hparams.max_policy_lag,
             Marks(**folder.index.note("throttle", {})),
             folder.index.totals.transitions,
+            quotas_ahead=hparams.quotas_ahead,
         )
         self.budget = DiskBudget(folder, int(hparams.max_disk_gb * 1e9))
         self.consumers = Consumers(folder)
+        self.learner_metrics: dict[str, float | None] = {}  # as last logged
         self.on_change: Callable[[], object] = lambda: None
         self.is_at_rest: Callable[[], bool] = lambda: True
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()

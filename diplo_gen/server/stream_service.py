@@ -1,6 +1,7 @@
 """The Stream service of stream.proto."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator
 from typing import Any
@@ -13,6 +14,7 @@ from diplo_gen.server.state import RefusalError, ServerState
 
 _REPLY_BYTES = 1 << 20
 _ENTRIES_A_QUERY = 64
+_MOST_METRICS, _LONGEST_METRIC = 64, 100
 _SECONDS_TO_COME_TO_REST = 2.0
 _KINDS: dict[int, StreamKind] = {pb.ReadRequest.GAMES: "games", pb.ReadRequest.ALL: "all"}
 
@@ -115,6 +117,19 @@ class StreamService:
         if request.version < 0:
             raise InputError(f"a version cannot be {version}")
         self._state.note_learner(request.name, version, request.offset)
+        return pb.Done()
+
+    async def log_metrics(self, request: pb.MetricsRequest) -> pb.Done:
+        known = self._state.learner_metrics
+        for name in request.values:
+            if not (0 < len(name) <= _LONGEST_METRIC and name.isprintable()):
+                raise InputError(
+                    f"a metric's name has 1 to {_LONGEST_METRIC} printable characters, not {name!r:.120}"
+                )
+        if len({*known, *request.values}) > _MOST_METRICS:
+            raise InputError(f"a server takes metrics of at most {_MOST_METRICS} names")
+        # One that is not finite leaves a gap in its chart. It must not stop the learner.
+        known |= {name: it if math.isfinite(it) else None for name, it in request.values.items()}
         return pb.Done()
 
     async def drop_consumer(self, request: pb.DropConsumerRequest) -> pb.Done:

@@ -44,7 +44,7 @@ def test_a_number_can_be_written_in_several_ways(tmp_path, written):
         ("workers: 1.5", "workers"),
         ('{"workers": true}', "workers"),
         ("power: Frnace", "did you mean 'FRANCE'"),
-        ("start_strategy: backwards", "'backplay'"),
+        ("start_strategy: backwards", "backplay"),
         ("serving: localhost", "HOST:PORT"),
         ("seed: 1\nSeed: 2", "seed is set twice"),
         ("hparams:\n  seed: 1", "not nested"),

@@ -38,6 +38,7 @@ class World:
         # Only the embedded server goes back, and only it can help a learner that is never told.
         self.falls_back = nb_servers == 1 and random.random() < 0.7
         self.max_lag = random.choice([None, 0, 2]) if nb_servers else None
+        self.ahead = random.choice([0, 0, 1, 2])
         self.disk_budget = random.choice([2 * QUOTA, 10**9])
         self.make_throttle, self.now = make_throttle, 0.0
         self.totals, self.versions = [0], [1]  # by offset; the second has each item's oldest
@@ -47,6 +48,7 @@ class World:
         self.read = self.committed = self.count = self.replay_began_at = 0
         self.busy_until, self.announces_at, self.announced = None, None, None
         self.updated_at, self.nb_updates, self.disturbed_at = 0.0, 0, 0
+        self.unread_when_calm = []
         self.start_server(None)
         self.throttle.note_opening("learner", 0, True)
 
@@ -56,7 +58,7 @@ class World:
     def start_server(self, marks):
         addresses = [server.address for server in self.servers]
         settings = QUOTA, addresses, self.max_lag, marks, self.totals[-1]
-        self.throttle = self.make_throttle(*settings, lambda: self.now)
+        self.throttle = self.make_throttle(*settings, lambda: self.now, self.ahead)
         self.on_their_way.clear()
 
     def step(self):
@@ -141,7 +143,10 @@ class World:
             is_done = self.totals[-1] - self.replay_began_at >= QUOTA
         else:
             end = len(self.totals) - 1
-            wanted = QUOTA if self.reads == "a quota" else 2 * QUOTA
+            # Like read_quota, it takes the overshoot only if that is less than another quota.
+            is_overshoot = self.totals[-1] - self.totals[self.read] + self.count < 2 * QUOTA
+            takes_rest = self.reads == "all" and self.throttle.is_holding and is_overshoot
+            wanted = 2 * QUOTA if takes_rest else QUOTA
             while self.read < end and self.count < wanted:
                 self.read += 1
                 self.count += self.totals[self.read] - self.totals[self.read - 1]
@@ -182,11 +187,12 @@ class World:
             unread = self.totals[-1] - self.totals[self.read]
             # A fault may release once more, but what that adds is used up within a few updates.
             is_calm = self.nb_updates - self.disturbed_at > 3
-            most = (2 if is_calm else 5) * QUOTA + 3 * WINDOW * LARGEST_ITEM
+            most = ((2 if is_calm else 5) + self.ahead) * QUOTA + 3 * WINDOW * LARGEST_ITEM
+            self.unread_when_calm += [unread - self.ahead * QUOTA] * is_calm
             assert unread <= most, ("the backlog grows", story)
             oldest_unread = self.versions[min(self.read + 1, len(self.versions) - 1)]
             nb_behind = len({v for v in self.versions[self.read + 1 :] if v > oldest_unread})
-            assert nb_behind <= 8, ("the learner reads old versions", story)
+            assert nb_behind <= 8 + self.ahead, ("the learner reads old versions", story)
 
 
 def simulate(world, nb_steps):

@@ -66,7 +66,7 @@ def check_game(game: SavedGame, follows_rules: bool) -> None:
     _check_texts(game, game_map)
     if follows_rules:
         _check_features(game)
-        _core.decode_batch(game_map.core, [data], 0)
+        _core.decode_batch(game_map.core, [data], 0, None)
 
 
 def _check_numbers(game: SavedGame) -> None:

@@ -221,6 +221,16 @@ _BY_NAME = {name: cls for cls in _CLASSES for name in (cls.name, cls.__name__)} 
 }
 
 
+def reward_with_id(number: int) -> RewardFunction:
+    """Models name their reward by these numbers, so the classes never change places."""
+    return _CLASSES[number]()
+
+
+def id_of_reward(name: str) -> int | None:
+    """None for a user's own."""
+    return None if ":" in name else _CLASSES.index(type(get_reward_fn(name)))
+
+
 def fold_name(name: str) -> str:
     """The same for `SumOfSquares`, `sum_of_squares` and `sum-of-squares`."""
     return "".join(filter(str.isalnum, name.lower()))

@@ -11,12 +11,14 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map
 from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec, with_seed
-from diplo_gen.learning.arena.match import GameResult, Gate, Match
+from diplo_gen.learning.arena.match import GameResult, Gate, Match, OrderCounts
 from diplo_gen.play.starts.requests import GameRequest
+from diplo_gen.protos.codecs import inflate
 
 
 def play_match(
@@ -29,7 +31,7 @@ def play_match(
     on_game: Callable[[], object] = lambda: None,
 ) -> Match:
     """With a gate, the match ends as soon as its verdict is clear."""
-    hparams = _match_hparams(a, b, given, is_stored=out is not None)
+    hparams = match_hparams(a, b, given, is_stored=out is not None)
     powers = (hparams.power,) if hparams.power else load_map(hparams.map).powers
     match = Match(len(load_map(hparams.map).powers), hparams.seed)
     with contextlib.ExitStack() as stack:
@@ -44,7 +46,7 @@ def play_match(
     return match
 
 
-def _match_hparams(a: str, b: str, given: Mapping[str, Any], is_stored: bool) -> HParams:
+def match_hparams(a: str, b: str, given: Mapping[str, Any], is_stored: bool) -> HParams:
     given = {hparam_key(key): value for key, value in given.items()}
     usual = {"record": "full" if is_stored else "compact"}
     # These are the match's own, whatever a file that was written for a run says.
@@ -67,7 +69,7 @@ class _Scorer:
         self._match, self._powers, self._folder = match, powers, folder
         self._gate, self._on_game = gate, on_game
         self._numbers = iter(range(num_games))
-        self._early: dict[int | None, bytes] = {}
+        self._early: dict[int | None, GameResult] = {}
         self._is_decided = False
 
     async def play(self, run: PreparedRun) -> None:
@@ -89,12 +91,13 @@ class _Scorer:
     async def accept(self, item: Item) -> bool:
         if self._folder:
             self._folder.append(item)
-        self._early[item.game_number] = item.centers
+        power = self._powers[(item.game_number or 0) % len(self._powers)]
+        counts = _core.count_orders(load_map(item.map_name).core, inflate(item.zlib), power)
+        self._early[item.game_number] = GameResult(power, item.centers, OrderCounts(*counts))
         self._on_game()
         games = self._match.games
         while len(games) in self._early and not self._is_decided:
-            power = self._powers[len(games) % len(self._powers)]
-            games.append(GameResult(power, self._early.pop(len(games))))
+            games.append(self._early.pop(len(games)))
             is_whole_round = len(games) % self._match.nb_seats == 0
             if self._gate and is_whole_round and self._gate.is_decided(self._match):
                 self._is_decided = True

@@ -6,7 +6,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from diplo_gen.config.hparams import POWERS
 from diplo_gen.data.store.item import score_of
@@ -16,10 +16,20 @@ OUTCOMES = ("win", "most_centers", "survived", "defeated")
 _Z_95 = 1.96
 
 
+class OrderCounts(NamedTuple):
+    orders: int = 0
+    dropped_orders: int = 0
+    own_supports: int = 0
+    void_own_supports: int = 0  # The unit that is supported does something else.
+    convoyed_moves: int = 0
+    arrived_convoys: int = 0
+
+
 @dataclass(frozen=True)
 class GameResult:
     power: str  # A's
     centers: Sequence[int]  # of the seven powers, at the end
+    orders: OrderCounts = field(default_factory=OrderCounts)  # A's
 
     @property
     def outcome(self) -> str:
@@ -84,10 +94,18 @@ class Match:
             matches[game.power].games.append(game)
         return dict(sorted(matches.items()))
 
+    def order_counts(self) -> OrderCounts:
+        return OrderCounts(*map(sum, zip(*(game.orders for game in self.games), strict=True)))
+
     def figures(self) -> dict[str, Any]:
         low, high = self.interval()
         scores = {"score": self.score, "score_low": low, "score_high": high}
-        return {"games": len(self.games), **self.outcomes(), **scores}
+        return {
+            "games": len(self.games),
+            **self.outcomes(),
+            **scores,
+            **self.order_counts()._asdict(),
+        }
 
 
 # Haybittle and Peto's rule: so wide a margin can be checked after every round, and the verdict

@@ -16,6 +16,8 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import replace_file
 
 FORMAT_VERSION = 1
+# That of a checkpoint which does not say.
+_FIRST_NETWORK = {"network": "independent", "width": 16, "blocks": 3}
 
 
 @dataclass
@@ -38,6 +40,7 @@ class Checkpoint(NamedTuple):
     progress: Progress
     settings: dict[str, Any]  # as the user gave them
     arrays: Mapping[str, NDArray[Any]]
+    network: Mapping[str, Any] = _FIRST_NETWORK  # its name and its sizes
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -45,6 +48,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "format_version": FORMAT_VERSION,
         "progress": dataclasses.asdict(checkpoint.progress),
         "settings": checkpoint.settings,
+        "network": checkpoint.network,
     }
     arrays: dict[str, Any] = {"notes": np.array(json.dumps(notes)), **checkpoint.arrays}
     content = io.BytesIO()
@@ -60,7 +64,12 @@ def read_checkpoint(path: Path) -> Checkpoint | None:
             arrays = dict(file)
         notes = json.loads(arrays.pop("notes").item())
         if notes["format_version"] <= FORMAT_VERSION:
-            return Checkpoint(Progress(**notes["progress"]), notes["settings"], arrays)
+            return Checkpoint(
+                Progress(**notes["progress"]),
+                notes["settings"],
+                arrays,
+                notes.get("network", _FIRST_NETWORK),
+            )
     except (ValueError, KeyError, TypeError, EOFError, AttributeError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path} is damaged ({error}); delete it to go on from the newest version"

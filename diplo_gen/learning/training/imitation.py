@@ -1,43 +1,43 @@
 """Learning the orders of recorded games, before self-play."""
 
-import itertools
 import logging
-import random
-from collections.abc import Iterator
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.base.files import user_path
 from diplo_gen.base.progress import games_bar
-from diplo_gen.config.hparams import POWERS
-from diplo_gen.data.batches import Batch, make_batch
-from diplo_gen.data.game_files.reading import read_games
-from diplo_gen.engine.maps import recorded_map
+from diplo_gen.data.batches.dataset import GameDataset
+from diplo_gen.engine.maps import load_map
 from diplo_gen.learning.training.metrics import Means
 from diplo_gen.learning.training.plan import Plan
-from diplo_gen.learning.training.trainer import Trainer
+from diplo_gen.learning.training.trainer import Figures, Trainer
 
 log = logging.getLogger(__name__)
 
-_SHUFFLED_GAMES = 64
+_ROWS_A_STEP = 64
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 500
 
 
-def imitate(trainer: Trainer, plan: Plan) -> float:
-    """One step a game. Returns the last pass's mean loss: minus the log-probability of an order."""
-    shuffler = random.Random(plan.hparams.seed)
+def imitate(trainer: Trainer, plan: Plan) -> Figures:
+    """Returns the last pass's figures. A loss is minus the log-probability of an order."""
+    seed, powers = plan.hparams.seed or 0, load_map(plan.hparams.map).powers
+    games = GameDataset(plan.settings.imitate, map=plan.hparams.map)
+    held_out = games[:0]
+    if len(games) > 1:
+        count = min(max(1, round(_HELD_OUT_SHARE * len(games))), _MOST_HELD_OUT)
+        held_out, games = games.split(count / len(games), seed)
     for epoch in range(1, plan.settings.imitate_epochs + 1):
-        figures, batches = Means(), iter(games_bar(_batches(plan)))
-        while some := list(itertools.islice(batches, _SHUFFLED_GAMES)):
-            shuffler.shuffle(some)
-            for batch in some:
-                figures.add(trainer.imitate(batch))
-        if "loss" not in figures.means():
+        means, nb_steps = Means(), games.nb_phases // _ROWS_A_STEP + 1
+        batches = games.batches(_ROWS_A_STEP, True, seed + epoch, powers)
+        for batch in games_bar(batches, total=nb_steps, unit="step"):
+            means.add(trainer.imitate(batch))
+        if "loss" not in means.means():
             raise InputError(f"imitate: no game on the map {plan.hparams.map} has orders to learn")
-        log.info("imitation, pass %d: loss %.3f", epoch, figures.means()["loss"])
-    return figures.means()["loss"]
-
-
-def _batches(plan: Plan) -> Iterator[Batch]:
-    for path in plan.settings.imitate:
-        for game in read_games(user_path(path)):
-            if recorded_map(game.map) == plan.hparams.map:
-                yield make_batch([game], game.assigned_powers or POWERS)
+        figures = {"loss": means.means()["loss"]}
+        judged = [*filter(None, map(trainer.judge_imitation, held_out.batches(256, powers=powers)))]
+        for name in ("loss", "accuracy") if judged else ():
+            total = sum(own[name] * own["orders"] for own in judged)
+            figures[f"held_out_{name}"] = total / sum(own["orders"] for own in judged)
+        shown = ", ".join(
+            f"{name.replace('_out_', '-out ')} {it:.3f}" for name, it in figures.items()
+        )
+        log.info("imitation, pass %d: %s", epoch, shown)
+    return figures

@@ -8,9 +8,12 @@ from diplo_gen.base.errors import RunError, VersionError
 from diplo_gen.client.game_stream import GameStream, StreamItem
 from diplo_gen.client.replay_client import ReplayClient
 from diplo_gen.config.learner import LearnerSettings
-from diplo_gen.data.batches import Batch, make_batch
+from diplo_gen.data.batches.batch import Batch
+from diplo_gen.data.batches.make_batch import make_batch
+from diplo_gen.data.targets.rewards import id_of_reward
 from diplo_gen.learning.training.metrics import Means
 from diplo_gen.learning.training.session import Session
+from diplo_gen.models.network.export import ValueMeaning
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +27,7 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
     while True:
         # The checkpoint has come first, so a learner that is killed here does all this again.
         session.judge_version()
+        stream.log_metrics(session.metrics.latest)
         stream.commit()
         if session.is_finished():
             return
@@ -31,6 +35,7 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
         stream.new_version(None if settings.gate else progress.version)
 
         figures, stats = Means(), replay.stats()
+        session.meaning = ValueMeaning(stats["gamma"], id_of_reward(stats["reward_fn"]))
         schedule = session.trainer.follow_schedule(session.share_of_budget(), stats["gamma"])
         items: list[StreamItem] = []
         batches = _epochs(_read_quota(session, stream), items, settings)

@@ -1,61 +1,139 @@
-"""PPO's loss, and imitation's, on the arrays of `flatten`."""
+"""The learner's losses and targets, on the arrays of `examples_of`."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
+
+from diplo_gen.data.batches.batch import Batch
+from diplo_gen.data.batches.forms import goes_on
+from diplo_gen.data.targets.advantages import VTrace
+from diplo_gen.models.network.decoder import Decoder
+from diplo_gen.models.network.geography import NB_POWERS
+
+_LEAST_SEARCH_SHARE = 0.02  # A set that a search all but ruled out is not worth its cost.
+_BY_POWER = ("rewards", "next_values", "is_learner", "has_search", "search_values")
+
+
+def examples_of(batch: Batch, is_imitation: bool = False) -> dict[str, NDArray[Any]]:
+    """Set 0 is the one played, and any others are those that searches weighed."""
+    steps = batch.steps()
+    if is_imitation:
+        return batch.inputs | steps | {"temperature": np.ones_like(steps["temperature"])}
+    is_sampled = batch.has_policy & ~batch.has_search & (batch.temperatures > 0)
+    steps["weights"] *= is_sampled[:, None, :, None]
+    steps["temperature"] = np.where(steps["temperature"] > 0, steps["temperature"], np.float32(1))
+    if batch.has_search.any():
+        searched = batch.steps(of_search=True)
+        searched["weights"] *= searched["weights"] >= _LEAST_SEARCH_SHARE
+        for name in ("choices", "log_probs", "weights", "temperature"):
+            steps[name] = np.concatenate([steps[name], searched[name]], axis=1)
+    arrays = {name: getattr(batch, name) for name in _BY_POWER} | {
+        "goes_on": goes_on(batch.as_dict())
+    }
+    return batch.inputs | steps | {name: it.astype(np.float32) for name, it in arrays.items()}
 
 
 class Policy(NamedTuple):
-    option_log_probs: Any
-    log_probs: Any  # by choice: of the order that was drawn
-    entropy: Any  # the mean over choices
+    """Of the K steps that have a weight, and their M options."""
+
+    values: Any  # [T, 7]
+    where: Any  # [K, 4]: the row, set, power and step
+    weights: Any  # [K]
+    log_probs: Any  # [K]: of the order that was chosen
+    is_best: Any  # [K]: whether no option was likelier
+    option_log_probs: Any  # [M]
+    option_weights: Any  # [M]: those of their steps
+
+    def mean(self, terms: Any) -> Any:
+        """Of terms that have been weighed."""
+        return tf.math.divide_no_nan(tf.reduce_sum(terms), tf.reduce_sum(self.weights))
+
+    def entropy(self) -> Any:
+        return -self.mean(
+            self.option_weights * tf.exp(self.option_log_probs) * self.option_log_probs
+        )
+
+    def divergence_from(self, other: "Policy") -> Any:
+        gaps = self.option_log_probs - tf.stop_gradient(other.option_log_probs)
+        return self.mean(self.option_weights * tf.exp(self.option_log_probs) * gaps)
 
 
-def read_policy(logits: Any, examples: Mapping[str, Any]) -> Policy:
-    """A softmax over each choice's options, at the temperature that it was drawn at."""
-    choices, nb_choices = examples["option_choices"], tf.size(examples["chosen"])
-    temperatures = examples["temperatures"]
-    scaled = tf.gather(logits, examples["option_candidates"]) / tf.gather(temperatures, choices)
-    best = tf.math.unsorted_segment_max(tf.stop_gradient(scaled), choices, nb_choices)
-    weights = tf.exp(scaled - tf.gather(best, choices))
-    log_totals = best + tf.math.log(tf.math.unsorted_segment_sum(weights, choices, nb_choices))
-    options = scaled - tf.gather(log_totals, choices)
+def read_policy(network: Any, examples: Mapping[str, Any]) -> Policy:
+    """A softmax over each step's options, at the temperature that it was drawn at."""
+    decoder, where = (
+        Decoder(network, examples),
+        tf.cast(tf.where(examples["weights"] > 0), tf.int32),
+    )
+    logits, steps, firsts, _ = decoder.offer(where, examples["choices"])
+    scaled = logits / tf.gather(tf.gather_nd(examples["temperature"], where[:, :2]), steps)
+    scaled -= tf.gather(tf.math.segment_max(tf.stop_gradient(scaled), steps), steps)
+    scaled = tf.maximum(scaled, -1e4)  # A closed option's term is then 0, and not 0 times infinity.
+    options = scaled - tf.gather(tf.math.log(tf.math.segment_sum(tf.exp(scaled), steps)), steps)
+    chosen, weights = (tf.gather_nd(examples[name], where) for name in ("choices", "weights"))
+    is_best = tf.cast(tf.gather(scaled, firsts + chosen) == 0, tf.float32)
+    log_probs = tf.gather(options, firsts + chosen)
     return Policy(
-        options,
-        tf.gather(logits, examples["chosen"]) / temperatures - log_totals,
-        _per_choice(-tf.exp(options) * options, examples),
+        decoder.values, where, weights, log_probs, is_best, options, tf.gather(weights, steps)
     )
 
 
 def log_ratios(policy: Policy, examples: Mapping[str, Any]) -> Any:
-    """By choice: the present policy over the one that played. 0 where that was no plain sample."""
-    return (policy.log_probs - examples["log_probs"]) * examples["is_sampled"]
+    """By step: the present policy over the one that played. 0 in the sets of a search."""
+    recorded = tf.gather_nd(examples["log_probs"], policy.where)
+    return tf.where(policy.where[:, 1] == 0, policy.log_probs - recorded, 0)
 
 
-def ppo_loss(policy: Policy, examples: Mapping[str, Any], advantages: Any, epsilon: float) -> Any:
-    """A power's orders share its advantage, but each is clipped alone: a product of seventeen
-    ratios would leave the trust region at once."""
-    advantages = tf.gather(tf.reshape(advantages, [-1]), examples["seats"])
-    advantages -= _per_choice(advantages, examples)
-    advantages /= tf.sqrt(_per_choice(advantages**2, examples)) + 1e-6
+def seats_of(policy: Policy) -> Any:
+    return NB_POWERS * policy.where[:, 0] + policy.where[:, 2]
+
+
+def policy_loss(
+    policy: Policy, examples: Mapping[str, Any], advantages: Any, epsilon: float
+) -> Any:
+    """PPO's on what was sampled, and the cross-entropy with a search's distribution over whole sets.
+
+    A power's orders share its advantage, but each is clipped alone: a product of seventeen ratios
+    would leave the trust region at once.
+    """
+    is_sampled = tf.cast(policy.where[:, 1] == 0, tf.float32)
+
+    def mean(terms: Any) -> Any:
+        return tf.math.divide_no_nan(tf.reduce_sum(terms * is_sampled), tf.reduce_sum(is_sampled))
+
+    advantages = tf.gather(tf.reshape(advantages, [-1]), seats_of(policy))
+    advantages -= mean(advantages)
+    advantages /= tf.sqrt(mean(advantages**2)) + 1e-6
     ratios = tf.exp(tf.minimum(log_ratios(policy, examples), 2.0))
     clipped = tf.clip_by_value(ratios, 1 - epsilon, 1 + epsilon)
     gains = tf.minimum(ratios * advantages, clipped * advantages)
-    return -_per_choice(gains * examples["is_sampled"], examples)
+    return -policy.mean(tf.where(is_sampled > 0, gains, policy.weights * policy.log_probs))
 
 
-def search_loss(policy: Policy, examples: Mapping[str, Any]) -> Any:
-    """The cross-entropy with the search's distribution, where a search played."""
-    choices, nb_choices = examples["option_choices"], tf.size(examples["chosen"])
-    target = examples["option_search_policy"] * tf.gather(examples["has_search"], choices)
-    totals = tf.gather(tf.math.unsorted_segment_sum(target, choices, nb_choices), choices)
-    return -_per_choice(tf.math.divide_no_nan(target, totals) * policy.option_log_probs, examples)
+def vtrace_targets(
+    examples: Mapping[str, Any], values: Any, log_ratios: Any, vtrace: VTrace, gamma: Any
+) -> tuple[Any, Any]:
+    """As `Batch.vtrace`, inside the graph: the advantages and the values to learn."""
 
+    def later(rows: Any, span: Any = 1) -> Any:
+        return tf.reshape(tf.pad(rows[span:], [[0, span], [0, 0]]), tf.shape(values))
 
-def imitation_loss(policy: Policy, examples: Mapping[str, Any]) -> Any:
-    return -_per_choice(policy.log_probs, examples)
+    def double_span(span: Any, sums: Any, traces: Any) -> tuple[Any, Any, Any]:
+        sums, traces = sums + traces * later(sums, span), traces * later(traces, span)
+        return 2 * span, *(tf.ensure_shape(it, values.shape) for it in (sums, traces))
 
-
-def _per_choice(terms: Any, examples: Mapping[str, Any]) -> Any:
-    return tf.reduce_sum(terms) / tf.cast(tf.maximum(tf.size(examples["chosen"]), 1), tf.float32)
+    follows, ratios = examples["goes_on"][:, None], tf.exp(log_ratios)
+    reached = tf.where(follows > 0, later(values), examples["next_values"])
+    errors = examples["rewards"] - vtrace.penalty_per_phase + gamma * reached - values
+    traces = gamma * vtrace.lambda_ * tf.minimum(ratios, vtrace.c_bar) * follows
+    first = (
+        1,
+        *(
+            tf.ensure_shape(it, values.shape)
+            for it in (tf.minimum(ratios, vtrace.p_bar) * errors, traces)
+        ),
+    )
+    _, sums, _ = tf.while_loop(lambda span, *_: span < tf.shape(values)[0], double_span, first)
+    return errors + gamma * follows * later(sums), values + sums

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import tensorflow as tf
+from tensorflow.core.framework import summary_pb2
 
 from diplo_gen.learning.training.checkpoint import Progress
 from diplo_gen.learning.training.plan import METRICS_FILE
@@ -34,6 +35,7 @@ class Metrics:
         self._lines = folder / METRICS_FILE
         self._events = tf.summary.create_file_writer(str(folder / "tensorboard"))
         self._budget = budget
+        self.latest: dict[str, float] = {}  # for the dashboard
 
     def note_update(self, progress: Progress, figures: Mapping[str, float]) -> None:
         shown = [f"{name} {figures[name]:.3f}" for name in _LOGGED]
@@ -58,10 +60,12 @@ class Metrics:
             "seconds": round(progress.seconds, 1),
         }
         line = {"kind": kind, "version": progress.version, **counts, **figures}
+        prefix = "" if kind == "update" else f"{kind}_"
+        self.latest |= {prefix + name: float(value) for name, value in figures.items()}
         with self._lines.open("a") as lines:
             lines.write(json.dumps(line) + "\n")
         # tf.summary.scalar would need the tensorboard package.
-        summary = tf.compat.v1.Summary()
+        summary = summary_pb2.Summary()
         for name, value in {**counts, **figures}.items():
             summary.value.add(tag=f"{kind}/{name}", simple_value=value)
         with self._events.as_default():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from diplo_gen.base.errors import InputError
+from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
 from diplo_gen.config.hparams_file import read_hparams_file
@@ -15,6 +15,12 @@ from diplo_gen.config.learner import LearnerSettings, split_settings
 from diplo_gen.data.store.layout import read_manifest
 from diplo_gen.generator.run_spec import RunSpec, with_seed
 from diplo_gen.learning.training.checkpoint import Checkpoint, Progress, read_checkpoint
+from diplo_gen.models.embedded_server.model_folders import (
+    BUNDLED,
+    check_model_path,
+    find_versions,
+    is_version_folder,
+)
 from diplo_gen.play.players.players import (
     ModelPlayer,
     is_search,
@@ -85,10 +91,45 @@ def make_plan(layout: Layout, given_now: Mapping[str, Any]) -> Plan:
     checkpoint = read_checkpoint(layout.checkpoint)
     given = dict(checkpoint.settings) if checkpoint else _recall_settings(layout)
     given |= {hparam_key(key): value for key, value in given_now.items()}
+    given = _with_own_model(given, layout)
+    if not checkpoint and recall_progress(layout, 2**63).nb_updates:
+        given["init"] = None  # The run has lost its checkpoint, and goes on from its own versions.
     settings, rest = split_settings(given)
     hparams = with_seed(as_hparams(TRAINING_HPARAMS | rest))
-    _check(settings, hparams, is_new=checkpoint is None)
+    _check(settings, hparams, checkpoint)
     return Plan(layout, given | {"seed": hparams.seed}, settings, hparams, checkpoint)
+
+
+def _with_own_model(given: dict[str, Any], layout: Layout) -> dict[str, Any]:
+    """A first player `model:PATH` is fine-tuned: the learner starts from it, and takes its seats."""
+    players = [*map(parse_player, as_hparams({"players": given.get("players")}).players)]
+    path = players[0].path if players and isinstance(players[0], ModelPlayer) else None
+    if path is None:
+        return given
+    own = (
+        replace(it, path=None) if isinstance(it, ModelPlayer) and it.path == path else it
+        for it in players
+    )
+    given = given | {"players": [player.name for player in own]}
+    if path == layout.models.absolute():
+        return given
+    if given.get("init") and user_path(str(given["init"])).absolute() != path:
+        raise InputError(
+            f"init and the first player, {players[0].name}, both give the first weights; leave one out"
+        )
+    return given | {"init": str(path)}
+
+
+def find_init(text: str) -> Path:
+    """The version folder that the setting `init` means."""
+    if text.lower() in ("bundled", *BUNDLED):
+        return BUNDLED.get(text.lower(), BUNDLED["model"])
+    path = user_path(text)
+    try:
+        check_model_path(path)
+    except InputError as error:
+        raise InputError(f"init: {error}") from None
+    return path if is_version_folder(path) else max(find_versions(path).items())[1]
 
 
 def _recall_settings(layout: Layout) -> dict[str, Any]:
@@ -96,7 +137,7 @@ def _recall_settings(layout: Layout) -> dict[str, Any]:
     path = layout.learner / SETTINGS_FILE
     if not path.exists():
         return {}
-    settings = read_hparams_file(path) | {"imitate": None}
+    settings = read_hparams_file(path) | {"imitate": None, "init": None}
     manifest = read_manifest(layout.out)
     if manifest and manifest.hparams:
         stored = as_hparams(manifest.hparams)
@@ -130,8 +171,22 @@ def recall_progress(layout: Layout, version: int) -> Progress:
     return progress
 
 
-def _check(settings: LearnerSettings, hparams: HParams, is_new: bool) -> None:
-    if hparams.adapter != "native":
+def _check(settings: LearnerSettings, hparams: HParams, checkpoint: Checkpoint | None) -> None:
+    is_new = checkpoint is None
+    if settings.network not in (None, "joint", "independent") and ":" not in str(settings.network):
+        raise unknown_name("network", settings.network, ("joint", "independent", "module:Class"))
+    if settings.network == "joint" and hparams.chosen_adapter != "auto":
+        raise InputError(
+            "the joint network has only the signature sample_orders; leave adapter out"
+        )
+    for key, then in checkpoint.network.items() if checkpoint else ():
+        if (now := getattr(settings, key)) not in (None, then):
+            raise InputError(
+                f"this run's checkpoint has {key} {then}, not {now}; choose another folder"
+            )
+    if settings.init and is_new:
+        find_init(settings.init)
+    if hparams.adapter not in ("auto", "native"):
         raise InputError("train learns the bundled network, whose adapter is native")
     if hparams.advantage_fn != TRAINING_HPARAMS["advantage_fn"]:
         raise InputError("train corrects for lag with v_trace; leave advantage_fn out")

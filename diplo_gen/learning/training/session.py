@@ -9,20 +9,21 @@ from pathlib import Path
 import tensorflow as tf
 
 from diplo_gen.base.files import replace_file
+from diplo_gen.data.targets.rewards import id_of_reward
 from diplo_gen.learning.arena.arena import play_match
 from diplo_gen.learning.arena.match import Gate, Match
 from diplo_gen.learning.training.checkpoint import Checkpoint, Progress, write_checkpoint
 from diplo_gen.learning.training.imitation import imitate
 from diplo_gen.learning.training.metrics import Metrics
-from diplo_gen.learning.training.plan import SETTINGS_FILE, Plan, recall_progress
+from diplo_gen.learning.training.networks import make_network, start_network
+from diplo_gen.learning.training.plan import SETTINGS_FILE, Plan, find_init, recall_progress
 from diplo_gen.learning.training.trainer import Trainer
 from diplo_gen.models.embedded_server.model_folders import (
     clear_staging,
     discard_version,
     find_versions,
 )
-from diplo_gen.models.network.export import Exporter, read_network
-from diplo_gen.models.network.network import Network
+from diplo_gen.models.network.export import Exporter, ValueMeaning
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +50,12 @@ class Session:
             clear_staging(folder)
 
         newest = max(find_versions(self._layout.models), default=0)
-        if newest and not plan.checkpoint:
-            network = read_network(self._layout.models / str(newest))
+        seed = plan.hparams.seed or 0
+        if plan.checkpoint:
+            self._network = plan.checkpoint.network
+            network = make_network(self._network, seed)
+        elif newest and not self.settings.init:
+            network, self._network = start_network(plan, self._layout.models / str(newest), True)
             self.progress = recall_progress(self._layout, newest)
             self._started -= self.progress.seconds
             log.warning(
@@ -58,18 +63,24 @@ class Session:
                 newest,
             )
         else:
-            network = Network(plan.hparams.seed or 0)
+            source = find_init(self.settings.init) if self.settings.init else None
+            network, self._network = start_network(plan, source)
+            self.progress.version = newest + 1
         log.info(
             "the learner runs on %s",
             "a GPU" if tf.config.list_logical_devices("GPU") else "the CPU",
         )
-        self.trainer = Trainer(network, self.settings, plan.hparams)
+        anchor = make_network(self._network, seed) if self.settings.kl_coeff else None
+        self.trainer = Trainer(network, self.settings, plan.hparams, anchor)
+        self.meaning = ValueMeaning(plan.hparams.gamma, id_of_reward(plan.hparams.reward_fn))
         self._exporter = Exporter(network)
         if plan.checkpoint:
             self.trainer.restore(plan.checkpoint.arrays)
         elif self.settings.imitate and not self.progress.nb_updates:
             self.progress.version = newest + 1
-            self.metrics.record("imitation", self.progress, {"loss": imitate(self.trainer, plan)})
+            self.metrics.record("imitation", self.progress, imitate(self.trainer, plan))
+        if not plan.checkpoint:
+            self.trainer.anchor_here()
         if newest > self.progress.version:  # A server would never go back to a lower number.
             self.progress.version = newest + 1
         self.save()
@@ -80,7 +91,9 @@ class Session:
 
     def save(self) -> None:
         self.progress.seconds = time.monotonic() - self._started
-        checkpoint = Checkpoint(self.progress, self._plan.given, self.trainer.state())
+        checkpoint = Checkpoint(
+            self.progress, self._plan.given, self.trainer.state(), self._network
+        )
         write_checkpoint(self._layout.checkpoint, checkpoint)
 
     def share_of_budget(self) -> float:
@@ -168,7 +181,7 @@ class Session:
 
     def _export_once(self, base_path: Path) -> Path:
         folder = base_path / str(self.progress.version)
-        return folder if folder.exists() else self._exporter.export(folder)
+        return folder if folder.exists() else self._exporter.export(folder, self.meaning)
 
     def _export_alone(self, base_path: Path) -> Path:
         folder = self._export_once(base_path)

@@ -1,7 +1,7 @@
 """The network with its optimiser: one gradient step for a batch."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -10,36 +10,66 @@ from numpy.typing import NDArray
 
 from diplo_gen.config.hparams import HParams
 from diplo_gen.config.learner import LearnerSettings
-from diplo_gen.data.batches import Batch
+from diplo_gen.data.batches.batch import Batch
 from diplo_gen.data.targets.advantages import VTrace
 from diplo_gen.learning.training import losses
-from diplo_gen.learning.training.examples import Arrays, find_targets, flatten
-from diplo_gen.models.network.geography import NB_POWERS
-from diplo_gen.models.network.network import Network
+from diplo_gen.learning.training.networks import weights_of
+from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 
 Figures = dict[str, float]
-_Loss = Callable[[Mapping[str, Any]], dict[str, Any]]
+_Graph = Callable[[Mapping[str, Any]], dict[str, Any]]
+
+_SHAPES = {
+    name: it.shape for name, it in {**NATIVE_SIGNATURE.inputs, **SAMPLE_ORDERS.inputs}.items()
+}
+_SHAPES |= dict.fromkeys(
+    ("choices", "log_probs", "weights"), SAMPLE_ORDERS.outputs["choices"].shape
+)
+
+
+class Adam:
+    """Keras's would keep its state under names that change with its version."""
+
+    _DECAYS = 0.9, 0.99
+
+    def __init__(self, weights: Mapping[str, Any]) -> None:
+        self._weights = weights
+        self.variables = {
+            f"adam_{slot}_{name}": tf.Variable(tf.zeros_like(own))
+            for slot in "mv"
+            for name, own in weights.items()
+        } | {f"adam_decay_{number}": tf.Variable(it) for number, it in enumerate(self._DECAYS)}
+
+    def apply(self, gradients: list[Any], learning_rate: Any) -> None:
+        (first, second), own = self._DECAYS, self.variables
+        rate = learning_rate * tf.sqrt(1 - own["adam_decay_1"]) / (1 - own["adam_decay_0"])
+        for (name, weights), gradient in zip(self._weights.items(), gradients, strict=True):
+            mean, square = own[f"adam_m_{name}"], own[f"adam_v_{name}"]
+            mean.assign_add((1 - first) * (gradient - mean))
+            square.assign_add((1 - second) * (gradient**2 - square))
+            weights.assign_sub(rate * mean / (tf.sqrt(square) + 1e-8))
+        for number, decay in enumerate(self._DECAYS):
+            own[f"adam_decay_{number}"].assign(own[f"adam_decay_{number}"] * decay)
 
 
 class Trainer:
-    """A step whose loss or gradient is not finite changes nothing, and reports `skipped`."""
+    """Each step is one graph. One whose loss or gradient is not finite changes nothing, and reports
+    `skipped`. `kl_coeff` pulls the policy toward that of `anchor`, another network of the kind."""
 
-    def __init__(self, network: Network, settings: LearnerSettings, hparams: HParams) -> None:
-        self.network = network
-        self._settings = settings
+    def __init__(
+        self, network: Any, settings: LearnerSettings, hparams: HParams, anchor: Any = None
+    ) -> None:
+        self.network, self._anchor, self._settings = network, anchor, settings
         self._vtrace = VTrace(**{f.name: getattr(hparams, f.name) for f in fields(VTrace)})
+        self._gamma = tf.Variable(hparams.gamma)
         self._learning_rate = tf.Variable(settings.learning_rate)
         self._entropy_coeff = tf.Variable(settings.entropy_coeff)
-        self._weights = list(network.weights.values())
-        self._optimiser = tf.compat.v1.train.AdamOptimizer(self._learning_rate, beta2=0.99)
-        # A step of zeros makes the optimiser's variables, for a checkpoint to fill.
-        self._optimiser.apply_gradients([(tf.zeros_like(own), own) for own in self._weights])
-        self._steps: dict[str, Any] = {}
-        self._batch: Batch | None = None
+        self._weights = weights_of(network)
+        self._optimiser = Adam(self._weights)
+        self._graphs: dict[str, Any] = {}
 
     def follow_schedule(self, progress: float, gamma: float) -> Figures:
         """`progress` goes from 0 to 1 over the budget. `gamma` is that of the server."""
-        self._vtrace = replace(self._vtrace, gamma=gamma)
         settings = self._settings
         values = {
             "learning_rate": settings.learning_rate * np.interp(progress, [0.5, 1], [1, 0.05]),
@@ -48,96 +78,112 @@ class Trainer:
             ),
             "temperature": np.interp(progress, [0, 1], [1, settings.final_temperature]),
         }
+        self._gamma.assign(gamma)
         self._learning_rate.assign(values["learning_rate"])
         self._entropy_coeff.assign(values["entropy_coeff"])
-        self.network.temperature.assign(values["temperature"])
+        for network in filter(None, (self.network, self._anchor)):
+            network.temperature.assign(values["temperature"])
         return {name: float(value) for name, value in values.items()}
 
     def reinforce(self, batch: Batch) -> Figures:
-        self._batch = batch
-        is_learner = batch.is_learner.astype(np.float32)
-        return self._step(self._reinforcement_loss, flatten(batch) | {"is_learner": is_learner})
+        return self._run(self._reinforce, losses.examples_of(batch))
 
     def imitate(self, batch: Batch) -> Figures:
-        return self._step(self._imitation_loss, flatten(batch))
+        return self._run(self._imitate, losses.examples_of(batch, is_imitation=True))
+
+    def judge_imitation(self, batch: Batch) -> Figures:
+        """The `loss` and the `accuracy` on so many `orders`. Nothing is learnt."""
+        return self._run(self._imitation_loss, losses.examples_of(batch, is_imitation=True))
+
+    def anchor_here(self) -> None:
+        if self._anchor is not None:
+            for name, own in weights_of(self._anchor).items():
+                own.assign(self._weights[name])
 
     def state(self) -> dict[str, NDArray[np.float32]]:
         return {name: variable.numpy() for name, variable in self._variables().items()}
 
     def restore(self, state: Mapping[str, NDArray[np.float32]]) -> None:
+        """A state that has no anchor is its own."""
         for name, variable in self._variables().items():
-            variable.assign(state[name])
+            variable.assign(state[name if name in state else name.removeprefix("anchor_")])
 
     def _variables(self) -> dict[str, Any]:
-        slots = {
-            f"adam_{slot}_{name}": self._optimiser.get_slot(weights, slot)
-            for slot in self._optimiser.get_slot_names()
-            for name, weights in self.network.weights.items()
-        }
-        scalars = [own for own in self._optimiser.variables() if own.shape.rank == 0]
-        decays = {f"adam_decay_{number}": own for number, own in enumerate(scalars)}
-        return self.network.variables_by_name() | slots | decays
+        anchored = weights_of(self._anchor) if self._anchor is not None else {}
+        others = {f"anchor_{name}": own for name, own in anchored.items()}
+        return (
+            self._weights
+            | self._optimiser.variables
+            | others
+            | {"temperature": self.network.temperature}
+        )
+
+    def _reinforce(self, examples: Mapping[str, Any]) -> dict[str, Any]:
+        return self._descend(self._reinforcement_loss, examples)
+
+    def _imitate(self, examples: Mapping[str, Any]) -> dict[str, Any]:
+        return self._descend(self._imitation_loss, examples)
 
     def _reinforcement_loss(self, examples: Mapping[str, Any]) -> dict[str, Any]:
-        logits, _, values = self.network(examples)
-        policy = losses.read_policy(logits, examples)
-        by_choice = losses.log_ratios(policy, examples)
-        by_seat = tf.math.unsorted_segment_sum(by_choice, examples["seats"], tf.size(values))
-        present = [tf.stop_gradient(values), tf.stop_gradient(by_seat)]
-        advantages, targets = tf.numpy_function(self._find_targets, present, [tf.float32] * 2)
-        errors = (values - tf.ensure_shape(targets, [None, NB_POWERS])) * examples["is_learner"]
-        value_loss = tf.reduce_sum(errors**2) / tf.reduce_sum(examples["is_learner"])
-        policy_loss = losses.ppo_loss(policy, examples, advantages, self._settings.epsilon)
-        policy_loss += losses.search_loss(policy, examples)
-        bonus = self._entropy_coeff * policy.entropy
-        return {
-            "loss": policy_loss + self._settings.value_coeff * value_loss - bonus,
-            "policy_loss": policy_loss,
-            "value_loss": value_loss,
-            "entropy": policy.entropy,
-            "kl": tf.reduce_mean(by_choice**2) / 2,
+        settings, policy = self._settings, losses.read_policy(self.network, examples)
+        values, by_step = policy.values, tf.stop_gradient(losses.log_ratios(policy, examples))
+        by_seat = tf.math.unsorted_segment_sum(by_step, losses.seats_of(policy), tf.size(values))
+        present = tf.ensure_shape(tf.stop_gradient(values), examples["rewards"].shape)
+        advantages, targets = losses.vtrace_targets(
+            examples, present, tf.reshape(by_seat, tf.shape(values)), self._vtrace, self._gamma
+        )
+        # A search knows more than one game's luck does, and one game's outcome more than a search.
+        targets += examples["has_search"] * (examples["search_values"] - targets) / 2
+        errors = (values - targets) * examples["is_learner"]
+        figures = {
+            "policy_loss": losses.policy_loss(policy, examples, advantages, settings.epsilon),
+            "value_loss": tf.reduce_sum(errors**2) / tf.reduce_sum(examples["is_learner"]),
+            "entropy": policy.entropy(),
+            "kl": policy.mean(by_step**2) / 2,
         }
-
-    def _find_targets(self, values: Any, log_ratios: Any) -> list[NDArray[np.float32]]:
-        assert self._batch is not None
-        with np.errstate(all="ignore"):
-            ratios = log_ratios.reshape(values.shape)
-            return list(find_targets(self._batch, values, ratios, self._vtrace))
+        loss = figures["policy_loss"] + settings.value_coeff * figures["value_loss"]
+        loss -= self._entropy_coeff * figures["entropy"]
+        if self._anchor is not None and settings.kl_coeff:
+            figures["kl_from_init"] = policy.divergence_from(
+                losses.read_policy(self._anchor, examples)
+            )
+            loss += settings.kl_coeff * figures["kl_from_init"]
+        return {"loss": loss} | figures
 
     def _imitation_loss(self, examples: Mapping[str, Any]) -> dict[str, Any]:
-        policy = losses.read_policy(self.network(examples).logits, examples)
-        return {"loss": losses.imitation_loss(policy, examples)}
+        policy = losses.read_policy(self.network, examples)
+        return {
+            "loss": -policy.mean(policy.log_probs),
+            "accuracy": policy.mean(policy.is_best),
+            "orders": tf.reduce_sum(policy.weights),
+        }
 
-    def _step(self, loss: _Loss, examples: Arrays) -> Figures:
-        if not len(examples["chosen"]):
+    def _run(self, graph: _Graph, examples: Mapping[str, NDArray[Any]]) -> Figures:
+        if not examples["weights"].any():
             return {}
-        if loss.__name__ not in self._steps:
+        if graph.__name__ not in self._graphs:
             specs = {
-                name: tf.TensorSpec(_varying(name, array.shape), array.dtype)
+                name: tf.TensorSpec(_SHAPES.get(name, (None, *array.shape[1:])), array.dtype)
                 for name, array in examples.items()
             }
-            self._steps[loss.__name__] = tf.function(
-                lambda tensors: self._descend(loss, tensors), [specs], autograph=False
-            )
-        figures = {name: float(x) for name, x in self._steps[loss.__name__](examples).items()}
-        return {"skipped": 1.0} if figures["skipped"] else figures
+            self._graphs[graph.__name__] = tf.function(graph, [specs], autograph=False)
+        figures = {name: float(x) for name, x in self._graphs[graph.__name__](examples).items()}
+        return {"skipped": 1.0} if figures.get("skipped") else figures
 
-    def _descend(self, loss: _Loss, examples: Mapping[str, Any]) -> dict[str, Any]:
-        with tf.GradientTape() as tape:
+    def _descend(self, loss: _Graph, examples: Mapping[str, Any]) -> dict[str, Any]:
+        weights = list(self._weights.values())
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(weights)
             figures = loss(examples)
-        sparse = tape.gradient(figures["loss"], self._weights, unconnected_gradients="zero")
+        sparse = tape.gradient(figures["loss"], weights, unconnected_gradients="zero")
         gradients, norm = tf.clip_by_global_norm(
             [tf.convert_to_tensor(gradient) for gradient in sparse],
             self._settings.max_gradient_norm,
         )
 
         def apply() -> Any:
-            self._optimiser.apply_gradients(zip(gradients, self._weights, strict=True))
+            self._optimiser.apply(gradients, self._learning_rate)
             return 0.0
 
         skipped = tf.cond(tf.math.is_finite(figures["loss"] + norm), apply, lambda: 1.0)
         return figures | {"gradient_norm": norm, "skipped": skipped}
-
-
-def _varying(name: str, shape: tuple[int, ...]) -> tuple[int | None, ...]:
-    return (None, None) if name == "candidates" else (None, *shape[1:])

@@ -11,15 +11,14 @@ from diplo_gen.base.errors import InputError, RunError, require_extra
 from diplo_gen.base.files import unnamed_file
 from diplo_gen.base.processes import Child
 from diplo_gen.models.embedded_server.model_folders import (
-    BUNDLED_VERSION,
+    BUNDLED,
     check_base_path,
     check_model_path,
 )
 
 log = logging.getLogger(__name__)
 
-# By name: one version, a folder of versions, or None for the bundled network.
-ModelPaths = Mapping[str, Path | None]
+ModelPaths = Mapping[str, Path]  # by name: one version, or a folder of versions
 
 HEARTBEAT_SECONDS = 1.0
 _MOST_FIRST_STARTS = 3
@@ -44,16 +43,14 @@ class EmbeddedServerChild:
         silence_seconds: float = 30.0,
     ) -> None:
         for name, path in models.items():
-            if path is None:
+            if path in BUNDLED.values():
                 require_extra("serving", "tensorflow", "the bundled network")
             elif name in all_versions:
                 check_base_path(path)
             else:
                 check_model_path(path)
         self._settings: dict[str, Any] = {
-            "models": {
-                name: str((path or BUNDLED_VERSION).absolute()) for name, path in models.items()
-            },
+            "models": {name: str(path.absolute()) for name, path in models.items()},
             "all_versions": list(all_versions),
             "may_start_empty": list(models if may_start_empty else all_versions),
             "port": 0,

@@ -1,14 +1,24 @@
 """From a version folder to a runtime that is ready to answer."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from diplo_gen.base.errors import InputError
+from diplo_gen.base.errors import InputError, require_extra
 from diplo_gen.models.embedded_server.batching import BatchScheduler
-from diplo_gen.models.embedded_server.model_folders import ONNX_FILE, is_saved_model
+from diplo_gen.models.embedded_server.model_folders import (
+    KINDS_OF_MODEL,
+    PROGRAM_FILES,
+    is_saved_model,
+)
 from diplo_gen.models.embedded_server.onnx_model import OnnxRuntime
-from diplo_gen.models.embedded_server.runtime import Runtime, RuntimeSettings, run_request
+from diplo_gen.models.embedded_server.runtime import (
+    DEFAULT_SIGNATURE,
+    Arrays,
+    Runtime,
+    RuntimeSettings,
+    run_request,
+)
 from diplo_gen.models.embedded_server.saved_model import SavedModelLoader
 from diplo_gen.protos import serving_pb2 as pb
 
@@ -30,15 +40,42 @@ class VersionLoader:
         runtime: Runtime
         if is_saved_model(folder):
             runtime = self._saved_models.load(folder)
-        elif (folder / ONNX_FILE).is_file():
-            runtime = OnnxRuntime(folder / ONNX_FILE, self._settings)
+        elif files := [folder / name for name in PROGRAM_FILES if (folder / name).is_file()]:
+            runtime = _Programs([self._load_program(file) for file in files])
         else:
-            raise InputError(f"it holds neither saved_model.pb nor {ONNX_FILE}")
+            raise InputError(f"it holds no {KINDS_OF_MODEL}")
         if self._settings.nb_warmup_rounds:
             for request in _warmup_requests(folder / _WARMUP_FILE):
                 for _ in range(self._settings.nb_warmup_rounds):
                     run_request(runtime, request)
         return self._scheduler.wrap(runtime, folder) if self._scheduler else runtime
+
+    def _load_program(self, file: Path) -> Runtime:
+        if file.suffix == ".onnx":
+            return OnnxRuntime(file, self._settings)
+        require_extra("torch", "torch", "a PyTorch model")
+        from diplo_gen.models.embedded_server.torch_model import TorchRuntime
+
+        return TorchRuntime(file, self._settings)
+
+
+class _Programs:
+    """The files of one version, each of which has only the default signature, as one model."""
+
+    def __init__(self, programs: Sequence[Runtime]) -> None:
+        self.device = programs[0].device
+        self._by_name = {DEFAULT_SIGNATURE: programs[0]}
+        for program in programs:
+            if "uniforms" in program.signatures[DEFAULT_SIGNATURE].inputs:
+                self._by_name.setdefault("sample_orders", program)
+        self.signatures = {
+            name: it.signatures[DEFAULT_SIGNATURE] for name, it in self._by_name.items()
+        }
+
+    def run(
+        self, signature_name: str, inputs: Arrays, outputs: Sequence[str], deadline: float
+    ) -> Arrays:
+        return self._by_name[signature_name].run(DEFAULT_SIGNATURE, inputs, outputs, deadline)
 
 
 def _warmup_requests(file: Path) -> Iterator[pb.PredictRequest]:

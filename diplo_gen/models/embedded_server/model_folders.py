@@ -1,21 +1,29 @@
-"""TensorFlow Serving's layout on disk: BASE/<version>/saved_model.pb, or for us model.onnx."""
+"""TensorFlow Serving's layout on disk: BASE/<version>/saved_model.pb, or for us ONNX or PyTorch."""
 
 import contextlib
 import hashlib
+import numbers
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.base.files import sync_tree
+from diplo_gen.base.files import sync_path, sync_tree, user_path
 
-ONNX_FILE = "model.onnx"
-BUNDLED_VERSION = Path(__file__).parent.parent / "network/bundled/1"
+# Such a file is one signature. One that takes `uniforms` is sample_orders, whatever its name.
+PROGRAM_FILES = ("model.onnx", "sample_orders.onnx", "model.pt2", "sample_orders.pt2")
+KINDS_OF_MODEL = "saved_model.pb, model.onnx or model.pt2"
+BUNDLED = {  # by the name of the player
+    name: Path(__file__).absolute().parent.parent / "network/bundled" / name
+    for name in ("model", "model-1")
+}
 
 COPY_MARK = "copied-by-diplo-gen"  # a file in each version that a run has copied as an opponent
 _STAGING = ".export-"
+_SECONDS_TO_STAGE = 3600  # A younger folder may be that of another writer.
 
 
 def find_versions(base_path: Path) -> dict[int, Path]:
@@ -33,7 +41,7 @@ def is_saved_model(path: Path) -> bool:
 
 
 def is_version_folder(path: Path) -> bool:
-    return is_saved_model(path) or (path / ONNX_FILE).is_file()
+    return is_saved_model(path) or any((path / name).is_file() for name in PROGRAM_FILES)
 
 
 def fingerprint(folder: Path) -> str:
@@ -54,7 +62,7 @@ def check_model_path(path: Path) -> None:
     _check_folder(path)
     if not is_version_folder(path) and not find_versions(path):
         raise InputError(
-            f"{path} holds neither a SavedModel nor {ONNX_FILE} nor version folders such as 1/"
+            f"{path} holds neither a model ({KINDS_OF_MODEL}) nor version folders such as 1/"
         )
 
 
@@ -76,6 +84,30 @@ def staged_version(target: Path) -> Iterator[Path]:
         yield folder
         sync_tree(folder)
         folder.rename(target)
+        sync_path(target.parent)
+
+
+@contextlib.contextmanager
+def publish_version(
+    base_path: str | os.PathLike[str], version: int, keep: int | None = None
+) -> Iterator[Path]:
+    """Yields an empty folder to write a model into. It then appears as that version, whole and synced.
+
+    If the block raises, nothing appears. With `keep`, only so many of the highest versions stay.
+    """
+    for name, number, least in (("version", version, 0), ("keep", 1 if keep is None else keep, 1)):
+        if not (isinstance(number, numbers.Integral) and least <= number < 2**63):
+            raise InputError(f"{name} should be a whole number from {least} up, not {number!r:.40}")
+    base = user_path(os.fspath(base_path))
+    clear_staging(base, _SECONDS_TO_STAGE)
+    with staged_version(base / str(int(version))) as folder:
+        folder.mkdir()
+        yield folder
+        if not is_version_folder(folder):
+            raise InputError(f"version {version} is not published: it has no {KINDS_OF_MODEL}")
+    for number, path in sorted(find_versions(base).items())[: -keep if keep else 0]:
+        if number != version:
+            discard_version(path)
 
 
 def read_files(folder: Path) -> dict[Path, bytes]:
@@ -95,13 +127,15 @@ def discard_version(folder: Path) -> None:
         shutil.move(folder, bin_folder)
 
 
-def clear_staging(base_path: Path) -> None:
+def clear_staging(base_path: Path, least_seconds: float = 0) -> None:
     """Removes what a writer that was killed has left."""
     for folder in base_path.glob(f"{_STAGING}*"):
-        shutil.rmtree(folder)
+        with contextlib.suppress(FileNotFoundError):
+            if not least_seconds or time.time() - folder.stat().st_mtime > least_seconds:
+                shutil.rmtree(folder)
 
 
 def _check_folder(path: Path) -> None:
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
-        hint = "; give the folder that holds it" if path.name == ONNX_FILE else ""
+        hint = "; give the folder that holds it" if path.name in PROGRAM_FILES else ""
         raise InputError(f"there is no model folder {path}{hint}")

@@ -8,11 +8,16 @@ from diplo_gen.models.inference.dipnet_adapter import DIPNET_ADAPTER
 from diplo_gen.models.inference.interfaces import Adapter
 from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
 
-_BY_NAME = {"native": NATIVE_ADAPTER, "dipnet": DIPNET_ADAPTER}
+_BY_NAME = {"auto": NATIVE_ADAPTER, "native": NATIVE_ADAPTER, "dipnet": DIPNET_ADAPTER}
 
 
-def choose_adapter(given: Adapter, hparams: HParams) -> Adapter:
-    """A constructor that a caller has given in place of the native one wins over the hparam's."""
+def choose_adapter(given: Adapter, hparams: HParams) -> Adapter | None:
+    """A constructor that a caller has given in place of the native one wins over the hparam's.
+
+    None says that each model is asked through whichever of our signatures it has.
+    """
+    if hparams.chosen_adapter == "auto" and given == NATIVE_ADAPTER:
+        return None
     named = _adapter_named(hparams.adapter)
     return Adapter(
         named.builder if given.builder is NATIVE_ADAPTER.builder else given.builder,

@@ -8,8 +8,10 @@ from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.config.hparams import POWERS
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import core_of
+from diplo_gen.models.inference.asks import Origin
 from diplo_gen.models.inference.interfaces import Answer, Evaluation, Query, Signature, Tensors
 
+NB_REWARDS = 11
 _LARGEST = 1e20  # Sums of larger values would overflow the floats of a saved game.
 
 
@@ -23,6 +25,24 @@ def check_outputs(signature: Signature, outputs: Tensors) -> None:
         if outputs[name].ndim != len(spec.shape):
             shape = list(outputs[name].shape)
             raise RunError(f"its output {name!r} has the shape {shape}, not {list(spec.shape)}")
+
+
+def read_origin(outputs: Tensors, version: int) -> Origin:
+    """With the two outputs in which a model may say what its values mean."""
+    gamma, reward_id = (_first_number(outputs, name) for name in ("gamma", "reward_id"))
+    if gamma is not None and not 0 <= gamma <= 1:
+        raise RunError(f"its output 'gamma' is {gamma}, not 0 to 1")
+    if reward_id is not None and reward_id not in range(NB_REWARDS):
+        raise RunError(f"its output 'reward_id' is {reward_id}, not 0 to {NB_REWARDS - 1}")
+    return Origin(version, gamma, None if reward_id is None else int(reward_id))
+
+
+def _first_number(outputs: Tensors, name: str) -> float | None:
+    if name not in outputs:
+        return None
+    if outputs[name].dtype.kind not in "iuf" or not outputs[name].size:
+        raise RunError(f"its output {name!r} should have a number for each board")
+    return float(outputs[name].flat[0])
 
 
 def check_answers(queries: Sequence[Query], outputs: Tensors, answers: Sequence[Answer]) -> None:

@@ -3,21 +3,28 @@
 import asyncio
 import contextlib
 import time
+from bisect import bisect_left
 from collections import deque
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.config.hparams import HParams
-from diplo_gen.engine.game import core_of
-from diplo_gen.models.inference.answer_checks import check_answers, check_outputs
+from diplo_gen.engine import _core
+from diplo_gen.models.inference.answer_checks import check_outputs, read_origin
+from diplo_gen.models.inference.asks import Ask, Origin
 from diplo_gen.models.inference.client import Endpoint, NoModelError, RefusalError, ServingClient
+from diplo_gen.models.inference.codecs import (
+    AdapterCodec,
+    Codec,
+    DrawnOrders,
+    Taken,
+    make_codecs,
+    pick_codec,
+)
 from diplo_gen.models.inference.interfaces import (
     Adapter,
-    Answer,
-    Query,
-    Reply,
     Tensors,
     find_misfit,
 )
@@ -26,7 +33,7 @@ from diplo_gen.models.inference.interfaces import (
 MOST_IN_FLIGHT = 2
 _SECONDS_BETWEEN_TRIES = 1.0  # of a model that is in trouble
 
-_Waiting = tuple[Query, asyncio.Future[Reply], float]  # and since when
+_WANTS_MANY_SETS = 1 << 16  # and above, as a padding key
 
 
 @dataclass
@@ -61,28 +68,33 @@ class Trouble(NamedTuple):
 
 
 class Batcher:
-    """Owns the connection to one model, and the queries that wait for it.
+    """Owns the connection to one model, and the boards that wait for it.
 
-    The games of one event loop call `evaluate`, which never blocks. While the server is away their
-    futures stay open. A bad answer fails the futures of its own batch, unless the batcher
-    `is_patient`: then it shows as `trouble`, and the batch is sent again until some version answers
-    it well.
+    The games of one event loop call `submit`, which never blocks. While the server is away their
+    boards wait. A bad answer fails the boards of its own batch, unless the batcher `is_patient`:
+    then it shows as `trouble`, and the batch is sent again until some version answers it well.
+    Each version is asked through the best signature that it has.
     """
 
     def __init__(
-        self, endpoint: Endpoint, adapter: Adapter, hparams: HParams, is_patient: bool = False
+        self,
+        endpoint: Endpoint,
+        adapter: Adapter | None,
+        hparams: HParams,
+        is_patient: bool = False,
     ) -> None:
         self.is_patient = is_patient
         self._trouble: Trouble | None = None
-        self._builder = adapter.builder(hparams)
-        self._decoder = adapter.decoder(hparams)
+        self._codecs = make_codecs(adapter, hparams)
+        self._codec = self._codecs[0]
+        self._codec_version: int | None = None  # that it was picked for
         self._batch_size = hparams.batch_size
         self._client = ServingClient(endpoint)
         self._loop = asyncio.get_running_loop()
-        self._waiting: deque[_Waiting] = deque()
-        self._due_batches: deque[list[_Waiting]] = deque()
-        self._in_flight: set[asyncio.Task[None]] = set()
-        self._dispatch_is_due = False
+        self._waiting: list[Ask] = []
+        self._due_batches: deque[list[Ask]] = deque()
+        self._in_flight: dict[asyncio.Task[None], list[Ask]] = {}
+        self._dispatch_is_due = self._is_paused = False
         self.counts = BatchCounts()
         self.version = 0  # that gave the latest answer
 
@@ -93,33 +105,37 @@ class Batcher:
 
     async def check_model(self) -> None:
         """Raises InputError if the server is away, or, unless patient, the model does not fit."""
-        endpoint = self._client.endpoint
         try:
-            signatures, version = await self._client.get_signatures()
+            misfit = await self._read_signatures()
         except NoModelError as error:
-            self._trouble = Trouble(endpoint, str(error), is_mistake=True)
+            misfit = Trouble(self._client.endpoint, str(error))
+        if misfit is None:
+            self.version = self._codec_version or 0
+        elif self.is_patient:
+            self._trouble = misfit._replace(is_mistake=True)
         else:
-            if cause := find_misfit(self._builder.signature, signatures):
-                self._trouble = Trouble(endpoint, cause, version, True, time.time())
-            else:
-                self.version = version
-        if self._trouble and not self.is_patient:
-            raise InputError(str(self._trouble))
+            raise InputError(str(misfit))
 
-    def evaluate(self, query: Query) -> asyncio.Future[Reply]:
-        """The query's game must not change until the future is done."""
-        future: asyncio.Future[Reply] = self._loop.create_future()
-        self._waiting.append((query, future, time.monotonic()))
+    def submit(self, ask: Ask) -> None:
+        ask.since = time.monotonic()
+        self._waiting.append(ask)
+        if not self._dispatch_is_due:
+            self._dispatch_soon()
+
+    def set_paused(self, is_paused: bool) -> None:
+        """While it is, nothing is sent, and so no game gets on."""
+        self._is_paused = is_paused
         self._dispatch_soon()
-        return future
 
-    async def close(self) -> None:
-        self._waiting.clear()
-        self._due_batches.clear()
+    async def close(self) -> list[Ask]:
+        """Returns the boards that have had no answer."""
+        self._is_paused = True
         for task in self._in_flight:
             task.cancel()
+        batches = [*self._in_flight.values(), *self._due_batches, self._waiting]
         await asyncio.gather(*self._in_flight, return_exceptions=True)
         await self._client.close()
+        return [ask for batch in batches for ask in batch]
 
     def _dispatch_soon(self) -> None:
         """After every game that can run now has had its turn to join."""
@@ -129,84 +145,106 @@ class Batcher:
 
     def _dispatch(self) -> None:
         self._dispatch_is_due = False
-        while len(self._in_flight) < MOST_IN_FLIGHT:
+        while len(self._in_flight) < MOST_IN_FLIGHT and not self._is_paused:
             if not self._due_batches:
                 self._form_batches()
             if not self._due_batches:
                 return
-            task = self._loop.create_task(self._send(self._due_batches.popleft()))
-            self._in_flight.add(task)
+            batch = self._due_batches.popleft()
+            task = self._loop.create_task(self._send(batch))
+            self._in_flight[task] = batch
             task.add_done_callback(self._on_reply)
 
     def _form_batches(self) -> None:
-        """From the boards that have waited longest, sorted by their number of candidates.
+        """From the boards that have waited longest, sorted by how much padding they bring.
 
-        A request is padded to its longest list, and a spring has some fifty times a winter's.
+        A request is padded to its longest list, and a spring has some fifty times a winter's. A
+        board that wants many sets of orders would make the model draw as many for all the others.
         """
         size, nb_waiting = self._batch_size, len(self._waiting)
         # A call has a fixed cost, so a few boards wait for the games of the one in flight.
-        if self._in_flight and 2 * nb_waiting < size:
+        if not nb_waiting or (self._in_flight and 2 * nb_waiting < size):
             return
-        boards = [self._waiting.popleft() for _ in range(nb_waiting // size * size or nb_waiting)]
-        if len(boards) > size:
-            boards.sort(key=lambda board: core_of(board[0].game).nb_candidates())
-        self._due_batches += (boards[start : start + size] for start in range(0, len(boards), size))
+        count = nb_waiting // size * size or nb_waiting
+        asks = self._waiting[:count]
+        del self._waiting[:count]
+        keys = _core.padding_keys([ask.question for ask in asks])
+        asks = [asks[place] for place in sorted(range(count), key=keys.__getitem__)]
+        nb_plain = bisect_left(sorted(keys), _WANTS_MANY_SETS) if self._codec is DrawnOrders else 0
+        for alike in (asks[:nb_plain], asks[nb_plain:]):
+            self._due_batches += (alike[at : at + size] for at in range(0, len(alike), size))
 
     def _on_reply(self, task: asyncio.Task[None]) -> None:
-        self._in_flight.discard(task)
+        del self._in_flight[task]
         self._dispatch_soon()
 
-    async def _send(self, batch: list[_Waiting]) -> None:
-        queries = [query for query, _, _ in batch]
+    async def _send(self, batch: list[Ask]) -> None:
         try:
-            while isinstance(result := await self._ask(batch, queries), Trouble):
+            while isinstance(result := await self._ask(batch), Trouble):
                 self._trouble = result
                 if not self.is_patient:
                     raise RunError(str(result))
                 await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
         except Exception as error:
-            for _, future, _ in batch:
-                if not future.done():
-                    future.set_exception(error)
-            return
-        self._trouble, (answers, self.version) = None, result
-        for (_, future, _), answer in zip(batch, answers, strict=True):
-            if not future.done():
-                future.set_result((answer, self.version))
+            for ask in batch:
+                ask.fail(error)
+        else:
+            answers, origin = result
+            self._trouble, self.version = None, origin.version
+            for ask, answer in zip(batch, answers, strict=True):
+                ask.take(answer, origin)
+        batch.clear()
 
-    async def _ask(
-        self, batch: list[_Waiting], queries: list[Query]
-    ) -> tuple[Sequence[Answer], int] | Trouble:
-        signature, endpoint = self._builder.signature, self._client.endpoint
-        inputs = self._builder.build(queries)
+    async def _ask(self, batch: list[Ask]) -> tuple[Taken, Origin] | Trouble:
+        codec, endpoint = self._codec, self._client.endpoint
+        exchange = codec(batch)
         sent_at = time.monotonic()
         try:
-            outputs, version = await self._client.predict(signature.name, inputs)
+            outputs, version = await self._client.predict(codec.signature.name, exchange.inputs)
         except RefusalError as error:
-            return await self._find_blame(inputs, error)
+            trouble = await self._find_blame(codec, exchange.inputs, error)
+            return trouble if self._codec is codec else await self._ask(batch)
         except RunError as error:
             return Trouble(endpoint, str(error))
         answered_at = time.monotonic()
+        if version != self._codec_version and len(self._codecs) > 1:
+            with contextlib.suppress(InputError):
+                await self._read_signatures()
+            if self._codec is not codec:  # The new version has a better signature as well.
+                return await self._ask(batch)
         try:
-            check_outputs(signature, outputs)
-            answers = self._decoder.decode(queries, outputs)
-            check_answers(queries, outputs, answers)
+            check_outputs(codec.signature, outputs)
+            origin = (
+                Origin(version)
+                if isinstance(codec, AdapterCodec)
+                else read_origin(outputs, version)
+            )
+            answers = exchange.take(outputs, version)
         except RunError as error:
             return Trouble(endpoint, str(error), version, seen_at=time.time())
-        waited = sent_at - min(since for _, _, since in batch)
+        waited = sent_at - min([ask.since for ask in batch])
         BatchCounts(1, len(batch), waited, answered_at - sent_at).move_to(self.counts)
-        return answers, version
+        return answers, origin
 
-    async def _find_blame(self, inputs: Tensors, refusal: RunError) -> Trouble:
+    async def _read_signatures(self) -> Trouble | None:
+        """Picks the codec for the newest version, and returns why that does not fit, if so."""
+        signatures, version = await self._client.get_signatures()
+        self._codec, self._codec_version = pick_codec(self._codecs, signatures), version
+        cause = find_misfit(self._codec.signature, signatures)
+        return (
+            Trouble(self._client.endpoint, cause, version, seen_at=time.time()) if cause else None
+        )
+
+    async def _find_blame(self, codec: Codec, inputs: Tensors, refusal: RunError) -> Trouble:
         """A refusal does not name its version, and another may have been loaded since."""
-        client, signature = self._client, self._builder.signature
+        client = self._client
         with contextlib.suppress(InputError, RunError):
-            signatures, version = await client.get_signatures()
-            if cause := find_misfit(signature, signatures):
-                return Trouble(client.endpoint, cause, version, seen_at=time.time())
+            if misfit := await self._read_signatures():
+                return misfit
+            version = self._codec_version
             try:
-                if self.is_patient:
-                    await client.predict(signature.name, inputs)
+                if self.is_patient and self._codec is codec:
+                    await client.predict(codec.signature.name, inputs)
             except RefusalError as again:
                 if await client.get_newest_version() == version:
                     return Trouble(client.endpoint, str(again), version, seen_at=time.time())
@@ -226,7 +264,7 @@ _shared: dict[object, _Shared] = {}
 @contextlib.asynccontextmanager
 async def shared_batcher(
     endpoint: Endpoint,
-    adapter: Adapter,
+    adapter: Adapter | None,
     hparams: HParams,
     kind: type[Batcher] = Batcher,
     is_patient: bool = False,

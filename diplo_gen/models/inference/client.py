@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.base.ports import CHANNEL_OPTIONS
 from diplo_gen.protos import serving_pb2 as pb
-from diplo_gen.protos.tensors import make_ndarray, serialize_with_tensors
+from diplo_gen.protos.tensors import read_tensor, serialize_with_tensors
 
 log = logging.getLogger(__name__)
 M = TypeVar("M", bound=Message)
@@ -152,7 +152,7 @@ class ServingClient:
             )
         except _CallError as error:
             raise (RunError if error.code in _PASSING_CODES else RefusalError)(str(error)) from None
-        outputs = {name: make_ndarray(tensor) for name, tensor in reply.outputs.items()}
+        outputs = {name: read_tensor(tensor) for name, tensor in reply.outputs.items()}
         return Prediction(outputs, reply.model_spec.version.value)
 
     async def _call(self, method: str, payload: bytes, reply_type: type[M], patience: float) -> M:

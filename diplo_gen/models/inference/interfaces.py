@@ -1,8 +1,9 @@
 """What passes between games, adapters and models, and the check that a model fits an adapter."""
 
-import asyncio
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -61,14 +62,22 @@ def _find_difference(
 Tensors = Mapping[str, NDArray[Any]]
 
 
-class Query(NamedTuple):
-    """One board, and the powers on it that this model plays."""
-
+class _QueryFields(NamedTuple):
     game: Game  # the game in play itself: read it, and do not keep or change it
     powers: tuple[str, ...]
     temperature: float
     player_seeds: Mapping[str, int]
-    key: str = ""  # names the run's seed and the game: a seed for an adapter's own random draws
+    key: str = ""  # names the run's seed and the game, and so is the same in all its phases
+
+
+class Query(_QueryFields):
+    """One board, and the powers on it that this model plays."""
+
+    @functools.cached_property
+    def random(self) -> Random:
+        """For an adapter's own draws. It is new in each phase, and a seed repeats it."""
+        state = self.game.get_state()
+        return Random(f"{self.key}/{state['name']}/{state['zobrist_hash']}/{self.powers}")
 
 
 class Evaluation(NamedTuple):
@@ -89,12 +98,6 @@ class Decision:
 
 
 Answer = Evaluation | Mapping[str, Decision]
-Reply = tuple[Answer, int]  # and the version that gave it
-
-
-class Evaluator(Protocol):
-    def evaluate(self, query: Query) -> asyncio.Future[Reply]:
-        """The query's game must not change until the future is done."""
 
 
 class RequestBuilder(Protocol):
@@ -107,7 +110,7 @@ class RequestBuilder(Protocol):
 
 class ReplyDecoder(Protocol):
     def decode(self, queries: Sequence[Query], outputs: Tensors) -> Sequence[Answer]:
-        """One answer for each query."""
+        """One answer for each query. With a parameter `inputs`, it is given the request's too."""
 
 
 class Adapter(NamedTuple):

@@ -1,4 +1,4 @@
-"""The native signature: boards and candidates in; a logit a candidate and a value a power out."""
+"""Our two signatures, and `serving_default` as an adapter whose halves a user's own can replace."""
 
 from collections.abc import Sequence
 
@@ -14,19 +14,39 @@ from diplo_gen.models.inference.interfaces import (
     TensorSpec,
 )
 
+BOARD_INPUTS = {
+    "board_state": TensorSpec("uint8", (None, 81, 35)),
+    "prev_orders_state": TensorSpec("uint8", (None, 81, 40)),
+    "phase": TensorSpec("int32", (None, 3)),
+    "builds_due": TensorSpec("int32", (None, 7)),
+}
+_VALUES = TensorSpec("float32", (None, 7))
+
 NATIVE_SIGNATURE = Signature(
     "serving_default",
     inputs={
-        "board_state": TensorSpec("uint8", (None, 81, 35)),
-        "prev_orders_state": TensorSpec("uint8", (None, 81, 40)),
-        "phase": TensorSpec("int32", (None, 3)),
-        "builds_due": TensorSpec("int32", (None, 7)),
+        **BOARD_INPUTS,
         "candidates": TensorSpec("int32", (None, None)),
         "candidate_counts": TensorSpec("int32", (None,)),
     },
+    outputs={"logits": TensorSpec("float32", (None, None)), "values": _VALUES},
+)
+SAMPLE_ORDERS = Signature(
+    "sample_orders",
+    inputs={
+        **BOARD_INPUTS,
+        "options": TensorSpec("int16", (None, None)),
+        "option_provinces": TensorSpec("int8", (None, None)),
+        "step_counts": TensorSpec("int32", (None, 7)),
+        "step_starts": TensorSpec("int16", (None, 7, None)),
+        "step_sizes": TensorSpec("int16", (None, 7, None)),
+        "temperature": TensorSpec("float32", (None, None)),
+        "uniforms": TensorSpec("float32", (None, None, 7, None)),
+    },
     outputs={
-        "logits": TensorSpec("float32", (None, None)),
-        "values": TensorSpec("float32", (None, 7)),
+        "choices": TensorSpec("int32", (None, None, 7, None)),
+        "log_probs": TensorSpec("float32", (None, None, 7, None)),
+        "values": _VALUES,
     },
 )
 

@@ -5,21 +5,15 @@ import time
 from typing import NamedTuple
 
 from diplo_gen.config.hparams import HParams
+from diplo_gen.models.inference.asks import Ask, Evaluator
 from diplo_gen.models.inference.batcher import Batcher, Trouble
 from diplo_gen.models.inference.client import Endpoint, ServingClient
-from diplo_gen.models.inference.interfaces import Adapter, Evaluator, Query, Reply
+from diplo_gen.models.inference.interfaces import Adapter
 from diplo_gen.protos.serving_pb2 import ModelVersionStatus
 
 _POLL_SECONDS = 0.5
 # A server lists every version that it ever loaded, so a long list is asked for less often.
 _VERSIONS_LISTED_A_SECOND = 200
-
-
-class _Asked(NamedTuple):
-    wanted: int
-    served_by: int
-    query: Query
-    reply: asyncio.Future[Reply]
 
 
 class PastVersions(Batcher):
@@ -30,7 +24,11 @@ class PastVersions(Batcher):
     """
 
     def __init__(
-        self, endpoint: Endpoint, adapter: Adapter, hparams: HParams, is_patient: bool = False
+        self,
+        endpoint: Endpoint,
+        adapter: Adapter | None,
+        hparams: HParams,
+        is_patient: bool = False,
     ) -> None:
         super().__init__(endpoint, adapter, hparams, is_patient)
         self._newest: int | None = None
@@ -38,7 +36,6 @@ class PastVersions(Batcher):
         self._endpoint, self._adapter, self._hparams = endpoint, adapter, hparams
         self._status = ServingClient(endpoint)
         self._pinned: dict[int, Batcher] = {}
-        self._asked: dict[asyncio.Future[Reply], _Asked] = {}
         self._watching: asyncio.Task[None] | None = None
         self.versions: list[int] = []  # the newest `league_size` that are served, oldest first
 
@@ -57,36 +54,31 @@ class PastVersions(Batcher):
         """While the version is not among `versions`, the nearest that is answers for it."""
         return _Version(self, version)
 
-    async def close(self) -> None:
+    def set_paused(self, is_paused: bool) -> None:
+        super().set_paused(is_paused)
+        for own in self._pinned.values():
+            own.set_paused(is_paused)
+
+    async def close(self) -> list[Ask]:
         if self._watching:
             self._watching.cancel()
             await asyncio.wait([self._watching])
-        for own in self._pinned.values():
-            await own.close()
+        unanswered = [ask for own in self._pinned.values() for ask in await own.close()]
         await self._status.close()
-        await super().close()
+        return unanswered + await super().close()
 
-    def ask(self, wanted: int, query: Query, reply: asyncio.Future[Reply]) -> None:
-        version = min(self.versions, key=lambda served: abs(served - wanted))
+    def nearest(self, wanted: int) -> Batcher:
+        version = (
+            wanted
+            if wanted in self.versions
+            else min(self.versions, key=lambda served: abs(served - wanted))
+        )
         if version not in self._pinned:
             endpoint = self._endpoint._replace(version=version)
-            self._pinned[version] = Batcher(endpoint, self._adapter, self._hparams, self.is_patient)
-            self._pinned[version].counts = self.counts
-        answer = self._pinned[version].evaluate(query)
-        self._asked[answer] = _Asked(wanted, version, query, reply)
-        answer.add_done_callback(self._pass_on)
-
-    def _pass_on(self, answer: asyncio.Future[Reply]) -> None:
-        asked = self._asked.pop(answer, None)
-        if asked is None or answer.cancelled():
-            return
-        error = answer.exception()
-        if asked.reply.done():
-            return
-        if error:
-            asked.reply.set_exception(error)
-        else:
-            asked.reply.set_result(answer.result())
+            own = Batcher(endpoint, self._adapter, self._hparams, self.is_patient)
+            self._pinned[version], own.counts = own, self.counts
+            own.set_paused(self._is_paused)
+        return self._pinned[version]
 
     async def _keep_polling(self) -> None:
         while True:
@@ -113,19 +105,13 @@ class PastVersions(Batcher):
         served = await self._find_served()
         self.versions = served[-self._hparams.league_size :] or self.versions
         for version in set(self._pinned).difference(self.versions):
-            gone = self._pinned.pop(version)
-            for answer, (wanted, served_by, query, reply) in list(self._asked.items()):
-                if served_by == version:
-                    del self._asked[answer]
-                    self.ask(wanted, query, reply)
-            await gone.close()
+            for ask in await self._pinned.pop(version).close():
+                self.nearest(version).submit(ask)
 
 
 class _Version(NamedTuple):
     past: PastVersions
     version: int
 
-    def evaluate(self, query: Query) -> asyncio.Future[Reply]:
-        reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        self.past.ask(self.version, query, reply)
-        return reply
+    def submit(self, ask: Ask) -> None:
+        self.past.nearest(self.version).submit(ask)

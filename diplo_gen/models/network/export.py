@@ -1,70 +1,98 @@
 """Writes a network as version folders that TensorFlow Serving loads, and reads one back."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.engine.features import model_inputs
+from diplo_gen.engine.features import model_inputs, sampling_inputs
 from diplo_gen.engine.game import Game
 from diplo_gen.models.embedded_server.model_folders import read_files, staged_version, write_files
-from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE
-from diplo_gen.models.network.network import Network
+from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
+from diplo_gen.models.network.decoder import answer, is_joint
+from diplo_gen.models.network.network import JointNetwork, Network
 
-_INPUT_SPECS = {
-    name: tf.TensorSpec(spec.shape, spec.dtype, name)
-    for name, spec in NATIVE_SIGNATURE.inputs.items()
-}
 _VARIABLES = "variables/variables"
+
+
+class ValueMeaning(NamedTuple):
+    """What is not None becomes an output of that name, for a search to read."""
+
+    gamma: float | None = None
+    reward_id: int | None = None
 
 
 class Exporter:
     """Traces the graph once. Later exports write only the variables anew."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Any) -> None:
         self._network = network
+        self._signature = SAMPLE_ORDERS if is_joint(network) else NATIVE_SIGNATURE
         self._graph_files: dict[Path, bytes] = {}
+        self._meaning = ValueMeaning()
 
-    def export(self, target: Path) -> Path:
+    def export(self, target: Path, meaning: ValueMeaning) -> Path:
         with staged_version(target) as folder:
-            if self._graph_files:
+            if self._graph_files and meaning == self._meaning:
                 write_files(folder, self._graph_files)
                 tf.train.Checkpoint(self._network).write(str(folder / _VARIABLES))
             else:
-                self._write_first(folder)
+                self._meaning = meaning
+                self._write_whole(folder)
         return target
 
-    def _write_first(self, folder: Path) -> None:
-        def predict(*tensors: Any) -> dict[str, Any]:
-            return self._network.serve(dict(zip(_INPUT_SPECS, tensors, strict=True)))
+    def _write_whole(self, folder: Path) -> None:
+        specs = [
+            tf.TensorSpec(it.shape, it.dtype, name) for name, it in self._signature.inputs.items()
+        ]
 
-        signature = tf.function(predict, input_signature=[*_INPUT_SPECS.values()], autograph=False)
-        tf.saved_model.save(self._network, str(folder), {NATIVE_SIGNATURE.name: signature})
+        def predict(*tensors: Any) -> dict[str, Any]:
+            outputs = answer(self._network, dict(zip(self._signature.inputs, tensors, strict=True)))
+            rows = tf.shape(outputs["values"])[:1]
+            known = {name: it for name, it in self._meaning._asdict().items() if it is not None}
+            return outputs | {name: tf.fill(rows, number) for name, number in known.items()}
+
+        signature = tf.function(predict, input_signature=specs, autograph=False)
+        tf.saved_model.save(self._network, str(folder), {self._signature.name: signature})
         (folder / "fingerprint.pb").unlink(missing_ok=True)  # It would not fit later variables.
-        _write_warmup_request(folder)
+        self._write_warmup_request(folder)
         files = read_files(folder)
         self._graph_files = {name: files[name] for name in files if name.parent.name != "variables"}
 
+    def _write_warmup_request(self, folder: Path) -> None:
+        entry = prediction_log_pb2.PredictionLog()
+        request = entry.predict_log.request
+        request.model_spec.signature_name = self._signature.name
+        inputs = (sampling_inputs if is_joint(self._network) else model_inputs)([Game()])
+        for name, array in inputs.items():
+            request.inputs[name].CopyFrom(tf.make_tensor_proto(array))
+        (folder / "assets.extra").mkdir()
+        with tf.io.TFRecordWriter(
+            str(folder / "assets.extra/tf_serving_warmup_requests")
+        ) as writer:
+            writer.write(entry.SerializeToString())
+
 
 def read_network(folder: Path) -> Network:
-    """From a version folder that `Exporter` wrote."""
-    network = Network()
+    """From a version folder of either bundled network, of any size."""
+    try:
+        shapes = dict(tf.train.list_variables(str(folder / _VARIABLES)))
+        names = {key.split("/")[1]: shapes[key] for key in shapes if key.startswith("weights/")}
+        kind = JointNetwork if "relations" in names else Network
+        network = kind(0, names["planes"][1], sum(name.startswith("own_") for name in names))
+    except (KeyError, IndexError, ValueError, tf.errors.OpError):
+        raise InputError(f"{folder} is not a version of the bundled network") from None
+    read_variables(network, folder)
+    return network
+
+
+def read_variables(network: Any, folder: Path) -> None:
     try:
         status = tf.train.Checkpoint(network).read(str(folder / _VARIABLES))
         status.expect_partial().assert_existing_objects_matched()
     except (AssertionError, ValueError, tf.errors.OpError):
-        raise InputError(f"{folder} is not a version of the bundled network") from None
-    return network
-
-
-def _write_warmup_request(folder: Path) -> None:
-    entry = prediction_log_pb2.PredictionLog()
-    request = entry.predict_log.request
-    request.model_spec.signature_name = NATIVE_SIGNATURE.name
-    for name, array in model_inputs([Game()]).items():
-        request.inputs[name].CopyFrom(tf.make_tensor_proto(array))
-    (folder / "assets.extra").mkdir()
-    with tf.io.TFRecordWriter(str(folder / "assets.extra/tf_serving_warmup_requests")) as writer:
-        writer.write(entry.SerializeToString())
+        raise InputError(
+            f"{folder} does not have the variables of a {type(network).__name__}"
+        ) from None

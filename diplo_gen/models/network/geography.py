@@ -6,7 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from diplo_gen.engine.features import adjacency, model_inputs, order_table, order_vocabulary
+from diplo_gen.engine.features import (
+    CONVOY,
+    MOVE,
+    MOVE_VIA,
+    RETREAT,
+    SUPPORT_HOLD,
+    SUPPORT_MOVE,
+    adjacency,
+    model_inputs,
+    order_table,
+    order_vocabulary,
+)
 from diplo_gen.engine.game import Game
 
 NB_LOCS, NB_POWERS = 81, 7
@@ -16,7 +27,6 @@ NB_ORDER_KINDS = 20  # those of `order_table`, for an army and for a fleet
 ARMY, FLEET, SEA, NEUTRAL_CENTER = 0, 1, 25, 34
 UNIT_OWNER, DISLODGED_OWNER, CENTER_OWNER = 3, 16, 27
 
-_MOVE, _MOVE_VIA, _SUPPORT_HOLD, _SUPPORT_MOVE, _CONVOY, _RETREAT = range(1, 7)
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
@@ -52,6 +62,8 @@ class OrderFacts(NamedTuple):
     own_action: Indices
     action: Indices  # the one that it supports or convoys, or else its own
     is_help: Indices
+    helped: Indices  # the province of `target`
+    has_unit: Indices
 
 
 @functools.cache
@@ -72,7 +84,7 @@ def geography() -> Geography:
     is_province = (province == np.arange(NB_LOCS)).astype(np.float32)
 
     def steps(is_fleet: bool) -> Floats:
-        _, _, start, _, end = table[(table[:, 0] == _MOVE) & (table[:, 1] == is_fleet)].T
+        _, _, start, _, end = table[(table[:, 0] == MOVE) & (table[:, 1] == is_fleet)].T
         links = np.zeros((NB_LOCS, NB_LOCS), np.float32)
         links[province[start], province[end]] = links[province[start], end] = 1
         return links
@@ -105,17 +117,17 @@ def order_facts() -> OrderFacts:
     """By order id."""
     province = _provinces()
     kind, is_fleet, unit, target, destination = order_table().T
-    unit = np.maximum(unit, 0)
+    has_unit, unit = unit >= 0, np.maximum(unit, 0)
     target = np.where(target < 0, unit, target)
     destination = np.where(destination < 0, target, destination)
     origin, aim = province[unit], province[destination]
-    end = np.where(np.isin(kind, (_MOVE, _MOVE_VIA, _RETREAT)), aim, origin)
+    end = np.where(np.isin(kind, (MOVE, MOVE_VIA, RETREAT)), aim, origin)
     pairs = np.concatenate([origin * NB_LOCS + end, province[target] * NB_LOCS + aim])
     own_action, action = np.unique(pairs, return_inverse=True)[1].reshape(2, -1)
-    is_help = np.isin(kind, (_SUPPORT_HOLD, _SUPPORT_MOVE, _CONVOY))
+    is_help = np.isin(kind, (SUPPORT_HOLD, SUPPORT_MOVE, CONVOY))
     kind = 2 * np.maximum(kind, 0) + np.maximum(is_fleet, 0)
     columns = kind, unit, target, destination, origin, end, aim, own_action, action, is_help
-    return OrderFacts(*np.array(columns, np.int32))
+    return OrderFacts(*np.array([*columns, province[target], has_unit], np.int32))
 
 
 def count_actions() -> int:

@@ -1,7 +1,6 @@
 """Plays one game."""
 
 import asyncio
-import copy
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Protocol
@@ -10,20 +9,27 @@ from diplo_gen.base.errors import GameError
 from diplo_gen.data.store.item import Item
 from diplo_gen.engine.game import Game, core_of, wrap_game
 from diplo_gen.engine.maps import load_map
+from diplo_gen.models.inference.asks import Evaluator
 from diplo_gen.models.inference.batcher import Batcher
-from diplo_gen.models.inference.interfaces import Decision, Evaluator, Query
-from diplo_gen.play.episode.model_seats import ModelSeats, give_decision
+from diplo_gen.models.inference.interfaces import Query
+from diplo_gen.play.episode.model_seats import (
+    ModelPlay,
+    PlainSeats,
+    SearchingSeats,
+    Stop,
+    give_decision,
+)
+from diplo_gen.play.episode.own_seats import OwnSeats
 from diplo_gen.play.episode.recorder import CutSchedule, Recorder, make_header
 from diplo_gen.play.episode.setup import (
     Environment,
     GameSetup,
     draw_opponents,
     reset_environment,
-    result_of,
     start_trajectory,
     step_environment,
 )
-from diplo_gen.play.players.players import BotPlayer, ModelPlayer, Orders, Player, Turn, is_search
+from diplo_gen.play.players.players import BotPlayer, ModelPlayer, is_search
 from diplo_gen.play.players.seating import ModelRef
 from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos.codecs import inflate, zlib_to_proto
@@ -34,7 +40,7 @@ class Outlet(Protocol):
     """Where a game's items go, and what can hold the game back."""
 
     async def wait_for_turn(self) -> None:
-        """Awaited before each phase, or each stretch of phases among bots."""
+        """Awaited before each phase, or each stretch of them that needs no Python."""
 
     async def deliver(self, make_item: Callable[[], Item]) -> None:
         """Waits for room, and only then makes the item."""
@@ -103,23 +109,23 @@ class _Episode:
         self._recorder = Recorder(
             self._trajectory, header, setup, core_of(start).last_movement_bytes()
         )
-        self._player_seeds = {power: header.kwargs[power].player_seed for power in seats}
+        key, temperature = f"{setup.seed}/{request.draw_key}", hparams.temperature
+        own = {p: it for p, it in seats.items() if not isinstance(it, BotPlayer | ModelPlayer)}
+        self._own = OwnSeats(self._trajectory, header, own, key, temperature)
 
-        self._own_players: dict[str, Player] = {
-            power: player
-            for power, player in seats.items()
-            if not isinstance(player, BotPlayer | ModelPlayer)
-        }
-        self._key = f"{setup.seed}/{request.draw_key}"
-        self._models = []
+        self._plain = ModelPlay(self._trajectory)
+        self._searching: list[SearchingSeats] = []
         asked_by = dict(zip(request.powers, setup.seating.models, strict=True))
         for model in filter(None, dict.fromkeys(setup.seating.models)):
             powers = tuple(power for power in game_map.powers if asked_by[power] == model)
-            query = Query(self._game, powers, hparams.temperature, self._player_seeds, self._key)
-            searchers = tuple(power for power in powers if is_search(seats[power]))
-            self._models.append(
-                ModelSeats(setup, self._trajectory, models[model], query, searchers)
-            )
+            seeds = {power: header.kwargs[power].player_seed for power in seats}
+            query = Query(self._game, powers, temperature, seeds, key)
+            if searchers := [power for power in powers if is_search(seats[power])]:
+                self._searching.append(
+                    SearchingSeats(setup, self._trajectory, models[model], query, searchers)
+                )
+            else:
+                self._plain.seats.append(PlainSeats(self._plain, models[model], query))
 
     @property
     def phase_name(self) -> str:
@@ -132,55 +138,45 @@ class _Episode:
             recorder.note_delivered()
         year = trajectory.game().year
         cuts = CutSchedule(setup.cuts, self._request.game_number, trajectory.nb_phases(), year())
-        only_bots = not (self._models or self._own_players or self._environment)
-        # The usual case has nobody else to wait for, and so takes a shorter way.
-        lone_model = self._models[0] if len(self._models) == 1 and not self._own_players else None
-
-        is_done = bool(trajectory.done_reason())
-        while not is_done:
-            await outlet.wait_for_turn()
-            if lone_model:
-                lone_model.give(await lone_model.ask())
-            elif not only_bots:
-                await self._ask_players()
-            nb_phases = trajectory.nb_phases()
-            # The cut comes after the players have answered: it bootstraps from their values.
-            if cuts.is_due(nb_phases, year()):
-                await outlet.deliver(recorder.cut_partial)
-                cuts.note_cut(nb_phases, year())
-            is_done = trajectory.play(cuts.phases_to_spare(nb_phases, year()) if only_bots else 1)
-            if self._environment:
-                is_done = await step_environment(self._environment, trajectory, self._map)
-
+        await self._own.call_hook("on_game_start")
+        try:
+            await self._play_phases(outlet, cuts)
+        finally:
+            self._plain.seats = []  # They point back at it, and would wait for a collection.
+        await self._own.call_hook("on_game_end")
         wants_partials = setup.cuts.at_the_end or recorder.nb_partials
         if wants_partials and recorder.nb_delivered < trajectory.nb_phases():
             await outlet.deliver(recorder.cut_partial)
         await outlet.deliver(recorder.complete_game)
 
-    async def _ask_players(self) -> None:
-        # Nothing is given until all have answered, so that nobody sees another's orders.
-        asked = [seats.ask() for seats in self._models]
-        replies = await asyncio.gather(*asked) if asked else []
-        decisions = await self._ask_own_players()
-        for seats, reply in zip(self._models, replies, strict=True):
-            seats.give(reply)
+    async def _play_phases(self, outlet: Outlet, cuts: CutSchedule) -> None:
+        trajectory, year = self._trajectory, self._trajectory.game().year
+        wakes_each_phase = bool(self._searching or self._own.players or self._environment)
+        has_only_bots = not (wakes_each_phase or self._plain.seats)
+        while not trajectory.done_reason():
+            await outlet.wait_for_turn()
+            await self._ask_players(Stop() if wakes_each_phase else Stop(*cuts.next_cut))
+            if trajectory.done_reason():
+                return
+            nb_phases = trajectory.nb_phases()
+            # The cut comes after the players have answered: it bootstraps from their values.
+            if cuts.is_due(nb_phases, year()):
+                await outlet.deliver(self._recorder.cut_partial)
+                cuts.note_cut(nb_phases, year())
+            trajectory.play(cuts.phases_to_spare(nb_phases, year()) if has_only_bots else 1)
+            if self._environment:
+                await step_environment(self._environment, trajectory, self._map)
+
+    async def _ask_players(self, stop: Stop) -> None:
+        """Models play on by themselves until the stop. The phase reached is then decided."""
+        asked = [seats.ask() for seats in self._searching]
+        if self._plain.seats:
+            asked.append(self._plain.play_until(stop))
+        if asked:
+            await (asked[0] if len(asked) == 1 else asyncio.gather(*asked))
+        # No orders are given until all have answered, so that nobody sees another's.
+        decisions = await self._own.ask()
+        for seats in self._plain.seats + self._searching:
+            seats.give()
         for power, decision in decisions.items():
             give_decision(self._trajectory, power, decision, None)
-
-    async def _ask_own_players(self) -> dict[str, Decision]:
-        setup = self._setup
-        phase_key = f"{self._key}/{self._trajectory.nb_phases()}"
-        decisions = {}
-        for power, player in self._own_players.items():
-            if not self._game.get_orderable_locations(power):
-                continue
-            turn = Turn(
-                copy.copy(self._game),
-                power,
-                setup.hparams.temperature,
-                self._player_seeds[power],
-                f"{phase_key}/{power}",
-            )
-            orders: Orders = await result_of(player.get_orders(turn))
-            decisions[power] = orders if isinstance(orders, Decision) else Decision(orders)
-        return decisions

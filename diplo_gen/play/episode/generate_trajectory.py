@@ -110,16 +110,25 @@ async def generate_trajectory(
         env_constructor or find_env_constructor(hparams),
         bool(set_player_seed),
     )
-    embedded = ""
+
+    def make_request(version: int) -> GameRequest:
+        if initial_state_bytes is not None:
+            return GameRequest(game_number, powers, initial_state_bytes)
+        starts = kept_starts(hparams, powers[0] if power_assignments else hparams.power)
+        return starts.request(seed, game_number, version, power_assignments)
+
+    return _OUTPUT_FORMATS[output_format](await play_alone(setup, make_request, update_queue))
+
+
+async def play_alone(
+    setup: GameSetup, make_request: Callable[[int], GameRequest], queue: GamesQueue | None = None
+) -> bytes:
+    """Without a generator. `make_request` gets the model's version. Returns the zlib game."""
+    seating, hparams, embedded = setup.seating, setup.hparams, ""
     if seating.embedded or seating.past_source:
         embedded = await asyncio.to_thread(keep_serving, seating, hparams)
-    outlet = _QueueOutlet(update_queue)
+    outlet = _QueueOutlet(queue)
     async with open_batchers(setup, ModelAddresses(hparams.servers[0], embedded)) as batchers:
-        if initial_state_bytes is not None:
-            request = GameRequest(game_number, powers, initial_state_bytes)
-        else:
-            starts = kept_starts(hparams, powers[0] if power_assignments else hparams.power)
-            version = next((batcher.version for batcher in batchers.values()), 0)
-            request = starts.request(seed, game_number, version, power_assignments)
-        await play_game(setup, request, batchers, outlet)
-    return _OUTPUT_FORMATS[output_format](outlet.complete_game)
+        version = next((batcher.version for batcher in batchers.values()), 0)
+        await play_game(setup, make_request(version), batchers, outlet)
+    return outlet.complete_game

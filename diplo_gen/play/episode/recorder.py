@@ -1,5 +1,6 @@
 """Decides when to cut a game in play, and turns it into partial and complete saved games."""
 
+import math
 import time
 from collections.abc import Callable
 
@@ -37,14 +38,19 @@ class CutSchedule:
             self._due_phase -= game_number % self._most_phases
 
     def note_cut(self, nb_phases: int, year: int) -> None:
-        self._due_phase = nb_phases + self._most_phases if self._most_phases else 2**31
+        self._due_phase = nb_phases + self._most_phases if self._most_phases else 2**30
         self._due_year = year + _YEARS_BETWEEN_TIMED_CUTS
-        self._due_time = self._clock() + self._interval
+        self._due_time = self._clock() + (self._interval or math.inf)
+
+    @property
+    def next_cut(self) -> tuple[int, int, float]:
+        """It is due at this phase, or once both this year and this time have come."""
+        return self._due_phase, self._due_year, self._due_time
 
     def is_due(self, nb_phases: int, year: int) -> bool:
         if nb_phases >= self._due_phase:
             return True
-        return bool(self._interval) and year >= self._due_year and self._clock() >= self._due_time
+        return year >= self._due_year and self._clock() >= self._due_time
 
     def phases_to_spare(self, nb_phases: int, year: int) -> int:
         """How many can be played before a cut could be due. At least one."""

@@ -16,9 +16,10 @@ from diplo_gen.data.targets.rewards import RewardFunction
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import Game, core_of, wrap_game
 from diplo_gen.engine.maps import Map
+from diplo_gen.models.inference.asks import Evaluator
 from diplo_gen.models.inference.batcher import Batcher, shared_batcher
 from diplo_gen.models.inference.dipnet_adapter import DIPNET_ADAPTER
-from diplo_gen.models.inference.interfaces import Adapter, Evaluator
+from diplo_gen.models.inference.interfaces import Adapter
 from diplo_gen.models.inference.past_versions import PastVersions
 from diplo_gen.play.players.players import ModelPlayer, is_search
 from diplo_gen.play.players.seating import ModelAddresses, ModelRef, Seating, game_random
@@ -69,15 +70,14 @@ async def reset_environment(environment: Environment, start: Game) -> None:
 
 async def step_environment(
     environment: Environment, trajectory: _core.Trajectory, game_map: Map
-) -> bool:
-    """Shows it the phase just played, and takes its changes. Returns whether the game is over."""
+) -> None:
+    """Shows it the phase just played, and takes its changes."""
     game = wrap_game(game_map, trajectory.game().copy())
     orders = trajectory.orders(trajectory.nb_phases() - 1)
     done_reason = await result_of(environment.step(game, orders))
     trajectory.set_position(core_of(game))
     if done_reason:
         trajectory.end(done_reason)
-    return bool(trajectory.done_reason())
 
 
 class Cuts(NamedTuple):
@@ -101,13 +101,13 @@ class GameSetup:
     seating: Seating
     reward_fn: RewardFunction
     advantage_fn: AdvantageFunction
-    adapter: Adapter
+    adapter: Adapter | None  # None: each model's own signature
     cuts: Cuts
     env_constructor: EnvConstructor | None = None
     set_player_seed: bool = False
 
     def __post_init__(self) -> None:
-        is_dipnet = self.adapter.decoder is DIPNET_ADAPTER.decoder
+        is_dipnet = self.adapter and self.adapter.decoder is DIPNET_ADAPTER.decoder
         if is_dipnet and any(map(is_search, self.seating.players)):
             raise InputError("the player 'search' needs logits, which the dipnet adapter has not")
 
@@ -119,7 +119,7 @@ async def open_batchers(
     """One for each model, the first seat's first. Raises InputError if a model cannot be used."""
     batchers = {}
     async with contextlib.AsyncExitStack() as stack:
-        for model in filter(None, dict.fromkeys(setup.seating.models)):
+        for model in setup.seating.all_models:
             kind = PastVersions if model == setup.seating.league_model else Batcher
             batchers[model] = await stack.enter_async_context(
                 shared_batcher(
@@ -135,7 +135,15 @@ def draw_opponents(
     batchers: Mapping[ModelRef, Batcher],
     recorded: Sequence[str],
 ) -> tuple[GameSetup, Mapping[ModelRef, Evaluator]]:
-    """Fills a league's seats for one game. A game that is taken over keeps those `recorded`."""
+    """Fills a league's or a roster's seats. A game that is taken over keeps those `recorded`."""
+    if request.players:
+        seated = tuple(setup.seating.roster[name] for name in request.players)
+        asked = (
+            setup.seating.entrants[it.path] if isinstance(it, ModelPlayer) else None
+            for it in seated
+        )
+        seating = dataclasses.replace(setup.seating, players=seated, models=tuple(asked))
+        return dataclasses.replace(setup, seating=seating), batchers
     league, opponent = setup.seating.league, setup.seating.league_model
     if league is None:
         return setup, batchers
@@ -153,6 +161,8 @@ def draw_opponents(
         player = players[seat]
         if not isinstance(player, ModelPlayer):
             models[seat] = None
+        elif player.path in setup.seating.entrants:
+            models[seat] = setup.seating.entrants[player.path]
         elif past and opponent and player.version is not None:
             models[seat] = pinned = opponent._replace(version=player.version)
             evaluators[pinned] = past.at(player.version)

@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from random import Random
 
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.config.hparams import HParams
 from diplo_gen.play.players.players import (
     BOT_NAMES,
+    FIRST_MODEL,
     AnyPlayer,
     ModelPlayer,
     make_player,
@@ -37,6 +39,12 @@ class League:
         names = {*hparams.league_weights, *BOT_NAMES} - {PAST, LATEST}
         self._others = {name: _entrant(name) for name in names}
 
+    @property
+    def model_paths(self) -> list[Path]:
+        """Of the fixed models that it may seat."""
+        models = (it for it in self._others.values() if isinstance(it, ModelPlayer))
+        return sorted({it.path for it in models if it.path})
+
     def draw(
         self, random: Random, weights: Mapping[str, float], versions: Sequence[int]
     ) -> tuple[AnyPlayer, ...]:
@@ -65,7 +73,7 @@ class League:
 
 
 def _entrant(name: str) -> AnyPlayer:
-    player = make_player(name) if ":" in name or name in BOT_NAMES else None
-    if player is None or isinstance(player, ModelPlayer):
-        raise unknown_name("league opponent", name, (PAST, LATEST, *BOT_NAMES))
+    player = make_player(name) if ":" in name or name in (*BOT_NAMES, FIRST_MODEL) else None
+    if player is None:
+        raise unknown_name("league opponent", name, (PAST, LATEST, *BOT_NAMES, "model:PATH"))
     return player

@@ -1,7 +1,5 @@
 """Who can take a seat. This is the only place that reads a player's name."""
 
-import functools
-import random
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,31 +8,22 @@ from typing import Protocol, cast
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.base.files import user_path
 from diplo_gen.base.plugins import load_plugin, require_method
-from diplo_gen.engine.game import Game
+from diplo_gen.models.embedded_server.model_folders import BUNDLED
 from diplo_gen.models.inference.interfaces import Decision
+from diplo_gen.play.players.turns import Turn
 
-BOT_NAMES = ("hold", "random", "easy", "dumbbot")
+BOT_NAMES = ("hold", "random", "easy", "dumbbot", "responder")
+FIRST_MODEL = "model-1"
 MODEL_KINDS = ("model", "search")
 
 Orders = Sequence[str] | Decision
 
 
-@dataclass(frozen=True)
-class Turn:
-    game: Game  # a copy of the position, for the player to do with as it likes
-    power_name: str
-    temperature: float
-    player_seed: int
-    key: str  # names this run's seed, the game, the phase and the power
-
-    @functools.cached_property
-    def random(self) -> random.Random:
-        """Draw from this, and a seed gives the same game every time."""
-        return random.Random(self.key)
-
-
 class Player(Protocol):
-    """A user's own player. One instance may play many games at once, and may have a `name`."""
+    """A user's own player. One instance may play many games at once, and may have a `name`.
+
+    If it has `on_game_start(turn)` or `on_game_end(turn)`, they are called for each of its seats.
+    """
 
     def get_orders(self, turn: Turn) -> Orders | Awaitable[Orders]:
         """Called, plain or async, in each phase in which the power has something to order."""
@@ -59,6 +48,8 @@ class ModelPlayer:
     def name(self) -> str:
         kind = "search" if self.searches else "model"
         name = kind if self.path is None else f"{kind}:{self.path}"
+        if self.path == BUNDLED[FIRST_MODEL]:
+            name = f"search:{FIRST_MODEL}" if self.searches else FIRST_MODEL
         return name if self.version is None else f"{name}@{self.version}"
 
 
@@ -74,6 +65,8 @@ AnyPlayer = Player | BotPlayer | ModelPlayer
 
 def parse_player(name: str) -> BotPlayer | ModelPlayer | PluginName:
     kind, colon, rest = name.strip().partition(":")
+    if name.strip().lower() in (FIRST_MODEL, f"search:{FIRST_MODEL}"):
+        return ModelPlayer(BUNDLED[FIRST_MODEL], searches=bool(colon))
     if kind.lower() in MODEL_KINDS:
         if colon and not rest:
             raise InputError(f"the player '{kind}:' needs a path after the colon")
@@ -81,12 +74,12 @@ def parse_player(name: str) -> BotPlayer | ModelPlayer | PluginName:
     if colon:
         return PluginName(name.strip())
     if kind.lower() not in BOT_NAMES:
-        raise unknown_name("player", name, (*MODEL_KINDS, *BOT_NAMES))
+        raise unknown_name("player", name, (*MODEL_KINDS, FIRST_MODEL, *BOT_NAMES))
     return BotPlayer(kind.lower())
 
 
 def make_player(name: str) -> AnyPlayer:
-    """`model[:PATH]`, `search[:PATH]`, `hold`, `random`, `easy`, `dumbbot` or `module:Class`."""
+    """`model[:PATH]`, `search[:PATH]`, `model-1`, the name of a bot, or `module:Class`."""
     parsed = parse_player(name)
     if isinstance(parsed, PluginName):
         return cast(Player, load_plugin(parsed.name, "player", "get_orders"))

@@ -1,7 +1,7 @@
 """Which seat plays which power, and which model it asks."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,13 +11,14 @@ from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams, power_named
 from diplo_gen.engine.maps import Map, load_map
 from diplo_gen.models.embedded_server.child import ModelPaths
-from diplo_gen.models.embedded_server.model_folders import is_version_folder
+from diplo_gen.models.embedded_server.model_folders import BUNDLED, is_version_folder
 from diplo_gen.models.inference.client import Endpoint
 from diplo_gen.play.players.league import PAST, League
 from diplo_gen.play.players.players import (
     AnyPlayer,
     BotPlayer,
     ModelPlayer,
+    make_player,
     seat_players,
     shares_learners_model,
 )
@@ -69,11 +70,20 @@ class Seating:
     embedded: ModelPaths  # what the embedded server has to serve, past versions aside
     past_source: Path | None  # the learner's versions, if opponents are to be copied from there
     league: League | None  # It changes `players` and `models` for each game.
+    entrants: Mapping[Path | None, ModelRef]  # the fixed models of the league or the roster
+    roster: Mapping[str, AnyPlayer]
+
+    @property
+    def all_models(self) -> list[ModelRef]:
+        """The first seat's first."""
+        return [*filter(None, dict.fromkeys((*self.models, *self.entrants.values())))]
 
     @property
     def has_only_bots(self) -> bool:
         """If so, no game ever waits for an answer, and no decision goes stale."""
-        return all(isinstance(player, BotPlayer) for player in self.players)
+        return all(
+            isinstance(player, BotPlayer) for player in (*self.players, *self.roster.values())
+        )
 
     @property
     def league_model(self) -> ModelRef | None:
@@ -82,8 +92,13 @@ class Seating:
         return model if model and model.name == OPPONENT else None
 
 
-def make_seating(given: Sequence[AnyPlayer | str], hparams: HParams) -> Seating:
-    """Raises InputError if the players do not fit the map or the mode."""
+def make_seating(
+    given: Sequence[AnyPlayer | str], hparams: HParams, roster: Sequence[str] = ()
+) -> Seating:
+    """Raises InputError if the players do not fit the map or the mode.
+
+    A game's request may seat any players of the `roster` in the place of those `given`.
+    """
     if hparams.serving_folder and not hparams.serving:
         raise InputError("the hparam serving_folder is set, but serving is not")
     players = seat_players(given, len(load_map(hparams.map).powers))
@@ -92,7 +107,17 @@ def make_seating(given: Sequence[AnyPlayer | str], hparams: HParams) -> Seating:
         for player in players
         if isinstance(player, ModelPlayer) and (player.path or not hparams.serving)
     )
+    league = League(players, hparams) if hparams.mode == "league" else None
+    own = players[0].path if isinstance(players[0], ModelPlayer) else None
+    entrants: list[Path | None] = (
+        [path for path in league.model_paths if path != own] if league else []
+    )
+    by_name = {name: make_player(name) for name in roster}
+    entrants += [it.path for it in by_name.values() if isinstance(it, ModelPlayer)]
+    paths |= dict.fromkeys(path for path in entrants if path or not hparams.serving)
     names = {path: f"opponent_{index}" if index else "player" for index, path in enumerate(paths)}
+    # An adapter that somebody has named counts on the signature of the first bundled model.
+    bundled = BUNDLED["model" if hparams.chosen_adapter == "auto" else "model-1"]
     has_no_past = hparams.mode == "league" and not hparams.league_weights.get(PAST)
     past_source = None
 
@@ -116,7 +141,9 @@ def make_seating(given: Sequence[AnyPlayer | str], hparams: HParams) -> Seating:
         players,
         models,
         len(players) if hparams.mode == "self-play" else 1,
-        {name: path for path, name in names.items()},
+        {name: path or bundled for path, name in names.items()},
         past_source,
-        League(players, hparams) if hparams.mode == "league" else None,
+        league,
+        {path: ModelRef(names.get(path, "player"), is_embedded=path in names) for path in entrants},
+        by_name,
     )

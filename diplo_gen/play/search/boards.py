@@ -3,16 +3,16 @@
 import asyncio
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from random import Random
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
-from diplo_gen.data.targets.rewards import Floats, RewardFunction, TallyReward
+from diplo_gen.data.targets.rewards import Floats, RewardFunction, TallyReward, reward_with_id
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import wrap_game
-from diplo_gen.engine.maps import Map
-from diplo_gen.models.inference.interfaces import Answer, Evaluation, Evaluator, Query, Reply
+from diplo_gen.engine.maps import Map, load_map
+from diplo_gen.models.inference.asks import Drawn, Evaluator, Origin, Reply, evaluate
+from diplo_gen.models.inference.interfaces import Answer, Evaluation, Query
 from diplo_gen.play.search.tree import JointAction, Node
 from diplo_gen.protos.game_pb2 import State
 
@@ -51,23 +51,48 @@ def branch_rewards(
 _PRIOR_FLOOR = 0.1
 
 
-@dataclass(frozen=True)
+# A trained policy repeats itself, so a model that draws whole sets is also asked for hotter ones.
+_HEAT_PER_SET, _MOST_HEAT = 1.15, 4.0
+
+
+def set_temperatures(hparams: HParams) -> list[float]:
+    """Of the sets that a search asks for: one to play as it is, the favourite, and the others."""
+    most = hparams.search_candidates
+    heats = [1.0] * (most - 1) + [min(_MOST_HEAT, _HEAT_PER_SET**n) for n in range(1, most)]
+    return [hparams.temperature, 0, *(heat * hparams.search_temperature for heat in heats)]
+
+
 class Lookahead:
-    """What the nodes of one search have in common."""
+    """What the nodes of one search have in common. `origin` is that of the root's answer."""
 
-    game_map: Map
-    hparams: HParams
-    reward_fn: RewardFunction
-    model: Evaluator
-    root_query: Query
-    random: Random
+    def __init__(
+        self,
+        hparams: HParams,
+        reward_fn: RewardFunction,
+        model: Evaluator,
+        root_query: Query,
+        origin: Origin,
+        random: Random,
+    ) -> None:
+        self.hparams, self.root_query, self.random = hparams, root_query, random
+        self.game_map, self._model = load_map(hparams.map), model
+        self.gamma = hparams.gamma if origin.gamma is None else origin.gamma
+        self.reward_fn = reward_fn if origin.reward_id is None else reward_with_id(origin.reward_id)
 
-    def evaluate(self, game: _core.Game) -> asyncio.Future[Reply]:
-        return self.model.evaluate(self.root_query._replace(game=wrap_game(self.game_map, game)))
+    def evaluate(self, game: _core.Game, depth: int) -> asyncio.Future[Reply]:
+        """At the depth limit only the values are wanted."""
+        query = self.root_query._replace(game=wrap_game(self.game_map, game))
+        if depth:
+            question = _core.Question(
+                game, set_temperatures(self.hparams), self.random.getrandbits(64)
+            )
+        else:
+            question = _core.Question(game, (), 0)
+        return evaluate(self._model, query, question)
 
 
 class Board(Node):
-    __slots__ = ("_children", "_depth", "_game", "_logits", "_lookahead", "branches")
+    __slots__ = ("_children", "_depth", "_game", "_lookahead", "_policy", "branches")
 
     def __init__(
         self,
@@ -75,25 +100,23 @@ class Board(Node):
         game: _core.Game,
         depth: int,
         rewards: Sequence[float],
-        answer: Answer | None,
+        answer: Answer | Drawn | None,
     ) -> None:
         """`depth` is the phases left to look at. A game that is over has no `answer`."""
         values = _values_of(answer) if answer is not None else [0.0] * len(rewards)
         super().__init__(rewards, values, is_open=answer is not None and depth > 0)
         # Most nodes stay leaves, and there are hundreds for each game in play.
-        if self.is_open and isinstance(answer, Evaluation):
-            self._lookahead, self._depth = lookahead, depth
-            self._game, self._logits = game.copy(), answer.logits.copy()
+        if self.is_open and isinstance(answer, Evaluation | Drawn):
+            self._lookahead, self._depth, self._game = lookahead, depth, game.copy()
+            self._policy = answer.sets if isinstance(answer, Drawn) else answer.logits.copy()
 
     def open(self) -> list[list[float]]:
-        hparams = self._lookahead.hparams
-        self.branches = _core.Branches(
-            self._game,
-            self._logits,
-            hparams.search_candidates,
-            hparams.search_temperature,
-            self._lookahead.random.getrandbits(64),
-        )
+        hparams, most = self._lookahead.hparams, self._lookahead.hparams.search_candidates
+        if isinstance(self._policy, _core.DrawnSets):
+            self.branches = self._policy.branches(self._game, most)
+        else:
+            seed, temperature = self._lookahead.random.getrandbits(64), hparams.search_temperature
+            self.branches = _core.Branches(self._game, self._policy, most, temperature, seed)
         self._children: list[Board] = []
         return [[count + _PRIOR_FLOOR for count in own] for own in self.branches.draw_counts()]
 
@@ -115,7 +138,7 @@ class Board(Node):
         if penalty := lookahead.hparams.penalty_per_phase:
             rewards = [[reward - penalty for reward in own] for own in rewards]
         replies = [
-            None if ending else lookahead.evaluate(game)
+            None if ending else lookahead.evaluate(game, self._depth - 1)
             for game, ending in zip(games, endings, strict=True)
         ]
         try:
@@ -128,8 +151,8 @@ class Board(Node):
             raise
 
 
-def _values_of(answer: Answer) -> list[float]:
-    if not isinstance(answer, Evaluation):
+def _values_of(answer: Answer | Drawn) -> list[float]:
+    if not isinstance(answer, Evaluation | Drawn):
         raise InputError("the player 'search' needs an adapter that gives logits and values")
     values: list[float] = answer.values.tolist()
     if not math.isfinite(sum(values)):

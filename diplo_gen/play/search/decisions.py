@@ -8,6 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from diplo_gen.engine.game import core_of
+from diplo_gen.models.inference.asks import Drawn
 from diplo_gen.models.inference.interfaces import Answer
 from diplo_gen.play.search.boards import Board, Lookahead
 from diplo_gen.play.search.tree import simulate
@@ -28,14 +29,14 @@ class Searched(NamedTuple):
 
 
 async def search(
-    lookahead: Lookahead, answer: Answer, powers: Sequence[str]
+    lookahead: Lookahead, answer: Answer | Drawn, powers: Sequence[str]
 ) -> dict[str, Searched]:
     """One search for all of `powers`, which then draw independently. `answer` is of the root."""
     hparams, random = lookahead.hparams, lookahead.random
     slots = {power: lookahead.game_map.slots.index(power) for power in powers}
     root = Board(lookahead, core_of(lookahead.root_query.game), hparams.search_depth, (), answer)
     for count in range(1, hparams.search_simulations + 1):
-        await simulate(root, slots.values(), hparams.gamma, random)
+        await simulate(root, slots.values(), lookahead.gamma, random)
         if count % _SIMULATIONS_PER_TURN == 0:
             await asyncio.sleep(0)
     results = {}

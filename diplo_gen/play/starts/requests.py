@@ -18,6 +18,7 @@ class GameRequest:
     draw_number: int | None = None  # Games with the same one share their random draws.
     previous_movement: bytes = b""  # a PhaseHistory, if the start has a past
     start_strategy: str = ""
+    players: tuple[str, ...] = ()  # by seat, from the run's roster, if it has one
     # These can be set while a run goes on. None is what the hparams said when it began.
     temperature: float | None = None
     league: str | None = None

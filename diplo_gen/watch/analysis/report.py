@@ -46,14 +46,16 @@ class Report:
             for figure, curve in curves.items():
                 for x, *numbers in zip(*curve, strict=True):
                     writer.writerow((_as_cell(group), figure, _as_cell(x), *numbers))
-        _write(Path(path), text.getvalue().encode())
+        write_file(Path(path), text.getvalue().encode())
 
     def write_plots(self, path: Location) -> None:
         """One page, as PDF, PNG or SVG by the name's ending."""
         check_plot_path(Path(path))
         from diplo_gen.watch.analysis.report_plots import plot_report  # It loads matplotlib.
 
-        _write(Path(path), plot_report(self.curves, self.folders, Path(path).suffix.lower()[1:]))
+        write_file(
+            Path(path), plot_report(self.curves, self.folders, Path(path).suffix.lower()[1:])
+        )
 
 
 def check_plot_path(path: Path) -> None:
@@ -111,7 +113,7 @@ def _as_cell(value: float | str) -> float | str:
     return value
 
 
-def _write(path: Path, content: bytes) -> None:
+def write_file(path: Path, content: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)

@@ -5,6 +5,7 @@ import math
 import textwrap
 import warnings
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +76,49 @@ def plot_report(
             for place, (name, runs) in enumerate(folders.items())
         ]
         page.legend(handles=keys, loc="outside upper center", ncols=3, frameon=False, fontsize=10)
+        content = io.BytesIO()
+        page.savefig(content, format=file_format)
+    return content.getvalue()
+
+
+def plot_ratings(
+    ratings: Mapping[str, Mapping[str, float]],
+    runs: Mapping[str, Mapping[int, str]],
+    file_format: str,
+) -> bytes:
+    """Each of `runs` has its players by version, and is a line. Without any, each player is a row."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        page = Figure(figsize=(8, 4.5), layout="constrained")
+        axes = page.add_subplot()
+        axes.set_title("Elo, with 95% intervals")
+        for place, (name, players) in enumerate(runs.items()):
+            elo, low, high = (
+                [ratings[it][key] for it in players.values()] for key in ("elo", "low", "high")
+            )
+            axes.plot(
+                list(players), elo, marker="o", color=_colour(place), label=_shortened(name, 45)
+            )
+            axes.fill_between(
+                list(players), low, high, color=_colour(place), alpha=0.2, linewidth=0
+            )
+        versions = {name for players in runs.values() for name in players.values()}
+        others = sorted(ratings.keys() - versions, key=lambda name: ratings[name]["elo"])
+        for place, name in enumerate(others):
+            own, colour = ratings[name], _colour(len(runs) + place)
+            if runs:
+                axes.axhline(own["elo"], color=colour, linestyle="--", label=_shortened(name, 45))
+                axes.axhspan(own["low"], own["high"], color=colour, alpha=0.1, linewidth=0)
+            else:
+                axes.errorbar(
+                    own["elo"], place, xerr=own["high"] - own["elo"], fmt="o", color=colour
+                )
+        if runs:
+            axes.set_xlabel("version")
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            page.legend(loc="outside lower center", ncols=3, frameon=False)
+        else:
+            axes.set_yticks(range(len(others)), [_shortened(name, 45) for name in others])
         content = io.BytesIO()
         page.savefig(content, format=file_format)
     return content.getvalue()

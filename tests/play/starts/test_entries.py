@@ -164,7 +164,7 @@ def test_a_mistake_gets_one_line_that_names_the_entry_and_the_key(experts, entri
     ("old", "new", "named"),
     [
         ("A mun", "A par", "position 1: two units in PAR"),
-        ("F bre", "F mun", "position 1.*MUN"),
+        ("F bre", "F mun", "position 1.*inland"),
         ("W1903A", "W1999A", "position 2.*year limit"),
         ("W1903A", "S1903R", "position 2: nobody has an order"),
         ("centres", "centre", "did you mean 'centers'"),

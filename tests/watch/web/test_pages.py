@@ -78,7 +78,7 @@ def test_names_and_ids_stay_text_on_every_page(page, view):
     expect(page.locator("#count")).to_have_text("1 game")
     with page.expect_navigation():
         page.select_option("[name=player]", HOSTILE)
-    expect(page.locator("#games td").nth(11)).to_have_text(HOSTILE)
+    expect(page.locator("#games td").nth(12)).to_have_text(HOSTILE)
     page.click("#games a")
     expect_phase(page, "S1902M")
     expect(page.locator("h2")).to_have_text(HOSTILE)

@@ -5,18 +5,6 @@
 namespace diplo {
 namespace {
 
-py::dict model_inputs(const std::vector<const Game*>& games) {
-  if (games.empty()) throw InputError("there are no games to make inputs from");
-  for (const Game* game : games) {
-    if (!game || game->map().nb_locs != games[0]->map().nb_locs) {
-      throw InputError("inputs are made from games on one board");
-    }
-  }
-  ModelInputs inputs(games[0]->variant(), static_cast<py::ssize_t>(games.size()));
-  for (const Game* game : games) inputs.add(*game, game->position(), game->last_movement());
-  return inputs.finish();
-}
-
 py::array_t<uint8_t> board_state(const PyVariant& variant, std::string_view state) {
   py::array_t<uint8_t> array({variant.map.nb_locs, kBoardColumns});
   write_board_state(variant.map, decode_state(variant.map, state).as_written(),
@@ -42,47 +30,88 @@ py::array_t<double> tally(const PyVariant& variant, std::string_view state) {
 
 }  // namespace
 
-ModelInputs::ModelInputs(const Variant& variant, py::ssize_t nb_boards)
-    : variant_(variant),
-      board_state_(Shape{nb_boards, variant.map.nb_locs, kBoardColumns}),
-      prev_orders_state_(Shape{nb_boards, variant.map.nb_locs, kPrevOrdersColumns}),
+BoardInputs::BoardInputs(const Map& map, py::ssize_t nb_boards)
+    : board_state_(Shape{nb_boards, map.nb_locs, kBoardColumns}),
+      prev_orders_state_(Shape{nb_boards, map.nb_locs, kPrevOrdersColumns}),
       phase_(Shape{nb_boards, kPhaseColumns}),
-      builds_due_(Shape{nb_boards, kNumPowers}),
-      candidate_counts_(Shape{nb_boards}) {
-  // More than is usual. Pages that stay untouched cost nothing, and growing would touch more.
-  candidates_.reserve(nb_boards * 800);
+      builds_due_(Shape{nb_boards, kNumPowers}) {}
+
+void BoardInputs::set(py::ssize_t row, const Game& game, const Position& shown,
+                      const PlayedPhase* last_movement) {
+  write_board_state(game.map(), shown, board_state_.mutable_data(row));
+  write_prev_orders_state(game.map(), last_movement, prev_orders_state_.mutable_data(row));
+  write_phase_features(game.position().phase, phase_.mutable_data(row));
+  int32_t* due = builds_due_.mutable_data(row);
+  for (Power power = 0; power < kNumPowers; ++power) due[power] = game.legal_orders().due(power);
 }
 
-void ModelInputs::add(const Game& game, const Position& shown, const PlayedPhase* last_movement) {
-  const Map& map = game.map();
-  const LegalOrders& legal = game.legal_orders();
-  write_board_state(map, shown, board_state_.mutable_data(row_));
-  write_prev_orders_state(map, last_movement, prev_orders_state_.mutable_data(row_));
-  write_phase_features(game.position().phase, phase_.mutable_data(row_));
-  int32_t* due = builds_due_.mutable_data(row_);
-  for (Power power = 0; power < kNumPowers; ++power) due[power] = legal.due(power);
-  candidate_counts_.mutable_at(row_++) = legal.all().size();
-  const OrderSpan all = legal.all();
-  candidates_.resize(candidates_.size() + all.size());
-  std::transform(all.begin(), all.end(), candidates_.end() - all.size(),
-                 [&](Order order) { return variant_.vocabulary.id_of_legal(order); });
-}
-
-py::dict ModelInputs::finish() const {
-  const int32_t* counts = candidate_counts_.data();
-  // TensorFlow Serving cannot pad an empty tensor, so there is always a column.
-  int32_t longest = 1;
-  for (py::ssize_t row = 0; row < row_; ++row) longest = std::max(longest, counts[row]);
-  py::array_t<int32_t> candidates(Shape{row_, longest});
-  auto next = candidates_.begin();
-  for (py::ssize_t row = 0; row < row_; next += counts[row++]) {
-    int32_t* tail = std::copy_n(next, counts[row], candidates.mutable_data(row));
-    std::fill_n(tail, longest - counts[row], kPaddingId);
-  }
+py::dict BoardInputs::finish() const {
   using py::arg;
   return py::dict(arg("board_state") = board_state_, arg("prev_orders_state") = prev_orders_state_,
-                  arg("phase") = phase_, arg("builds_due") = builds_due_,
-                  arg("candidates") = candidates, arg("candidate_counts") = candidate_counts_);
+                  arg("phase") = phase_, arg("builds_due") = builds_due_);
+}
+
+py::dict model_inputs(const std::vector<const Game*>& games) {
+  if (games.empty()) throw InputError("there are no games to make inputs from");
+  // TensorFlow Serving cannot pad an empty tensor, so there is always a column.
+  int longest = 1;
+  for (const Game* game : games) {
+    if (!game || game->map().nb_locs != games[0]->map().nb_locs) {
+      throw InputError("inputs are made from games on one board");
+    }
+    longest = std::max(longest, game->legal_orders().all().size());
+  }
+  const auto nb_boards = static_cast<py::ssize_t>(games.size());
+  const Vocabulary& vocabulary = games[0]->variant().vocabulary;
+  BoardInputs boards(games[0]->map(), nb_boards);
+  py::array_t<int32_t> candidates(Shape{nb_boards, longest}), counts(Shape{nb_boards});
+  for (py::ssize_t row = 0; row < nb_boards; ++row) {
+    const Game& game = *games[row];
+    const OrderSpan all = game.legal_orders().all();
+    boards.set(row, game, game.position(), game.last_movement());
+    counts.mutable_data()[row] = all.size();
+    int32_t* out = candidates.mutable_data(row);
+    for (const Order order : all) *out++ = vocabulary.id_of_legal(order);
+    std::fill_n(out, longest - all.size(), kPaddingId);
+  }
+  py::dict arrays = boards.finish();
+  arrays["candidates"] = candidates;
+  arrays["candidate_counts"] = counts;
+  return arrays;
+}
+
+void add_step_arrays(const StepLists& lists, py::dict& arrays) {
+  const auto nb_boards = static_cast<py::ssize_t>(lists.option_counts.size());
+  int width = 1, most_steps = 1;
+  for (const int count : lists.option_counts) width = std::max(width, count);
+  for (const int count : lists.step_counts) most_steps = std::max(most_steps, count);
+
+  auto options = filled<int16_t>({nb_boards, width}, kPaddingId);
+  auto provinces = filled<int8_t>({nb_boards, width}, -1);
+  size_t first = 0;
+  for (py::ssize_t row = 0; row < nb_boards; first += lists.option_counts[row++]) {
+    std::copy_n(lists.options.data() + first, lists.option_counts[row], options.mutable_data(row));
+    std::copy_n(lists.provinces.data() + first, lists.option_counts[row],
+                provinces.mutable_data(row));
+  }
+  const Shape by_step{nb_boards, kNumPowers, most_steps};
+  auto starts = filled<int16_t>(by_step, 0), sizes = filled<int16_t>(by_step, 0);
+  py::array_t<int32_t> counts(Shape{nb_boards, kNumPowers});
+  int16_t *start = starts.mutable_data(), *size = sizes.mutable_data();
+  const StepLists::Step* step = lists.steps.data();
+  for (const int count : lists.step_counts) {
+    for (int index = 0; index < count; ++index, ++step) {
+      start[index] = step->start;
+      size[index] = step->size;
+    }
+    start += most_steps;
+    size += most_steps;
+  }
+  std::copy(lists.step_counts.begin(), lists.step_counts.end(), counts.mutable_data());
+  using py::arg;
+  arrays.attr("update")(arg("options") = options, arg("option_provinces") = provinces,
+                        arg("step_counts") = counts, arg("step_starts") = starts,
+                        arg("step_sizes") = sizes);
 }
 
 void check_logits(const Game& game, const InputArray<float>& logits) {

@@ -2,26 +2,39 @@
 #pragma once
 
 #include "bindings/bindings.h"
+#include "record/steps.h"
 
 namespace diplo {
 
 using Shape = std::vector<py::ssize_t>;
 
-// The inputs of the native signature, filled a board at a time.
-class ModelInputs {
+// The inputs that describe a position, which both signatures have. Rows are set in any order.
+class BoardInputs {
  public:
-  ModelInputs(const Variant& variant, py::ssize_t nb_boards);
+  BoardInputs(const Map& map, py::ssize_t nb_boards);
+
   // `shown` is the game's position, with any trapped units that another engine's record has.
-  void add(const Game& game, const Position& shown, const PlayedPhase* last_movement);
+  void set(py::ssize_t row, const Game& game, const Position& shown,
+           const PlayedPhase* last_movement);
   py::dict finish() const;
 
  private:
-  const Variant& variant_;
-  py::ssize_t row_ = 0;
   py::array_t<uint8_t> board_state_, prev_orders_state_;
-  py::array_t<int32_t> phase_, builds_due_, candidate_counts_;
-  std::vector<OrderId> candidates_;  // of all the boards, end to end
+  py::array_t<int32_t> phase_, builds_due_;
 };
+
+// The inputs of serving_default, for games on one board.
+py::dict model_inputs(const std::vector<const Game*>& games);
+
+// Adds the inputs of sample_orders that list the options and the steps.
+void add_step_arrays(const StepLists& lists, py::dict& arrays);
+
+template <typename T>
+py::array_t<T> filled(Shape shape, T value) {
+  py::array_t<T> array(std::move(shape));
+  std::fill_n(array.mutable_data(), array.size(), value);
+  return array;
+}
 
 // Throws InputError unless there is a logit for each of the game's candidates.
 void check_logits(const Game& game, const InputArray<float>& logits);

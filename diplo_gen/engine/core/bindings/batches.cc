@@ -1,24 +1,27 @@
-// Saved games as training arrays. diplo_gen/data/batches.py describes each of them.
+// Saved games as training arrays. diplo_gen/data/batches/batch.py describes each of them.
+#include <numeric>
+#include <utility>
 
 #include "bindings/arrays.h"
 #include "record/checks.h"
 #include "record/choices.h"
+#include "record/order_counts.h"
 #include "record/trimmer.h"
 
 namespace diplo {
 namespace {
 
+// The system provides NumPy's zeros as they are touched, so those that stay zero are free.
 template <typename T>
-py::array_t<T> filled(Shape shape, T value) {
-  py::array_t<T> array(std::move(shape));
-  std::fill_n(array.mutable_data(), array.size(), value);
-  return array;
+py::array_t<T> zeros(const Shape& shape) {
+  return py::module_::import("numpy").attr("zeros")(shape, py::dtype::of<T>());
 }
 
 // What the batch holds for each board and power.
 struct PowerArrays {
   explicit PowerArrays(py::ssize_t nb_boards)
       : shape{nb_boards, kNumPowers},
+        is_on_map(filled(shape, false)),
         is_learner(filled(shape, false)),
         mask(filled(shape, false)),
         has_policy(filled(shape, false)),
@@ -32,26 +35,62 @@ struct PowerArrays {
         versions(filled(shape, kNoVersion)) {}
 
   Shape shape;
-  py::array_t<bool> is_learner, mask, has_policy, has_search;
+  py::array_t<bool> is_on_map, is_learner, mask, has_policy, has_search;
   py::array_t<float> search_values, temperatures, values, next_values, rewards, returns;
   py::array_t<int64_t> versions;
 };
 
+// A province's candidates, and the power that may give them.
+struct OwnedSpan {
+  int first, count;
+  int8_t power;
+};
+
+// One set of a search, whose orders are `count` entries of a list of candidates from `first` on.
+struct SearchedSet {
+  py::ssize_t row;
+  Power power;
+  int number;  // among the power's sets
+  float probability;
+  int first_choice, nb_choices;  // where the power's own choices are in the row
+  size_t first, count;
+};
+
+// Where a board's entries end in the lists that are kept until the widths are known.
+struct Ends {
+  size_t candidates = 0, spans = 0, choices = 0, offers = 0;
+};
+
 class BatchBuilder {
  public:
-  BatchBuilder(const std::shared_ptr<PyVariant>& variant, py::ssize_t nb_boards)
+  // The nth phase that is added becomes the row `rows[n]`.
+  BatchBuilder(const std::shared_ptr<PyVariant>& variant, std::vector<py::ssize_t> rows)
       : game_(variant),
-        inputs_(*variant, nb_boards),
-        powers_(nb_boards),
-        game_ix_(Shape{nb_boards}),
-        done_(filled({nb_boards}, false)) {
-    choices_.reserve(nb_boards * variant->map.centers.size());
+        rows_(std::move(rows)),
+        nb_rows_(static_cast<py::ssize_t>(rows_.size())),
+        boards_(variant->map, nb_rows_),
+        powers_(nb_rows_),
+        game_ix_(Shape{nb_rows_}),
+        phase_ix_(Shape{nb_rows_}),
+        done_(Shape{nb_rows_}) {
+    // More than is usual. Pages that stay untouched cost nothing, and growing would touch more.
+    candidates_.reserve(nb_rows_ * 1024);
+    choices_.reserve(nb_rows_ * variant->map.centers.size());
     offers_.reserve(choices_.capacity());
+    spans_.reserve(choices_.capacity());
   }
 
   void add(const DecodedGame& saved, int game_ix, PowerMask learners) {
     const int nb_played = static_cast<int>(saved.phases.size()) - 1;
     const bool is_over = saved.has_ending || !saved.is_partial;
+    for (const Power power : game_.map().powers) {
+      if (!(learners & mask_of(power)) || saved.start_phase_ix == nb_played) continue;
+      if (saved.rewards[power].size() + 1 != saved.phases.size() ||
+          saved.returns[power].size() + 1 != saved.phases.size()) {
+        throw InputError(game_.map().power_names[power] +
+                         " needs one reward and one return a phase");
+      }
+    }
     std::optional<PlayedPhase> last_movement;
     if (!saved.previous_movement.empty()) {
       last_movement = DecodedPhase(game_.variant(), saved.previous_movement).as_written();
@@ -59,170 +98,278 @@ class BatchBuilder {
     for (int index = 0; index <= nb_played; ++index) {
       const DecodedPhase phase(game_.variant(), saved.phases[index], Detail::kForLearning);
       if (index > saved.start_phase_ix && !(index == nb_played && is_over)) {
+        float* next_values =
+            powers_.next_values.mutable_data() + rows_[ends_.size() - 1] * kNumPowers;
         for (const Power power : game_.map().powers) {
-          if (!(learners & mask_of(power))) continue;
-          powers_.next_values.mutable_data()[cell(row_ - 1, power)] = phase.decisions.values[power];
+          if (learners & mask_of(power)) next_values[power] = phase.decisions.values[power];
         }
       }
       if (index == nb_played) break;
+
       PlayedPhase written = phase.as_written();
       if (index >= saved.start_phase_ix) {
+        const py::ssize_t row = rows_[ends_.size()];
         const bool is_retreat = written.position.phase.is_retreat();
         game_.set_position(is_retreat ? phase.playable_position() : written.position);
-        inputs_.add(game_, written.position, last_movement ? &*last_movement : nullptr);
-        add_powers(saved, phase, index, learners);
-        add_searches(phase, learners);
-        game_ix_.mutable_data()[row_] = game_ix;
-        done_.mutable_data()[row_++] = is_over && index + 1 == nb_played;
+        boards_.set(row, game_, written.position, last_movement ? &*last_movement : nullptr);
+        add_candidates();
+        add_powers(row, saved, phase, index, learners);
+        game_ix_.mutable_data()[row] = game_ix;
+        phase_ix_.mutable_data()[row] = saved.first_phase_ix + index;
+        done_.mutable_data()[row] = is_over && index + 1 == nb_played;
+        ends_.push_back({candidates_.size(), spans_.size(), choices_.size(), offers_.size()});
       }
       if (written.position.phase.is_movement()) last_movement = std::move(written);
     }
   }
 
   py::dict finish() const {
-    py::dict arrays = inputs_.finish();
-    add_choice_arrays(arrays);
+    py::dict arrays = boards_.finish();
+    add_padded_arrays(arrays);
     add_search_arrays(arrays);
     using py::arg;
     const PowerArrays& own = powers_;
-    return py::dict(**arrays, arg("is_learner") = own.is_learner, arg("mask") = own.mask,
-                    arg("has_policy") = own.has_policy, arg("temperatures") = own.temperatures,
-                    arg("values") = own.values, arg("next_values") = own.next_values,
-                    arg("rewards") = own.rewards, arg("returns") = own.returns,
-                    arg("versions") = own.versions, arg("game_ix") = game_ix_, arg("done") = done_);
+    return py::dict(**arrays, arg("is_on_map") = own.is_on_map, arg("is_learner") = own.is_learner,
+                    arg("mask") = own.mask, arg("has_policy") = own.has_policy,
+                    arg("has_search") = own.has_search, arg("search_values") = own.search_values,
+                    arg("temperatures") = own.temperatures, arg("values") = own.values,
+                    arg("next_values") = own.next_values, arg("rewards") = own.rewards,
+                    arg("returns") = own.returns, arg("versions") = own.versions,
+                    arg("game_ix") = game_ix_, arg("phase_ix") = phase_ix_, arg("done") = done_);
   }
 
  private:
-  static py::ssize_t cell(py::ssize_t row, Power power) { return row * kNumPowers + power; }
+  void add_candidates() {
+    const LegalOrders& legal = game_.legal_orders();
+    const Vocabulary& vocabulary = game_.variant().vocabulary;
+    const OrderSpan all = legal.all();
+    candidates_.resize(candidates_.size() + all.size());
+    std::transform(all.begin(), all.end(), candidates_.end() - all.size(),
+                   [&](Order order) { return vocabulary.id_of_legal(order); });
+    for (const Power power : game_.map().powers) {
+      for (const Loc province : legal.orderable(power)) {
+        const OrderSpan own = legal.at(province);
+        spans_.push_back(
+            {static_cast<int>(own.first - all.first), own.size(), static_cast<int8_t>(power)});
+      }
+    }
+  }
 
-  void add_powers(const DecodedGame& saved, const DecodedPhase& phase, int index,
+  void add_powers(py::ssize_t row, const DecodedGame& saved, const DecodedPhase& phase, int index,
                   PowerMask learners) {
-    const size_t first_choice = choices_.size();
+    const size_t board_start = choices_.size();
     PowerMask ordered = 0;
     for (const auto& [power, order] : phase.orders) ordered |= mask_of(power);
     for (const Power power : game_.map().powers) {
+      const py::ssize_t at = row * kNumPowers + power;
+      powers_.is_on_map.mutable_data()[at] = true;
       if (!(learners & mask_of(power))) continue;
-      const py::ssize_t at = cell(row_, power);
-      for (const auto* list : {&saved.rewards[power], &saved.returns[power]}) {
-        if (list->size() + 1 == saved.phases.size()) continue;
-        throw InputError(game_.map().power_names[power] +
-                         " needs one reward and one return a phase");
-      }
+      const int first_choice = static_cast<int>(choices_.size() - board_start);
       powers_.is_learner.mutable_data()[at] = true;
       powers_.mask.mutable_data()[at] = ordered & mask_of(power);
       powers_.has_policy.mutable_data()[at] =
-          list_choices(game_, phase, power, first_choice, choices_, offers_);
+          list_choices(game_, phase, power, board_start, choices_, offers_);
       powers_.temperatures.mutable_data()[at] = saved.temperatures[power];
       powers_.values.mutable_data()[at] = phase.decisions.values[power];
       powers_.rewards.mutable_data()[at] = saved.rewards[power][index];
       powers_.returns.mutable_data()[at] = saved.returns[power][index];
       powers_.versions.mutable_data()[at] = phase.decisions.versions[power];
-    }
-    choice_counts_.push_back(static_cast<int>(choices_.size() - first_choice));
-    offer_ends_.push_back(offers_.size());
-  }
-
-  void add_searches(const DecodedPhase& phase, PowerMask learners) {
-    for (const SearchRecord& search : phase.decisions.searches) {
-      if (!(learners & mask_of(search.power))) continue;
-      powers_.has_search.mutable_data()[cell(row_, search.power)] = true;
-      powers_.search_values.mutable_data()[cell(row_, search.power)] = search.value;
-      list_marginals(game_, search, marginals_);
-      marginal_rows_.resize(marginals_.size(), row_);
-    }
-  }
-
-  void add_search_arrays(py::dict& arrays) const {
-    // The system provides NumPy's zeros as they are touched, so without a search they are free.
-    py::array_t<float> policy =
-        py::module_::import("numpy").attr("zeros")(arrays["candidates"].attr("shape"), "float32");
-    for (size_t index = 0; index < marginals_.size(); ++index) {
-      // Only WAIVE can come twice in a row, from powers that draw independently.
-      float& played = policy.mutable_at(marginal_rows_[index], marginals_[index].candidate);
-      played += (1 - played) * marginals_[index].probability;
-    }
-    arrays["search_policy"] = policy;
-    arrays["has_search"] = powers_.has_search;
-    arrays["search_values"] = powers_.search_values;
-  }
-
-  void add_choice_arrays(py::dict& arrays) const {
-    const auto candidates = arrays["candidates"].cast<py::array_t<int32_t>>();
-    const py::ssize_t width = candidates.shape(1);
-    int most = 1;
-    for (const int count : choice_counts_) most = std::max(most, count);
-    const Shape shape{row_, most};
-    auto index = filled<int32_t>(shape, 0), ids = filled<int32_t>(shape, kPaddingId);
-    auto power = filled<int8_t>(shape, -1);
-    auto may_waive = filled(shape, false);
-    auto log_probs = filled(shape, 0.f);
-    auto first = filled<int8_t>({row_, width}, 0), last = filled<int8_t>({row_, width}, -1);
-
-    const ScoredChoice* choice = choices_.data();
-    const Offer* offer = offers_.data();
-    for (py::ssize_t row = 0; row < row_; ++row) {
-      for (py::ssize_t at = row * most; at < row * most + choice_counts_[row]; ++at, ++choice) {
-        index.mutable_data()[at] = choice->candidate;
-        ids.mutable_data()[at] = candidates.data()[row * width + choice->candidate];
-        power.mutable_data()[at] = static_cast<int8_t>(choice->power);
-        may_waive.mutable_data()[at] = choice->may_waive;
-        log_probs.mutable_data()[at] = choice->log_prob;
+      for (const SearchRecord& search : phase.decisions.searches) {
+        if (search.power != power || powers_.has_search.data()[at]) continue;
+        add_search(row, search, first_choice,
+                   static_cast<int>(choices_.size() - board_start) - first_choice);
       }
-      int8_t *firsts = first.mutable_data() + row * width,
-             *lasts = last.mutable_data() + row * width;
-      for (; offer != offers_.data() + offer_ends_[row]; ++offer) {
-        const auto [start, count, own] = *offer;
-        if (lasts[start] < 0) std::fill_n(firsts + start, count, own);
-        std::fill_n(lasts + start, count, own);
+    }
+  }
+
+  void add_search(py::ssize_t row, const SearchRecord& search, int first_choice, int nb_choices) {
+    powers_.has_search.mutable_data(row)[search.power] = true;
+    powers_.search_values.mutable_data(row)[search.power] = search.value;
+    if (search.order_sets.size() > kMostSets)
+      throw InputError("a search has too many sets of orders");
+    int number = 0;
+    for (const auto& [ids, probability] : search.order_sets) {
+      const size_t first = searched_.size();
+      for (const OrderId id : ids) {
+        if (id < kWaiveId) continue;
+        const int candidate =
+            find_candidate(game_, search.power, game_.variant().vocabulary.order(id));
+        if (candidate >= 0) searched_.push_back(candidate);
+      }
+      sets_.push_back({row, search.power, number++, probability, first_choice, nb_choices, first,
+                       searched_.size() - first});
+    }
+  }
+
+  // Each row is written once from end to end, while it is in the processor's cache.
+  void add_padded_arrays(py::dict& arrays) const {
+    // TensorFlow Serving cannot pad an empty tensor, so there is always a column.
+    py::ssize_t width = 1, most = 1;
+    Ends from;
+    for (const Ends& to : ends_) {
+      width = std::max<py::ssize_t>(width, to.candidates - from.candidates);
+      most = std::max<py::ssize_t>(most, to.choices - from.choices);
+      from = to;
+    }
+    const Shape by_candidate{nb_rows_, width}, by_choice{nb_rows_, most};
+    py::array_t<int32_t> candidates(by_candidate), counts(Shape{nb_rows_});
+    py::array_t<int8_t> owners(by_candidate), first(by_candidate), last(by_candidate);
+    auto index = filled<int32_t>(by_choice, 0), ids = filled<int32_t>(by_choice, kPaddingId);
+    auto power = filled<int8_t>(by_choice, -1);
+    auto may_waive = filled(by_choice, false);
+    auto log_probs = filled(by_choice, 0.f);
+
+    from = {};
+    for (size_t added = 0; added < ends_.size(); from = ends_[added++]) {
+      const Ends& to = ends_[added];
+      const py::ssize_t row = rows_[added], count = to.candidates - from.candidates;
+      const OrderId* own = candidates_.data() + from.candidates;
+      counts.mutable_data()[row] = static_cast<int32_t>(count);
+      std::fill_n(std::copy_n(own, count, candidates.mutable_data(row)), width - count, kPaddingId);
+      int8_t *owner = owners.mutable_data(row), *firsts = first.mutable_data(row),
+             *lasts = last.mutable_data(row);
+      std::fill_n(owner, width, -1);
+      std::fill_n(firsts, width, 0);
+      std::fill_n(lasts, width, -1);
+      for (size_t at = from.spans; at < to.spans; ++at) {
+        std::fill_n(owner + spans_[at].first, spans_[at].count, spans_[at].power);
+      }
+      for (size_t at = from.offers; at < to.offers; ++at) {
+        const auto [start, size, choice] = offers_[at];
+        if (lasts[start] < 0) std::fill_n(firsts + start, size, choice);
+        std::fill_n(lasts + start, size, choice);
+      }
+      for (size_t at = from.choices, cell = row * most; at < to.choices; ++at, ++cell) {
+        const ScoredChoice& choice = choices_[at];
+        index.mutable_data()[cell] = choice.candidate;
+        ids.mutable_data()[cell] = own[choice.candidate];
+        power.mutable_data()[cell] = static_cast<int8_t>(choice.power);
+        may_waive.mutable_data()[cell] = choice.may_waive;
+        log_probs.mutable_data()[cell] = choice.log_prob;
       }
     }
     using py::arg;
-    arrays.attr("update")(arg("choices") = index, arg("orders") = ids, arg("choice_powers") = power,
+    arrays.attr("update")(arg("candidates") = candidates, arg("candidate_counts") = counts,
+                          arg("candidate_powers") = owners, arg("choices") = index,
+                          arg("orders") = ids, arg("choice_powers") = power,
                           arg("may_waive") = may_waive, arg("log_probs") = log_probs,
                           arg("first_choice") = first, arg("last_choice") = last);
   }
 
+  void add_search_arrays(py::dict& arrays) const {
+    int most_sets = 0;
+    for (const SearchedSet& set : sets_) most_sets = std::max(most_sets, set.number + 1);
+    const py::ssize_t width = arrays["candidates"].cast<py::array>().shape(1);
+    auto policy = zeros<float>({nb_rows_, width});
+    auto choices =
+        zeros<int32_t>({nb_rows_, most_sets, arrays["choices"].cast<py::array>().shape(1)});
+    auto probabilities = zeros<float>({nb_rows_, most_sets, kNumPowers});
+    std::vector<float> marginals(width);
+    for (auto set = sets_.begin(); set != sets_.end();) {
+      const auto first_of_power = set;
+      do {
+        const auto own = searched_.begin() + set->first, end = own + set->count;
+        for (auto candidate = own; candidate != end; ++candidate) {
+          if (std::find(own, candidate, *candidate) == candidate)
+            marginals[*candidate] += set->probability;
+        }
+        if (static_cast<int>(set->count) != set->nb_choices) continue;
+        std::copy(own, end, choices.mutable_data(set->row, set->number) + set->first_choice);
+        probabilities.mutable_at(set->row, set->number, set->power) = set->probability;
+      } while (++set != sets_.end() && set->number > 0);
+      // Only WAIVE can come twice in a row, from powers that draw independently.
+      float* played = policy.mutable_data(first_of_power->row);
+      for (py::ssize_t at = 0; at < width; ++at)
+        played[at] += (1 - played[at]) * std::exchange(marginals[at], 0);
+    }
+    arrays["search_policy"] = policy;
+    arrays["search_choices"] = choices;
+    arrays["search_probs"] = probabilities;
+  }
+
+  static constexpr size_t kMostSets = 256;
+
   Game game_;
-  ModelInputs inputs_;
+  std::vector<py::ssize_t> rows_;
+  py::ssize_t nb_rows_;
+  BoardInputs boards_;
   PowerArrays powers_;
-  py::array_t<int32_t> game_ix_;
+  py::array_t<int32_t> game_ix_, phase_ix_;
   py::array_t<bool> done_;
-  py::ssize_t row_ = 0;
   // Of all the boards, end to end.
+  std::vector<Ends> ends_;
+  std::vector<OrderId> candidates_;
+  std::vector<OwnedSpan> spans_;
   std::vector<ScoredChoice> choices_;
   std::vector<Offer> offers_;
-  std::vector<size_t> offer_ends_;
-  std::vector<int> choice_counts_;
-  std::vector<Marginal> marginals_;
-  std::vector<py::ssize_t> marginal_rows_;
+  std::vector<SearchedSet> sets_;
+  std::vector<int> searched_;
 };
 
-// `powers` of 0 takes each game's own learner_powers.
-py::dict decode_batch(const std::shared_ptr<PyVariant>& variant,
-                      const std::vector<py::bytes>& games, PowerMask powers) {
+// `powers` of 0 takes each game's own learner_powers. With a seed, the rows are shuffled.
+// Returns the arrays, and each game's id.
+py::tuple decode_batch(const std::shared_ptr<PyVariant>& variant,
+                       const std::vector<py::bytes>& games, PowerMask powers,
+                       std::optional<uint64_t> seed) {
   std::vector<DecodedGame> decoded;
-  py::ssize_t nb_boards = 0;
+  py::list ids;
+  size_t nb_boards = 0;
   for (const py::bytes& bytes : games) {
     const DecodedGame& game = decoded.emplace_back(variant->map, std::string_view(bytes));
-    nb_boards += static_cast<py::ssize_t>(game.phases.size()) - 1 - game.start_phase_ix;
+    nb_boards += game.phases.size() - 1 - game.start_phase_ix;
+    ids.append(py::bytes(game.id));
   }
-  BatchBuilder builder(variant, nb_boards);
+  std::vector<py::ssize_t> rows(nb_boards);
+  std::iota(rows.begin(), rows.end(), 0);
+  Random random{seed.value_or(0)};
+  for (int last = static_cast<int>(nb_boards) - 1; seed && last > 0; --last) {
+    std::swap(rows[last], rows[random.below(last + 1)]);
+  }
+  BatchBuilder builder(variant, std::move(rows));
   for (size_t index = 0; index < decoded.size(); ++index) {
     builder.add(decoded[index], static_cast<int>(index), powers ? powers : decoded[index].learners);
   }
-  return builder.finish();
+  return py::make_tuple(builder.finish(), ids);
+}
+
+// The options and the steps of sample_orders, from a batch's own arrays.
+py::dict list_steps(const PyVariant& variant, const InputArray<int32_t>& candidates,
+                    const InputArray<int8_t>& powers, const InputArray<int32_t>& builds_due) {
+  const bool fit = candidates.ndim() == 2 && powers.ndim() == 2 && builds_due.ndim() == 2 &&
+                   std::equal(candidates.shape(), candidates.shape() + 2, powers.shape()) &&
+                   builds_due.shape(0) == candidates.shape(0) && builds_due.shape(1) == kNumPowers;
+  if (!fit) throw InputError("the batch's arrays do not fit each other");
+  StepLists lists(variant);
+  const py::ssize_t width = candidates.shape(1);
+  for (py::ssize_t row = 0; row < candidates.shape(0); ++row) {
+    lists.add(candidates.data() + row * width, powers.data() + row * width, static_cast<int>(width),
+              builds_due.data(row));
+  }
+  py::dict arrays;
+  add_step_arrays(lists, arrays);
+  return arrays;
 }
 
 }  // namespace
 
 void bind_batches(py::module_& module) {
   const py::arg variant = py::arg("variant").none(false);
-  module.def("decode_batch", &decode_batch, variant, py::arg("games"), py::arg("powers"));
+  module.def("decode_batch", &decode_batch, variant, py::arg("games"), py::arg("powers"),
+             py::arg("seed"));
+  module.def("list_steps", &list_steps);
   module.def("trim_game", [](const py::iterable& pieces) {
     Trimmer trimmer;
     for (const py::handle piece : pieces) trimmer.feed(piece.cast<std::string_view>());
     return py::bytes(trimmer.finish());
   });
+  module.def(
+      "count_orders",
+      [](const std::shared_ptr<PyVariant>& own, std::string_view game, py::handle power) {
+        const OrderCounts counts = count_orders(own, game, own->power_of(power));
+        return py::make_tuple(counts.orders, counts.dropped, counts.own_supports,
+                              counts.void_own_supports, counts.convoyed_moves, counts.arrived);
+      },
+      variant, py::arg("game"), py::arg("power_name"));
   module.def("parsed_size_bound", &parsed_size_bound);
   module.def("map_name_of", [](std::string_view game) { return py::bytes(decode_map_name(game)); });
   module.def(

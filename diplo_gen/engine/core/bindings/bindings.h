@@ -35,6 +35,14 @@ inline const PyVariant& variant_of(const Game& game) {
   return static_cast<const PyVariant&>(game.variant());
 }
 
+// A played phase that outlives its game.
+struct ProcessedPhase {
+  std::shared_ptr<const Variant> owner;
+  PlayedPhase played;
+
+  const PyVariant& variant() const { return static_cast<const PyVariant&>(*owner); }
+};
+
 // The text of a str, valid while the str lives. `what` names it in the error for any other type.
 std::string_view text_of(py::handle text, const char* what);
 
@@ -70,6 +78,7 @@ void bind_arrays(py::module_& module);
 void bind_batches(py::module_& module);
 void bind_trajectory(py::module_& module);
 void bind_recorded_game(py::module_& module);
+void bind_questions(py::module_& module);
 void bind_branches(py::module_& module);
 
 }  // namespace diplo

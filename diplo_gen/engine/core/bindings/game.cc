@@ -4,14 +4,6 @@
 namespace diplo {
 namespace {
 
-// A played phase that outlives its game.
-struct ProcessedPhase {
-  std::shared_ptr<const Variant> owner;
-  PlayedPhase played;
-
-  const PyVariant& variant() const { return static_cast<const PyVariant&>(*owner); }
-};
-
 py::dict results_to_dict(const ProcessedPhase& phase) {
   py::dict results;
   for (const UnitResult& result : phase.played.results) {

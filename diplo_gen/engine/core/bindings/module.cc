@@ -65,4 +65,5 @@ PYBIND11_MODULE(_core, module) {
   diplo::bind_trajectory(module);
   diplo::bind_recorded_game(module);
   diplo::bind_branches(module);
+  diplo::bind_questions(module);
 }

@@ -15,13 +15,6 @@ int count_positions(const Trajectory& self, int begin) {
   return self.nb_phases() - begin + 1;
 }
 
-void sample(Trajectory& self, PowerMask powers, const InputArray<float>& logits,
-            const InputArray<float>& values, float temperature, int64_t version) {
-  check_logits(self.game(), logits);
-  if (values.size() != kNumPowers) throw InputError("the model must give seven values a board");
-  self.sample(powers, logits.data(), values.data(), temperature, version);
-}
-
 py::array_t<double> tallies(const Trajectory& self, int begin) {
   py::array_t<double> array({count_positions(self, begin), kTallyRows, kNumPowers});
   for (int phase_ix = begin; phase_ix <= self.nb_phases(); ++phase_ix) {
@@ -95,7 +88,18 @@ void bind_trajectory(py::module_& module) {
       .def("game", &Self::game, py::return_value_policy::reference_internal)
       .def("nb_phases", &Self::nb_phases)
       .def("done_reason", [](const Self& self) { return self.ending().reason; })
-      .def("sample", &sample)
+      .def("play_when_answered",
+           [](Self& self, int nb_models, int phase_ix, int year, double time) {
+             self.play_when_answered(nb_models, {phase_ix, year, time});
+           })
+      .def("note_answer",
+           [](Self& self, double now, bool needs_caller) {
+             return static_cast<int>(self.note_answer(now, needs_caller));
+           })
+      .def("phase",
+           [](Self& self, int phase_ix) {
+             return ProcessedPhase{self.game().shared_variant(), self.record(phase_ix).played};
+           })
       .def(
           "give",
           [](Self& self, py::handle power, py::handle orders, const std::vector<float>& log_probs) {

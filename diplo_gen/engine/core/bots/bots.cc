@@ -5,6 +5,7 @@
 
 #include "bots/dumbbot.h"
 #include "bots/easy.h"
+#include "bots/responder.h"
 
 namespace diplo {
 namespace {
@@ -34,7 +35,8 @@ void give_random_orders(Game& game, Power power, Random& random) {
 }  // namespace
 
 Bot bot_named(std::string_view name) {
-  constexpr std::array<std::string_view, 5> kNames = {"", "hold", "random", "easy", "dumbbot"};
+  constexpr std::array<std::string_view, 6> kNames = {"",     "hold",    "random",
+                                                      "easy", "dumbbot", "responder"};
   const auto found = std::find(kNames.begin(), kNames.end(), name);
   if (found == kNames.end()) throw InputError("unknown bot " + quoted(name));
   return static_cast<Bot>(found - kNames.begin());
@@ -52,7 +54,8 @@ void give_bot_orders(Game& game, const ByPower<Bot>& bots, PhaseKey key) {
       give_easy_orders(game, power);
     } else {
       if (!scores) scores.emplace(game.map(), game.position());
-      give_dumbbot_orders(game, power, *scores, random);
+      (bot == Bot::kDumbbot ? give_dumbbot_orders : give_responder_orders)(game, power, *scores,
+                                                                           random);
     }
   }
 }

@@ -6,7 +6,7 @@
 
 namespace diplo {
 
-enum class Bot : uint8_t { kNone, kHold, kRandom, kEasy, kDumbbot };
+enum class Bot : uint8_t { kNone, kHold, kRandom, kEasy, kDumbbot, kResponder };
 
 // Throws InputError for an unknown name. The empty name is kNone.
 Bot bot_named(std::string_view name);

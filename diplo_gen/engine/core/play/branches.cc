@@ -11,20 +11,6 @@ namespace {
 constexpr float kHeatPerRepeat = 1.3f, kMostHeat = 100;
 constexpr int kDrawsPerSet = 4;
 
-std::vector<OrderId> draw_order_set(Game& game, Power power, const float* logits, float temperature,
-                                    Random& random) {
-  thread_local std::vector<Choice> choices;
-  choices.clear();
-  sample_orders(game, power, logits, temperature, random, choices);
-  game.clear_orders(power);
-  std::vector<OrderId> ids;
-  ids.reserve(choices.size());
-  for (const Choice& choice : choices) ids.push_back(choice.id);
-  // Builds are the same in any order. WAIVE has the lowest id, and so comes last.
-  if (game.position().phase.is_winter()) std::sort(ids.rbegin(), ids.rend());
-  return ids;
-}
-
 uint64_t hash_with_retreats(const Map& map, const Position& position) {
   uint64_t hash = position.hash(map);
   for (const auto& [unit, options] : position.dislodged) {
@@ -38,25 +24,49 @@ uint64_t hash_with_retreats(const Map& map, const Position& position) {
 Branches::Branches(const Game& game, const float* logits, int most, float temperature,
                    Random random)
     : game_(game) {
-  Game scratch = game;  // It lists the legal orders, which are too large to keep in every node.
+  const Game scratch = game;  // It lists the legal orders, too large to keep in every node.
+  std::vector<Choice> choices;
   for (Power power = 0; power < kNumPowers; ++power) {
-    auto& sets = sets_[power];
-    sets.push_back(draw_order_set(scratch, power, logits, 0, random));
-    draw_counts_[power].push_back(1);
-    if (sets[0].empty()) continue;
     float heat = 1;
-    for (int draw = 1; draw < kDrawsPerSet * most && static_cast<int>(sets.size()) < most; ++draw) {
-      std::vector<OrderId> set = draw_order_set(scratch, power, logits, heat * temperature, random);
-      const size_t index = std::find(sets.begin(), sets.end(), set) - sets.begin();
-      if (index == sets.size()) {
-        sets.push_back(std::move(set));
-        draw_counts_[power].push_back(0);
-      } else if (draw >= most) {
+    for (int draw = 0; draw < kDrawsPerSet * most && static_cast<int>(sets_[power].size()) < most;
+         ++draw) {
+      choices.clear();
+      sample_orders(scratch, power, logits, draw ? heat * temperature : 0, random, choices);
+      if (!add(power, choices, draw < most) && draw >= most) {
         heat = std::min(heat * kHeatPerRepeat, kMostHeat);
       }
-      if (draw < most) ++draw_counts_[power][index];
+      if (choices.empty()) break;
     }
   }
+}
+
+Branches::Branches(const Game& game, const std::vector<std::vector<Choice>>& drawn, int most)
+    : game_(game) {
+  if (drawn.empty() || most < 1) throw InputError("a search needs a set of orders");
+  for (Power power = 0; power < kNumPowers; ++power) {
+    for (size_t draw = 0; draw < drawn.size() && static_cast<int>(sets_[power].size()) < most;
+         ++draw) {
+      add(power, drawn[draw], static_cast<int>(draw) < most);
+    }
+  }
+}
+
+bool Branches::add(Power power, const std::vector<Choice>& choices, bool is_counted) {
+  std::vector<OrderId> set;
+  for (const Choice& choice : choices) {
+    if (choice.power == power) set.push_back(choice.id);
+  }
+  // Builds are the same in any order. WAIVE has the lowest id, and so comes last.
+  if (game_.position().phase.is_winter()) std::sort(set.rbegin(), set.rend());
+  auto& sets = sets_[power];
+  const size_t index = std::find(sets.begin(), sets.end(), set) - sets.begin();
+  const bool is_new = index == sets.size();
+  if (is_new) {
+    sets.push_back(std::move(set));
+    draw_counts_[power].push_back(0);
+  }
+  draw_counts_[power][index] += is_counted;
+  return is_new;
 }
 
 int Branches::play(const JointAction& action, std::vector<Game>& fresh) {

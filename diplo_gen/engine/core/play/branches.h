@@ -18,6 +18,9 @@ class Branches {
   // are drawn as by sample_orders. A power with nothing to order has one, which is empty.
   Branches(const Game& game, const float* logits, int most, float temperature, Random random);
 
+  // From whole sets that a model has drawn, its favourite first, each with every power's choices.
+  Branches(const Game& game, const std::vector<std::vector<Choice>>& drawn, int most);
+
   const Game& game() const { return game_; }
   const std::vector<std::vector<OrderId>>& order_sets(Power power) const { return sets_[power]; }
   // How often each set came up in the first `most` draws: an estimate of the policy.
@@ -28,6 +31,9 @@ class Branches {
   int play(const JointAction& action, std::vector<Game>& fresh);
 
  private:
+  // Returns whether the set is new.
+  bool add(Power power, const std::vector<Choice>& choices, bool is_counted);
+
   Game game_;
   ByPower<std::vector<std::vector<OrderId>>> sets_;
   ByPower<std::vector<int>> draw_counts_;

@@ -1,8 +1,8 @@
 #include "play/trajectory.h"
 
+#include <algorithm>
 #include <cmath>
 
-#include "play/sampling.h"
 #include "record/encoder.h"
 #include "record/fields.h"
 
@@ -47,22 +47,40 @@ void Trajectory::start_decision(Power power) {
 // A finished game keeps values of 0: nothing is left to bootstrap from.
 void Trajectory::open_phase() {
   pending_ = {};
-  has_decided_ = 0;
+  has_decided_ = has_choices_ = 0;
   if (is_done()) return;
   const ByPower<int> centers = game_.position().center_counts(map());
   std::copy(centers.begin(), centers.end(), pending_.values.begin());
 }
 
-void Trajectory::sample(PowerMask powers, const float* logits, const float* values,
-                        float temperature, int64_t version) {
-  pending_.choices.reserve(game_.position().phase.is_movement() ? map().centers.size() : 0);
+void Trajectory::take_choices(PowerMask powers, const std::vector<Choice>& choices,
+                              const float* values, int64_t version) {
   for (const Power power : map().powers) {
     if (!(powers & mask_of(power))) continue;
     start_decision(power);
     assess(power, values[power], 0, version);
-    Random random = key().for_orders(power);
-    sample_orders(game_, power, logits, temperature, random, pending_.choices);
   }
+  has_choices_ |= powers;
+  pending_.choices.reserve(pending_.choices.size() + choices.size());
+  for (const Choice& choice : choices) {
+    if (powers & mask_of(choice.power)) pending_.choices.push_back(choice);
+  }
+}
+
+void Trajectory::play_when_answered(int nb_models, Stop stop) {
+  nb_models_ = nb_models;
+  nb_answers_ = 0;
+  stop_ = stop;
+}
+
+Progress Trajectory::note_answer(double now, bool needs_caller) {
+  if (needs_caller) stop_.phase_ix = 0;
+  if (++nb_answers_ < nb_models_) return Progress::kAwaitsOthers;
+  nb_answers_ = 0;
+  const bool is_time = game_.position().phase.year >= stop_.year && now >= stop_.time;
+  if (nb_phases() >= stop_.phase_ix || is_time) return Progress::kStopped;
+  step();
+  return is_done() ? Progress::kStopped : Progress::kPlayedOn;
 }
 
 void Trajectory::give(Power power, const Texts& orders, const std::vector<float>& log_probs) {
@@ -107,6 +125,16 @@ void Trajectory::step() {
   ByPower<Bot> bots = bots_;
   for (const Power power : map().powers) {
     if (has_decided_ & mask_of(power)) bots[power] = Bot::kNone;
+  }
+  // By power, so that the record does not depend on which model answered first.
+  const auto by_power = [](const Choice& a, const Choice& b) { return a.power < b.power; };
+  auto& choices = pending_.choices;
+  if (!std::is_sorted(choices.begin(), choices.end(), by_power)) {
+    std::stable_sort(choices.begin(), choices.end(), by_power);
+  }
+  for (const Choice& choice : choices) {
+    if (!(has_choices_ & mask_of(choice.power))) continue;
+    game_.give_legal(choice.power, game_.variant().vocabulary.order(choice.id));
   }
   give_bot_orders(game_, bots, key());
   process();

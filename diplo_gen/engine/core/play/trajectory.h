@@ -9,6 +9,15 @@
 
 namespace diplo {
 
+// Where a game that models play by themselves has to wait for its coroutine.
+struct Stop {
+  int phase_ix = 0;
+  int year = 0;  // With `time`: once both are reached.
+  double time = 0;
+};
+
+enum class Progress { kAwaitsOthers, kPlayedOn, kStopped };
+
 class Trajectory {
  public:
   // Throws InputError if the game is over, or at its year limit, before it starts.
@@ -25,14 +34,20 @@ class Trajectory {
   const Decisions& decisions(int phase_ix) const;
   PhaseKey key() const { return {seed_, game_number_, history_.size()}; }
 
-  // A model's answer. `logits` is as for sample_orders, and `values` has one for each slot.
-  void sample(PowerMask powers, const float* logits, const float* values, float temperature,
-              int64_t version);
+  // A model's checked answer for these powers. `values` has one for each slot. The orders stay out
+  // of the game until the phase is played, so that no other player can see them.
+  void take_choices(PowerMask powers, const std::vector<Choice>& choices, const float* values,
+                    int64_t version);
   // A player's own orders. `log_probs` is empty, or has one for each order.
   void give(Power power, const Texts& orders, const std::vector<float>& log_probs);
   // Without this, a power's value is its number of centres.
   void assess(Power power, std::optional<float> value, float draw_prob, int64_t version);
   void note_search(SearchRecord search);
+
+  // From now on, each phase is played as soon as this many models have answered, until the stop.
+  void play_when_answered(int nb_models, Stop stop);
+  // Counts one model's answer. The game stops, with this phase not played, if any `needs_caller`.
+  Progress note_answer(double now, bool needs_caller);
 
   // Adds the bots' orders, processes the phase and sees whether the game has ended.
   void step();
@@ -63,7 +78,9 @@ class Trajectory {
   ByPower<Bot> bots_;
   std::vector<PhaseRecord> history_;
   Decisions pending_;
-  PowerMask has_decided_ = 0;
+  PowerMask has_decided_ = 0, has_choices_ = 0;
+  int nb_models_ = 0, nb_answers_ = 0;
+  Stop stop_;
   Ending ending_;
 };
 

@@ -20,18 +20,13 @@ struct Offer {
 
 // Appends a power's choices in a phase, whose position `game` is in. They are those of its policy
 // if it has one, and otherwise its orders with log-probability 0. Orders that are not legal or
-// not due are left out. `board_start` is where this board's choices start in `choices`.
-// Returns whether there was a policy.
+// not due are left out. They come in the order of steps.h; in winter a policy's own order is kept,
+// since its log-probabilities depend on it. `board_start` is where this board's choices start in
+// `choices`. Returns whether there was a policy.
 bool list_choices(const Game& game, const DecodedPhase& phase, Power power, size_t board_start,
                   std::vector<ScoredChoice>& choices, std::vector<Offer>& offers);
 
-// A candidate, and the probability that a search's distribution plays it.
-struct Marginal {
-  int candidate;
-  float probability;
-};
-
-// Appends one for each legal order in the search's sets. `game` is in the position searched.
-void list_marginals(const Game& game, const SearchRecord& search, std::vector<Marginal>& marginals);
+// The index of the order among the game's candidates, or -1 if the power may not give it.
+int find_candidate(const Game& game, Power power, Order order);
 
 }  // namespace diplo

@@ -190,6 +190,7 @@ DecodedGame::DecodedGame(const Map& map, std::string_view bytes) {
     if (number == kPhases) phases.push_back(reader.bytes());
     if (number == kPreviousMovement) previous_movement = reader.bytes();
     if (number == kStartPhaseIx) start_phase_ix = static_cast<int>(reader.number());
+    if (number == kFirstPhaseIx) first_phase_ix = static_cast<int16_t>(reader.number());
     if (number == kIsPartial) is_partial = reader.number();
     if (number == kDoneReason) has_ending = !reader.bytes().empty();
     if (number == kLearnerPowers) learners |= mask_of(map.power_named(reader.bytes()));

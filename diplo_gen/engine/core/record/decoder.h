@@ -44,7 +44,7 @@ struct DecodedGame {
   std::string_view id;
   Texts phases;                        // still encoded
   std::string_view previous_movement;  // likewise; empty if there is none
-  int start_phase_ix = 0;
+  int start_phase_ix = 0, first_phase_ix = 0;
   bool is_partial = false, has_ending = false;
   PowerMask learners = 0;  // all, if the game does not say
   ByPower<float> temperatures{};

@@ -8,7 +8,8 @@ constexpr int kListValue = 1;
 namespace game {
 constexpr int kId = 1, kMap = 2, kPhases = 4, kDoneReason = 6, kRewards = 8, kStartPhaseIx = 9,
               kKwargs = 10;
-constexpr int kIsPartial = 12, kReturns = 13, kLearnerPowers = 39, kPreviousMovement = 42;
+constexpr int kIsPartial = 12, kReturns = 13, kFirstPhaseIx = 34, kLearnerPowers = 39,
+              kPreviousMovement = 42;
 }  // namespace game
 
 namespace kwargs {

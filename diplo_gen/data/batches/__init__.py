@@ -1,0 +1,1 @@
+"""Saved games as arrays to train on."""

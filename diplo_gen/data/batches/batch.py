@@ -1,0 +1,238 @@
+"""`Batch`: phases as the rows of NumPy arrays."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.data.batches import forms
+from diplo_gen.data.batches.vtrace import VTraceTargets, find_vtrace_targets
+from diplo_gen.data.targets.advantages import VTrace, get_advantage_fn
+from diplo_gen.engine.features import WAIVE_ID
+from diplo_gen.models.inference.native_adapter import BOARD_INPUTS, NATIVE_SIGNATURE
+
+_PADDED_WITH_MINUS_ONE = ("candidate_powers", "choice_powers", "last_choice")
+
+
+class Sequences(NamedTuple):
+    """Q stretches of L phases, each of one game and in the order played."""
+
+    arrays: dict[str, NDArray[Any]]  # Batch's, with [Q, L] in the place of [T]
+    mask: NDArray[np.bool_]  # [Q, L]: False where a stretch is over, and repeats its last row
+
+
+# For the fields that came after the first release, whose callers do not give them.
+_NOT_GIVEN: Any = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """NumPy arrays with one row for each phase, in the order played.
+
+    T is the number of rows, N the most candidates in a row, and K the most choices in a row. A
+    candidate is a legal order, and a choice is one order that was drawn. An axis of 7 is the
+    powers, from Austria to Turkey. A power that is not the learner's has no choices, and zeros
+    elsewhere.
+
+    The model's inputs, which `inputs` gives as a dict:
+      board_state        uint8    [T, 81, 35]  The position.
+      prev_orders_state  uint8    [T, 81, 40]  The latest movement phase.
+      phase              int32    [T, 3]       Season, type, and years since 1901.
+      builds_due         int32    [T, 7]       Negative for removals.
+      candidates         int32    [T, N]       Ids in `order_vocabulary()`.
+      candidate_counts   int32    [T]          How many of them are real.
+
+    What was drawn:
+      choices            int32    [T, K]  The order's index among the candidates.
+      orders             int32    [T, K]  Its id.
+      choice_powers      int8     [T, K]  Whose order it is. -1 is padding.
+      log_probs          float32  [T, K]  Under the policy that played. 0 without `has_policy`.
+      may_waive          bool     [T, K]  Whether WAIVE could have been drawn.
+      candidate_powers   int8     [T, N]  Who may give this candidate. -1 for WAIVE and padding.
+      first_choice       int8     [T, N]  The first choice that could have drawn this candidate.
+      last_choice        int8     [T, N]  The last one. `options()` expands these three.
+      search_policy      float32  [T, N]  The chance that a search plays it. 0 without a search.
+      search_choices     int32    [T, M, K]  `choices` for each of the M sets that a search weighed.
+      search_probs       float32  [T, M, 7]  The chance that a power's search plays that set.
+
+    For each power:
+      is_on_map          bool     [T, 7]  The map has it.
+      is_learner         bool     [T, 7]  The learner plays it.
+      mask               bool     [T, 7]  It is the learner's and gave orders: a transition.
+      has_policy         bool     [T, 7]  Its `log_probs` were recorded.
+      has_search         bool     [T, 7]  A search chose its orders.
+      search_values      float32  [T, 7]  The position's value, as that search saw it.
+      temperatures       float32  [T, 7]  At which its orders were drawn.
+      values             float32  [T, 7]  The position's value, as recorded in play.
+      next_values        float32  [T, 7]  That of the position reached. 0 after the game's end.
+      rewards            float32  [T, 7]  For this phase.
+      returns            float32  [T, 7]  By the run's `advantage_fn`.
+      versions           int64    [T, 7]  Of the model that was asked. -1 if none was.
+
+    For each row:
+      game_ix            int32    [T]  Which of the items given to `make_batch` it is from.
+      game_ids           str      [T]  Its game's id.
+      phase_ix           int32    [T]  Its place in the whole game, from 0.
+      done               bool     [T]  The game ended with this phase.
+
+    A number, a slice, a mask or an array of rows indexes it, and gives a Batch.
+    """
+
+    board_state: NDArray[np.uint8]
+    prev_orders_state: NDArray[np.uint8]
+    phase: NDArray[np.int32]
+    builds_due: NDArray[np.int32]
+    candidates: NDArray[np.int32]
+    candidate_counts: NDArray[np.int32]
+    choices: NDArray[np.int32]
+    orders: NDArray[np.int32]
+    choice_powers: NDArray[np.int8]
+    log_probs: NDArray[np.float32]
+    may_waive: NDArray[np.bool_]
+    first_choice: NDArray[np.int8]
+    last_choice: NDArray[np.int8]
+    search_policy: NDArray[np.float32]
+    is_learner: NDArray[np.bool_]
+    mask: NDArray[np.bool_]
+    has_policy: NDArray[np.bool_]
+    has_search: NDArray[np.bool_]
+    search_values: NDArray[np.float32]
+    temperatures: NDArray[np.float32]
+    values: NDArray[np.float32]
+    next_values: NDArray[np.float32]
+    rewards: NDArray[np.float32]
+    returns: NDArray[np.float32]
+    versions: NDArray[np.int64]
+    game_ix: NDArray[np.int32]
+    done: NDArray[np.bool_]
+    game_ids: NDArray[np.str_] = _NOT_GIVEN
+    phase_ix: NDArray[np.int32] = _NOT_GIVEN
+    is_on_map: NDArray[np.bool_] = _NOT_GIVEN
+    candidate_powers: NDArray[np.int8] = _NOT_GIVEN
+    search_choices: NDArray[np.int32] = _NOT_GIVEN
+    search_probs: NDArray[np.float32] = _NOT_GIVEN
+
+    def __len__(self) -> int:
+        return len(self.done)
+
+    def __getitem__(self, rows: int | slice | ArrayLike) -> "Batch":
+        if not isinstance(rows, slice):
+            rows = np.arange(len(self))[np.atleast_1d(rows) if np.size(rows) else []]
+        return Batch(**{name: array[rows] for name, array in self.as_dict().items()})
+
+    def as_dict(self) -> dict[str, NDArray[Any]]:
+        arrays = {it.name: getattr(self, it.name) for it in fields(self)}
+        return {name: array for name, array in arrays.items() if array is not None}
+
+    @staticmethod
+    def join(batches: Iterable["Batch"]) -> "Batch":
+        """Their rows, one batch after another. `game_ix` counts on through them."""
+        parts = [batch.as_dict() for batch in batches]
+        if not parts:
+            raise InputError("there are no batches to join")
+        maps = {bytes(it["is_on_map"][0]) for it in parts if len(it.get("is_on_map", ()))}
+        if len(maps) > 1:
+            raise InputError("batches of different maps cannot be joined")
+        first = 0
+        for part in parts:
+            part["game_ix"] = part["game_ix"] + np.int32(first)
+            first = max(first, int(part["game_ix"].max(initial=-1)) + 1)
+        names = set(parts[0]).intersection(*parts)
+        return Batch(**{name: _stacked(name, [it[name] for it in parts]) for name in names})
+
+    def minibatches(
+        self, size: int, shuffle: bool = False, seed: int | None = None
+    ) -> Iterator["Batch"]:
+        """Every row once. The last may be short."""
+        starts = range(0, len(self), checked_size("size", size))
+        if not shuffle:
+            return (self[start : start + size] for start in starts)
+        order = np.random.default_rng(seed).permutation(len(self))
+        return (self[order[start : start + size]] for start in starts)
+
+    def sequences(self, length: int, stride: int | None = None) -> Sequences:
+        """A stretch starts every `stride` phases, which is `length` unless given.
+
+        The rows of a game are put in order, whichever partial games they came in. A stretch ends
+        where the game does, or where the batch lacks its next phase.
+        """
+        stride = (
+            checked_size("length", length) if stride is None else checked_size("stride", stride)
+        )
+        rows, mask = forms.find_stretches(
+            self.game_ids, self.phase_ix, checked_size("length", length), stride
+        )
+        return Sequences({name: array[rows] for name, array in self.as_dict().items()}, mask)
+
+    @property
+    def inputs(self) -> dict[str, NDArray[Any]]:
+        return {name: getattr(self, name) for name in NATIVE_SIGNATURE.inputs}
+
+    def options(self) -> NDArray[np.bool_]:
+        """[T, K, N]: the candidates that each choice was drawn from, for a masked softmax."""
+        choice = np.arange(self.choices.shape[1], dtype=np.int8)[:, None]
+        is_open = (self.first_choice[:, None] <= choice) & (choice <= self.last_choice[:, None])
+        is_open |= self.may_waive[:, :, None] & (self.candidates == WAIVE_ID)[:, None]
+        return is_open
+
+    def flat(self) -> dict[str, NDArray[Any]]:
+        """The choices and their options without padding, for a softmax by segments.
+
+        Logits are numbered row after row, the real candidates only. There are C choices and O
+        pairs of a choice and one of its options:
+          chosen                [C]  The logit of the order that was drawn.
+          seats                 [C]  7 * row + power.
+          log_probs             [C]  As recorded.
+          temperatures          [C]  1 unless `is_sampled`.
+          is_sampled            [C]  1 if it was drawn from the recorded policy, without a search.
+          has_search            [C]  1 if a search chose it.
+          option_choices        [O]  The choice.
+          option_candidates     [O]  The option's logit.
+          option_search_policy  [O]  Its `search_policy`.
+        """
+        return forms.flatten(self.as_dict())
+
+    def steps(self, of_search: bool = False) -> dict[str, NDArray[Any]]:
+        """For teacher forcing: the inputs of `sample_orders` but `uniforms`, and what was drawn.
+
+        `choices` and `log_probs` are as the model gave them, [T, 1, 7, S], and `weights` is 1 for
+        each step that the learner decided. Any other step has weight 0, and what happens without an
+        order as its choice. `of_search` gives the M sets that searches weighed in the place of the
+        one played, [T, M, 7, S], with their probabilities as weights.
+        """
+        arrays = self.as_dict()
+        return {name: arrays[name] for name in BOARD_INPUTS} | forms.as_steps(arrays, of_search)
+
+    def vtrace(
+        self, values: ArrayLike, log_ratios: ArrayLike | None = None, **settings: float
+    ) -> VTraceTargets:
+        """V-trace's `advantages` and `values` to learn, each [T, 7], from the learner's present values.
+
+        `log_ratios` are of its present policy over the recorded one, summed over a power's orders.
+        The settings are the hparams `gamma`, `lambda_`, `c_bar`, `p_bar` and `penalty_per_phase`. A
+        row whose next phase is not the next row bootstraps from `next_values`.
+        """
+        estimator = get_advantage_fn("v_trace", **settings)
+        assert isinstance(estimator, VTrace)
+        return find_vtrace_targets(self.as_dict(), values, log_ratios, estimator)
+
+
+def checked_size(name: str, size: int) -> int:
+    if not (isinstance(size, int | np.integer) and size >= 1):
+        raise InputError(f"{name} should be a whole number from 1 up, not {size!r:.40}")
+    return int(size)
+
+
+def _stacked(name: str, arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    if len({array.shape[1:] for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    widths = np.max([array.shape[1:] for array in arrays], axis=0)
+    padding = -1 if name in _PADDED_WITH_MINUS_ONE else 0
+    joined, start = np.full((sum(map(len, arrays)), *widths), padding, arrays[0].dtype), 0
+    for array in arrays:
+        joined[(slice(start, start + len(array)), *map(slice, array.shape[1:]))] = array
+        start += len(array)
+    return joined

@@ -1,0 +1,129 @@
+"""`GameDataset`: stored games to learn from, in bounded memory."""
+
+import copy
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from diplo_gen.base.errors import InputError, unknown_name
+from diplo_gen.base.files import user_path
+from diplo_gen.data.batches.batch import Batch, checked_size
+from diplo_gen.data.batches.make_batch import decode_games
+from diplo_gen.data.game_files.stored_games import StoredGames
+from diplo_gen.data.store.run_reader import GameFilter
+from diplo_gen.engine.maps import load_map
+from diplo_gen.protos.codecs import zlib_to_proto
+from diplo_gen.protos.game_pb2 import SavedGame
+
+Location = str | os.PathLike[str]
+
+# A row takes 10 to 30 kB, and the caller's last batch keeps the rows before these in memory.
+_ROWS_AT_ONCE = 6000
+
+
+class GameDataset(Sequence[SavedGame]):
+    """The complete games of a run folder, which is read in place, or of any files of games.
+
+    The filters are the viewer's: `ending`, `winner`, `leader`, `player`, `version`, `id` and
+    `start`. They need a run folder. It has the games that were there when it was made, in the
+    order of their ids.
+    """
+
+    def __init__(
+        self, path: Location | Iterable[Location], *, map: str | None = None, **filters: object
+    ) -> None:
+        for key in filters:
+            if key not in GameFilter._fields:
+                raise unknown_name("filter", key, GameFilter._fields)
+        wanted = GameFilter(**{key: str(it) for key, it in filters.items() if it is not None})
+        paths = [path] if isinstance(path, str | os.PathLike) else path
+        self._games = StoredGames(
+            [user_path(os.fspath(it)) for it in paths], map and load_map(map).name, wanted
+        )
+        self._places: NDArray[Any] = np.arange(len(self._games))
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @overload
+    def __getitem__(self, index: int) -> SavedGame: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: int | slice) -> SavedGame | Self:
+        if isinstance(index, slice):
+            return self._of(self._places[index])
+        place = int(self._places[index])
+        payload = self._games.read(place)
+        try:
+            return zlib_to_proto(payload, SavedGame)
+        except InputError as error:
+            raise self._games.damage(place, error) from None
+
+    @property
+    def nb_phases(self) -> int:
+        """The rows of one pass of `batches`."""
+        return int(self._games.phase_counts()[self._places].sum())
+
+    def split(self, share: float, seed: int = 0) -> tuple[Self, Self]:
+        """That share of the games, drawn at random, and the rest."""
+        if not 0 < share < 1:
+            raise InputError(f"a split's share should be between 0 and 1, not {share}")
+        count = round(share * len(self))
+        if not 0 < count < len(self):
+            raise InputError(f"a split of {len(self)} games at {share} leaves one side empty")
+        order = np.random.default_rng(seed).permutation(self._places)
+        return self._of(np.sort(order[:count])), self._of(np.sort(order[count:]))
+
+    def batches(
+        self,
+        size: int,
+        shuffle: bool = False,
+        seed: int | None = None,
+        powers: Sequence[str] | None = None,
+    ) -> Iterator[Batch]:
+        """Every phase once, `size` at a time, the last batch short. `powers` is as for make_batch.
+
+        To shuffle, it takes the games in random order, and mixes the phases of a few thousand.
+        A row's `game_ix` is its game's index in this data set.
+        """
+        return self._batches(
+            checked_size("size", size), np.random.default_rng(seed) if shuffle else None, powers
+        )
+
+    def _batches(
+        self, size: int, random: np.random.Generator | None, powers: Sequence[str] | None
+    ) -> Iterator[Batch]:
+        order = random.permutation(len(self)) if random else np.arange(len(self))
+        groups = np.cumsum(self._games.phase_counts()[self._places[order]]) // _ROWS_AT_ONCE
+        rest: list[Batch] = []  # that the next batch starts with
+        for games in np.split(order, np.flatnonzero(np.diff(groups)) + 1):
+            rows = self._decode(games, powers, int(random.integers(2**63)) if random else None)
+            start = 0
+            while (end := start + size - sum(map(len, rest))) <= len(rows):
+                yield _joined([*rest, rows[start:end]])
+                start, rest = end, []
+            rest += [rows[np.arange(start, len(rows))]] if start < len(rows) else []
+            del rows
+        if rest:
+            yield _joined(rest)
+
+    def _decode(self, games: NDArray[Any], powers: Sequence[str] | None, seed: int | None) -> Batch:
+        rows = decode_games(map(self._games.read, self._places[games].tolist()), powers, seed)
+        rows.game_ix[:] = games[rows.game_ix]
+        return rows
+
+    def _of(self, places: NDArray[Any]) -> Self:
+        part = copy.copy(self)
+        part._places = places
+        return part
+
+
+def _joined(parts: list[Batch]) -> Batch:
+    if len(parts) == 1:
+        return parts[0]
+    batch = Batch.join(parts)
+    batch.game_ix[:] = np.concatenate([part.game_ix for part in parts])
+    return batch

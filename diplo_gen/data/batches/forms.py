@@ -1,0 +1,140 @@
+"""A batch's arrays in the other forms that learners want: flat, by steps, and in stretches."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from diplo_gen.config.hparams import POWERS
+from diplo_gen.engine import _core
+from diplo_gen.engine.features import WAIVE_ID
+from diplo_gen.engine.maps import load_map
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+def flatten(batch: Arrays) -> dict[str, NDArray[Any]]:
+    counts = batch["candidate_counts"]
+    is_real, row_ends = np.arange(batch["candidates"].shape[1]) < counts[:, None], np.cumsum(counts)
+    is_choice = batch["choice_powers"] >= 0
+    rows = np.nonzero(is_choice)[0]
+    seats = len(POWERS) * rows + batch["choice_powers"][is_choice]
+    nb_choices = is_choice.sum(axis=1)
+
+    # A candidate is an option of a run of choices: of one, except in winter.
+    first = batch["first_choice"][is_real]
+    run_lengths = np.maximum(batch["last_choice"][is_real] - first.astype(np.int64) + 1, 0)
+    run_starts = first + np.repeat(np.cumsum(nb_choices) - nb_choices, counts)
+    options = np.repeat(np.arange(len(first)), run_lengths)
+    choices = np.repeat(run_starts - np.cumsum(run_lengths) + run_lengths, run_lengths)
+    choices += np.arange(len(options))
+    waiving = np.flatnonzero(batch["may_waive"][is_choice])  # WAIVE is a row's last candidate.
+    options = np.concatenate([options, row_ends[rows[waiving]] - 1])
+
+    temperatures, has_search, has_policy = (
+        batch[name].reshape(-1)[seats] for name in ("temperatures", "has_search", "has_policy")
+    )
+    is_sampled = has_policy & ~has_search & (temperatures > 0)
+    integers = {
+        "option_candidates": options,
+        "option_choices": np.concatenate([choices, waiving]),
+        "chosen": (row_ends - counts)[rows] + batch["choices"][is_choice],
+        "seats": seats,
+    }
+    floats = {
+        "option_search_policy": batch["search_policy"][is_real][options],
+        "log_probs": batch["log_probs"][is_choice],
+        "temperatures": np.where(is_sampled, temperatures, 1),
+        "is_sampled": is_sampled,
+        "has_search": has_search,
+    }
+    return {name: array.astype(np.int32) for name, array in integers.items()} | {
+        name: array.astype(np.float32) for name, array in floats.items()
+    }
+
+
+def as_steps(batch: Arrays, of_search: bool) -> dict[str, NDArray[Any]]:
+    candidates, due = batch["candidates"], batch["builds_due"]
+    steps = _core.list_steps(load_map().core, candidates, batch["candidate_powers"], due)
+    drawn = batch["search_choices"] if of_search else batch["choices"][:, None]
+    nb_rows, nb_sets, _ = drawn.shape
+    shape = nb_rows, nb_sets, *steps["step_starts"].shape[1:]
+
+    # A power's options are its candidates in the same order, and then WAIVE.
+    row, place = np.nonzero(batch["choice_powers"] >= 0)
+    power, candidate = batch["choice_powers"][row, place], drawn[row, :, place]
+    row, power, place = row[:, None], power[:, None], place[:, None]
+    starts, sizes = steps["step_starts"][row, power], steps["step_sizes"][row, power]
+    rank = _ranks_among_own(batch["candidate_powers"])[row, candidate]
+    option = (
+        np.where(candidates[row, candidate] == WAIVE_ID, sizes[..., 0] - 1, rank) + starts[..., 0]
+    )
+    in_winter = place - np.argmax(batch["choice_powers"][row[:, 0]] == power, axis=1)[:, None]
+    by_unit = ((starts <= option[..., None]) & (sizes > 0)).sum(axis=-1) - 1
+    step = np.where(due[row, power] != 0, in_winter, by_unit)
+    sets = np.arange(nb_sets)
+    weight = batch["search_probs"][row, sets, power] if of_search else np.ones(step.shape)
+
+    choices, weights = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
+    at = tuple(it[weight > 0] for it in np.broadcast_arrays(row, sets, power, step))
+    choices[at] = (option - steps["step_starts"][row, power, step])[weight > 0]
+    weights[at] = weight[weight > 0]
+    log_probs = np.zeros(shape, np.float32)
+    if not of_search:
+        log_probs[at] = batch["log_probs"][row, place][:, 0]
+    _fill_missing(choices, steps, due)
+    temperature = batch["temperatures"].max(axis=1, keepdims=True)
+    temperature = np.ones(shape[:2], np.float32) if of_search else temperature
+    return steps | {
+        "temperature": temperature,
+        "choices": choices,
+        "log_probs": log_probs,
+        "weights": weights,
+    }
+
+
+def _ranks_among_own(powers: NDArray[np.int8]) -> NDArray[np.int16]:
+    """For each candidate, how many of its power's come before it."""
+    ranks = np.zeros(powers.shape, np.int16)
+    for power in range(len(POWERS)):
+        is_own = powers == power
+        np.copyto(ranks, np.cumsum(is_own, axis=1, dtype=np.int16) - 1, where=is_own)
+    return ranks
+
+
+def _fill_missing(choices: NDArray[np.int32], steps: Arrays, due: NDArray[np.int32]) -> None:
+    """A unit holds or disbands, which is its first option, and a build is waived, which is the last."""
+    is_missing = (choices < 0) & (steps["step_sizes"] > 0)[:, None]
+    for row, number, power in np.argwhere(is_missing.any(axis=3) & (due < 0)[:, None]):
+        own = choices[row, number, power, : -due[row, power]]
+        own[own < 0] = np.setdiff1d(np.arange(len(own)), own)[: (own < 0).sum()]
+    waive = np.where(due[:, :, None] > 0, np.maximum(steps["step_sizes"] - 1, 0), 0)
+    np.copyto(choices, waive[:, None], where=choices < 0)
+
+
+def find_stretches(
+    game_ids: NDArray[np.str_], phase_ix: NDArray[np.int32], length: int, stride: int
+) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """[Q, length]: the rows, and which of them are real. A phase that comes twice counts once."""
+    games = np.unique(game_ids, return_inverse=True)[1]
+    keys, order = np.unique(games.astype(np.int64) << 32 | phase_ix, return_index=True)
+    run_starts = np.flatnonzero(np.diff(keys, prepend=-2) != 1)
+    run_lengths = np.diff(run_starts, append=len(keys))
+    own_start, own_end = (
+        np.repeat(it, run_lengths) for it in (run_starts, run_starts + run_lengths)
+    )
+    firsts = np.flatnonzero((np.arange(len(keys)) - own_start) % stride == 0)
+    places, ends = firsts[:, None] + np.arange(length), own_end[firsts, None]
+    return order[np.minimum(places, ends - 1)], places < ends
+
+
+def goes_on(batch: Arrays) -> NDArray[np.bool_]:
+    """[T]: whether the next row is the same game's next phase."""
+    ids, phase_ix, follows = (
+        batch["game_ids"],
+        batch["phase_ix"],
+        np.zeros(len(batch["done"]), bool),
+    )
+    follows[:-1] = (ids[1:] == ids[:-1]) & (phase_ix[1:] == phase_ix[:-1] + 1)
+    return follows

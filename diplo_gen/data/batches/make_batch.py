@@ -1,0 +1,61 @@
+"""`make_batch`: from saved games to a Batch."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.config.hparams import power_named
+from diplo_gen.data.batches.batch import Batch
+from diplo_gen.engine import _core
+from diplo_gen.engine.maps import load_map, recorded_map
+from diplo_gen.protos.codecs import inflate_in_pieces
+from diplo_gen.protos.framing import starts_like_zlib
+from diplo_gen.protos.game_pb2 import SavedGame
+
+
+class HasZlib(Protocol):
+    @property
+    def zlib(self) -> bytes: ...
+
+
+def make_batch(
+    items: Iterable[HasZlib | SavedGame | bytes], powers: Sequence[str] | None = None
+) -> Batch:
+    """From stream items, SavedGames or their bytes, plain or zlib, all on one map.
+
+    Of a partial game only the new phases become rows. `powers` overrides the games' own
+    `learner_powers`; a game that has none, as DipNet's, is all the learner's.
+    """
+    return decode_games(items, powers)
+
+
+def decode_games(
+    items: Iterable[HasZlib | SavedGame | bytes],
+    powers: Sequence[str] | None,
+    shuffling_seed: int | None = None,
+) -> Batch:
+    """Writing the rows in shuffled order costs next to nothing, and moving them later does not."""
+    games = [_as_bytes(item) for item in items]
+    names = {recorded_map(_core.map_name_of(game).decode(errors="replace")) for game in games}
+    if len(names) > 1:
+        raise InputError(f"a batch is of games on one map, not {' and '.join(sorted(names))}")
+    game_map = load_map(*names)
+    wanted = [powers] if isinstance(powers, str) else powers or ()
+    mask = game_map.mask_of(tuple({power_named(power, game_map.powers) for power in wanted}))
+    arrays, ids = _core.decode_batch(game_map.core, games, mask, shuffling_seed)
+    texts = np.array([it.decode(errors="replace") for it in ids], np.str_)
+    return Batch(**arrays, game_ids=texts[arrays["game_ix"]])
+
+
+def _as_bytes(item: HasZlib | SavedGame | bytes) -> bytes:
+    if isinstance(item, bytes):
+        return _core.trim_game(inflate_in_pieces(item)) if starts_like_zlib(item) else item
+    if isinstance(item, SavedGame):
+        return _core.trim_game([item.SerializeToString()])
+    if not hasattr(item, "zlib"):
+        raise InputError(
+            f"a batch is made of stream items or saved games, not {type(item).__name__}"
+        )
+    return _as_bytes(item.zlib)

@@ -1,0 +1,82 @@
+"""Which network a training run has, and where its first weights come from."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.plugins import find_plugin
+from diplo_gen.learning.training.plan import Plan
+from diplo_gen.models.network.decoder import is_joint
+from diplo_gen.models.network.export import read_network, read_variables
+from diplo_gen.models.network.network import JointNetwork, Network
+
+JOINT, INDEPENDENT = "joint", "independent"
+_BUNDLED = {JOINT: JointNetwork, INDEPENDENT: Network}
+
+
+def make_network(description: Mapping[str, Any], seed: int) -> Any:
+    """`description` has the `network`, and the `width` and `blocks` if they are known."""
+    name = description["network"]
+    sizes = {key: description[key] for key in ("width", "blocks") if description.get(key)}
+    try:
+        network = (_BUNDLED.get(name) or find_plugin(name, "network"))(seed=seed, **sizes)
+    except TypeError as error:
+        raise InputError(f"cannot make the network {name!r}: {error}") from error
+    if not (isinstance(network, tf.Module) and (is_joint(network) or callable(network))):
+        raise InputError(
+            f"the network {name!r} should be a tf.Module with __call__, or with encode and score"
+        )
+    if not network.trainable_variables:
+        raise InputError(f"the network {name!r} should make its variables in __init__")
+    if not hasattr(network, "temperature"):
+        network.temperature = tf.Variable(1.0, trainable=False)
+    return network
+
+
+def weights_of(network: Any) -> dict[str, Any]:
+    """By the names that they have in a checkpoint."""
+    if isinstance(network, Network) and len(network.weights) == len(network.trainable_variables):
+        return dict(network.weights)
+    return {f"weights_{number}": own for number, own in enumerate(network.trainable_variables)}
+
+
+def start_network(
+    plan: Plan, source: Path | None, keeps_kind: bool = False
+) -> tuple[Any, dict[str, Any]]:
+    """A new one, with the weights of the version folder `source` if there is one, and its description.
+
+    The joint network can start from the independent one, whose weights are a part of its own.
+    """
+    settings, seed = plan.settings, plan.hparams.seed or 0
+    usual = JOINT if plan.hparams.chosen_adapter == "auto" else INDEPENDENT
+    description = settings.model_dump(include={"width", "blocks"})
+    description["network"] = settings.network or usual
+    if source is None or description["network"] not in _BUNDLED:
+        network = make_network(description, seed)
+        if source:
+            read_variables(network, source)
+        return network, description | _sizes_of(network)
+
+    earlier = read_network(source)
+    if keeps_kind and not settings.network:
+        description["network"] = JOINT if is_joint(earlier) else INDEPENDENT
+    for key, size in _sizes_of(earlier).items():
+        if description[key] not in (None, size):
+            raise InputError(f"{source} has {key} {size}, not {description[key]}; leave {key} out")
+    description |= _sizes_of(earlier)
+    network = make_network(description, seed)
+    for name in network.weights.keys() & earlier.weights.keys():
+        network.weights[name].assign(earlier.weights[name])
+    network.temperature.assign(earlier.temperature)
+    return network, description
+
+
+def _sizes_of(network: Any) -> dict[str, int]:
+    return (
+        {"width": network.width, "blocks": network.blocks}
+        if type(network) in _BUNDLED.values()
+        else {}
+    )

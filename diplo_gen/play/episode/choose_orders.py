@@ -1,0 +1,90 @@
+"""`choose_orders`: one player's decision in one position."""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.config.hparams import HParams, as_hparams, power_named
+from diplo_gen.data.targets.advantages import MonteCarlo
+from diplo_gen.data.targets.rewards import choose_reward_fn
+from diplo_gen.engine.game import Game, core_of
+from diplo_gen.engine.maps import FIRST_YEAR, load_map
+from diplo_gen.models.inference.adapter_choice import choose_adapter
+from diplo_gen.models.inference.interfaces import Decision
+from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
+from diplo_gen.play.episode.generate_trajectory import play_alone
+from diplo_gen.play.episode.setup import Cuts, GameSetup
+from diplo_gen.play.players.players import AnyPlayer
+from diplo_gen.play.players.seating import assign_powers, make_seating
+from diplo_gen.play.starts.requests import GameRequest
+from diplo_gen.protos.game_pb2 import PhaseHistory
+from diplo_gen.protos.light_games import parse_lightly
+
+_MOST_YEARS = 100
+
+
+class _OnePhase:
+    def __init__(self, hparams: HParams) -> None:
+        pass
+
+    def reset(self, game: Game) -> None:
+        pass
+
+    def step(self, game: Game, orders: Mapping[str, list[str]]) -> str:
+        return "asked"
+
+
+def choose_orders(
+    player: AnyPlayer | str,
+    game: Game,
+    power_name: str,
+    seed: int | None = None,
+    *,
+    hparams: HParams | Mapping[str, Any] | None = None,
+) -> Decision:
+    """What any player, or player's name, would order for that power. The game does not change.
+
+    A model sees the game's latest movement phase. `hparams` may give `serving`, `temperature` and
+    the like. The same seed gives the same orders.
+    """
+    if not isinstance(game, Game):
+        raise InputError(
+            f"the game should be a Game, not {type(game).__name__}; Game(state) makes one"
+        )
+    game_map, core = load_map(game.map_name), core_of(game)
+    power = power_named(power_name, game_map.powers)
+    if game.is_game_done:
+        raise InputError("the game is over")
+    settings = as_hparams(hparams).replace(map=game_map.name, mode="self-play", record="compact")
+    if core.year() >= FIRST_YEAR + settings.max_nb_years:
+        settings = settings.replace(max_nb_years=_MOST_YEARS)
+    if seed is not None:
+        settings = settings.replace(seed=seed)
+    seed = secrets.randbits(32) if settings.seed is None else settings.seed
+    setup = GameSetup(
+        secrets.token_hex(6),
+        seed,
+        settings,
+        make_seating([player, "hold"], settings),
+        choose_reward_fn(None, settings),
+        MonteCarlo(),
+        choose_adapter(NATIVE_ADAPTER, settings),
+        Cuts(),
+        _OnePhase,
+    )
+    powers, past = assign_powers(game_map, power, seed, 0), core.last_movement_bytes()
+    request = GameRequest(0, powers, core.state_bytes(True), previous_movement=past)
+    # The caller may have an event loop running, as in a notebook.
+    with ThreadPoolExecutor(1) as thread:
+        played = thread.submit(asyncio.run, play_alone(setup, lambda version: request)).result()
+    return _decision_in(parse_lightly(played).phases[0], power)
+
+
+def _decision_in(phase: PhaseHistory, power: str) -> Decision:
+    policy, given = phase.policy[power], phase.sampled_orders.get(power) or phase.orders[power]
+    return Decision(
+        list(given.value), list(policy.log_probs), phase.state_value[power], policy.draw_prob
+    )

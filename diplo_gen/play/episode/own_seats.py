@@ -1,0 +1,53 @@
+"""The seats of a game that users' own players have."""
+
+import copy
+from collections.abc import Mapping
+
+from diplo_gen.engine import _core
+from diplo_gen.engine.game import wrap_game
+from diplo_gen.engine.maps import load_map
+from diplo_gen.models.inference.interfaces import Decision
+from diplo_gen.play.episode.setup import result_of
+from diplo_gen.play.players.players import Orders, Player
+from diplo_gen.play.players.turns import History, Turn
+from diplo_gen.protos.game_pb2 import SavedGame
+
+
+class OwnSeats:
+    def __init__(
+        self,
+        trajectory: _core.Trajectory,
+        header: SavedGame,
+        players: Mapping[str, Player],
+        key: str,
+        temperature: float,
+    ) -> None:
+        self._trajectory, self._header, self.players = trajectory, header, players
+        self._key, self._temperature = key, temperature
+        self._game = wrap_game(load_map(header.map), trajectory.game())
+
+    async def ask(self) -> dict[str, Decision]:
+        decisions = {}
+        for power, player in self.players.items():
+            if self._game.get_orderable_locations(power):
+                orders: Orders = await result_of(player.get_orders(self._turn(power)))
+                decisions[power] = orders if isinstance(orders, Decision) else Decision(orders)
+        return decisions
+
+    async def call_hook(self, name: str) -> None:
+        for power, player in self.players.items():
+            if hook := getattr(player, name, None):
+                await result_of(hook(self._turn(power, f"/{name}")))
+
+    def _turn(self, power: str, purpose: str = "") -> Turn:
+        trajectory = self._trajectory
+        return Turn(
+            copy.copy(self._game),
+            power,
+            self._temperature,
+            self._header.kwargs[power].player_seed,
+            f"{self._key}/{trajectory.nb_phases()}/{power}{purpose}",
+            self._header.id,
+            History(trajectory),
+            trajectory.done_reason(),
+        )

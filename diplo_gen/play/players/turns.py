@@ -1,0 +1,53 @@
+"""What a user's own player is shown."""
+
+import functools
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from diplo_gen.engine import _core
+from diplo_gen.engine.game import Game
+
+
+class PastPhase(NamedTuple):
+    name: str
+    state: dict[str, Any]  # before the orders
+    orders: dict[str, list[str]]  # by power, as executed
+    results: dict[str, list[str]]  # by unit
+
+
+class History(Sequence[PastPhase]):
+    """The phases played so far. Each is made only when it is asked for."""
+
+    def __init__(self, trajectory: _core.Trajectory) -> None:
+        self._trajectory, self._places = trajectory, range(trajectory.nb_phases())
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[place] for place in self._places[index]]
+        phase = self._trajectory.phase(self._places[index])
+        return PastPhase(phase.name, phase.state, phase.orders, phase.results)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self[:],)
+
+
+@dataclass(frozen=True)
+class Turn:
+    game: Game  # a copy of the position, for the player to do with as it likes
+    power_name: str
+    temperature: float
+    player_seed: int
+    key: str  # names this run's seed, the game, the phase and the power
+    game_id: str = ""
+    history: Sequence[PastPhase] = field(default=(), repr=False, compare=False)
+    done_reason: str = ""  # only for `on_game_end`
+
+    @functools.cached_property
+    def random(self) -> random.Random:
+        """Draw from this, and a seed gives the same game every time."""
+        return random.Random(self.key)
