@@ -1,6 +1,7 @@
 """Game trajectories for reinforcement learning on no-press Diplomacy.
 
-These names, and `diplo_gen.env.parallel_env`, are the public interface.
+These names, and those of `diplo_gen.env`, `diplo_gen.mila` and `diplo_gen.pytorch`, are the public
+interface.
 """
 
 from diplo_gen.base.errors import GameError, InputError, RunError, VersionError
@@ -12,7 +13,7 @@ from diplo_gen.data.batches.dataset import GameDataset
 from diplo_gen.data.batches.make_batch import make_batch
 from diplo_gen.data.game_files.reading import read_games
 from diplo_gen.data.targets.advantages import get_advantage_fn
-from diplo_gen.data.targets.rewards import get_reward_fn
+from diplo_gen.data.targets.rewards import DoneReason, get_reward_fn
 from diplo_gen.engine.features import (
     adjacency,
     board_state,
@@ -52,6 +53,7 @@ __all__ = [
     "Adapter",
     "Batch",
     "Decision",
+    "DoneReason",
     "Environment",
     "Evaluation",
     "Game",

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from diplo_gen.base.errors import require_extra
 from diplo_gen.base.progress import games_bar
 from diplo_gen.cli.arguments import Parser, folder_path
 from diplo_gen.data.game_files.exporting import export_games
@@ -29,7 +30,8 @@ def import_files(parser: Parser, words: Sequence[str]) -> int:
         )
     print(
         f"imported {report.nb_imported} games into {arguments.out}; "
-        f"{report.nb_already_there} already there; {report.nb_skipped} skipped"
+        f"{report.nb_already_there} already there; {report.nb_skipped} skipped; "
+        f"{report.nb_files} files looked at"
     )
     return 0
 
@@ -37,9 +39,21 @@ def import_files(parser: Parser, words: Sequence[str]) -> int:
 def export_files(parser: Parser, words: Sequence[str]) -> int:
     parser.add_argument("source", type=Path, metavar="DIR", help="a run folder, or a game file")
     parser.add_flag("out", type=folder_path, required=True, metavar="DIR", help="gets the files")
+    parser.add_flag(
+        "format",
+        choices=("json", "parquet"),
+        default="json",
+        help="MILA's JSON, a file a game; or three tables (default: %(default)s)",
+    )
     arguments = parser.parse(words)
+    export = export_games
+    if arguments.format == "parquet":
+        require_extra("parquet", "pyarrow", "writing Parquet")
+        from diplo_gen.data.game_files.tables import export_tables
+
+        export = export_tables
     with games_bar() as bar:
-        count = export_games(arguments.source, arguments.out, bar.update)
+        count = export(arguments.source, arguments.out, bar.update)
     print(f"exported {count} games to {arguments.out}")
     return 0
 

@@ -34,7 +34,7 @@ COMMANDS = {
     "set": Command("serve.set_hparams", "Change the weights or the quota of a running server."),
     "drop-consumer": Command("serve.drop_consumer", "Have a server forget a consumer."),
     "import": Command("files.import_files", "Read game files and run folders into a run folder."),
-    "export": Command("files.export_files", "Write games as MILA's JSON, one file each."),
+    "export": Command("files.export_files", "Write games as MILA's JSON, or as Parquet tables."),
     "model-server": Command("model_server.model_server", "Serve models as TF Serving does."),
     "init-model": Command("files.init_model", "Write a bundled model as a SavedModel."),
 }

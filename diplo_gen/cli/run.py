@@ -66,7 +66,8 @@ class _Progress:
                 mininterval=0.2 if sys.stderr.isatty() else 10,
             )
         # A model's games all end late, so until then its boards show that play goes on.
-        self._bar.set_postfix_str(f"{max(report.nb_phases, report.counts.boards):,} phases", False)
+        asked = f", {report.counts.boards:,} boards asked" if report.counts.boards else ""
+        self._bar.set_postfix_str(f"{report.nb_phases:,} phases{asked}", False)
         self._bar.update(report.nb_complete - self._bar.n)
 
     def close(self) -> None:

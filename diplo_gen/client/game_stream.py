@@ -17,6 +17,7 @@ from google.protobuf.message import Message
 from diplo_gen.base.errors import InputError, RunError, VersionError, unknown_name
 from diplo_gen.client.channel import Channel, as_json, checked_number
 from diplo_gen.client.inbox import Inbox
+from diplo_gen.client.shards import checked_shard, position_suffix, without_suffix
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
@@ -30,15 +31,22 @@ class StreamItem:
     game_id: str
     zlib: bytes = field(repr=False)
     position: str = ""  # To resume after this item, pass this to GameStream.
+    resume_phase: int = field(default=0, repr=False)  # Its phases before this one are committed.
 
     @functools.cached_property
     def game(self) -> SavedGame:
         return zlib_to_proto(self.zlib, SavedGame)
 
 
-def item_from_proto(item: pb.Item) -> StreamItem:
+def item_from_proto(item: pb.Item, suffix: str = "") -> StreamItem:
     return StreamItem(
-        item.offset, item.is_full_game, item.nb_transitions, item.game_id, item.zlib, item.position
+        item.offset,
+        item.is_full_game,
+        item.nb_transitions,
+        item.game_id,
+        item.zlib,
+        item.position + suffix,
+        item.resume_phase,
     )
 
 
@@ -65,7 +73,8 @@ class GameStream:
 
     Reading starts after `position` or `offset` if one is given, else after this name's last commit,
     else at the oldest item. With `name=None` the server keeps no position and holds nothing back.
-    `token` defaults to the environment's; `tls_ca` is the certificate to trust.
+    With `shard=(i, n)` it is the i-th of n readers of this name, and gets all the items of some
+    games. `token` defaults to the environment's; `tls_ca` is the certificate to trust.
 
     It owns a thread that reads a few items ahead, and one that tells the server how far it has been
     read. Under `async with` or `async for`, `commit` and `new_version` return a future at once.
@@ -79,6 +88,7 @@ class GameStream:
         offset: int | None = None,
         *,
         position: str | None = None,
+        shard: tuple[int, int] | None = None,
         token: str | None = None,
         tls_ca: str | os.PathLike[str] | None = None,
         connect_timeout: float = 30.0,
@@ -89,11 +99,14 @@ class GameStream:
             raise InputError(
                 "position should be a string from stream.position, and come without an offset"
             )
+        self._shard = own = checked_shard(shard)
+        self._suffix = position_suffix(own)
         self._request = pb.ReadRequest(
+            shard=own,
             name=name or "",
             kind=_KINDS[kind],
             offset=checked_number("offset", offset),
-            position=position or "",
+            position=without_suffix(position or "", own),
             process_id=f"{_PROCESS_SALT}-{os.getpid()}",
         )
         self._channel = Channel(address, token, tls_ca, connect_timeout)
@@ -101,7 +114,7 @@ class GameStream:
         self._opened: Future[_Place] = Future()
         self._last_read: _Place | None = None
         self._quota = 0
-        self._is_starved = False
+        self._is_starved = self._holds_up_others = False
         self._has_news = threading.Event()  # for the server
         self._announced: int | None = None
         self._bad_version = pb.BadVersion()
@@ -140,8 +153,8 @@ class GameStream:
     def read_quota(self) -> list[StreamItem]:
         """The items of one update: a quota of transitions, and those that play overshot it by.
 
-        It blocks until they have come. If it raises, the items that it had taken are read again.
-        """
+        A shard gets its share of those, which may be none. It blocks until they have come. If it
+        raises, the items that it had taken are read again."""
         before = self._last_read
         items: list[StreamItem] = []
         try:
@@ -155,6 +168,9 @@ class GameStream:
     def iter_quota(self) -> Iterator[StreamItem]:
         """The items of `read_quota`, each as it comes, for a learner that steps meanwhile."""
         self._opened.result()
+        if self._suffix:
+            yield from self._iter_share()
+            return
         nb_transitions = 0
         while nb_transitions < max(1, self._quota):
             # The quota may be lowered while this waits.
@@ -173,21 +189,36 @@ class GameStream:
             if item := self._read_or_raise(_SECONDS_BETWEEN_LOOKS):
                 yield item
 
+    def _iter_share(self) -> Iterator[StreamItem]:
+        """Only the server knows where a quota ends in the stream of all the shards."""
+        name, kind = self._request.name, self._request.kind
+        request = pb.QuotaRequest(name=name, shard=self._shard, kind=kind, offset=self.offset)
+        reply = pb.QuotaReply()
+        while not reply.end_position:
+            self._inbox.raise_interruption()
+            reply = self._channel.call("Stream/FindQuota", request, pb.QuotaReply)
+            while self.offset < reply.last_offset:
+                if item := self._read_or_raise(_SECONDS_BETWEEN_LOOKS):
+                    yield item
+        self._last_read = _Place(reply.end_offset, reply.end_position + self._suffix)
+
     def commit(self, offset: int | None = None) -> Any:
         """Stores where this name resumes: after `offset`, or after the last item read."""
         if not self._request.name:
             raise InputError("a stream without a name has no position to commit")
         request = pb.CommitRequest(
-            name=self._request.name, offset=checked_number("offset", offset) or 0
+            name=self._request.name, shard=self._shard, offset=checked_number("offset", offset) or 0
         )
         if offset is None:
-            request.offset, request.position = self.offset, self.position
+            request.offset, request.position = self.offset, self.position.removesuffix(self._suffix)
         return self._send("Commit", request)
 
     def new_version(self, version: int | None = None) -> Any:
         """Releases the throttle: at once, or when the model server has `version`, and then once."""
         self._announced = version = checked_number("version", version)
-        request = pb.NewVersionRequest(name=self._request.name, version=version, offset=self.offset)
+        request = pb.NewVersionRequest(
+            name=self._request.name, shard=self._shard, version=version, offset=self.offset
+        )
         self._is_starved = False
         self._tell_of_bad_version()
         return self._send("NewVersion", request)
@@ -261,6 +292,10 @@ class GameStream:
         self._sent.append(self._sender.submit(call))
         return asyncio.wrap_future(self._sent[-1])
 
+    def _read_if_ready(self) -> StreamItem | None:
+        """Unlike `read(0)`, it does not tell the server that this reader is starved."""
+        return self.read(0) if len(self._inbox) else None
+
     def _read_or_raise(self, timeout: float) -> StreamItem | None:
         if (item := self.read(timeout)) is None and self._inbox.has_ended:
             raise RunError("the stream has been closed")
@@ -280,7 +315,11 @@ class GameStream:
             self._has_news.clear()
             if self._opened.done() and not self._opened.exception():
                 request = pb.ProgressRequest(
-                    name=self._request.name, offset=self.offset, is_starved=self._is_starved
+                    name=self._request.name,
+                    offset=self.offset,
+                    is_starved=self._is_starved,
+                    shard=self._shard,
+                    holds_up_others=self._holds_up_others,
                 )
                 with contextlib.suppress(ValueError):  # The channel has just been closed.
                     self._channel.notify("Stream/Progress", request)
@@ -311,7 +350,7 @@ class GameStream:
             self._quota = reply.quota
             if reply.items:
                 request.offset, request.position = reply.items[-1].offset, reply.items[-1].position
-                self._inbox.put(map(item_from_proto, reply.items))
+                self._inbox.put(item_from_proto(it, self._suffix) for it in reply.items)
             elif reply.HasField("bad_version"):
                 self._bad_version = reply.bad_version
                 self._tell_of_bad_version()
@@ -320,7 +359,9 @@ class GameStream:
                     log.warning("%s", reply.warning)
                 request.run_id = reply.run_id
                 request.offset, request.position = reply.start_offset, reply.start_position
-                self._opened.set_result(_Place(reply.start_offset, reply.start_position))
+                self._opened.set_result(
+                    _Place(reply.start_offset, reply.start_position + self._suffix)
+                )
 
 
 def _is_on_event_loop() -> bool:

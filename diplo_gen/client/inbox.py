@@ -22,6 +22,9 @@ class Inbox(Generic[T]):
         self._interruption: Exception | None = None
         self.has_ended = False
 
+    def __len__(self) -> int:
+        return len(self._items)
+
     def put(self, items: Iterable[T]) -> None:
         with self._changed:
             self._changed.wait_for(lambda: len(self._items) < self._capacity or self.has_ended)
@@ -39,6 +42,12 @@ class Inbox(Generic[T]):
             self._interruption = error
             self._notify()
 
+    def raise_interruption(self) -> None:
+        with self._changed:
+            error, self._interruption = self._interruption, None
+        if error:
+            raise error
+
     def end(self, error: Exception | None = None) -> None:
         """An error is raised after the items before it. Without one, those are dropped."""
         with self._changed:
@@ -52,9 +61,7 @@ class Inbox(Generic[T]):
         """None after the time, or at the end."""
         with self._changed:
             self._changed.wait_for(self._is_ready, timeout)
-            if error := self._interruption:
-                self._interruption = None
-                raise error
+            self.raise_interruption()
             if self._items:
                 if len(self._items) == self._capacity:
                     self._changed.notify_all()

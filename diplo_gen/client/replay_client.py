@@ -1,6 +1,8 @@
 """`ReplayClient`: the replay service of `diplo-gen serve`."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 from diplo_gen.base.errors import InputError
@@ -9,6 +11,18 @@ from diplo_gen.client.game_stream import StreamItem, item_from_proto
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import proto_to_zlib
 from diplo_gen.protos.game_pb2 import SavedGame
+
+
+@dataclass(frozen=True)
+class Stretch(StreamItem):
+    """An item that holds new phases, as it was drawn. `make_batch` takes it."""
+
+    probability: float = 0.0  # of this one, in each draw
+    nb_stretches: int = 0  # that it was drawn from
+
+    @property
+    def key(self) -> int:
+        return self.offset
 
 
 class ReplayClient:
@@ -46,6 +60,48 @@ class ReplayClient:
         return self._channel.patiently(
             lambda: [*map(item_from_proto, self._channel.stream("Replay/Sample", request, pb.Item))]
         )
+
+    def sample_stretches(
+        self, count: int, seed: int | None = None, last_phases: int = 0, by_priority: bool = False
+    ) -> list[Stretch]:
+        """With replacement, from the newest stretches that hold `last_phases` phases, or from
+        all."""
+        if not 0 <= count < 2**31:
+            raise InputError(f"count should be a number of stretches, not {count!r:.60}")
+        request = pb.StretchRequest(
+            count=count,
+            seed=checked_number("seed", seed),
+            last_phases=checked_number("last_phases", last_phases) or 0,
+            by_priority=by_priority,
+        )
+
+        def draw() -> list[Stretch]:
+            return [
+                Stretch(
+                    **vars(item_from_proto(it.item)),
+                    probability=it.probability,
+                    nb_stretches=it.nb_stretches,
+                )
+                for it in self._channel.stream("Replay/SampleStretches", request, pb.Stretch)
+            ]
+
+        return self._channel.patiently(draw)
+
+    def update_priorities(self, priorities: Mapping[int, float]) -> int:
+        """By key. Returns how many were set: one that the disk budget has dropped is passed
+        over."""
+        try:
+            numbers = {
+                checked_number("a key", key) or 0: float(it) for key, it in dict(priorities).items()
+            }
+        except InputError:
+            raise
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                f"priorities should be numbers by key, not {priorities!r:.60}"
+            ) from None
+        request = pb.PrioritiesRequest(priorities=numbers)
+        return self._channel.call("Replay/UpdatePriorities", request, pb.PrioritiesReply).nb_updated
 
     def drop_consumer(self, name: str) -> None:
         """Forgets a consumer of the stream, so that the disk budget keeps nothing for it."""

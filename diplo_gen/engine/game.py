@@ -1,7 +1,7 @@
 """The rules, under the method names of MILA's `diplomacy` package."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Self, overload
+from typing import Any, NamedTuple, NoReturn, Self, overload
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import power_named
@@ -67,9 +67,9 @@ class Game:
     def set_orders(self, power_name: str, orders: Iterable[str] | str) -> list[str]:
         """Adds to the power's orders, and returns those that were dropped as invalid.
 
-        The last order for a unit wins. Builds and removals count in the order given.
-        Text that is no order at all raises InputError.
-        """
+        The last order for a unit wins. Builds and removals count in the order given; one replaces
+        that of an earlier call in its province, and a second in the same call is dropped. Text that
+        is no order at all raises InputError."""
         return self._core.set_orders(power_name, (orders,) if isinstance(orders, str) else orders)
 
     def get_orders(self, power_name: str | None = None) -> list[str] | dict[str, list[str]]:
@@ -161,11 +161,35 @@ class Power:
     @property
     def units(self) -> list[str]:
         """Those that are not dislodged."""
-        return [unit for unit in self._game.state()["units"][self.name] if unit[0] != "*"]
+        return _Listing(unit for unit in self._game.state()["units"][self.name] if unit[0] != "*")
 
     @property
     def centers(self) -> list[str]:
-        return list(self._game.state()["centers"][self.name])
+        return _Listing(self._game.state()["centers"][self.name])
+
+
+class _Listing(list[str]):
+    """It can be reordered, but refuses an edit, which would not reach the game."""
+
+    def _refuse(self, *arguments: Any) -> NoReturn:
+        raise InputError(
+            "a power's units and centers cannot be edited: use game.set_state, "
+            "diplo_gen.mila.Game, or list(...) for a copy"
+        )
+
+    append = extend = insert = remove = pop = clear = __delitem__ = __iadd__ = __imul__ = _refuse
+
+    def __init__(self, names: Iterable[str]) -> None:
+        super().__init__(names)
+        self._names = frozenset(self)
+
+    def __setitem__(self, place: Any, name: Any) -> None:
+        if not (isinstance(name, str) and name in self._names):  # A shuffle swaps its own.
+            self._refuse()
+        super().__setitem__(place, name)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return list, (self[:],)
 
 
 def wrap_game(game_map: Map, core: _core.Game) -> Game:

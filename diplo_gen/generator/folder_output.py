@@ -52,6 +52,9 @@ class FolderAggregator:
         self.on_item(item)
         return True
 
+    def commit_soon(self) -> None:
+        self._has_news.set()
+
     async def keep_committing(self, commit: Callable[[], object]) -> None:
         """Items that come close together share a commit."""
         while True:

@@ -26,6 +26,7 @@ from diplo_gen.play.episode.generate_trajectory import GamesQueue
 from diplo_gen.protos.codecs import inflate
 
 NEW_VERSION: Final = "new_version"
+_DIPNETS_NEW_VERSION = "new.version"
 
 
 class TransitionsQueue(Protocol):
@@ -121,6 +122,8 @@ async def _generate(run: PreparedRun, games: GamesQueue, counts: TransitionsQueu
                 continue
             if message is None:
                 return
+            if message == _DIPNETS_NEW_VERSION:
+                message = NEW_VERSION
             if not isinstance(message, numbers.Integral) and message != NEW_VERSION:
                 takes = "transitions_queue takes counts, NEW_VERSION and None"
                 raise InputError(f"{takes}, not {message!r:.60}")

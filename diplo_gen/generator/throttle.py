@@ -191,6 +191,9 @@ class Throttle:
                 return BadVersion(awaited.version, f"the model server has {current}; {way_out}")
         return self.bad_version if self._is_bad_for_sure else None
 
+    def position_of(self, name: str) -> int:
+        return self._readers[name].position if name in self._readers else 0
+
     def admit(self, nb_transitions: int, oldest_version: int | None = None) -> bool:
         """Counts an item, unless its oldest decision is too old for `max_lag`."""
         if oldest_version is not None and self._follows_model:
@@ -310,6 +313,15 @@ class Throttle:
 
     def note_closing(self, opening: Opening) -> None:
         self._openings = [other for other in self._openings if other is not opening]
+
+    def note_uneven_shares(self) -> None:
+        """One of the learner's shards has nothing left, and the others cannot go on without it.
+
+        Play goes on a little, though never to more than twice its due since the last release.
+        """
+        due = self.quota * (1 + self.lead.quotas)
+        if self.is_full and self.total - self.marks.released_at < 2 * due:
+            self.marks.counted_from = min(self.total, int(self.total - due + self.quota / 4 + 1))
 
     def note_disk(self, holder: str | None, learners_backlog: int | None = None) -> None:
         """`holder` keeps the folder over its budget. If it is a learner, give its backlog."""

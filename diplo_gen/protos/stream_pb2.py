@@ -90,4 +90,4 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_REPLAY']._serialized_start=2975
   _globals['_REPLAY']._serialized_end=3355
 # @@protoc_insertion_point(module_scope)
-# source sha256: 5ad3adafd79b2808ad906f83e3cc57019b2c7818eb5fdf9901f219db73b4a89c
+# source sha256: 444715c1595f12aaa1838788fec763012709996044bcb77e71b167f07deb42b5

@@ -493,7 +493,7 @@ class NewVersionRequest(google.protobuf.message.Message):
     """If set, the release waits until the model server has this version, and happens once."""
     offset: builtins.int
     """The last offset that the caller has read. If it has read a quota since its last release, the
-    next quota is counted from here.
+    next quota is counted from here. -1 leaves it to what its readers have reported.
     """
     @property
     def shard(self) -> global___Shard: ...

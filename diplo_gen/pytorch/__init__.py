@@ -5,5 +5,6 @@ from diplo_gen.base.errors import require_extra
 require_extra("torch", "torch", "diplo_gen.pytorch")
 
 from diplo_gen.pytorch.decoding import decode_orders, export_program  # noqa: E402
+from diplo_gen.pytorch.stream_dataset import StreamDataset  # noqa: E402
 
-__all__ = ["decode_orders", "export_program"]
+__all__ = ["StreamDataset", "decode_orders", "export_program"]

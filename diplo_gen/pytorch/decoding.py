@@ -1,4 +1,5 @@
-"""The loop of a decoder for `sample_orders`, and a module's way into a program that can be served."""
+"""The loop of a decoder for `sample_orders`, and a module's way into a program that can be
+served."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -25,8 +26,8 @@ def decode_orders(
 
     `options` has your features of each option, [B, N, D], and `state` each power's before its first
     step, [B, 7, H]. In a step, `score(state, offered)` takes [B, R, 7, H] and the features of the
-    step's options, [B, 1, 7, W, D], and returns logits, [B, R, 7, W]. `advance(state, chosen)` takes
-    the features of the option that was chosen, [B, R, 7, D], and returns the next state.
+    step's options, [B, 1, 7, W, D], and returns logits, [B, R, 7, W]. `advance(state, chosen)`
+    takes the features of the option that was chosen, [B, R, 7, D], and returns the next state.
 
     It draws from `uniforms`, unless the inputs have `choices` to follow, as `Batch.steps()` does.
     Returns `choices`, `log_probs` and `entropies`, each [B, R, 7, S], and 0 where there is no step.

@@ -11,6 +11,7 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.data.game_files.checks import check_game, parse_game
 from diplo_gen.data.store.item import Item, item_of
 from diplo_gen.data.store.replay import Windows, sample_entries
+from diplo_gen.data.store.stretches import Stretches
 from diplo_gen.engine.maps import recorded_map
 from diplo_gen.generator.sizing import Sizes
 from diplo_gen.protos import stream_pb2 as pb
@@ -19,10 +20,12 @@ from diplo_gen.server.state import RefusalError, ServerState
 from diplo_gen.server.status import disk_hold, hparams_in_force
 
 MOST_SAMPLES = 10_000
+_MOST_PRIORITIES = 100_000
 
 
 class ReplayService:
-    """gRPC calls it on the server's event loop. Only `save` changes anything.
+    """gRPC calls it on the server's event loop. Only `save` and `update_priorities` change
+    anything.
 
     A game to be saved is checked in a thread, and one that is refused leaves nothing behind.
     """
@@ -30,7 +33,8 @@ class ReplayService:
     def __init__(self, state: ServerState, sizes: Sizes) -> None:
         self._state, self._sizes = state, sizes
         self._checker = ThreadPoolExecutor(1)  # Each game that is being checked takes memory.
-        self._windows = Windows(state.folder)
+        self._windows, self._stretches = Windows(state.folder), Stretches(state.folder)
+        state.budget.before_drop = self._stretches.forget_segment
 
     async def stats(self, window: pb.Window) -> pb.StatsReply:
         state = self._state
@@ -60,10 +64,33 @@ class ReplayService:
             raise InputError("there is no complete game in the window to sample from")
         seed = request.seed if request.HasField("seed") else None
         for entry in sample_entries(state.folder.index, ranks, request.count, seed):
-            if not state.folder.index.entries_between(entry.offset - 1, entry.offset, "games"):
+            if not state.folder.index.first("WHERE offset = ?", entry.offset):
                 # The disk budget has dropped it while the others were sent.
                 (entry,) = sample_entries(state.folder.index, self._ranks(request.window), 1, None)
             yield state.fill_item(pb.Item(), entry)
+
+    async def sample_stretches(self, request: pb.StretchRequest) -> AsyncIterator[pb.Stretch]:
+        state, seed = self._state, request.seed if request.HasField("seed") else None
+        if not 0 <= request.count <= MOST_SAMPLES:
+            raise InputError(f"count should be 0 to {MOST_SAMPLES}, not {request.count}")
+        if request.last_phases < 0:
+            raise InputError("a window cannot be negative")
+        nb_left = request.count
+        while nb_left:  # The disk budget may drop some while the others are sent.
+            drawn = self._stretches.draw(nb_left, seed, request.last_phases, request.by_priority)
+            for key, probability in zip(drawn.keys, drawn.probabilities, strict=True):
+                if entry := state.folder.index.first("WHERE offset = ?", key):
+                    stretch = pb.Stretch(probability=probability, nb_stretches=drawn.nb_stretches)
+                    state.fill_item(stretch.item, entry)
+                    nb_left -= 1
+                    yield stretch
+
+    async def update_priorities(self, request: pb.PrioritiesRequest) -> pb.PrioritiesReply:
+        if len(request.priorities) > _MOST_PRIORITIES:
+            raise InputError(f"one call may update {_MOST_PRIORITIES:,} priorities")
+        nb_updated = self._stretches.update(dict(request.priorities))
+        self._state.commit_soon()
+        return pb.PrioritiesReply(nb_updated=nb_updated)
 
     async def save(self, request: pb.SaveRequest) -> pb.SaveReply:
         state = self._state

@@ -71,7 +71,8 @@ def serve(
         spec, has_played = RunSpec(folder.manifest.id, hparams), folder.committed.offset > 0
         with prepare_run(spec, purpose, folder=folder, has_played=has_played) as run:
             store_hparams(folder, hparams.model_dump(), "restart", started_with=started_with)
-            asyncio.run(_serve(folder, run, access, ports, limits, on_listening))
+            command = "train" if purpose == "training" else "serve"
+            asyncio.run(_serve(folder, run, access, ports, limits, on_listening, command))
 
 
 async def _serve(
@@ -81,6 +82,7 @@ async def _serve(
     ports: Ports,
     limits: GameLimits,
     on_listening: Callable[[Ports], object],
+    command: str,
 ) -> None:
     endpoints = learners_endpoints(run)
     state = ServerState(folder, run.spec.hparams, [endpoint.address for endpoint in endpoints])
@@ -93,7 +95,11 @@ async def _serve(
     async def keep_listening() -> None:
         # Only now is it known that play can start, and a mistake would have been the one line.
         await generator.has_begun.wait()
-        site = make_site(folder.path, access, lambda: status_of(state, generator, run.sizes))
+        site = make_site(
+            folder.path,
+            access,
+            lambda: status_of(state, generator, run.sizes) | {"command": command},
+        )
         async with _listening(handlers, site, access, ports) as bound:
             on_listening(bound)
             await run_until_first_ends(

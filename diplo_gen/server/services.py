@@ -85,12 +85,15 @@ def make_handlers(
             "NewVersion": guarded.unary(stream.new_version, pb.NewVersionRequest),
             "SetHparams": guarded.unary(Steering(state, run).set_hparams, pb.SetHparamsRequest),
             "LogMetrics": guarded.unary(stream.log_metrics, pb.MetricsRequest),
+            "FindQuota": guarded.unary(stream.find_quota, pb.QuotaRequest),
             "DropConsumer": guarded.unary(stream.drop_consumer, pb.DropConsumerRequest),
         },
         "diplo_gen.Replay": {
             "Stats": guarded.unary(replay.stats, pb.Window),
             "Settings": guarded.unary(replay.settings, pb.SettingsRequest),
             "Save": guarded.unary(replay.save, pb.SaveRequest),
+            "SampleStretches": guarded.streaming(replay.sample_stretches, pb.StretchRequest),
+            "UpdatePriorities": guarded.unary(replay.update_priorities, pb.PrioritiesRequest),
             "Sample": guarded.streaming(replay.sample, pb.SampleRequest),
         },
         "diplo_gen.Environment": {

@@ -4,6 +4,7 @@ import dataclasses
 import time
 from typing import Any, NamedTuple
 
+from diplo_gen.data.store.history import LEARNER_PREFIX
 from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.sizing import Sizes
 from diplo_gen.server.state import ServerState
@@ -119,8 +120,8 @@ def learner_figures(state: ServerState) -> dict[str, float]:
         "read_lag": _read_lag(state),
         "pending_transitions": state.throttle.pending,
         "quota": state.throttle.quota,
-        "backlog": state.backlog(state.consumers.by_name[slowest].committed) if slowest else 0,
-    }
+        "backlog": state.backlog(state.consumers.by_key[slowest].committed) if slowest else 0,
+    } | {LEARNER_PREFIX + name: it for name, it in state.learner_metrics.items() if it is not None}
 
 
 def status_of(state: ServerState, generator: Generator, sizes: Sizes) -> dict[str, Any]:
@@ -159,7 +160,8 @@ def status_of(state: ServerState, generator: Generator, sizes: Sizes) -> dict[st
                 "connections": consumers.connections[name],
                 "read_lag": consumers.read_lags.get(name, [None])[0],
             }
-            for name, consumer in consumers.by_name.items()
+            for name, consumer in consumers.by_key.items()
         },
+        "learner_metrics": dict(state.learner_metrics),
         "hparams": hparams_in_force(state, sizes),
     }

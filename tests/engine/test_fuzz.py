@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from diplo_gen import Game, InputError, SavedGame, make_batch, model_inputs, order_vocabulary
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map
-from diplo_gen.protos.game_pb2 import FloatList, SavedGameOutline
+from diplo_gen.protos.framing import length_prefix
+from diplo_gen.protos.game_pb2 import FloatList
 from tests.engine.reference.geography import MOVES, PLACES, POWERS, UNITS_IN
 from tests.games import play, replay
 
+PHASE_TAG = bytes([SavedGame.PHASES_FIELD_NUMBER << 3 | 2])
 KEYWORDS = "A F H S C R D B - -> VIA WAIVE BUILD NORTH COAST SEA /NC (sc) * SWI TO english".split()
 words = st.sampled_from([*PLACES, *KEYWORDS * 4]) | st.text(max_size=3)
 order_texts = st.one_of(
@@ -137,7 +139,7 @@ def test_damaged_protobuf_is_refused_or_can_be_played(which, edits):
         for read in readers:
             with contextlib.suppress(InputError):
                 read(bytes(data))
-        framed = SavedGameOutline(phases=[bytes(data)] * 2).SerializeToString()
+        framed = (PHASE_TAG + length_prefix(len(data)) + bytes(data)) * 2
         with contextlib.suppress(InputError):
             make_batch([_core.trim_game([framed[:which], framed[which:]]) + TARGETS])
         with contextlib.suppress(InputError):

@@ -209,7 +209,8 @@ class Batch:
     def vtrace(
         self, values: ArrayLike, log_ratios: ArrayLike | None = None, **settings: float
     ) -> VTraceTargets:
-        """V-trace's `advantages` and `values` to learn, each [T, 7], from the learner's present values.
+        """V-trace's `advantages` and `values` to learn, each [T, 7], from the learner's present
+        values.
 
         `log_ratios` are of its present policy over the recorded one, summed over a power's orders.
         The settings are the hparams `gamma`, `lambda_`, `c_bar`, `p_bar` and `penalty_per_phase`. A

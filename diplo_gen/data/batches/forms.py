@@ -104,7 +104,8 @@ def _ranks_among_own(powers: NDArray[np.int8]) -> NDArray[np.int16]:
 
 
 def _fill_missing(choices: NDArray[np.int32], steps: Arrays, due: NDArray[np.int32]) -> None:
-    """A unit holds or disbands, which is its first option, and a build is waived, which is the last."""
+    """A unit holds or disbands, which is its first option, and a build is waived, which is the
+    last."""
     is_missing = (choices < 0) & (steps["step_sizes"] > 0)[:, None]
     for row, number, power in np.argwhere(is_missing.any(axis=3) & (due < 0)[:, None]):
         own = choices[row, number, power, : -due[row, power]]

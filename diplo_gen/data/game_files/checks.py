@@ -17,14 +17,20 @@ _MOST_PARSED_BYTES = 200 << 20  # The longest game, as a full record, comes to a
 _LONGEST_TEXT = 4096  # A player's name may hold a path.
 _LARGEST_NUMBER = 1e20
 _ROUNDING = 1e-3
+_CICEROS_MAPS = {"fva": "standard_france_austria"}
 
 
 class UnsupportedMapError(InputError):
     """The game may be sound, but it is on a map that the engine does not have."""
 
 
+class NoGameError(InputError):
+    """It is not a damaged game, but something else."""
+
+
 def supported_map(name: str) -> Map:
     spelled = recorded_map(name.strip().lower())
+    spelled = _CICEROS_MAPS.get(spelled, spelled)
     if spelled not in map_names():
         raise UnsupportedMapError(f"the map {name!r:.40} is not supported")
     return load_map(spelled)

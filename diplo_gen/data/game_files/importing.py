@@ -20,7 +20,8 @@ _GAMES_A_COMMIT = 100
 class ImportReport:
     nb_imported: int = 0
     nb_already_there: int = 0
-    nb_skipped: int = 0
+    nb_skipped: int = 0  # games that are broken, and files that hold none
+    nb_files: int = 0
 
 
 def import_games(
@@ -30,8 +31,12 @@ def import_games(
     on_game: Callable[[], object] = lambda: None,
 ) -> ImportReport:
     """One game at a time. What is broken goes to `on_problem`, and the rest is kept."""
-    scans = [scan_games(path) for path in paths]
     report = ImportReport()
+
+    def count_file() -> None:
+        report.nb_files += 1
+
+    scans = [scan_games(path, count_file, leave_out=out) for path in paths]
     with RunFolder(out) as folder:
         for scan in scans:
             for found in scan:

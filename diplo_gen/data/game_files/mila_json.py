@@ -5,6 +5,7 @@ Positions, orders and results are kept as the file has them, spelling aside. Mes
 
 import copy
 import hashlib
+import itertools
 import json
 import re
 from collections.abc import Mapping
@@ -14,7 +15,8 @@ import numpy as np
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import POWERS, power_named
-from diplo_gen.data.game_files.checks import MOST_PHASES, supported_map
+from diplo_gen.data.game_files.checks import MOST_PHASES, NoGameError, supported_map
+from diplo_gen.data.game_files.dialects import as_saved_format
 from diplo_gen.data.game_files.json_values import affordable_end
 from diplo_gen.data.targets.advantages import MonteCarlo
 from diplo_gen.data.targets.rewards import MixProportionalCustomIntUnitReward
@@ -28,15 +30,16 @@ _LONGEST_LIST = 200
 _NOTATION = re.compile(r"WAIVE|[AF] [A-Z]{3}(/[NSEW]C)?( ([A-Z]{3}(/[NSEW]C)?|[AFHSCRDB-]))+")
 
 
-def game_from_json(value: Any) -> SavedGame:
+def game_from_json(value: Any, dropped: list[str]) -> SavedGame:
+    """Adds to `dropped` the orders that are left out, since their text is no order."""
     if isinstance(value, str):  # Some tools save the JSON inside one JSON string.
         if affordable_end(value) < len(value):
             raise InputError("it has more parts than a game can have")
         try:
             value = json.loads(value)
         except (ValueError, RecursionError):
-            raise InputError("it is text, not a saved game") from None
-    fields = _fields(value, "a saved game")
+            raise NoGameError("it is text, not a saved game") from None
+    fields = as_saved_format(value)
     phases = [_fields(phase, "a phase") for phase in _typed(fields.get("phases"), list, "phases")]
     if not phases:
         raise InputError("it is not a saved game: it has no phases")
@@ -48,9 +51,10 @@ def game_from_json(value: Any) -> SavedGame:
     engine = Game(game_map.name)
     for phase_ix, phase in enumerate(phases):
         try:
-            _add_phase(game, game_map, engine, phase)
+            _add_phase(game, game_map, engine, phase, dropped)
         except InputError as error:
-            raise InputError(f"phase {phase.get('name', phase_ix)!s:.20}: {error}") from None
+            name = " ".join(f"{phase.get('name', phase_ix)!s:.20}".split())
+            raise InputError(f"phase {name}: {error}") from None
     # Only this project's exports have it.
     game.done_reason = _typed(fields.get("done_reason"), str, "done_reason").lower()
     if game.done_reason == "auto_draw" and game.phases[-1].name == "COMPLETED" and len(phases) > 1:
@@ -78,10 +82,14 @@ def _find_map(name: str, first_phase: Mapping[str, Any]) -> Map:
     return game_map
 
 
-def _add_phase(game: SavedGame, game_map: Map, engine: Game, given: Mapping[str, Any]) -> None:
+def _add_phase(
+    game: SavedGame, game_map: Map, engine: Game, given: Mapping[str, Any], dropped: list[str]
+) -> None:
     """`engine` holds the phase before, with its orders."""
     state = _fields(given.get("state"), "state")
     name = _typed(given.get("name") or state.get("name"), str, "name").strip().upper()
+    if name == "COMPLETED" and game.phases and not state.get("units"):
+        state = _final_state(engine)
     units = _lists_by_power(state.get("units"), "units")
     retreats = _find_retreats(name, units, state.get("retreats"), engine)
     position = {key: state.get(key) for key in ("units", "centers", "influence")}
@@ -93,7 +101,14 @@ def _add_phase(game: SavedGame, game_map: Map, engine: Game, given: Mapping[str,
     if len(game.phases) > 1:
         phase.state.ClearField("influence")
     _keep_trapped_units(phase.state, retreats)
-    _add_orders(phase, game_map, engine, given)
+    _add_orders(phase, game_map, engine, given, dropped)
+
+
+def _final_state(engine: Game) -> dict[str, Any]:
+    """Cicero's last phase may hold only messages. A draw leaves the phase before it unplayed."""
+    if any(engine.get_orders(power) for power in engine.powers):
+        engine.process()
+    return engine.get_state() | {"units": {name: own.units for name, own in engine.powers.items()}}
 
 
 def _find_retreats(
@@ -102,16 +117,17 @@ def _find_retreats(
     """Older files do not store the options, so the movement phase is played to find them."""
     if not name.endswith("R"):
         return {}
-    retreats = {
-        power_named(power): {
-            unit.upper().lstrip("*"): _texts(options, "retreats")
-            for unit, options in _fields(own, "retreats").items()
-        }
-        for power, own in _fields(given, "retreats").items()
-    }
     dislodged = [
         (power, unit[1:]) for power, own in units.items() for unit in own if unit[:1] == "*"
     ]
+    owners = {unit: power for power, unit in dislodged}
+    retreats: dict[str, dict[str, list[str]]] = {}
+    # Cicero's files may list them by unit alone, and give a single option without a list.
+    for key, entry in _fields(given, "retreats").items():
+        owner = owners.get(key.upper().lstrip("*"))
+        for unit, options in ({key: entry} if owner else _fields(entry, "retreats")).items():
+            listed = _texts([options] if isinstance(options, str) else options, "retreats")
+            retreats.setdefault(owner or power_named(key), {})[unit.upper().lstrip("*")] = listed
     unknown = [(power, unit) for power, unit in dislodged if unit not in retreats.get(power, {})]
     if unknown and before.get_current_phase() == name[:-1] + "M":
         before.process()
@@ -130,10 +146,15 @@ def _keep_trapped_units(state: State, retreats: Mapping[str, Mapping[str, list[s
                 state.units[power].value.append(f"*{unit}")
 
 
-def _add_orders(phase: PhaseHistory, game_map: Map, engine: Game, given: Mapping[str, Any]) -> None:
+def _add_orders(
+    phase: PhaseHistory, game_map: Map, engine: Game, given: Mapping[str, Any], dropped: list[str]
+) -> None:
     for power, orders in _lists_by_power(given.get("orders"), "orders").items():
         # MILA's engine fills the place of a build that it refused with VOID.
         orders = [order for order in orders if order and not order.startswith("VOID")]
+        if unreadable := list(itertools.filterfalse(core_of(engine).is_order, orders)):
+            dropped += unreadable
+            orders = [order for order in orders if order not in unreadable]
         if orders or power in game_map.powers:
             phase.orders[power].value.extend(_respelled(engine, power, order) for order in orders)
             engine.set_orders(power, orders)

@@ -3,26 +3,48 @@
 import contextlib
 import gzip
 import io
+import itertools
 import json
+import logging
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.data.game_files.checks import parse_game
+from diplo_gen.data.game_files.checks import NoGameError, UnsupportedMapError, parse_game
 from diplo_gen.data.game_files.json_values import read_json_values
 from diplo_gen.data.game_files.mila_json import game_from_json
+from diplo_gen.data.game_files.walking import walk
 from diplo_gen.data.store.index import read_index
-from diplo_gen.data.store.layout import read_manifest, records_folder
+from diplo_gen.data.store.layout import (
+    INDEX_FILE,
+    LOCK_FILE,
+    MANIFEST_FILE,
+    read_manifest,
+    records_folder,
+)
 from diplo_gen.data.store.segments import SUFFIX, segment_path
 from diplo_gen.protos.codecs import MAX_GAME_BYTES, inflate
 from diplo_gen.protos.framing import damaged_record, read_records, starts_like_zlib
 from diplo_gen.protos.game_pb2 import SavedGame
 
-_GAME_SUFFIXES = {".json", ".jsonl", ".ndjson", ".gz", ".pb", ".pbz", ".zlib", ".framed"}
+log = logging.getLogger(__name__)
+
+_RECORD_SUFFIXES = {".pb", ".pbz", ".zlib", ".framed"}
+_GAME_KEYS = re.compile(rb'"(phases|state_history|order_history|map|map_name)\\?"', re.IGNORECASE)
+_START_BYTES = 4096
+_MOST_DOUBTS = 100  # values that are no game, before a file is given up
+_MOST_WARNINGS = 5
+_FOREIGN_STARTS = {
+    b"PK\x03\x04": "a zip archive; unpack it first",
+    b"version https://git-lfs": "a Git LFS pointer, not the file itself; run git lfs pull",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it first",
+    b"\xfd7zXZ": "compressed with xz; unpack it first",
+    b"BZh": "compressed with bzip2; unpack it first",
+}
 _LENGTH_PREFIX = re.compile(rb"[\x80-\xff]{0,4}[\x01-\x7f]")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
@@ -33,12 +55,18 @@ class Found(NamedTuple):
     zlib: bytes | None  # its bytes in the file, if they are a zlib stream
 
 
+Scan = Iterator[Found | InputError]
+
+
 def read_games(path: str | os.PathLike[str]) -> Iterator[SavedGame]:
-    """The complete games of a run folder or a game file. Damage raises InputError when reached."""
-    return _raising(scan_games(Path(path)))
+    """The complete games of a run folder, a game file, or a tree of those.
+
+    Damage raises InputError when reached. A file in the tree that is no game gets a warning.
+    """
+    return _raising(scan_for_use(Path(path)))
 
 
-def _raising(scan: Iterator[Found | InputError]) -> Iterator[SavedGame]:
+def _raising(scan: Scan) -> Iterator[SavedGame]:
     for found in scan:
         if isinstance(found, InputError):
             raise found
@@ -46,23 +74,70 @@ def _raising(scan: Iterator[Found | InputError]) -> Iterator[SavedGame]:
             yield found.game
 
 
-def scan_games(path: Path) -> Iterator[Found | InputError]:
-    """Gives an error in the place of what is broken, and goes on where it can."""
+def scan_for_use(path: Path) -> Scan:
+    """As `scan_games`, but a folder's files that are no games are passed over."""
+    scan = scan_games(path)
+    return _passing_over(scan, path) if path.is_dir() else scan
+
+
+def _passing_over(scan: Scan, folder: Path) -> Scan:
+    reasons, nb_found, nb_passed = list[InputError](), 0, 0
+    for found in scan:
+        if isinstance(found, NoGameError):
+            nb_passed += 1
+            reasons += [found][: _MOST_WARNINGS - len(reasons)]
+        else:
+            nb_found += 1
+            yield found
+    if nb_passed and not nb_found:
+        raise InputError(f"{folder} is not a run folder, and holds no game files: {reasons[0]}")
+    for reason in reasons:
+        log.warning("passed over %s", reason)
+    if nb_passed > len(reasons):
+        log.warning("passed over %d more files in %s", nb_passed - len(reasons), folder)
+
+
+def scan_games(
+    path: Path, on_file: Callable[[], object] = lambda: None, leave_out: Path | None = None
+) -> Scan:
+    """Gives an error in the place of what is broken, and goes on where it can.
+
+    A run folder counts as one file. `leave_out` is one that is not to be read as part of a tree.
+    """
     if not path.exists():
         raise InputError(f"there is no file or folder {path}")
-    return _scan_folder(path) if path.is_dir() else _scan_file(path)
+    return _scan_tree(path, on_file, leave_out)
 
 
-def _scan_folder(folder: Path) -> Iterator[Found | InputError]:
+def _scan_tree(top: Path, on_file: Callable[[], object], leave_out: Path | None) -> Scan:
+    is_empty = True
+    for path in walk(top, is_run_folder) if top.is_dir() else [top]:
+        if isinstance(path, Path) and path != top and leave_out and path.samefile(leave_out):
+            continue
+        is_empty = False
+        on_file()
+        if isinstance(path, InputError):
+            yield path
+        else:
+            yield from _scan_run_folder(path) if path.is_dir() else _scan_file(path)
+    if is_empty:
+        raise InputError(f"{top} is not a run folder, and holds no game files")
+
+
+def is_run_folder(folder: Path) -> bool:
+    """Other tools write a run.json too, and may keep games of their own under games/."""
+    if (folder / MANIFEST_FILE).exists() and (
+        (folder / INDEX_FILE).exists() or (folder / LOCK_FILE).exists()
+    ):
+        return True
+    with contextlib.suppress(InputError):
+        return read_manifest(folder) is not None
+    return any(records_folder(folder, True).glob(f"*{SUFFIX}"))
+
+
+def _scan_run_folder(folder: Path) -> Scan:
+    read_manifest(folder)  # It refuses a newer format.
     games_folder = records_folder(folder, True)
-    if read_manifest(folder) is None and not any(games_folder.glob(f"*{SUFFIX}")):
-        files = sorted(path for path in folder.iterdir() if path.suffix.lower() in _GAME_SUFFIXES)
-        if not files:
-            raise InputError(f"{folder} is not a run folder, and holds no game files")
-        for path in files:
-            yield from _scan_file(path)
-        return
-
     with read_index(folder) as index:
         if index is None:
             sizes = dict.fromkeys(sorted(games_folder.glob(f"*{SUFFIX}")), 0)
@@ -85,7 +160,7 @@ def _was_dropped(folder: Path, path: Path) -> bool:
         return index is not None and int(path.stem) not in index.segments(True)
 
 
-def _scan_segment(path: Path, committed_size: int) -> Iterator[Found | InputError]:
+def _scan_segment(path: Path, committed_size: int) -> Scan:
     """What lies past `committed_size` is still being written, or was when its writer died."""
     try:
         with path.open("rb") as file:
@@ -100,13 +175,17 @@ def _scan_segment(path: Path, committed_size: int) -> Iterator[Found | InputErro
         yield InputError(f"cannot read {path}: {error.strerror}")
 
 
-def _scan_file(path: Path) -> Iterator[Found | InputError]:
+def _scan_file(path: Path) -> Scan:
     try:
         with contextlib.ExitStack() as stack:
             file: io.BufferedReader | gzip.GzipFile = stack.enter_context(path.open("rb"))
             if file.peek(2).startswith(b"\x1f\x8b"):
                 file = stack.enter_context(gzip.GzipFile(fileobj=file))
-            yield from _scan_stream(file, str(path))
+            start = file.peek(_START_BYTES)[:_START_BYTES]
+            scan = _scan_stream(file, start[:512], str(path))
+            is_meant = _GAME_KEYS.search(start.replace(b"\0", b""))
+            is_meant_as_records = _RECORD_SUFFIXES & {it.lower() for it in path.suffixes}
+            yield from scan if is_meant or is_meant_as_records else _unless_foreign(scan, path)
     except InputError as error:
         yield error
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -115,17 +194,34 @@ def _scan_file(path: Path) -> Iterator[Found | InputError]:
         yield InputError(f"cannot read {path}: {error.strerror}")
 
 
-def _scan_stream(
-    file: io.BufferedReader | gzip.GzipFile, name: str
-) -> Iterator[Found | InputError]:
-    start = file.peek(512)[:512]
+def _unless_foreign(scan: Scan, path: Path) -> Scan:
+    """For a file that shows no sign of games. Unless one turns up, it gets one NoGameError."""
+    doubts: list[InputError] = []
+    try:
+        for found in itertools.islice(scan, _MOST_DOUBTS):
+            if isinstance(found, Found | UnsupportedMapError):
+                break
+            doubts.append(found)
+        else:
+            yield NoGameError(doubts[0] if doubts else f"{path} holds no value")
+            return
+    except InputError as error:
+        yield NoGameError(error)
+        return
+    yield from itertools.chain(doubts, [found], scan)
+
+
+def _scan_stream(file: io.BufferedReader | gzip.GzipFile, start: bytes, name: str) -> Scan:
     prefix = _LENGTH_PREFIX.match(start)
     framed = start[prefix.end() :] if prefix else b""
     is_text = not json.detect_encoding(start).startswith("utf-8") or not _CONTROL_BYTE.search(start)
+    foreign = [what for magic, what in _FOREIGN_STARTS.items() if start.startswith(magic)]
     if not start:
-        yield InputError(f"{name} is empty")
-    elif start.startswith(b"PK\x03\x04"):
-        yield InputError(f"{name} is a zip archive; unpack it first")
+        yield NoGameError(f"{name} is empty")
+    elif foreign:
+        yield NoGameError(f"{name} is {foreign[0]}")
+    elif start[257:262] == b"ustar":
+        yield NoGameError(f"{name} is a tar archive; unpack it first")
     elif starts_like_zlib(start) or (start.startswith(b"\n") and not is_text):
         yield _decode(file.read(MAX_GAME_BYTES + 1), name, 0)
     elif starts_like_zlib(framed) or (framed.startswith(b"\n") and not is_text):
@@ -133,19 +229,30 @@ def _scan_stream(
             yield _decode(record.payload, name, record.position)
     elif is_text or start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
         yield from _scan_json(file, name)
-    else:
+    elif name.endswith(SUFFIX):
         yield damaged_record(name, 0, "it is neither JSON nor saved-game records")
+    else:
+        yield NoGameError(f"{name} is neither JSON nor saved-game records")
 
 
-def _scan_json(file: io.BufferedIOBase, name: str) -> Iterator[Found | InputError]:
+def _scan_json(file: io.BufferedIOBase, name: str) -> Scan:
     for line, value, problem in read_json_values(file):
-        where = f"{name}, line {line}"
+        where, dropped = f"{name}, line {line}", list[str]()
         try:
             if problem:
                 raise InputError(problem)
-            yield Found(where, game_from_json(value), None)
+            game = game_from_json(value, dropped)
         except InputError as error:
             yield type(error)(f"{where}: {error}")
+            continue
+        if dropped:
+            log.warning(
+                "%s: left out %d unreadable order(s), such as %.60r",
+                where,
+                len(dropped),
+                dropped[0],
+            )
+        yield Found(where, game, None)
 
 
 def _decode(payload: bytes, name: str, position: int) -> Found | InputError:

@@ -14,7 +14,7 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import unnamed_file
 from diplo_gen.config.hparams import POWERS
 from diplo_gen.data.game_files.checks import UnsupportedMapError
-from diplo_gen.data.game_files.reading import scan_games
+from diplo_gen.data.game_files.reading import is_run_folder, scan_for_use
 from diplo_gen.data.store.index import IndexReader, read_index
 from diplo_gen.data.store.item import final_centers
 from diplo_gen.data.store.layout import read_manifest, records_folder
@@ -101,7 +101,7 @@ class StoredGames:
         if self._wanted != _ANY_GAME and path.exists():
             raise InputError(f"filters need a run folder; diplo-gen import makes one of {path}")
         ids = []
-        for found in scan_games(path):
+        for found in scan_for_use(path):
             if isinstance(found, InputError):
                 if not isinstance(found, UnsupportedMapError):
                     raise found
@@ -131,6 +131,6 @@ class StoredGames:
 
 @contextlib.contextmanager
 def _index_of(path: Path) -> Iterator[IndexReader | None]:
-    is_run_folder = path.is_dir() and read_manifest(path) is not None
-    with read_index(path) if is_run_folder else contextlib.nullcontext() as index:
+    is_indexed = path.is_dir() and is_run_folder(path) and read_manifest(path) is not None
+    with read_index(path) if is_indexed else contextlib.nullcontext() as index:
         yield index

@@ -1,5 +1,7 @@
 """Keeps a run folder within its disk budget by dropping its oldest files."""
 
+from collections.abc import Callable
+
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.data.store.segments import SEGMENT_BYTES
 
@@ -16,6 +18,7 @@ class DiskBudget:
         self._folder = folder
         self.most_bytes = most_bytes
         self._unchecked_bytes = 0
+        self.before_drop: Callable[[bool, int], object] = lambda is_full_game, segment: None
         self.dropped_through: int = folder.index.note("dropped_through", 0)
         # By the kind of reader: the last offset that such a reader can no longer get.
         self._dropped: dict[str, int] = folder.index.note("dropped_by_kind", {})
@@ -64,6 +67,7 @@ class DiskBudget:
         return last.offset if last else 0, is_full_game, segment
 
     def _drop(self, last_offset: int, is_full_game: bool, segment: int) -> None:
+        self.before_drop(is_full_game, segment)
         lasts = self._folder.index.last_offsets_in_segment(is_full_game, segment)
         self._dropped = {kind: max(self.oldest_offset(kind), it) for kind, it in lasts.items()}
         self.dropped_through = max(self.dropped_through, last_offset)

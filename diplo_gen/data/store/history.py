@@ -16,6 +16,7 @@ from diplo_gen.data.store.layout import HISTORY_FILE
 Sample = dict[str, float]
 
 SECONDS_BETWEEN_SAMPLES = 2.0
+LEARNER_PREFIX = "learner/"  # before the name of a figure that the learner has sent
 _NB_RECENT = 300  # that are never thinned
 _NB_OLDER = 600
 _CLOCKS = {"time", "session", "seconds"}
@@ -57,7 +58,10 @@ class History:
 
 
 def _line(sample: Mapping[str, float]) -> str:
-    rounded = {key: round(value, 3) for key, value in sample.items()}
+    rounded = {
+        key: float(f"{value:.6g}") if key.startswith(LEARNER_PREFIX) else round(value, 3)
+        for key, value in sample.items()
+    }
     return json.dumps(rounded, separators=(",", ":")) + "\n"
 
 

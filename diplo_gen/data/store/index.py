@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, cast
 
@@ -52,11 +52,38 @@ CREATE TABLE IF NOT EXISTS starts (
 );
 CREATE TRIGGER IF NOT EXISTS drop_start AFTER DELETE ON items
 BEGIN DELETE FROM starts WHERE offset = old.offset; END;
+-- Of items that hold new phases, if a learner has set it.
+CREATE TABLE IF NOT EXISTS priorities (offset INTEGER PRIMARY KEY, priority REAL NOT NULL);
+CREATE TRIGGER IF NOT EXISTS drop_priority AFTER DELETE ON items
+BEGIN DELETE FROM priorities WHERE offset = old.offset; END;
 """
 
 
 StreamKind = Literal["transitions", "games", "all"]
 _STREAM_KINDS = {"transitions": "end_phase > begin_phase", "games": "is_full_game", "all": "1"}
+
+
+# What a game's shard follows from. Numbers share a run's own games out evenly.
+_SHARD_KEY = "coalesce(game_number, checksum(game_id))"
+
+
+class Selection(NamedTuple):
+    """The items that one reader of the stream gets."""
+
+    kind: StreamKind = "all"
+    shard: int = 0
+    nb_shards: int = 1
+    # For each earlier split of the stream, the offset up to which each of its shards had read.
+    seen: Sequence[Sequence[int]] = ()
+
+    def as_sql(self) -> str:
+        conditions = [_STREAM_KINDS[self.kind]]
+        if self.nb_shards > 1:
+            conditions.append(f"{_SHARD_KEY} % {self.nb_shards:d} = {self.shard:d}")
+        for offsets in self.seen:
+            cases = " ".join(f"WHEN {number} THEN {it:d}" for number, it in enumerate(offsets))
+            conditions.append(f"offset > CASE {_SHARD_KEY} % {len(offsets)} {cases} END")
+        return " AND ".join(conditions)
 
 
 class Entry(NamedTuple):
@@ -98,6 +125,7 @@ class Totals(NamedTuple):
 class IndexReader:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
+        connection.create_function("checksum", 1, lambda text: isal_zlib.crc32(text.encode()))
 
     def select(self, clauses: str, *values: object) -> Iterator[Entry]:
         return map(Entry._make, self._db.execute(f"SELECT * FROM items {clauses}", values))
@@ -121,18 +149,30 @@ class IndexReader:
     def entries_of(self, game_id: str) -> list[Entry]:
         return list(self.select("WHERE game_id = ? ORDER BY offset", game_id))
 
-    def entries_between(self, after: int, last: int, kind: StreamKind) -> list[Entry]:
-        where = f"WHERE offset > ? AND offset <= ? AND {_STREAM_KINDS[kind]} ORDER BY offset"
+    def entries_between(self, after: int, last: int, wanted: Selection) -> list[Entry]:
+        where = f"WHERE offset > ? AND offset <= ? AND {wanted.as_sql()} ORDER BY offset"
         return list(self.select(where, after, last))
 
-    def next_offset(self, after: int, kind: StreamKind) -> int | None:
-        found = self.first(f"WHERE offset > ? AND {_STREAM_KINDS[kind]} ORDER BY offset", after)
+    def next_offset(self, after: int, wanted: Selection) -> int | None:
+        found = self.first(f"WHERE offset > ? AND {wanted.as_sql()} ORDER BY offset", after)
         return found.offset if found else None
 
-    def last_offset(self, after: int, kind: StreamKind) -> int | None:
-        found = self.first(
-            f"WHERE offset > ? AND {_STREAM_KINDS[kind]} ORDER BY offset DESC", after
+    def last_offset(self, after: int, last: int, wanted: Selection) -> int | None:
+        where = f"WHERE offset > ? AND offset <= ? AND {wanted.as_sql()} ORDER BY offset DESC"
+        found = self.first(where, after, last)
+        return found.offset if found else None
+
+    def transitions_between(self, after: int, last: int, wanted: Selection) -> int:
+        where = f"WHERE offset > ? AND offset <= ? AND {wanted.as_sql()}"
+        ((count,),) = self.rows(
+            f"SELECT total(nb_learner_transitions) FROM items {where}", after, last
         )
+        return int(count)
+
+    def offset_reaching(self, after: int, nb_transitions: int) -> int | None:
+        """Of the first later item with which the run has so many of the learner's transitions."""
+        where = "WHERE offset > ? AND running_transitions >= ? ORDER BY offset"
+        found = self.first(where, after, nb_transitions)
         return found.offset if found else None
 
     def last_offsets_in_segment(self, is_full_game: bool, segment: int) -> dict[str, int]:
@@ -154,6 +194,19 @@ class IndexReader:
             f"SELECT (SELECT min(game_rank) {kept}), (SELECT max(game_rank) {kept})"
         )
         return range(first, last + 1) if first else range(0)
+
+    def stretches_between(self, after: int, last: int) -> list[tuple[int, int, float | None]]:
+        """The offset, the number of phases and the priority of each item that holds new phases."""
+        source = "items LEFT JOIN priorities USING (offset)"
+        where = f"WHERE offset > ? AND offset <= ? AND {_STREAM_KINDS['transitions']}"
+        columns = "offset, end_phase - begin_phase, priority"
+        return self.rows(f"SELECT {columns} FROM {source} {where} ORDER BY offset", after, last)
+
+    def stretches_in_segment(self, is_full_game: bool, segment: int) -> list[int]:
+        where = f"WHERE is_full_game = ? AND segment = ? AND {_STREAM_KINDS['transitions']}"
+        return [
+            it for (it,) in self.rows(f"SELECT offset FROM items {where}", is_full_game, segment)
+        ]
 
     def unfinished_numbers(self) -> list[int]:
         return [row[0] for row in self._db.execute("SELECT * FROM unfinished ORDER BY 1")]
@@ -303,6 +356,9 @@ class Index(IndexReader):
         query = """SELECT game_id FROM items GROUP BY game_id
             HAVING sum(end_phase - begin_phase) < max(end_phase)"""
         return [game_id for (game_id,) in self.rows(query)]
+
+    def set_priorities(self, priorities: Iterable[tuple[int, float]]) -> None:
+        self._db.executemany("INSERT OR REPLACE INTO priorities VALUES (?, ?)", priorities)
 
     def forget_segment(self, is_full_game: bool, segment: int) -> None:
         where = "WHERE is_full_game = ? AND segment = ?"

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.data.store.index import Entry, Index
+from diplo_gen.data.store.index import Entry, Index, Selection
 from diplo_gen.data.store.item import Item, item_of
 from diplo_gen.data.store.layout import INDEX_FILE, game_id_of, records_folder
 from diplo_gen.data.store.positions import Positions
@@ -39,7 +39,10 @@ def repair(root: Path, run_id: str, index: Index, positions: Positions) -> Repai
         # Microseconds are above any offset that an earlier index can have reached.
         index.totals = index.totals._replace(offset=time.time_ns() // 1000)
         index.set_note("dropped_through", index.totals.offset)
-        log.warning("rebuilding %s; consumers' positions are lost", root / INDEX_FILE)
+        log.warning(
+            "rebuilding %s; consumers' positions are lost, and replay's priorities are uniform",
+            root / INDEX_FILE,
+        )
     last_indexed = index.totals.offset
     lost = [
         entry
@@ -54,7 +57,7 @@ def repair(root: Path, run_id: str, index: Index, positions: Positions) -> Repai
         if any(numbers and numbers[0] > 0 for numbers in segments):
             index.forget_games_without_a_start()
     else:
-        found = index.entries_between(last_indexed, index.totals.offset, "all")
+        found = index.entries_between(last_indexed, index.totals.offset, Selection())
         suspects = sorted({entry.game_id for entry in (*lost, *found)})
     index.set_note("totals", index.totals)
     return Repair(intact_through, [item for it in suspects for item in _fill_gaps(root, index, it)])

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -15,6 +16,16 @@ from diplo_gen.engine.maps import centers_to_win, load_map, recorded_map
 from diplo_gen.protos.game_pb2 import State
 
 Floats = NDArray[np.float64]
+
+
+class DoneReason(StrEnum):
+    """Why a game ended, as DipNet names it. An Environment may give any other text."""
+
+    NOT_DONE = "not_done"
+    GAME_ENGINE = "game_engine"
+    AUTO_DRAW = "auto_draw"
+    PHASE_LIMIT = "phase_limit"
+    THRASHED = "thrashed"
 
 
 class RewardFunction(Protocol):

@@ -3,10 +3,12 @@
 import numpy as np
 
 from diplo_gen.data.targets.advantages import AdvantageFunction, Estimator
-from diplo_gen.data.targets.rewards import Floats, RewardFunction, TallyReward
+from diplo_gen.data.targets.rewards import DoneReason, Floats, RewardFunction, TallyReward
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import Map
 from diplo_gen.protos.game_pb2 import State
+
+_REASONS: dict[str, str] = {reason.value: reason for reason in DoneReason}
 
 
 class Scorer:
@@ -25,7 +27,7 @@ class Scorer:
         self._map = game_map
         self._reward_fn = reward_fn
         self._advantage_fn = advantage_fn
-        self._users_rewards: list[list[float]] = []
+        self.users_rewards: list[list[float]] = []
 
     def score(self, begin: int) -> tuple[Floats, Floats]:
         """From phase `begin` to the position reached, each [transitions, 7]."""
@@ -38,11 +40,12 @@ class Scorer:
             return reward_fn.get_rewards(trajectory.tallies(begin), trajectory.done_reason())
 
         end = trajectory.nb_phases()
-        before = self._state(len(self._users_rewards))
-        for phase_ix in range(len(self._users_rewards) + 1, end + 1):
+        before = self._state(len(self.users_rewards))
+        for phase_ix in range(len(self.users_rewards) + 1, end + 1):
             after = self._state(phase_ix)
-            reason = (phase_ix == end and trajectory.done_reason()) or None
-            self._users_rewards.append(
+            text = trajectory.done_reason() if phase_ix == end else ""
+            reason = _REASONS.get(text, text or None)
+            self.users_rewards.append(
                 [
                     float(reward_fn.get_reward(before, after, power, reason is not None, reason))
                     if power in self._map.powers
@@ -51,7 +54,7 @@ class Scorer:
                 ]
             )
             before = after
-        return np.array(self._users_rewards[begin:])
+        return np.array(self.users_rewards[begin:])
 
     def _returns(self, rewards: Floats, values: Floats) -> Floats:
         estimator = self._advantage_fn

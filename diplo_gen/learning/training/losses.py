@@ -93,7 +93,7 @@ def seats_of(policy: Policy) -> Any:
 def policy_loss(
     policy: Policy, examples: Mapping[str, Any], advantages: Any, epsilon: float
 ) -> Any:
-    """PPO's on what was sampled, and the cross-entropy with a search's distribution over whole sets.
+    """PPO's on what was sampled, and the cross-entropy with a search's whole sets.
 
     A power's orders share its advantage, but each is clipped alone: a product of seventeen ratios
     would leave the trust region at once.

@@ -46,7 +46,7 @@ def weights_of(network: Any) -> dict[str, Any]:
 def start_network(
     plan: Plan, source: Path | None, keeps_kind: bool = False
 ) -> tuple[Any, dict[str, Any]]:
-    """A new one, with the weights of the version folder `source` if there is one, and its description.
+    """A new one and its description, with the weights of the version folder `source`, if any.
 
     The joint network can start from the independent one, whose weights are a part of its own.
     """

@@ -94,6 +94,10 @@ def make_plan(layout: Layout, given_now: Mapping[str, Any]) -> Plan:
     given = _with_own_model(given, layout)
     if not checkpoint and recall_progress(layout, 2**63).nb_updates:
         given["init"] = None  # The run has lost its checkpoint, and goes on from its own versions.
+    if (manifest := read_manifest(layout.out)) and (manifest.hparams or {}).get(
+        "adapter"
+    ) == "native":
+        given.setdefault("adapter", "native")  # It was the default in the first release.
     settings, rest = split_settings(given)
     hparams = with_seed(as_hparams(TRAINING_HPARAMS | rest))
     _check(settings, hparams, checkpoint)
@@ -101,7 +105,7 @@ def make_plan(layout: Layout, given_now: Mapping[str, Any]) -> Plan:
 
 
 def _with_own_model(given: dict[str, Any], layout: Layout) -> dict[str, Any]:
-    """A first player `model:PATH` is fine-tuned: the learner starts from it, and takes its seats."""
+    """A first player `model:PATH` is fine-tuned: the learner starts from it, in its seats."""
     players = [*map(parse_player, as_hparams({"players": given.get("players")}).players)]
     path = players[0].path if players and isinstance(players[0], ModelPlayer) else None
     if path is None:
@@ -115,7 +119,7 @@ def _with_own_model(given: dict[str, Any], layout: Layout) -> dict[str, Any]:
         return given
     if given.get("init") and user_path(str(given["init"])).absolute() != path:
         raise InputError(
-            f"init and the first player, {players[0].name}, both give the first weights; leave one out"
+            f"init and the first player, {players[0].name}, both give weights; leave one out"
         )
     return given | {"init": str(path)}
 

@@ -91,7 +91,8 @@ def staged_version(target: Path) -> Iterator[Path]:
 def publish_version(
     base_path: str | os.PathLike[str], version: int, keep: int | None = None
 ) -> Iterator[Path]:
-    """Yields an empty folder to write a model into. It then appears as that version, whole and synced.
+    """Yields an empty folder to write a model into. It then appears as that version, whole and
+    synced.
 
     If the block raises, nothing appears. With `keep`, only so many of the highest versions stay.
     """

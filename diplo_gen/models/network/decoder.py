@@ -53,7 +53,7 @@ class Decoder:
             self._features, self.values = _look_up_logits(network, inputs, ids, boards)
 
     def offer(self, where: Any, choices: Any) -> Offers:
-        """`where` has the board, set, power and step of each, [K, 4]. Only earlier choices count."""
+        """`where` has the board, set, power and step of each, [K, 4]. Later choices are unread."""
         board, _, power, step = tf.unstack(where, 4, axis=1)
         seats = tf.stack([board, power], 1)
         own_starts, by_step = tf.gather_nd(self.starts, seats), tf.stack([board, power, step], 1)

@@ -91,7 +91,12 @@ class Network(tf.Module):  # type: ignore[misc]
     def _score(self, nodes: Any, views: Views, ids: Any, boards: Any, nb_boards: Any) -> Any:
         """From an order's kind, unit, target and destination, in the view of its own power."""
         weights, nb_views = self.weights, tf.size(views.seats)
-        facts = OrderFacts(*(tf.cast(tf.gather(column.astype(np.int16), ids), tf.int32) for column in order_facts()))
+        facts = OrderFacts(
+            *(
+                tf.cast(tf.gather(column.astype(np.int16), ids), tf.int32)
+                for column in order_facts()
+            )
+        )
         view = tf.gather(views.of_row, NB_LOCS * boards + facts.unit)
         roles = (facts.unit, facts.target, facts.destination)
         rows = tf.stack([role * nb_views + view for role in roles], axis=1)

@@ -30,9 +30,20 @@ def _writes() -> NDArray[np.int16]:
     kind, is_fleet = np.divmod(facts.kind, 2)
     helped = np.where(kind == CONVOY, _CONVOYED, _SUPPORTED) + facts.helped
     third = np.where(facts.is_help, helped, np.where(kind == BUILD, _BUILT + is_fleet, _UNREAD))
-    cells = np.stack([_DECIDED + facts.origin, _GIVEN + facts.origin, _ENDING + facts.end, third], 1)
+    cells = np.stack(
+        [_DECIDED + facts.origin, _GIVEN + facts.origin, _ENDING + facts.end, third], 1
+    )
     cells[~facts.has_unit.astype(bool)] = _UNREAD
-    return np.stack([cells, np.stack([ones, facts.own_action + 1, ones, np.where(facts.is_help, facts.action + 1, _ANY)], 1)], 1).astype(np.int16)
+    return np.stack(
+        [
+            cells,
+            np.stack(
+                [ones, facts.own_action + 1, ones, np.where(facts.is_help, facts.action + 1, _ANY)],
+                1,
+            ),
+        ],
+        1,
+    ).astype(np.int16)
 
 
 @functools.cache
@@ -55,13 +66,17 @@ def _reads() -> tuple[NDArray[np.int16], NDArray[np.int16]]:
         (helps, _CONVOYED + facts.helped, helped),  # or convoys it.
         (kind == BUILD, _BUILT + is_fleet, _ANY),  # A unit of this type has been built.
     ]
-    cells = [np.where(applies & (facts.has_unit > 0), cell, _ALWAYS_EMPTY) for applies, cell, _ in relations]
+    cells = [
+        np.where(applies & (facts.has_unit > 0), cell, _ALWAYS_EMPTY)
+        for applies, cell, _ in relations
+    ]
     wanted = [np.broadcast_to(number, own.shape) for _, _, number in relations]
     return np.stack(cells, 1).astype(np.int16), np.stack(wanted, 1).astype(np.int16)
 
 
 def find_relations(ids: Any, steps: Any, earlier: Any) -> Any:
-    """[M, relations], of 0 and 1. The option `ids[m]` comes after the orders `earlier[steps[m]]`."""
+    """[M, relations], of 0 and 1. The option `ids[m]` comes after the orders
+    `earlier[steps[m]]`."""
     places = tf.where(earlier > 0)
     written = tf.cast(tf.gather(_writes(), tf.gather_nd(earlier, places)), tf.int32)
     cells = written[:, 0] + _NB_CELLS * tf.cast(places[:, :1], tf.int32)

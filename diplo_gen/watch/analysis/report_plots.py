@@ -86,7 +86,8 @@ def plot_ratings(
     runs: Mapping[str, Mapping[int, str]],
     file_format: str,
 ) -> bytes:
-    """Each of `runs` has its players by version, and is a line. Without any, each player is a row."""
+    """Each of `runs` has its players by version, and is a line. Without any, each player is a
+    row."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         page = Figure(figsize=(8, 4.5), layout="constrained")

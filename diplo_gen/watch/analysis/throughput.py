@@ -113,9 +113,11 @@ def _advise_on_learner(status: Mapping[str, Any], paused: float, is_stalled: boo
         )
     how_long = "" if is_stalled else f" {paused:.0%} of the time"
     cause = f"The learner limits throughput: play is paused{how_long}"
-    if _is_unread(status):
+    is_train = status.get("command") == "train"
+    if _is_unread(status) and not is_train:
         return f"{cause}, and none is connected. Start one, or raise `nb_transitions_per_update`."
-    return (
-        f"{cause}. Raise `nb_transitions_per_update`, or call `new_version` sooner so that play "
-        "and training overlap."
-    )
+    if not (status.get("hparams") or {}).get("quotas_ahead"):
+        return f"{cause}. Set `quotas_ahead` to 1, so that play goes on while the learner works."
+    if is_train:
+        return f"{cause}. Give `train` a GPU or more cores, or raise `eval_every`."
+    return f"{cause}, though it may be ahead. Speed the learner up, or split it over more ranks."

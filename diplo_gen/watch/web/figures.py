@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from diplo_gen.data.store.history import History, Sample, spread
+from diplo_gen.data.store.history import LEARNER_PREFIX, History, Sample, spread
 from diplo_gen.data.store.index import Totals
 from diplo_gen.data.store.run_reader import RunReader
 from diplo_gen.watch.analysis.health import Effort, Health
@@ -15,6 +15,7 @@ _RATE_SECONDS = 60
 _LATELY = 9  # seconds
 _SILENCE_SECONDS = 15  # after which a history is of a run that has stopped
 _NB_POINTS = 150
+_MOST_LEARNER_FIGURES = 64
 _LEVELS = (
     "version",
     "policy_lag",
@@ -59,7 +60,11 @@ class Figures:
         if len(samples) > 1 and samples[0]["session"] == samples[1]["session"]:
             rows[0] = rates_between(*samples[:2])  # A run of one step still draws a line.
         rates = {name: [_rounded(row[name]) for row in rows] for name in RATE_NAMES}
-        names = ("seconds", *_LEVELS)
+        names: tuple[str, ...] = ("seconds", *_LEVELS)
+        sent = dict.fromkeys(
+            key for it in samples[::-1] for key in it if key.startswith(LEARNER_PREFIX)
+        )
+        names += tuple(sent)[:_MOST_LEARNER_FIGURES]
         return rates | {name: [sample.get(name) for sample in samples] for name in names}
 
     def _status_of_folder(self, samples: list[Sample]) -> Status:
@@ -69,6 +74,8 @@ class Figures:
         last = dict(samples[-1]) if samples else {}
         is_fresh = time.time() - last.pop("time", 0) < _SILENCE_SECONDS
         last.pop("session", None)
+        sent = [key for key in last if key.startswith(LEARNER_PREFIX)]
+        learner_metrics = {key.removeprefix(LEARNER_PREFIX): last.pop(key) for key in sent}
         return last | {
             "run_id": manifest.id,
             "is_running": is_fresh and last.get("workers", 0) > 0,
@@ -77,6 +84,8 @@ class Figures:
             "phases": totals.phases,
             "transitions": totals.transitions,
             "hparams": manifest.hparams,
+            "learner_metrics": learner_metrics,
+            "command": "train" if (self._reader.folder / "learner").is_dir() else None,
         }
 
 

@@ -85,6 +85,10 @@ class _StatusCollector(Collector):
         yield _labelled("limited_by", "1 for what limits throughput.", "part", limits)
         backlogs = _column(status.get("consumers", {}), "backlog")
         yield _labelled("consumer_backlog", "Transitions not yet committed.", "consumer", backlogs)
+        sent = {
+            name: it for name, it in status.get("learner_metrics", {}).items() if it is not None
+        }
+        yield _labelled("learner_metric", "As the learner last logged it.", "name", sent)
         shares = {name: n / health["games"] for name, n in health.get("endings", {}).items()}
         yield _labelled("ending_share", "Of the latest games.", "ending", shares)
         for key, meaning in _POWER_GAUGES.items():

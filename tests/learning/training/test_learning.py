@@ -7,12 +7,12 @@ import tensorflow as tf
 
 from diplo_gen import as_hparams, generate_trajectory, make_batch
 from diplo_gen.config.learner import LearnerSettings
-from diplo_gen.data.store.item import final_centers
+from diplo_gen.data.store.item import final_centers, score_of
 from diplo_gen.learning.training.plan import TRAINING_HPARAMS
 from diplo_gen.learning.training.trainer import Trainer
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE
+from diplo_gen.models.network.decoder import answer
 from diplo_gen.models.network.network import Network
-from diplo_gen.watch.analysis.results import score_of
 from tests.games import run
 
 
@@ -22,7 +22,7 @@ def test_self_play_clearly_raises_the_score_against_random(fake):
     specs = {
         name: tf.TensorSpec(it.shape, it.dtype) for name, it in NATIVE_SIGNATURE.inputs.items()
     }
-    serve = tf.function(trainer.network.serve, [specs], autograph=False)
+    serve = tf.function(lambda inputs: answer(trainer.network, inputs), [specs], autograph=False)
     fake.model = lambda inputs: {name: it.numpy() for name, it in serve(inputs).items()}
 
     async def play(players, numbers):

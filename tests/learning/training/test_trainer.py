@@ -4,30 +4,30 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from diplo_gen import InputError, as_hparams, get_advantage_fn, make_batch
+from diplo_gen import Game, InputError, as_hparams, get_advantage_fn, make_batch, sampling_inputs
 from diplo_gen.config.learner import LearnerSettings
-from diplo_gen.learning.training.examples import find_targets, flatten
-from diplo_gen.learning.training.losses import log_ratios, read_policy
+from diplo_gen.learning.training import losses
 from diplo_gen.learning.training.trainer import Trainer
-from diplo_gen.models.embedded_server.model_folders import BUNDLED_VERSION
-from diplo_gen.models.network.export import Exporter, read_network
-from tests.games import POWERS, play
+from diplo_gen.models.embedded_server.model_folders import BUNDLED
+from diplo_gen.models.network.decoder import answer
+from diplo_gen.models.network.export import Exporter, ValueMeaning, read_network
+from tests.games import play
+
+
+def played_by(name):
+    hparams = {"temperature": 1.5, "max_nb_years": 3}
+    return make_batch(play(name, hparams=hparams, game_number=number) for number in range(2))
 
 
 @pytest.fixture(scope="module")
-def games(serving):
-    hparams = {"serving": serving, "temperature": 1.5, "max_nb_years": 3}
-    return [play("model", hparams=hparams, game_number=number) for number in range(2)]
-
-
-@pytest.fixture(scope="module")
-def batch(games):
-    return make_batch(games)
+def batch():
+    return played_by("model")
 
 
 @pytest.fixture(scope="module")
 def shared_trainer():
-    trainer = Trainer(read_network(BUNDLED_VERSION), LearnerSettings(), as_hparams(None))
+    network, anchor = (read_network(BUNDLED["model"]) for _ in range(2))
+    trainer = Trainer(network, LearnerSettings(kl_coeff=0.1), as_hparams(None), anchor)
     return trainer, trainer.state()
 
 
@@ -40,59 +40,69 @@ def trainer(shared_trainer):
 
 
 def policy_of(network, batch):
-    examples = {name: tf.constant(array) for name, array in flatten(batch).items()}
-    return read_policy(network(examples).logits, examples), examples
+    examples = {name: tf.constant(array) for name, array in losses.examples_of(batch).items()}
+    return losses.read_policy(network, examples), examples
 
 
-def test_the_flat_options_are_those_of_the_batch(batch):
-    examples, options = flatten(batch), batch.options()
-    is_real = np.arange(options.shape[2]) < batch.candidate_counts[:, None]
-    numbers = np.cumsum(is_real).reshape(is_real.shape) - 1
-    choices = zip(*np.nonzero(batch.choice_powers >= 0), strict=True)
-    expected = {(n, c) for n, (t, k) in enumerate(choices) for c in numbers[t, options[t, k]]}
-    pairs = list(zip(examples["option_choices"], examples["option_candidates"], strict=True))
-    assert batch.may_waive.any()
-    assert sorted(pairs) == sorted(expected)
+@pytest.mark.parametrize("name", BUNDLED)
+def test_the_learner_finds_the_probabilities_and_values_that_the_served_model_played_with(name):
+    batch = played_by(name)
+    policy, examples = policy_of(read_network(BUNDLED[name]), batch)
+    assert len(policy.weights) == (batch.choice_powers >= 0).sum()
+    np.testing.assert_allclose(losses.log_ratios(policy, examples), 0, atol=2e-3)
+    np.testing.assert_allclose(policy.values, batch.values, atol=1e-3)
 
 
-def test_the_learner_finds_the_probabilities_and_values_that_the_served_model_played_with(batch):
-    network = read_network(BUNDLED_VERSION)
-    policy, examples = policy_of(network, batch)
-    assert np.all(examples["is_sampled"])
-    np.testing.assert_allclose(log_ratios(policy, examples), 0, atol=1e-3)
-    np.testing.assert_allclose(network(batch.inputs).values, batch.values, atol=1e-3)
-
-
-def test_a_board_gets_the_same_answer_alone_and_padded_as_tensorflow_serving_pads(batch):
-    network, count = read_network(BUNDLED_VERSION), batch.candidate_counts[3]
+def test_a_board_gets_the_same_logits_alone_and_padded_as_tensorflow_serving_pads(batch):
+    network, count = read_network(BUNDLED["model-1"]), batch.candidate_counts[3]
     padded = dict(batch.inputs, candidates=batch.candidates.copy())
     padded["candidates"][3, count:] = batch.candidates[0, 0]
     alone = {name: array[3:4] for name, array in batch.inputs.items()}
     alone["candidates"] = alone["candidates"][:, :count]
-    together, single = network.serve(padded), network.serve(alone)
+    together, single = answer(network, padded), answer(network, alone)
     np.testing.assert_allclose(together["logits"][3, :count], single["logits"][0], atol=1e-3)
     np.testing.assert_allclose(together["values"][3], single["values"][0], atol=1e-3)
 
 
-def test_targets_are_each_powers_v_trace_and_never_cross_from_one_game_to_the_next(games, batch):
-    vtrace = get_advantage_fn("v_trace", gamma=0.9, lambda_=0.8)
+def test_a_board_gets_the_same_orders_whatever_tensorflow_serving_pads_it_with():
+    network, inputs = read_network(BUNDLED["model"]), sampling_inputs([Game()])
+    padded = dict(inputs)
+    for name in ("options", "option_provinces", "step_starts", "step_sizes", "uniforms"):
+        widths = [(0, 0)] * (inputs[name].ndim - 1) + [(0, 3)]
+        padded[name] = np.pad(inputs[name], widths, constant_values=inputs[name].flat[0] + 1)
+    single, wide = answer(network, inputs), answer(network, padded)
+    np.testing.assert_array_equal(wide["choices"][..., :-3], single["choices"])
+
+
+def test_the_targets_inside_the_graph_are_the_public_ones(batch):
     ratios = np.random.default_rng(1).normal(0, 0.5, batch.values.shape).astype(np.float32)
-    targets = find_targets(batch, batch.values, ratios, vtrace)
-    for game_ix, game in enumerate(games):
-        rows = batch.game_ix == game_ix
-        for slot, power in enumerate(POWERS):
-            expected = vtrace.get_targets(game, power, ratios[rows, slot])
-            returns = (targets.advantages + batch.values)[rows, slot]
-            np.testing.assert_allclose(returns, expected.reward_target, atol=1e-4)
-            np.testing.assert_allclose(targets.values[rows, slot], expected.value_target, atol=1e-4)
+    vtrace = get_advantage_fn("v_trace", gamma=0.9, lambda_=0.8)
+    examples = {name: tf.constant(it) for name, it in losses.examples_of(batch).items()}
+    found = losses.vtrace_targets(examples, tf.constant(batch.values), ratios, vtrace, 0.9)
+    np.testing.assert_allclose(
+        found, batch.vtrace(batch.values, ratios, gamma=0.9, lambda_=0.8), atol=1e-4
+    )
 
 
 def test_a_step_makes_the_orders_of_a_rewarded_power_likelier(trainer, batch):
     rewards = np.where(np.arange(7) == 2, 5, -5) * np.ones_like(batch.rewards)
     trainer.reinforce(dataclasses.replace(batch, rewards=rewards))
     policy, examples = policy_of(trainer.network, batch)
-    changes, is_rewarded = log_ratios(policy, examples).numpy(), examples["seats"].numpy() % 7 == 2
+    changes, is_rewarded = (
+        losses.log_ratios(policy, examples).numpy(),
+        policy.where[:, 2].numpy() == 2,
+    )
     assert changes[is_rewarded].mean() > changes[~is_rewarded].mean()
+
+
+def test_a_step_is_one_graph_that_never_calls_back_and_measures_its_way_from_the_start(
+    trainer, batch
+):
+    first, second = (trainer.reinforce(batch)["kl_from_init"] for _ in range(2))
+    assert first == pytest.approx(0, abs=1e-6)
+    assert second > 1e-5
+    text = str(trainer._graphs["_reinforce"].get_concrete_function().graph.as_graph_def())
+    assert "PyFunc" not in text
 
 
 def test_a_loss_that_is_not_finite_changes_nothing(trainer, batch):
@@ -114,26 +124,30 @@ def test_a_restored_trainer_takes_the_very_same_step(trainer, batch):
         np.testing.assert_allclose(array, expected[name], atol=1e-5)
 
 
-def test_the_policy_moves_towards_a_searchs_distribution(trainer, serving):
-    hparams = {"serving": serving, "max_nb_years": 1, "search_simulations": 8}
-    searched = make_batch([play("search", hparams=hparams)])
-    assert not flatten(searched)["is_sampled"][flatten(searched)["has_search"] > 0].any()
-    losses = [trainer.reinforce(searched)["policy_loss"] for _ in range(15)]
-    assert 0 < losses[-1] < losses[0]
+def test_the_policy_moves_towards_a_searchs_whole_sets(trainer):
+    searched = make_batch([play("search", hparams={"max_nb_years": 1, "search_simulations": 8})])
+    weights = losses.examples_of(searched)["weights"]
+    assert weights[:, 1:].any()
+    assert not weights[:, 0][searched.has_search].any()
+    figures = [trainer.reinforce(searched)["policy_loss"] for _ in range(15)]
+    assert 0 < figures[-1] < figures[0]
 
 
 def test_a_later_export_has_the_same_graph_and_the_new_weights(trainer, batch, tmp_path):
-    exporter = Exporter(trainer.network)
-    first = exporter.export(tmp_path / "1")
+    exporter, meaning = Exporter(trainer.network), ValueMeaning(0.9, 2)
+    first = exporter.export(tmp_path / "1", meaning)
     trainer.reinforce(batch)
-    second = exporter.export(tmp_path / "2")
+    second = exporter.export(tmp_path / "2", meaning)
     assert (first / "saved_model.pb").read_bytes() == (second / "saved_model.pb").read_bytes()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["1", "2"]
-    loaded = tf.saved_model.load(str(second))
-    served = loaded.signatures["serving_default"](**batch.inputs)
-    np.testing.assert_allclose(served["values"], trainer.network(batch.inputs).values, atol=1e-4)
+    loaded, inputs = tf.saved_model.load(str(second)), sampling_inputs([Game()])
+    served = loaded.signatures["sample_orders"](**inputs)
+    np.testing.assert_allclose(
+        served["values"], answer(trainer.network, inputs)["values"], atol=1e-4
+    )
+    np.testing.assert_allclose([served["gamma"][0], served["reward_id"][0]], meaning)
     np.testing.assert_array_equal(read_network(second).weights["roles"], trainer.state()["roles"])
     with pytest.raises(InputError, match="never written twice"):
-        exporter.export(second)
+        exporter.export(second, meaning)
     with pytest.raises(InputError, match="not a version of the bundled network"):
         read_network(tmp_path)

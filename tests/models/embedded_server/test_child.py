@@ -7,7 +7,7 @@ import pytest
 
 from diplo_gen import InputError, read_games
 from diplo_gen.models.embedded_server.child import EmbeddedServerChild
-from diplo_gen.models.embedded_server.model_folders import BUNDLED_VERSION, read_files
+from diplo_gen.models.embedded_server.model_folders import BUNDLED, read_files
 from diplo_gen.models.embedded_server.onnx_model import choose_providers
 from diplo_gen.models.inference.client import Endpoint, ServingClient
 from tests.commands import diplo_gen, wait_for
@@ -51,7 +51,7 @@ def test_init_model_needs_no_tensorflow_and_writes_its_version_once(tmp_path, wi
     assert (first.returncode, second.returncode) == (0, 2)
     assert "never written twice" in second.stderr
     assert [path.name for path in (tmp_path / "new/player").iterdir()] == ["1"]
-    assert read_files(tmp_path / "new/player/1") == read_files(BUNDLED_VERSION)
+    assert read_files(tmp_path / "new/player/1") == read_files(BUNDLED["model"])
 
 
 def test_an_onnx_model_plays_where_tensorflow_cannot_be_imported(tmp_path, without_tensorflow):

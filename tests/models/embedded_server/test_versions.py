@@ -70,7 +70,7 @@ def test_a_broken_version_ends_with_its_error_and_the_old_one_goes_on(base):
         wait_for(lambda: stubs.states() == {4: "END", 3: "AVAILABLE"})
         (status,) = stubs.statuses(version=4)
         assert status.status.error_code
-        assert "neither saved_model.pb nor model.onnx" in status.status.error_message
+        assert "holds no saved_model.pb" in status.status.error_message
         assert stubs.scale() == 3
         write_scaler(base, 5)
         wait_for(lambda: stubs.states() == {5: "AVAILABLE", 4: "END", 3: "END"})

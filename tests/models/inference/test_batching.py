@@ -17,6 +17,9 @@ from diplo_gen import (
     generate_trajectory,
     model_inputs,
 )
+from diplo_gen.engine._core import Question
+from diplo_gen.engine.game import core_of
+from diplo_gen.models.inference.asks import evaluate
 from diplo_gen.models.inference.batcher import shared_batcher
 from diplo_gen.models.inference.client import Endpoint
 from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER, NATIVE_SIGNATURE
@@ -53,7 +56,12 @@ def test_boards_with_few_candidates_are_not_padded_to_those_with_many(fake):
     async def ask():
         endpoint, hparams = Endpoint(fake.address, "player"), as_hparams({"batch_size": 4})
         async with shared_batcher(endpoint, NATIVE_ADAPTER, hparams) as batcher:
-            return await asyncio.gather(*(batcher.evaluate(Query(it, (), 1, {})) for it in games))
+            return await asyncio.gather(
+                *(
+                    evaluate(batcher, Query(it, (), 1, {}), Question(core_of(it), [1], 0))
+                    for it in games
+                )
+            )
 
     fake.model = model
     widths = [len(answer.logits) for answer, _ in run(ask())]
@@ -150,9 +158,9 @@ def test_a_server_without_the_model_and_one_that_is_not_there_are_named(fake):
     ("output", "spoil", "named"),
     [
         ("logits", lambda array: array * np.nan, "logits are not finite"),
-        ("logits", lambda array: array[:, :5], "5 logits"),
+        ("logits", lambda array: array[:, :5], "'logits' has the shape"),
         ("values", lambda array: array * np.inf, "not finite"),
-        ("values", lambda array: array[:0], "0 answers"),
+        ("values", lambda array: array[:0], "'values' has the shape"),
     ],
 )
 def test_a_bad_answer_stops_the_game_with_the_cause(fake, output, spoil, named):

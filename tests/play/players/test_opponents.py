@@ -13,6 +13,10 @@ from diplo_gen import (
     make_player,
     read_games,
 )
+from diplo_gen.config.values import parse_weights
+from diplo_gen.engine._core import Question
+from diplo_gen.engine.game import core_of
+from diplo_gen.models.inference.asks import evaluate
 from diplo_gen.models.inference.batcher import shared_batcher
 from diplo_gen.models.inference.client import Endpoint, ServingClient
 from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
@@ -62,8 +66,9 @@ def test_a_league_fills_each_seat_by_weight_and_recalls_it_by_name():
     weights = {"past": 6, "Latest": 1, "easy": 2, "hold": 0, "tests.play.own_players:OwnRandom": 1}
     hparams = as_hparams({"league": weights, "league_decay": 0.5})
     league, random, counts = League([make_player("search")] * 7, hparams), Random(0), Counter()
+    weights_now = parse_weights(hparams.league)
     for _ in range(1000):
-        players = league.draw(random, [10, 20])
+        players = league.draw(random, weights_now, [10, 20])
         learner, *others = names = list(map(name_of, players))
         assert (learner, league.recall(names)) == ("search", players)
         counts.update(others)
@@ -79,7 +84,7 @@ def test_a_league_fills_each_seat_by_weight_and_recalls_it_by_name():
         ("model", {"league": "easy,easy"}, "each name one weight"),
         ("model", {"league": "past=0"}, "a weight above 0"),
         ("model", {"league": "dumbot=1"}, "did you mean 'dumbbot'"),
-        ("model", {"league": "model:other=1"}, "unknown league opponent"),
+        ("model", {"league": "model:other=1"}, "no model folder"),
         ("random", {}, "no seat to fill"),
         ("model", {"serving_folder": "models"}, "but serving is not"),
         ("model:nowhere", {}, "no model folder"),
@@ -194,17 +199,18 @@ def test_boards_that_wait_for_a_version_that_has_gone_go_to_the_nearest(external
     folder, address = external
     publish(folder / "opponent", 20, 25)
     endpoint, query = Endpoint(address, "opponent"), Query(Game(), ("FRANCE",), 1, {})
+    question = Question(core_of(query.game), [1], 0)
 
     async def ask():
         async with shared_batcher(endpoint, NATIVE_ADAPTER, as_hparams({}), PastVersions) as past:
             while not {20, 25} <= set(past.versions):
                 await asyncio.sleep(0.05)
-            before = await past.at(20).evaluate(query)
+            before = await evaluate(past.at(20), query, question)
             prune(folder / "opponent", 20)
             # This holds up the event loop, so that the batcher cannot learn of it first.
             with ThreadPoolExecutor(1) as thread:
                 wait_for(lambda: 20 not in thread.submit(run, served_versions()).result())
-            return before[1], (await past.at(20).evaluate(query))[1]
+            return before[1].version, (await evaluate(past.at(20), query, question))[1].version
 
     async def served_versions():
         client = ServingClient(endpoint)

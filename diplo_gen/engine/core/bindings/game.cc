@@ -41,6 +41,21 @@ py::list orderable_locations(const Game& game, py::handle power_name) {
   return variant.names_of(game.legal_orders().orderable(variant.power_of(power_name)));
 }
 
+// A build or removal replaces one of an earlier call. Of two in one call, the first counts.
+bool give_in_winter(Game& game, Power power, const WrittenOrder& written, LocSet& ordered) {
+  const std::optional<Order> order = game.interpret(power, written);
+  if (!order || order->kind == OrderKind::kWaive) return game.give(power, written);
+  const Loc province = game.map().province_at(order->unit);
+  if (ordered.has(province)) {
+    game.give_repeated(power, *order);
+    return false;
+  }
+  ordered.add(province);
+  game.withdraw(power, province);
+  game.give_legal(power, *order);
+  return true;
+}
+
 py::list set_orders(Game& game, py::handle power_name, py::handle orders) {
   const Power power = variant_of(game).power_of(power_name);
   const TextList given(orders, "orders");
@@ -48,8 +63,12 @@ py::list set_orders(Game& game, py::handle power_name, py::handle orders) {
   written.reserve(given.texts.size());
   for (const std::string_view text : given.texts) written.push_back(game.variant().parse(text));
   py::list dropped;
+  LocSet ordered{};
   for (size_t index = 0; index < written.size(); ++index) {
-    if (!game.give(power, written[index])) {
+    const bool is_taken = game.position().phase.is_winter()
+                              ? give_in_winter(game, power, written[index], ordered)
+                              : game.give(power, written[index]);
+    if (!is_taken) {
       dropped.append(py::handle(PyTuple_GET_ITEM(given.items.ptr(), index)));
     }
   }
@@ -169,7 +188,15 @@ void bind_game(py::module_& module) {
       .def("last_movement_bytes", &last_movement_bytes)
       .def("set_last_movement_bytes", &set_last_movement_bytes)
       .def("snapshot", &snapshot)
-      .def("restore", &restore);
+      .def("restore", &restore)
+      .def("is_order", [](const Game& self, std::string_view text) {
+        try {
+          self.variant().parse(text);
+          return true;
+        } catch (const InputError&) {
+          return false;
+        }
+      });
 }
 
 }  // namespace diplo

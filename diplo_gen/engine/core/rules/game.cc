@@ -55,6 +55,13 @@ bool Game::give(Power power, const WrittenOrder& written) {
   return true;
 }
 
+void Game::withdraw(Power power, Loc province) {
+  erase_where(orders_, [&](const PowerOrder& given) {
+    return given.power == power && given.order.kind != OrderKind::kWaive &&
+           map().province_at(given.order.unit) == province;
+  });
+}
+
 void Game::clear_orders(Power power) {
   erase_where(orders_, [&](const PowerOrder& given) { return given.power == power; });
   erase_where(refused_, [&](Unit unit) { return unit.power == power; });

@@ -54,6 +54,10 @@ class Game {
   bool give(Power power, const WrittenOrder& written);
   // For an order from the legal list, and outside winter for a unit that has none yet.
   void give_legal(Power power, Order order) { orders_.push_back({order, power}); }
+  // Takes back the power's builds or removals in a province.
+  void withdraw(Power power, Loc province);
+  // For a build or removal in a province that has one: it is not listed, and is labelled void.
+  void give_repeated(Power power, Order order) { orders_.push_back({order, power, false}); }
   // Has a dropped retreat, build or removal labelled void.
   void note_refused(Unit unit) { refused_.push_back(unit); }
   void clear_orders(Power power);

@@ -122,9 +122,26 @@ Loc Map::find_loc(std::string_view text) const {
 
 Loc Map::loc_named(std::string_view text) const {
   Loc loc = find_loc(text);
-  if (loc == kNoLoc) loc = find_loc(tidy_name(text));
+  if (loc != kNoLoc) return loc;
+  std::string name = tidy_name(text);
+  const std::string start = name.substr(0, name.find('/'));
+  LocSet meant{};
+  for (const auto& [alias, place] : aliases) {
+    if (tidy_name(alias) == start) meant.add(place);
+  }
+  if (meant.size() > 1) throw InputError(ambiguity(start, meant));
+  if (meant) name.replace(0, start.size(), loc_names[meant.first()]);
+  loc = find_loc(name);
   if (loc == kNoLoc) throw InputError("unknown location " + quoted(text));
   return loc;
+}
+
+std::string Map::ambiguity(std::string_view name, LocSet meant) const {
+  std::string choices;
+  for (const Loc loc : alphabetical) {
+    if (meant.has(loc)) choices += (choices.empty() ? "" : " or ") + loc_names[loc];
+  }
+  return quoted(name) + " is ambiguous; write " + choices;
 }
 
 Spot Map::spot_named(std::string_view text) const {

@@ -36,6 +36,8 @@ struct Map {
   // These ignore letter case and surrounding space, and throw InputError for an unknown name.
   Loc loc_named(std::string_view text) const;
   Spot spot_named(std::string_view text) const;
+  // The complaint about a name that all those provinces have.
+  std::string ambiguity(std::string_view name, LocSet meant) const;
   Power power_named(std::string_view text) const;
 
   Loc province_at(Spot spot) const { return province[loc_of(spot)]; }

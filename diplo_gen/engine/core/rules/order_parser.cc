@@ -51,8 +51,11 @@ std::string join_words(const Words& words) {
 // The grammar, over the words of one order.
 class Reader {
  public:
-  Reader(const Map& map, const std::map<std::string, Loc>& places, std::string_view text)
-      : map_(map), places_(places), text_(text), words_(split_words(text)) {}
+  Reader(const Map& map, const std::map<std::string, LocSet>& places, std::string_view text)
+      : map_(map), places_(places), text_(text), words_(split_words(text)) {
+    for (const char* filler : {"THE", "AN", "IS", "WILL"})
+      words_.erase(std::remove(words_.begin(), words_.end(), filler), words_.end());
+  }
 
   WrittenOrder read() {
     skip_nationality();
@@ -70,15 +73,18 @@ class Reader {
     if (take_build()) return Order::build(read_unit(has_unit_type_));
     if (take_disband()) return Order::disband(read_unit(has_unit_type_));
 
+    if (take_hold()) return Order::hold(read_unit(has_unit_type_));
+    if (!take_retreat()) take_move_verb();  // The board tells which of the two it is.
+
     const Spot unit = read_unit(has_unit_type_);
     if (take_hold()) return Order::hold(unit);
     if (take_build()) return Order::build(unit);
     if (take_disband()) return Order::disband(unit);
-    if (take({"R", "RETREAT", "RETREATS"})) {
+    if (take_retreat()) {
       take_move();
       return Order::retreat(unit, read_place());
     }
-    if (take({"S", "SUP", "SUPPORT", "SUPPORTS"})) {
+    if (take({"S", "SUP", "SUPPORT", "SUPPORTS", "SUPPORTING"})) {
       const Spot target = read_unit(has_target_type_);
       if (!take_move() || take_hold()) {
         take_hold();
@@ -86,7 +92,7 @@ class Reader {
       }
       return Order::support(unit, target, read_move(target).to);
     }
-    if (take({"C", "CONVOY", "CONVOYS"})) {
+    if (take({"C", "CONVOY", "CONVOYS", "CONVOYING"})) {
       const Spot army = read_unit(has_target_type_);
       take_move();
       return Order::convoy(unit, army, read_move(army).to);
@@ -113,13 +119,14 @@ class Reader {
     skip_nationality();
     const bool fleet = take({"F", "FLEET"});
     has_type = fleet || take({"A", "ARMY"});
-    take({"IN", "AT"});
+    take({"IN", "AT", "ON", "FROM"});
     return spot_of(read_place(), fleet);
   }
 
-  // The longest name that the next words spell: its province and the number of its words.
-  std::optional<std::pair<Loc, size_t>> place_ahead() const {
-    std::optional<std::pair<Loc, size_t>> longest;
+  // The longest name that the next words spell: the provinces that have it, and the number of its
+  // words.
+  std::optional<std::pair<LocSet, size_t>> place_ahead() const {
+    std::optional<std::pair<LocSet, size_t>> longest;
     std::string name;
     for (size_t end = next_; end < words_.size(); ++end) {
       name += (name.empty() ? "" : " ") + words_[end];
@@ -133,8 +140,12 @@ class Reader {
   Loc read_place() {
     const auto ahead = place_ahead();
     if (!ahead) fail("a province");
+    if (ahead->first.size() > 1) {
+      throw InputError(quoted(text_) +
+                       " is not an order: " + map_.ambiguity(words_[next_], ahead->first));
+    }
     next_ += ahead->second;
-    const Loc province = ahead->first;
+    const Loc province = ahead->first.first();
     std::string coast;
     if (next_ + 1 < words_.size() && words_[next_ + 1] == "COAST" &&
         take({"NORTH", "SOUTH", "EAST", "WEST"})) {
@@ -163,11 +174,18 @@ class Reader {
     next_ += found;
     return found;
   }
-  bool take_hold() { return take({"H", "HOLD", "HOLDS", "STAND", "STANDS"}); }
-  bool take_build() { return take({"B", "BUILD", "BUILDS"}); }
-  bool take_disband() { return take({"D", "DISBAND", "DISBANDS", "REMOVE", "REMOVES", "DESTROY"}); }
+  bool take_hold() { return take({"H", "HOLD", "HOLDS", "HOLDING", "STAND", "STANDS"}); }
+  bool take_build() { return take({"B", "BUILD", "BUILDS", "BUILDING"}); }
+  bool take_disband() {
+    return take({"D", "DISBAND", "DISBANDS", "DISBANDING", "REMOVE", "REMOVES", "REMOVING",
+                 "DESTROY", "DESTROYS", "DESTROYING"});
+  }
+  bool take_retreat() { return take({"R", "RETREAT", "RETREATS", "RETREATING"}); }
+  bool take_move_verb() {
+    return take({"M", "MOVE", "MOVES", "MOVING", "ATTACK", "ATTACKS", "ATTACKING"});
+  }
   bool take_move() {
-    const bool has_verb = take({"M", "MOVE", "MOVES"});
+    const bool has_verb = take_move_verb();
     return take({"-", "TO"}) || has_verb;
   }
 
@@ -177,7 +195,7 @@ class Reader {
   }
 
   const Map& map_;
-  const std::map<std::string, Loc>& places_;
+  const std::map<std::string, LocSet>& places_;
   std::string_view text_;
   Words words_;
   size_t next_ = 0;
@@ -221,8 +239,8 @@ Order complete_move(const Map& map, const Position& position, Order order) {
 }  // namespace
 
 OrderParser::OrderParser(const Map& map) : map_(map) {
-  for (const Loc province : map.provinces) places_[map.loc_names[province]] = province;
-  for (const auto& [alias, loc] : map.aliases) places_[join_words(split_words(alias))] = loc;
+  for (const Loc province : map.provinces) places_[map.loc_names[province]].add(province);
+  for (const auto& [alias, loc] : map.aliases) places_[join_words(split_words(alias))].add(loc);
 }
 
 WrittenOrder OrderParser::parse(std::string_view text) const {

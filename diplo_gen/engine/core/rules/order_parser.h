@@ -26,7 +26,7 @@ class OrderParser {
 
  private:
   const Map& map_;
-  std::map<std::string, Loc> places_;  // by their words, joined with single spaces
+  std::map<std::string, LocSet> places_;  // by their words, joined with single spaces
 };
 
 // Fills in and corrects what the board makes plain: unit types, coasts, a missing VIA.

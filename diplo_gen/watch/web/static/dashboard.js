@@ -1,7 +1,7 @@
 import { drawHistogram, drawLines } from "./charts.js";
 import {
-  bar, byId, duration, html, load, millis, note, percent, powerName, short, showProblem, table,
-  whole,
+  bar, byId, duration, html, load, millis, note, percent, powerName, precise, short,
+  showProblem, table, whole,
 } from "./page.js";
 
 const MILLISECONDS_BETWEEN_LOADS = 2000;
@@ -37,10 +37,20 @@ function showVerdict(status) {
   byId("totals").replaceChildren(...totals);
 }
 
-function showCharts(status, history) {
-  byId("throughput").hidden = !history.seconds.length;
+// These come first, and then whatever else the learner sends, by name.
+const FIRST_CURVES = ["loss", "entropy", "evaluation_score"].map((name) => `learner/${name}`);
+
+function showCurves(status, history) {
+  const sent = Object.keys(history).filter((key) => key.startsWith("learner/"));
+  const keys = new Set([...FIRST_CURVES.filter((key) => key in history), ...sent.sort()]);
+  const charts = [...keys].map((key) => [key.slice(key.indexOf("/") + 1), { now: key }, precise]);
+  byId("learning").hidden = !charts.length;
+  showCharts("curves", charts, status, history);
+}
+
+function showCharts(id, charts, status, history) {
   const drawings = [];
-  const cards = CHARTS.flatMap(([title, figures, format = short]) => {
+  const cards = charts.flatMap(([title, figures, format = short]) => {
     const lines = Object.entries(figures)
       .map(([name, key], n) => ({ name, key, kind: KINDS[n], values: history[key] }))
       .filter(({ key }) => key !== "boards_per_second" || status.batches)
@@ -54,7 +64,7 @@ function showCharts(status, history) {
     const heading = html("h3", {}, title, html("span", { class: "key" }, ...latest));
     return [html("article", {}, heading, box)];
   });
-  byId("charts").replaceChildren(...cards);
+  byId(id).replaceChildren(...cards);
   for (const draw of drawings) draw();
 }
 
@@ -136,7 +146,9 @@ async function refresh() {
     const [status, history] = await Promise.all(urls.map(async (url) => (await load(url)).json()));
     showProblem("");
     showVerdict(status);
-    showCharts(status, history);
+    byId("throughput").hidden = !history.seconds.length;
+    showCurves(status, history);
+    showCharts("charts", CHARTS, status, history);
     showConsumers(status.consumers);
     showResults(status.game_health);
     showGroups("starts", "start", status.game_health.starts);

@@ -37,6 +37,11 @@ export const powerName = (power) =>
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const known = (format) => (value) => (value == null ? "–" : format(value));
 export const short = known((value) => SHORT.format(value));
+export const precise = known((value) =>
+  value && (Math.abs(value) < 1e-3 || Math.abs(value) >= 1e15)
+    ? value.toExponential(1)
+    : SHORT.format(value),
+);
 export const whole = known((value) => Math.round(value).toLocaleString("en"));
 export const percent = known((value) => `${+(100 * value).toFixed(value < 0.1 ? 1 : 0)}%`);
 export const millis = known((seconds) =>

@@ -1,0 +1,169 @@
+"""Games out as three Parquet tables: a row for each game, each phase and each order."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from diplo_gen.base.errors import RunError
+from diplo_gen.config.hparams import POWERS
+from diplo_gen.data.game_files.reading import read_games
+from diplo_gen.data.store.item import final_centers, players_by_power, score_of
+from diplo_gen.engine.maps import centers_to_win, load_map, recorded_map
+from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame
+
+_ROWS_A_GROUP = 50_000
+_TEXT, _SMALL, _REAL = pa.string(), pa.int16(), pa.float32()
+
+
+def _by_power(**columns: Any) -> dict[str, Any]:
+    return {f"{name}_{power.lower()}": kind for name, kind in columns.items() for power in POWERS}
+
+
+_COLUMNS = {
+    "games": {
+        **dict.fromkeys(("game_id", "map", "start_strategy", "start_source", "first_phase"), _TEXT),
+        "start_version": pa.int64(),
+        "seed": pa.uint64(),
+        "game_number": pa.uint64(),
+        "nb_phases": _SMALL,
+        **dict.fromkeys(("done_reason", "winner", "first_power", "actor"), _TEXT),
+        "learner_powers": pa.list_(_TEXT),
+        **_by_power(player=_TEXT, centers=_SMALL, score=_REAL),
+    },
+    "phases": {
+        "game_id": _TEXT,
+        "phase_ix": _SMALL,
+        "phase": _TEXT,
+        "year": _SMALL,
+        **_by_power(centers=_SMALL, units=_SMALL, version=pa.int64(), value=_REAL, reward=_REAL),
+        **_by_power(**{"return": _REAL}),
+    },
+    "orders": {
+        "game_id": _TEXT,
+        "phase_ix": _SMALL,
+        **dict.fromkeys(("phase", "power", "player", "order"), _TEXT),
+        "version": pa.int64(),
+        "log_prob": _REAL,
+        "results": pa.list_(_TEXT),
+    },
+}
+Row = tuple[Any, ...]
+
+
+def export_tables(source: Path, out: Path, on_game: Callable[[], object] = lambda: None) -> int:
+    """Returns the number of games. The files appear only once all three are whole."""
+    games, count = read_games(source), 0
+    staging = {name: out / f".{name}.parquet" for name in _COLUMNS}
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            tables = {
+                name: stack.enter_context(_table(name, path)) for name, path in staging.items()
+            }
+            for game in games:
+                tables["games"]([_game_row(game)])
+                tables["phases"](list(_phase_rows(game)))
+                tables["orders"](list(_order_rows(game)))
+                count += 1
+                on_game()
+        for name, path in staging.items():
+            path.replace(out / f"{name}.parquet")
+    except OSError as error:
+        raise RunError(f"cannot write to {out}: {error.strerror or error}") from error
+    finally:
+        for path in filter(Path.exists, staging.values()):
+            path.unlink()
+    return count
+
+
+@contextlib.contextmanager
+def _table(name: str, path: Path) -> Iterator[Callable[[list[Row]], None]]:
+    schema = pa.schema(_COLUMNS[name])
+    waiting: list[Row] = []
+
+    def add(rows: list[Row], least: int = _ROWS_A_GROUP) -> None:
+        waiting.extend(rows)
+        if len(waiting) >= least:
+            writer.write_table(pa.table([*map(list, zip(*waiting, strict=True))], schema=schema))
+            waiting.clear()
+
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        yield add
+        add([], least=1)
+
+
+def _of_powers(game: SavedGame, *finders: Callable[[str], Any]) -> list[Any]:
+    """Null for a power that the map does not have."""
+    present = load_map(recorded_map(game.map)).powers
+    return [find(power) if power in present else None for find in finders for power in POWERS]
+
+
+def _game_row(game: SavedGame) -> Row:
+    centers = final_centers(game)
+    counts = dict(zip(POWERS, centers, strict=True))
+    players = dict(zip(POWERS, players_by_power(game), strict=True))
+    is_ours = bool(game.learner_powers)
+    return (
+        game.id,
+        recorded_map(game.map),
+        game.start_strategy or None,
+        game.start_source or None,
+        game.phases[0].name,
+        *(it if is_ours else None for it in (game.start_version, game.seed, game.game_number)),
+        len(game.phases) - 1,
+        game.done_reason or None,
+        next((power for power in POWERS if counts[power] >= centers_to_win()), None),
+        game.assigned_powers[0] if game.players and game.assigned_powers else None,
+        game.actor or None,
+        list(game.learner_powers),
+        *_of_powers(
+            game, lambda it: players[it] or None, counts.get, lambda it: score_of(it, centers)
+        ),
+    )
+
+
+def _phase_rows(game: SavedGame) -> Iterator[Row]:
+    """Of the phases that were played. The position reached is in the game's own row."""
+    for phase_ix, phase in enumerate(game.phases[:-1]):
+        year = int(phase.name[1:5]) if phase.name[1:5].isdecimal() else None
+        yield game.id, phase_ix, phase.name, year, *_figures_of(game, phase_ix, phase)
+
+
+def _figures_of(game: SavedGame, phase_ix: int, phase: PhaseHistory) -> list[Any]:
+    def target(lists: Any, power: str) -> float | None:
+        return lists[power].value[phase_ix] if phase_ix < len(lists[power].value) else None
+
+    return _of_powers(
+        game,
+        lambda power: len(phase.state.centers[power].value),
+        lambda power: len(phase.state.units[power].value),
+        phase.model_versions.get,
+        phase.state_value.get,
+        lambda power: target(game.rewards, power),
+        lambda power: target(game.returns, power),
+    )
+
+
+def _order_rows(game: SavedGame) -> Iterator[Row]:
+    players = dict(zip(POWERS, players_by_power(game), strict=True))
+    for phase_ix, phase in enumerate(game.phases[:-1]):
+        for power in sorted(phase.orders):
+            policy = phase.policy[power]
+            log_probs = {
+                loc[:3]: it for loc, it in zip(policy.locs, policy.log_probs, strict=False)
+            }
+            start = game.id, phase_ix, phase.name, power, players.get(power) or None
+            for order in phase.orders[power].value:
+                labels = phase.results.get(" ".join(order.split()[:2]))
+                results = None if labels is None else [it for it in labels.value if it]
+                yield (
+                    *start,
+                    order,
+                    phase.model_versions.get(power),
+                    log_probs.get(order[2:5]),
+                    results,
+                )

@@ -1,0 +1,151 @@
+"""`StreamDataset`: the stream inside a DataLoader."""
+
+import contextlib
+import dataclasses
+import os
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed
+import torch.utils.data
+
+from diplo_gen.base.errors import InputError
+from diplo_gen.client.channel import Channel, checked_number
+from diplo_gen.client.relay import Place, Relay
+from diplo_gen.client.shards import checked_shard
+from diplo_gen.config.values import checked_address
+from diplo_gen.data.batches.batch import Batch, checked_size
+from diplo_gen.data.batches.make_batch import make_batch
+from diplo_gen.protos import stream_pb2 as pb
+
+_BATCHES_NOT_COMMITTED = 8  # More than a loader fetches ahead of the learner from one worker.
+
+
+class _Rows(dict[str, Any]):
+    """A batch, which knows where its shard goes on after it."""
+
+    place: Place
+
+
+class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
+    """Dicts of `Batch`'s fields, `batch_size` phases each, without end. Use `batch_size=None` in
+    the loader.
+
+    Each worker of each rank reads its own shard of the name, so every phase comes once. Ranks are
+    torch.distributed's, unless `shard` gives this process's. All need the same number of workers.
+
+    With `auto_commit`, a restart repeats each worker's last eight batches at most. To repeat none,
+    turn it off, `mark` each batch that has been learnt from, and save `state_dict()` with the
+    weights."""
+
+    def __init__(
+        self,
+        address: str,
+        name: str = "learner",
+        batch_size: int = 256,
+        *,
+        shard: tuple[int, int] | None = None,
+        auto_commit: bool = True,
+        token: str | None = None,
+        tls_ca: str | os.PathLike[str] | None = None,
+        connect_timeout: float = 30.0,
+    ) -> None:
+        checked_shard(shard)
+        if not name:
+            raise InputError("a StreamDataset needs a name, under which its shards commit")
+        self._name, self._batch_size = name, checked_size("batch_size", batch_size)
+        self._rank, self._auto_commit = shard or _distributed_rank(), auto_commit
+        self._access: dict[str, Any] = {
+            "address": checked_address(address),
+            "token": token,
+            "tls_ca": tls_ca and os.fspath(tls_ca),
+            "connect_timeout": connect_timeout,
+        }
+        self._places: dict[tuple[int, int], Place] = {}
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        rank, nb_ranks = self._rank or _distributed_rank() or (0, 1)
+        worker = torch.utils.data.get_worker_info()
+        number, nb_workers = (worker.id, worker.num_workers) if worker else (0, 1)
+        shard = int(rank * nb_workers + number), int(nb_ranks * nb_workers)
+        recent: deque[Place] = deque(maxlen=_BATCHES_NOT_COMMITTED)
+        with contextlib.closing(
+            Relay(self._access | {"name": self._name, "shard": shard})
+        ) as relay:
+            for batch, place in self._cut_batches(relay, shard):
+                arrays = batch.as_dict()
+                rows = _Rows(game_ids=arrays.pop("game_ids").tolist())
+                rows.update({name: torch.from_numpy(array) for name, array in arrays.items()})
+                rows.place = place
+                recent.append(place)
+                if self._auto_commit and len(recent) == recent.maxlen:
+                    relay.commit(recent[0])
+                yield rows
+
+    def _cut_batches(self, relay: Relay, shard: tuple[int, int]) -> Iterator[tuple[Batch, Place]]:
+        size, position = self._batch_size, relay.first_position
+        parts: list[Batch] = []
+        befores: list[str] = []  # by row: the position before its item
+        while True:
+            items = relay.read()
+            rows = make_batch(items)
+            if any(item.resume_phase for item in items):
+                rows = rows[
+                    rows.phase_ix >= np.array([it.resume_phase for it in items])[rows.game_ix]
+                ]
+            positions = [position, *(item.position for item in items)]
+            position = positions[-1]
+            befores += [positions[number] for number in rows.game_ix]
+            parts.append(rows)
+            if len(befores) < size:
+                continue
+            rows = Batch.join(parts)
+            for end in range(size, len(rows) + 1, size):
+                after = (
+                    (befores[end], int(rows.phase_ix[end])) if end < len(rows) else (position, 0)
+                )
+                yield rows[end - size : end], Place(shard, *after)
+            nb_sent = len(rows) // size * size
+            parts, befores = [rows[nb_sent:]] if nb_sent < len(rows) else [], befores[nb_sent:]
+
+    def mark(self, batch: Mapping[str, Any]) -> None:
+        """Notes that the learner is done with this batch, as the loader gave it."""
+        if not isinstance(batch, _Rows):
+            raise InputError(
+                "mark takes a batch just as a DataLoader with batch_size=None gives it"
+            )
+        self._places[batch.place.shard] = batch.place
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where this rank's workers go on after the batches that have been marked."""
+        return {"places": [dataclasses.astuple(place) for place in self._places.values()]}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Before iterating, on every rank that saved one."""
+        places = (Place((shard[0], shard[1]), *rest) for shard, *rest in state["places"])
+        self._places = {place.shard: place for place in places}
+        self.commit()
+        self._places = {}  # The loader may now have another number of workers.
+
+    def commit(self) -> None:
+        """Has the server store those places, so that it may drop the games before them."""
+        with contextlib.closing(Channel(**self._access)) as channel:
+            for place in self._places.values():
+                place.commit(channel, self._name)
+
+    def new_version(self, version: int | None = None) -> None:
+        """As `GameStream.new_version`. With a number, any or all of the ranks may call it."""
+        request = pb.NewVersionRequest(
+            name=self._name, version=checked_number("version", version), offset=-1
+        )
+        with contextlib.closing(Channel(**self._access)) as channel:
+            channel.call("Stream/NewVersion", request, pb.Done)
+
+
+def _distributed_rank() -> tuple[int, int] | None:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return None
