@@ -34,9 +34,13 @@ def plain(value, key=None):
     return value if value is None or isinstance(value, int) else str(value)
 
 
+def as_lines(value):
+    return json.dumps(plain(value), indent=0, sort_keys=True)
+
+
 def assert_same(program):
     for theirs, ours in itertools.zip_longest(program(THEIRS), program(mila)):
-        assert plain(ours) == plain(theirs)
+        assert as_lines(ours) == as_lines(theirs)
 
 
 def play_phase(game, choose):

@@ -256,6 +256,11 @@ class Throttle:
         self.note_progress(name, position)
         is_repeat, marks.announced_version = version == marks.announced_version, version
         if not is_repeat:
+            if self._awaited and self.is_full:
+                # The learner may have used the quota that was played while the last one was
+                # loading.
+                marks.counted_from = max(marks.counted_from, self._loading_since)
+                self._loading_since = 0
             self._awaited = None
         elif self.bad_version and self.bad_version.version == version:
             self._is_bad_for_sure, self._bad_since = False, self._clock()  # It may be mended.

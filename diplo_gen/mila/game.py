@@ -346,18 +346,21 @@ class Game:
     def get_order_status(
         self, power_name: str | None = None, unit: str | None = None, loc: str | None = None
     ) -> Any:
-        """The last movement's results: by power and unit, or of one power, unit or province."""
-        movements = (it for it in reversed(self._history) if it.name[-1] == "M")
-        last = next(movements, GamePhaseData("", {"units": {}}, {}, {}))
+        """The last phase's results: by power and unit, or of one power, unit or province."""
+        units = self._history[-1].state["units"] if self._history else {}
+        results = self._history[-1].results if self._history else {}
         if unit is not None:
-            return list(last.results.get(unit, ()))
+            return list(results.get(unit, ()))
         if loc is not None:
-            found = ((it, list(own)) for it, own in last.results.items() if it[2:5] == loc[:3])
+            found = ((it, list(own)) for it, own in results.items() if it[2:5] == loc[:3])
             return next(found, (loc, []))
-        by_power = {}
-        for power in self._some(power_name):
-            own = [it.lstrip("*") for it in last.state["units"].get(power.name, ())]
-            by_power[power.name] = {it: list(last.results[it]) for it in own if it in last.results}
+        by_power = {
+            power.name: {
+                it: list(results.get(it, ()))
+                for it in (own.lstrip("*") for own in units.get(power.name, ()))
+            }
+            for power in self._some(power_name)
+        }
         return _one_or_all(by_power, power_name)
 
     # Pictures and files

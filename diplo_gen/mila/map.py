@@ -64,6 +64,11 @@ class Map:
         if unit_type == "?":
             return max(self.abuts(kind, unit_loc, order_type, other_loc) for kind in "AF")
         reach, other = self._reach(unit_loc.upper(), unit_type), other_loc.upper()
+        if order_type == "C" and unit_type == "A" and reach:  # There, any neighbour will do.
+            return int(
+                other in reach
+                or (self.area_type(other) == "WATER" and other in self.abut_list(unit_loc))
+            )
         if order_type == "S":
             return int(other in self._places and any(loc[:3] == other[:3] for loc in reach))
         return int(other in reach)

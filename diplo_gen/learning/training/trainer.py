@@ -159,7 +159,8 @@ class Trainer:
         }
 
     def _run(self, graph: _Graph, examples: Mapping[str, NDArray[Any]]) -> Figures:
-        if not examples["weights"].any():
+        # The games of bots have no policy to improve, but they still teach values.
+        if not examples.get("is_learner", examples["weights"]).any():
             return {}
         if graph.__name__ not in self._graphs:
             specs = {

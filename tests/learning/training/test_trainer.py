@@ -151,3 +151,9 @@ def test_a_later_export_has_the_same_graph_and_the_new_weights(trainer, batch, t
         exporter.export(second, meaning)
     with pytest.raises(InputError, match="not a version of the bundled network"):
         read_network(tmp_path)
+
+
+def test_the_games_of_bots_teach_values_and_no_policy(trainer):
+    figures = trainer.reinforce(make_batch([play("dumbbot")]))
+    assert (figures["policy_loss"], figures["skipped"]) == (0, 0)
+    assert figures["value_loss"] > 0
