@@ -5,6 +5,7 @@ import itertools
 import json
 import pickle
 import random
+import re
 import types
 
 import diplomacy
@@ -30,6 +31,8 @@ def plain(value, key=None):
         }
     if isinstance(value, list | tuple):
         items = [plain(it) for it in value]
+        if items == ["void", "disband"]:  # MILA says so of a unit that stays on the board.
+            return ["void"]
         return sorted(items) if key in ("retreats", "influence") else items
     return value if value is None or isinstance(value, int) else str(value)
 
@@ -43,6 +46,11 @@ def assert_same(program):
         assert as_lines(ours) == as_lines(theirs)
 
 
+def is_ruled_alike(order):
+    """MILA's rules are wrong about some convoys, and about supports that name a coast."""
+    return not re.search(r"VIA|WAIVE| S .* - .../", order)
+
+
 def play_phase(game, choose):
     """It walks through each power's own lists, so their order decides the game."""
     legal = game.get_all_possible_orders()
@@ -52,10 +60,7 @@ def play_phase(game, choose):
             if game.phase_type == "M"
             else game.get_orderable_locations(name)
         )
-        # MILA's rules are wrong about some convoys.
-        options = (
-            sorted(it for it in legal[loc] if "VIA" not in it and it != "WAIVE") for loc in locs
-        )
+        options = (sorted(filter(is_ruled_alike, legal[loc])) for loc in locs)
         game.set_orders(name, [choose(own) for own in options if own])
     return game.process()
 
@@ -80,7 +85,8 @@ def test_a_seeded_program_sees_the_same_game(seed):
             engine.Game.from_dict(json.loads(json.dumps(game.to_dict()))),
             copy.deepcopy(game),
         ):
-            yield play_phase(twin, choose), twin.get_state(), list(twin.order_history)
+            twin.clear_cache()  # MILA's copy takes no orders without it.
+            yield play_phase(twin, choose).orders, twin.get_state(), list(twin.order_history)
         yield game.get_state()
 
     assert_same(program)
@@ -92,10 +98,7 @@ def test_history_is_the_same_when_nothing_was_looked_at_during_play():
         for _ in range(30):
             legal = game.get_all_possible_orders()
             for name, locs in game.get_orderable_locations().items():
-                options = (
-                    sorted(it for it in legal[loc] if "VIA" not in it and it != "WAIVE")
-                    for loc in locs
-                )
+                options = (sorted(filter(is_ruled_alike, legal[loc])) for loc in locs)
                 game.set_orders(name, [choose(own) for own in options])
             game.process()
         yield engine.to_saved_game_format(game)

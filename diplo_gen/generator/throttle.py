@@ -256,11 +256,9 @@ class Throttle:
         self.note_progress(name, position)
         is_repeat, marks.announced_version = version == marks.announced_version, version
         if not is_repeat:
-            if self._awaited and self.is_full:
-                # The learner may have used the quota that was played while the last one was
-                # loading.
-                marks.counted_from = max(marks.counted_from, self._loading_since)
-                self._loading_since = 0
+            if self._awaited:
+                # The learner may have used the quota that was played while the last one loaded.
+                self._count_from_announcement()
             self._awaited = None
         elif self.bad_version and self.bad_version.version == version:
             self._is_bad_for_sure, self._bad_since = False, self._clock()  # It may be mended.
@@ -370,6 +368,10 @@ class Throttle:
         ahead = int(self.quota * self.lead.quotas) if self.lead.quotas else 0
         return max(self.marks.counted_from, self.total - ahead)
 
+    def _count_from_announcement(self) -> None:
+        self.marks.counted_from = max(self.marks.counted_from, self._loading_since)
+        self._loading_since = 0
+
     def _confirm_bad_version(self) -> None:
         assert self.bad_version is not None
         is_unplayed = self.bad_version.version > self.marks.version
@@ -379,6 +381,10 @@ class Throttle:
 
     def _change_version(self, version: int) -> None:
         marks = self.marks
+        if self._awaited and version > self._awaited.version and self._loading_since:
+            # The learner has moved on, with the quota that was played while it waited.
+            self._count_from_announcement()
+            self._awaited = None
         if marks.released_version is None:
             self._awaited = None if self.awaited_version == version else self._awaited
         elif self._clock() >= self._expects_model_until:

@@ -3,8 +3,11 @@
 Our engine lists by place. In MILA's, whatever stays keeps its turn, and whatever arrives goes last.
 """
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+from diplo_gen.mila.map import shared_map
 
 State = dict[str, Any]
 
@@ -16,6 +19,8 @@ def arranged(
     results: Mapping[str, Sequence[str]],
 ) -> State:
     """Sorts the lists of `state`, which those orders led to from `before`."""
+    # Centres that a power takes come by their last owners, and then as the map lists them.
+    turns = [*itertools.chain(*before["centers"].values()), *shared_map("standard").scs]
     for power, units in state["units"].items():
         earlier, given = before["units"][power], orders.get(power, ())
         goals = {
@@ -35,7 +40,8 @@ def arranged(
         entered = [unit[2:5] for unit in arrived] if before["name"][-1] != "A" else []
         kept = [loc for loc in before["influence"][power] if loc not in entered]
         state["influence"][power] = _in_turn(state["influence"][power], [*kept, *entered])
-        state["centers"][power] = _in_turn(state["centers"][power], before["centers"][power])
+        kept = before["centers"][power]
+        state["centers"][power] = _in_turn(state["centers"][power], [*kept, *turns])
     return state
 
 

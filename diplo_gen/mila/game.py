@@ -304,9 +304,10 @@ class Game:
     messages = property(lambda self: ByPhase([], "messages"))
 
     def get_phase_data(self) -> GamePhaseData:
-        """Of the present phase. A power that has set no orders has None."""
+        """Of the present phase. A power that has yet to set its orders has None."""
+        due = {name for name, locs in self.get_orderable_locations().items() if locs}
         orders = {
-            name: own if own or name in self._position.have_ordered else None
+            name: own if own or name not in due - self._position.have_ordered else None
             for name, own in self.get_orders().items()
         }
         return GamePhaseData(self._position.name, self.get_state(), orders, {})

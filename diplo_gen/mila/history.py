@@ -85,7 +85,15 @@ class PlayedPhase(GamePhaseData):
 
     @functools.cached_property
     def results(self) -> dict[str, list[Result]]:  # type: ignore[override]
-        return _as_results(self._played.results)
+        results, given = (
+            _as_results(self._played.results),
+            {it for own in self._played.orders.values() for it in own},
+        )
+        for fleet, _, move in (order.partition(" C ") for order in given):
+            # MILA has a second label for a convoy whose army went by land.
+            if move in given and "void" in results[fleet]:
+                results[fleet].insert(0, Result("no convoy"))
+        return results
 
     def lead_to(self, reached: State) -> State:
         """The next state, with its lists in MILA's order."""
