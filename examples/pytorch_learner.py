@@ -1,8 +1,9 @@
 """A transformer with a joint decoder: imitation, then PPO with a pull toward what it imitated.
 
     pip install '.[torch]'
-    diplo-gen run --players dumbbot --num-games 300 --max-nb-years 15 --record compact --out
-    runs/bots python examples/pytorch_learner.py models/mine --imitate runs/bots --updates 0
+    diplo-gen run --out runs/bots --players dumbbot --num-games 600 --max-nb-years 15 \\
+        --record compact
+    python examples/pytorch_learner.py models/mine --imitate runs/bots --updates 0
     diplo-gen serve --out runs/mine --players model:models/mine --record compact --gamma 0.95 \\
         --max-nb-years 15 --update-phases 16 --games-per-worker 64 &
     python examples/pytorch_learner.py models/mine --updates 20

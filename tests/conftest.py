@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 LONGEST_FILES = (
     "test_pools.py",
     "test_train.py",
+    "test_example.py",
     "test_bad_versions.py",
     "test_stalls.py",
     "test_throttle.py",

@@ -82,6 +82,8 @@ class FakeServing(
     def Predict(self, request, context):  # noqa: N802
         if code := next(self.refusals, None):
             context.abort(code, self.excuse)
+        if (request.model_spec.signature_name or "serving_default") != self.signature.name:
+            context.abort(grpc.StatusCode.FAILED_PRECONDITION, "Serving signature key not found.")
         response = predict_pb2.PredictResponse()
         response.model_spec.version.value = self._version(request, context)
         inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
