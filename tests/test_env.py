@@ -1,3 +1,7 @@
+import copy
+import pickle
+from random import Random
+
 import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
@@ -54,3 +58,38 @@ def test_render_is_the_board_with_the_orders_given_so_far():
     assert env.game.get_orders("FRANCE") == []
     with pytest.raises(InputError, match="render_mode"):
         parallel_env(render_mode="rgb_array")
+
+
+def step_at_random(env, observations, random):
+    actions = {
+        p: random.choice(seen["action_mask"].nonzero()[0]) for p, seen in observations.items()
+    }
+    return env.step(actions)
+
+
+@pytest.mark.parametrize("twin_of", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_in_mid_phase_goes_on_alike_and_apart(twin_of):
+    env = parallel_env(max_nb_years=4, start_strategy="random_opening")
+    observations, _ = env.reset(seed=1)
+    for _ in range(9):
+        observations, *_ = step_at_random(env, observations, Random(0))
+    stories = []
+    for own in (twin_of(env), env):
+        seen, random, story = observations, Random(1), []
+        while own.agents:
+            seen, rewards, *_ = step_at_random(own, seen, random)
+            assert own.state_space.contains(own.state())
+            story.append((own.state().tobytes(), rewards))
+        stories.append(story)
+    assert stories[0] == stories[1] != []
+
+
+def test_it_starts_from_a_state_that_is_given_and_edits_of_its_game_count():
+    env = parallel_env(text_infos=False)
+    state = {"name": "F1903M", "units": {"ITALY": ["F ION"]}, "centers": {"ITALY": ["ROM"]}}
+    _, infos = env.reset(options={"state": state})
+    assert (env.game.get_current_phase(), infos["ITALY"]) == ("F1903M", {"was_legal": True})
+    env.game.set_state(state | {"units": {"ITALY": ["F TYS"]}})
+    env.game.set_orders("ITALY", ["F TYS - TUN"])
+    env.step({})
+    assert env.game.get_centers("ITALY") == ["ROM", "TUN"]

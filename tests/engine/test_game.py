@@ -195,3 +195,24 @@ def test_a_two_player_map_knows_only_its_own_powers():
         game.set_orders("FRANCE", [])
     with pytest.raises(InputError, match="did you mean 'standard'"):
         Game("standrad")
+
+
+def test_a_second_build_in_a_province_replaces_the_first_or_is_returned():
+    game = Game()
+    game.set_state({"name": "W1901A", "units": {}, "centers": {"ITALY": ["NAP", "ROM"]}})
+    assert game.set_orders("ITALY", ["A NAP B", "F NAP B"]) == ["F NAP B"]
+    assert game.set_orders("ITALY", ["F NAP B"]) == []
+    assert game.get_orders("ITALY") == ["F NAP B"]
+
+
+def test_editing_a_powers_lists_raises():
+    with pytest.raises((InputError, TypeError), match="set_state"):
+        Game().powers["ITALY"].units.append("A TUN")
+
+
+def test_usual_abbreviations_are_understood_and_an_ambiguous_one_is_named():
+    game = Game()
+    assert game.set_orders("FRANCE", ["F BRE - MID"]) == []
+    assert game.get_orders("FRANCE") == ["F BRE - MAO"]
+    with pytest.raises(InputError, match=r"NOR.*NWY"):
+        game.set_orders("ENGLAND", ["F EDI - NOR"])

@@ -68,7 +68,7 @@ def test_each_shard_sees_its_items_once_through_kills_and_a_change_of_their_numb
         streams[0].new_version(1)
         streams[1].read(60)  # It is killed before its next checkpoint.
     with Server(tmp_path) as server:
-        with pytest.raises(InputError, match="shard 0/2.*To change the number"):
+        with pytest.raises(InputError, match=r"shard 0/2.*To change the number"):
             server.stream(shard=(0, 3), position=positions[0])
         with shards(server, 2, positions) as streams:
             offsets += offsets_in(read_shares(streams))

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from diplo_gen import InputError, State, get_reward_fn
+from diplo_gen import DoneReason, InputError, State, get_reward_fn
 from diplo_gen.data.targets.rewards import SumOfSquares
 from tests.engine.test_game import EIGHTEEN
 from tests.games import POWERS, dipnet_games, lists, play, read_json, state_bytes
@@ -78,3 +78,12 @@ def test_a_subclass_with_its_own_get_reward_is_not_bypassed():
 def test_an_unknown_name_suggests_the_nearest():
     with pytest.raises(InputError, match="did you mean 'SumOfSquares'"):
         get_reward_fn("SumOfSquare")
+
+
+def test_a_reward_can_compare_the_ending_with_done_reason():
+    class ForLasting:
+        def get_reward(self, before, after, power, is_terminal_state, done_reason):
+            return float(done_reason == DoneReason.PHASE_LIMIT)
+
+    *earlier, last = play(reward_fn=ForLasting()).rewards["ITALY"].value
+    assert (set(earlier), last) == ({0}, 1)

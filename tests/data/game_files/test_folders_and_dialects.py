@@ -1,0 +1,75 @@
+import gzip
+import json
+
+import diplomacy
+import pytest
+
+from diplo_gen import GameDataset, InputError, proto_to_zlib, read_games
+from diplo_gen.data.game_files.exporting import game_to_json
+from tests.games import lists, play
+from tests.in_process import in_process
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """Three games under odd names, a loop of links, and two files that are no games."""
+    top, games = tmp_path / "kept", [play(game_number=number) for number in range(3)]
+    (top / "a/b").mkdir(parents=True)
+    (top / "one.txt").write_text(json.dumps(game_to_json(games[0])))
+    (top / "a/two").write_bytes(proto_to_zlib(games[1]))
+    (top / "a/b/three.bak").write_bytes(gzip.compress(json.dumps(game_to_json(games[2])).encode()))
+    (top / "a/b/loop").symlink_to(top)
+    (top / "a/stats.json").write_text('{"wins": 3}')
+    (top / "README.md").write_text("# Games " + "x" * 10_000)
+    return top, sorted(game.id for game in games)
+
+
+def test_every_reader_finds_the_games_of_a_whole_tree(tree, tmp_path):
+    top, ids = tree
+    status, summary, problems = in_process("import", top, "--out", tmp_path / "run")
+    assert status == 0
+    assert "imported 3 games" in summary
+    assert "3 skipped" in summary
+    assert [name in problems for name in ("stats.json", "README.md", "loop")] == [True] * 3
+    assert max(map(len, problems.splitlines())) < 400
+    for games in (read_games(top), GameDataset(top), read_games(tmp_path / "run")):
+        assert sorted(game.id for game in games) == ids
+    assert in_process("starts", "--start-strategy=uniform", "--expert-dataset", top)[0] == 0
+
+
+def read_one(tmp_path, value):
+    (tmp_path / "game").write_text(value if isinstance(value, str) else json.dumps(value))
+    (game,) = read_games(tmp_path / "game")
+    return game
+
+
+def test_milas_to_dict_is_a_game(tmp_path):
+    theirs = diplomacy.Game()
+    theirs.set_orders("FRANCE", ["A PAR - BUR"])
+    theirs.process()
+    game = read_one(tmp_path, theirs.to_dict())
+    assert [phase.name for phase in game.phases] == ["S1901M", "F1901M"]
+    assert "A BUR" in game.phases[1].state.units["FRANCE"].value
+
+
+def test_ciceros_name_for_the_duel_is_understood(tmp_path):
+    duel = play(hparams={"map": "standard_france_austria"})
+    assert read_one(tmp_path, game_to_json(duel) | {"map": "fva"}).map == duel.map
+
+
+def test_an_order_that_names_no_real_place_costs_only_itself(tmp_path):
+    value = game_to_json(play("hold"))
+    value["phases"][0]["orders"]["ITALY"] = ["A VEN - ATLANTIS", "A ROM H"]
+    assert lists(read_one(tmp_path, value).phases[0].orders)["ITALY"] == ["A ROM H"]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ('{"gameID": 1, "variantID": 1, "phases": [{"units": []}]}', "webDiplomacy"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n", "LFS"),
+    ],
+)
+def test_a_file_that_is_known_and_not_taken_is_named(tmp_path, text, name):
+    with pytest.raises(InputError, match=name):
+        read_one(tmp_path, text)

@@ -1,0 +1,40 @@
+import numpy as np
+
+from diplo_gen import make_batch, read_games
+from diplo_gen.models.embedded_server.model_folders import BUNDLED
+from diplo_gen.models.network.export import read_network
+from tests.commands import diplo_gen
+from tests.learning.training.test_train import metrics
+
+TINY = (
+    *("--seed=1", "--max-nb-years=2", "--workers=1", "--games-per-worker=8", "--http-port=0"),
+    *("--nb-transitions-per-update=200", "--eval-every=0"),
+)
+
+
+def train(folder, *words):
+    done = diplo_gen("train", "--out", folder, *TINY, *words)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_users_network_plays_learns_from_searches_and_is_remembered(tmp_path):
+    search = "--players=search", "--search-simulations=2", "--search-candidates=3"
+    train(tmp_path, "--network=examples.own_network:Pairs", "--width=4", "--versions=1", *search)
+    train(tmp_path, "--versions=2")
+    assert [line["version"] for line in metrics(tmp_path, "update")] == [2, 3]
+    assert all(line["policy_loss"] > 0 for line in metrics(tmp_path, "update"))
+    assert make_batch(read_games(tmp_path)).has_search.any()
+    other = diplo_gen("train", "--out", tmp_path, *TINY, "--versions=3", "--network=joint")
+    assert (other.returncode, "network" in other.stderr) == (2, True)
+
+
+def test_a_model_that_is_named_as_the_player_is_fine_tuned(tmp_path):
+    source = BUNDLED["model"]
+    train(tmp_path, f"--players=model:{source}", "--versions=1", "--kl-coeff=1")
+    given, first, second = (
+        read_network(it).weights["relations_bias"].numpy()
+        for it in (source, tmp_path / "models/1", tmp_path / "models/2")
+    )
+    np.testing.assert_array_equal(first, given)
+    assert 0 < abs(second - given).max() < 0.05
+    assert 0 <= metrics(tmp_path, "update")[0]["kl_from_init"] < 0.1

@@ -1,0 +1,68 @@
+"""What every runtime must do alike, with one model in each: y is 2 x."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from diplo_gen import publish_version
+from tests.models.embedded_server.servers import model_server, refusal, side_by_side
+from tests.models.embedded_server.test_saved_models import signature
+from tests.onnx_models import write_scaler
+
+
+def write_saved_model(base):
+    with publish_version(base, 2) as folder:
+        tf.saved_model.save(
+            tf.Module(), folder, signature(lambda x: 2 * x, (None, None), tf.float32)
+        )
+
+
+def write_program(base):
+    torch = pytest.importorskip("torch")
+
+    class Doubler(torch.nn.Module):
+        def forward(self, x):
+            return {"y": 2 * x}
+
+    shape = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
+    program = torch.export.export(Doubler(), (torch.ones(2, 3),), dynamic_shapes=[shape])
+    with publish_version(base, 2) as folder:
+        torch.export.save(program, folder / "model.pt2")
+
+
+WRITERS = {
+    "SavedModel": write_saved_model,
+    "ONNX": lambda base: write_scaler(base, 2),
+    "PyTorch": write_program,
+}
+
+
+@pytest.fixture(scope="module", params=WRITERS)
+def stubs(request, tmp_path_factory):
+    base = tmp_path_factory.mktemp("runtime")
+    WRITERS[request.param](base)
+    with model_server(
+        "--model_base_path", base, "--enable_batching", "--xla_cpu_compilation_enabled"
+    ) as stubs:
+        yield stubs
+
+
+def test_the_metadata_has_the_types_and_shapes(stubs):
+    own = stubs.metadata()["serving_default"]
+    for info in (own.inputs["x"], own.outputs["y"]):
+        assert (info.dtype, [dim.size for dim in info.tensor_shape.dim]) == (1, [-1, -1])
+
+
+def test_requests_of_any_size_get_their_own_answers(stubs):
+    given = [np.full((rows, 4), rows, np.float32) for rows in (1, 2, 5)]
+    for x, outputs in zip(
+        given, side_by_side(lambda x: stubs.predict({"x": x}), given), strict=True
+    ):
+        np.testing.assert_array_equal(outputs["y"], 2 * x)
+    assert stubs.scale() == 2
+
+
+def test_a_bad_request_is_refused_and_the_next_is_answered(stubs):
+    for inputs in ({"x": np.ones((1, 1), np.int32)}, {"z": np.ones((1, 1), np.float32)}):
+        assert refusal(stubs.predict, inputs) == "INVALID_ARGUMENT"
+    assert stubs.scale() == 2
