@@ -21,10 +21,6 @@ class Group(NamedTuple):
     nb_rounds: int = 3
 
 
-def time_decoding(record: str) -> Cost:
-    return time_loop(partial(loops.decode, loops.zlib_games(record)))
-
-
 def pipeline_rows(
     title: str, num_games: int, *flags: str, phases_a_game: int = 104
 ) -> dict[str, Callable[[], Cost]]:
@@ -37,7 +33,11 @@ def pipeline_rows(
 def random_group(record: str, num_games: int) -> Group:
     flags = ("--players", "random", "--record", record)
     rows = pipeline_rows(f"random players, {record} records", num_games, *flags)
-    return Group(rows | {f"`make_batch`, {record} records": partial(time_decoding, record)})
+    return Group(rows | {f"`make_batch`, {record} records": partial(pipelines.decode, record)})
+
+
+def run_free_model(signature: str) -> Cost:
+    return pipelines.run_free_model(2000, "--record=compact", signature=signature)[0]
 
 
 GROUPS = {
@@ -46,14 +46,22 @@ GROUPS = {
             "Random playouts inside the core": partial(time_loop, loops.random_in_core),
             "Seven dumbbots inside the core": partial(time_loop, loops.dumbbots_in_core),
             "The MILA loop on `diplo_gen.Game`": partial(time_loop, loops.ours_from_python),
+            "The MILA loop on `diplo_gen.mila.Game`": partial(time_loop, loops.mila_on_ours),
         }
     ),
     "full": random_group("full", 1500),
     "compact": random_group("compact", 4000),
     "model": Group(
-        pipeline_rows("the bundled model, full records", 3000, phases_a_game=84)
-        | {"Its SavedModel, called directly": pipelines.direct_model},
+        pipeline_rows("`model-1`, full records", 2000, pipelines.FIRST_MODEL, phases_a_game=84)
+        | {"Its SavedModel, called directly": pipelines.direct_model}
+        | {"`run`, `model`, full records": partial(pipelines.run, 1000)},
         nb_rounds=2,
+    ),
+    "signatures": Group(
+        {
+            f"`run`, a free model that is not counted, `{name}`": partial(run_free_model, name)
+            for name in ("serving_default", "sample_orders")
+        }
     ),
     "workers": Group(
         {
@@ -91,7 +99,7 @@ def remark(title: str, own: list[Cost], first: list[Cost]) -> str:
         return f"{one / two:.2f} times as fast as one, by the clock"
     if title.endswith("directly"):
         return f"`run` keeps {rate_of(first) / rate_of(own):.0%} of this"
-    return f"{rate_of(own) / rate_of(first):.0%} of `run`"
+    return f"{rate_of(own) / rate_of(first):.0%} of the group's first row"
 
 
 def main() -> None:

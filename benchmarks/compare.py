@@ -8,17 +8,28 @@ import statistics
 import sys
 from functools import partial
 
-from benchmarks import pipelines
-from benchmarks.costs import print_row, rate_of
+from benchmarks import loops, pipelines
+from benchmarks.costs import Cost, print_row, rate_of, time_loop
+
+
+def free_model(num_games: int, record: str, part: int, python: str) -> Cost:
+    return pipelines.run_free_model(num_games, f"--record={record}", python=python)[part]
+
 
 _FULL, _COMPACT = ("--players=random",), ("--players=random", "--record=compact")
 ROWS = {
+    "`run`, a free model that is not counted, compact records": partial(
+        free_model, 2000, "compact", 0
+    ),
+    "`run`, a free model that is not counted, full records": partial(free_model, 1500, "full", 0),
+    "The embedded server alone, with that model": partial(free_model, 1000, "compact", 1),
+    "`make_batch`, compact records": partial(pipelines.decode, "compact"),
     "`run`, random players, full records": partial(pipelines.run, 1000, *_FULL),
     "`serve`, random players, full records": partial(pipelines.serve, 100_000, *_FULL),
     "`run`, random players, compact records": partial(pipelines.run, 3000, *_COMPACT),
     "`serve`, random players, compact records": partial(pipelines.serve, 250_000, *_COMPACT),
-    "`run`, the bundled model": partial(pipelines.run, 512),
-    "`serve`, the bundled model": partial(pipelines.serve, 30_000),
+    "`run`, `model-1`": partial(pipelines.run, 512, pipelines.FIRST_MODEL),
+    "`serve`, `model-1`": partial(pipelines.serve, 30_000, pipelines.FIRST_MODEL),
 }
 
 
@@ -28,17 +39,18 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--only", default="", help="the rows whose title has this text")
     arguments = parser.parse_args()
-    print("| phases a CPU-second | this | the other | ratio | standard error |")
-    print("|---|--:|--:|--:|--:|")
+    print("| phases a CPU-second | this | the other | MILA loop | ratio | standard error |")
+    print("|---|--:|--:|--:|--:|--:|")
     for title in (title for title in ROWS if arguments.only in title):
-        ours, theirs = [], []
+        ours, theirs, peer = [], [], []
         for number in range(arguments.rounds):
             turns = [(ours, sys.executable), (theirs, arguments.other)]
             for costs, python in turns[:: 1 if number % 2 else -1]:
                 costs.append(ROWS[title](python=python))
+            peer.append(time_loop(loops.mila, seconds=0.5))
         ratios = [rate_of([a]) / rate_of([b]) for a, b in zip(ours, theirs, strict=True)]
         error = statistics.stdev(ratios) / len(ratios) ** 0.5
-        rates = rate_of(ours), rate_of(theirs)
+        rates = rate_of(ours), rate_of(theirs), rate_of(peer)
         print_row(
             title, *(f"{it:,.0f}" for it in rates), f"{rates[0] / rates[1]:.2f}", f"{error:.2f}"
         )

@@ -1,4 +1,4 @@
-"""The bundled SavedModel, called in this process on batches that are ready.
+"""The first bundled SavedModel, called in this process on batches that are ready.
 
 Prints the boards and the CPU seconds. The boards are those of a run folder's games.
 """
@@ -11,7 +11,7 @@ import numpy as np
 
 from diplo_gen import as_hparams, make_batch, read_games
 from diplo_gen.base.processes import tune_memory
-from diplo_gen.models.embedded_server.model_folders import BUNDLED_VERSION
+from diplo_gen.models.embedded_server.model_folders import BUNDLED
 from diplo_gen.models.network.tensorflow_setup import prepare_tensorflow
 
 _SECONDS = 20
@@ -33,7 +33,7 @@ def main() -> None:
     prepare_tensorflow("the benchmark")
     import tensorflow as tf
 
-    model = tf.saved_model.load(str(BUNDLED_VERSION))
+    model = tf.saved_model.load(str(BUNDLED["model-1"]))
     predict = model.signatures["serving_default"]
     batches = tf.nest.map_structure(tf.constant, ready_batches(Path(sys.argv[1])))
     predict(**batches[0])

@@ -1,12 +1,11 @@
 """Loops in one process. Each takes a seed and returns the number of phases. Games go to 1935."""
 
-import asyncio
-import functools
 import random
 
 import diplomacy
 
 import diplo_gen
+import diplo_gen.mila
 
 
 def python_loop(game: diplomacy.Game | diplo_gen.Game, seed: int) -> int:
@@ -28,6 +27,10 @@ def mila(seed: int) -> int:
     return python_loop(diplomacy.Game(), seed)
 
 
+def mila_on_ours(seed: int) -> int:
+    return python_loop(diplo_gen.mila.Game(), seed)
+
+
 def ours_from_python(seed: int) -> int:
     return python_loop(diplo_gen.Game(), seed)
 
@@ -38,19 +41,3 @@ def random_in_core(seed: int) -> int:
 
 def dumbbots_in_core(seed: int) -> int:
     return diplo_gen.Game().play_out("dumbbot", seed)
-
-
-@functools.cache
-def zlib_games(record: str) -> list[bytes]:
-    async def play(number: int) -> bytes:
-        hparams = {"seed": 1, "record": record}
-        return await diplo_gen.generate_trajectory(
-            ["random"], None, None, hparams=hparams, output_format="zlib", game_number=number
-        )
-
-    return [asyncio.run(play(number)) for number in range(64)]
-
-
-def decode(games: list[bytes], seed: int) -> int:
-    """From zlib streams to a training batch of about one quota."""
-    return len(diplo_gen.make_batch(random.Random(seed).sample(games, 50)))

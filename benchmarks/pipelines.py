@@ -1,6 +1,7 @@
 """Whole commands, with the CPU time of every process that they start."""
 
 import contextlib
+import functools
 import re
 import subprocess
 import sys
@@ -14,8 +15,12 @@ import psutil
 
 from benchmarks.costs import Cost, cpu_of, cpu_of_children
 from diplo_gen import GameStream, ReplayClient, as_hparams
+from diplo_gen.models.embedded_server.model_folders import BUNDLED
 
 _MODULE = ["-P", "-m", "diplo_gen"]  # -P keeps the checkout from hiding another install.
+COMMAND = [sys.executable, *_MODULE]
+# By its path, since the first release knows it under another name.
+FIRST_MODEL = f"--players=model:{BUNDLED['model-1']}"
 
 
 class Server(NamedTuple):
@@ -101,10 +106,55 @@ def serve(nb_phases: int, *flags: str, python: str = sys.executable) -> Cost:
         return Cost(nb_played, cpu_of_children() + time.process_time() - cpu_before)
 
 
+def _reported_cost(*words: object) -> Cost:
+    nb_phases, cpu_seconds = subprocess.check_output(words, stderr=subprocess.DEVNULL).split()
+    return Cost(int(nb_phases), float(cpu_seconds))
+
+
 def direct_model() -> Cost:
-    """The bundled SavedModel alone, on the boards of its own games."""
+    """The first bundled SavedModel alone, on the boards of its own games."""
     with tempfile.TemporaryDirectory() as folder:
-        run(32, out=Path(folder))
-        words = [sys.executable, "-m", "benchmarks.direct", folder]
-        nb_boards, cpu_seconds = subprocess.check_output(words, stderr=subprocess.DEVNULL).split()
-    return Cost(int(nb_boards), float(cpu_seconds))
+        run(32, FIRST_MODEL, out=Path(folder))
+        return _reported_cost(sys.executable, "-m", "benchmarks.direct", folder)
+
+
+def decode(record: str, python: str = sys.executable) -> Cost:
+    """`make_batch`, from the zlib streams of about one quota."""
+    with tempfile.TemporaryDirectory() as folder:
+        run(50, "--players=random", f"--record={record}", out=Path(folder))
+        return _reported_cost(python, "-P", Path(__file__).with_name("decoding.py"), folder)
+
+
+@functools.cache
+def _free_models() -> tempfile.TemporaryDirectory:
+    folder = tempfile.TemporaryDirectory()
+    words = [sys.executable, "-m", "benchmarks.free_model", folder.name]
+    subprocess.run(words, check=True, capture_output=True)
+    return folder
+
+
+def run_free_model(
+    num_games: int, *flags: str, signature: str = "serving_default", python: str = sys.executable
+) -> tuple[Cost, Cost]:
+    """The cost of `run` without its model server, and that of the server once it has started."""
+    path = Path(_free_models().name, signature)
+    words = [python, *_MODULE, "model-server", "--model_base_path", path, "--port=0"]
+    with psutil.Popen(
+        words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as server:
+        try:
+            address, before = server.stdout.readline().split()[-1], cpu_of(server)
+            cost = run(num_games, f"--serving={address}", *flags, python=python)
+            return cost, Cost(cost.nb_phases, cpu_of(server) - before)
+        finally:
+            server.terminate()
+
+
+def fill_with_short_games(path: Path, num_games: int) -> list[Cost]:
+    """The costs of playing compact two-year games, and of importing them into `path`."""
+    with tempfile.TemporaryDirectory() as played:
+        flags = "--players=random", "--record=compact", "--max-nb-years=2"
+        cost = run(num_games, *flags, out=Path(played))
+        before = cpu_of_children()
+        subprocess.run([*COMMAND, "import", played, "--out", path], check=True, capture_output=True)
+    return [cost, Cost(cost.nb_phases, cpu_of_children() - before)]

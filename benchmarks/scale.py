@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import loops, pipelines
-from benchmarks.costs import Cost, cpu_of_children, print_row, rate_of, time_loop
+from benchmarks.costs import Cost, print_row, rate_of, time_loop
 from benchmarks.pipelines import COMMAND, serving
 from diplo_gen import GameStream, ReplayClient, as_hparams
 from diplo_gen.data.store.replay import Windows, sample_entries
@@ -27,10 +27,12 @@ _DISK_BUDGET_GB = 0.3
 
 
 def games_in_play(_: argparse.Namespace) -> None:
-    """The same games of the bundled model on one worker, a tenth at a time and all at once."""
+    """The same games of `model-1` on one worker, a tenth at a time and all at once."""
     print("| games a worker | CPU-µs a phase | the worker, MB |\n|--:|--:|--:|")
     for games in (256, 2560):
-        cost = pipelines.run(2560, "--workers=1", f"--games-per-worker={games}")
+        cost = pipelines.run(
+            2560, pipelines.FIRST_MODEL, "--workers=1", f"--games-per-worker={games}"
+        )
         microseconds = 1e6 * cost.cpu_seconds / cost.nb_phases
         print_row(f"{games:,}", f"{microseconds:.0f}", f"{cost.largest_worker / 1e6:.0f}")
 
@@ -54,12 +56,7 @@ def large_folder(_: argparse.Namespace) -> None:
 
 def _time_filling(path: Path, num_games: int) -> list[float]:
     """CPU-µs a phase to play the games, and to import them into `path`."""
-    with tempfile.TemporaryDirectory() as played:
-        flags = "--players=random", "--record=compact", "--max-nb-years=2"
-        cost = pipelines.run(num_games, *flags, out=Path(played))
-        before = cpu_of_children()
-        subprocess.run([*COMMAND, "import", played, "--out", path], check=True, capture_output=True)
-    return [1e6 * own / cost.nb_phases for own in (cost.cpu_seconds, cpu_of_children() - before)]
+    return [1e6 / rate_of([cost]) for cost in pipelines.fill_with_short_games(path, num_games)]
 
 
 def _time_reading(path: Path, seed: int) -> list[float]:

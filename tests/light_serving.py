@@ -60,8 +60,8 @@ class LightServing:
 
 
 @contextlib.contextmanager
-def light_serving():
-    model, server = LightServing(), grpc.server(ThreadPoolExecutor(2))
+def light_serving(model=None):
+    model, server = model or LightServing(), grpc.server(ThreadPoolExecutor(2))
     services = {
         "ModelService": {"GetModelStatus": model.status},
         "PredictionService": {"GetModelMetadata": model.metadata, "Predict": model.predict},
