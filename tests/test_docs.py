@@ -14,7 +14,7 @@ from tests.commands import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("name", ["python", "engine", "models", "dashboard", "starts"])
+@pytest.mark.parametrize("name", ["python", "engine", "models", "dashboard", "starts", "mila"])
 def test_the_snippets_run(name, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{name}.md").read_text(), re.S)
     assert snippets
