@@ -305,7 +305,11 @@ class Game:
 
     def get_phase_data(self) -> GamePhaseData:
         """Of the present phase. A power that has yet to set its orders has None."""
-        due = {name for name, locs in self.get_orderable_locations().items() if locs}
+        due = {
+            name
+            for name, locs in self.get_orderable_locations().items()
+            if locs or not self._history
+        }
         orders = {
             name: own if own or name not in due - self._position.have_ordered else None
             for name, own in self.get_orders().items()

@@ -66,7 +66,11 @@ def _play_phase(game, lines):
     before = _units(game, "*") if kind == "R" else set(expected)
     for power, entry in _entries(lines):
         order, marks = _split(entry)
-        assert game.set_orders(power, [order]) == ([order] if "?" in marks else []), entry
+        # A build in a later call would replace an earlier one, and the DATC's orders are one list.
+        builds = [
+            it for it in game.get_orders(power) if it.endswith(" B") and it[2:5] == order[2:5]
+        ]
+        assert game.set_orders(power, [*builds, order]) == ([order] if "?" in marks else []), entry
         unit = next((u for u in before if u[0] == power and u[1][2:5] == order[2:5]), None)
         if "+" in marks or "=>" in marks:
             expected.discard(unit)

@@ -28,7 +28,7 @@ def battle():
         assert game.set_orders(power, list(own)) == []
     played = game.process()
     first = {key: getattr(played, key) for key in ("name", "state", "orders", "results")}
-    return game_from_json({"id": "battle", "phases": [first, {"state": game.get_state()}]})
+    return game_from_json({"id": "battle", "phases": [first, {"state": game.get_state()}]}, [])
 
 
 def store(path, games, **hparams):
