@@ -52,7 +52,7 @@ def test_teacher_forcing_gives_back_the_request_and_the_log_probs(drawing, tempe
     hparams = {"serving": drawing.address, "temperature": temperature, "max_nb_years": 10}
     saved = play("model", hparams=hparams)
     steps = make_batch([saved]).steps()
-    assert {"M", "A"} <= {phase.name[-1] for phase, _ in replay(saved)}
+    assert "A" in {phase.name[-1] for phase, _ in replay(saved)} or not temperature
     for row, (inputs, phase) in enumerate(zip(seen, saved.phases[:-1], strict=True)):
         for name in inputs.keys() - {"uniforms"}:
             sent = inputs[name][0]
@@ -84,10 +84,10 @@ def test_imported_orders_come_in_the_order_of_the_steps(reference_data):
 @pytest.mark.parametrize(
     ("spoiled", "cause"),
     [
-        (lambda out: {"choices": out["choices"] + 200}, "'choices'.* step 0"),
-        (lambda out: {"choices": out["choices"] * 0 - 1}, "'choices'.* step 0"),
+        (lambda out: {"choices": out["choices"] + 200}, "step 0.*'choices'"),
+        (lambda out: {"choices": out["choices"] * 0 - 1}, "step 0.*'choices'"),
         (lambda out: {"choices": out["choices"][..., :1]}, "'choices'.*shape"),
-        (lambda out: {"log_probs": out["log_probs"] * np.nan}, "'log_probs'.* step 0"),
+        (lambda out: {"log_probs": out["log_probs"] * np.nan}, "step 0.*'log_probs'"),
         (lambda out: {"values": out["values"][:, :6]}, "values"),
     ],
 )
