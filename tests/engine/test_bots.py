@@ -6,20 +6,28 @@ from diplo_gen import Game
 from tests.games import POWERS, lists, play, replay
 
 
+def solo_rate(one, six, nb_games):
+    wins = 0
+    for seed in range(nb_games):
+        game, power = Game(), POWERS[seed % 7]
+        game.play_out(dict.fromkeys(POWERS, six) | {power: one}, seed)
+        wins += len(game.get_centers(power)) >= 18
+    return wins / nb_games
+
+
 @pytest.mark.parametrize(
     ("one", "six", "published"),
     [("dumbbot", "random", 86.4), ("dumbbot", "easy", 72.9), ("easy", "random", 85.7)],
 )
 def test_solo_rates_are_within_ten_points_of_dipnets_players(one, six, published):
-    wins = 0
-    for seed in range(1001):
-        game, power = Game(), POWERS[seed % 7]
-        game.play_out(dict.fromkeys(POWERS, six) | {power: one}, seed)
-        wins += len(game.get_centers(power)) >= 18
-    assert wins / 10.01 == pytest.approx(published, abs=10)
+    assert 100 * solo_rate(one, six, 1001) == pytest.approx(published, abs=10)
 
 
-@pytest.mark.parametrize("bot", ["random", "easy", "dumbbot"])
+def test_the_responder_wins_most_of_its_games_against_dumbbots():
+    assert solo_rate("responder", "dumbbot", 70) >= 0.8
+
+
+@pytest.mark.parametrize("bot", ["random", "easy", "dumbbot", "responder"])
 @pytest.mark.parametrize("map_name", ["standard", "standard_france_austria"])
 def test_bots_give_only_legal_orders_and_all_that_are_due(bot, map_name):
     for phase, game in replay(play(bot, hparams={"max_nb_years": 25, "map": map_name})):

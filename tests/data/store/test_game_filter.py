@@ -62,7 +62,7 @@ def test_a_filter_finds_just_its_games_among_100_000(many, wanted, fits):
     expected = [game for game in reversed(games) if fits(*game)]
     page = finder.page(wanted, 2)
     assert page.nb_matching == len(expected) > 100
-    found = [(game.id, players) for game, players, *_ in page.games]
+    found = [(game.id, sorted(set(game.players))) for game in page.games]
     assert found == [(game[1], sorted(set(game[4]))) for game in expected[50:100]]
     assert (page.endings, page.players) == (["draw", "solo", "year limit"], sorted(NAMES))
 
@@ -77,7 +77,7 @@ def test_a_games_players_are_indexed_as_it_is_stored(tmp_path):
     game = copy_of(battle(), assigned_powers=POWERS, players=["ann"] + ["bob"] * 6)
     store(tmp_path, [copy_of(game, id="sent"), battle()])
     page = GameFinder(RunReader(tmp_path)).page(GameFilter(player="ann"))
-    assert [(game.id, players) for game, players, *_ in page.games] == [("sent", ["ann", "bob"])]
+    assert [(game.id, sorted(set(game.players))) for game in page.games] == [("sent", ["ann", "bob"])]
 
 
 def test_an_index_without_the_table_of_players_still_lists_its_games(tmp_path):

@@ -10,7 +10,27 @@ namespace {
 
 constexpr int kDraws = 12, kPasses = 2;
 // A centre in hand counts 1. The rest only breaks ties between plans that hold as many.
-constexpr float kSpringCenter = 0.4f, kPlace = 0.25f, kDislodgedUnit = 0.2f;
+constexpr float kSpringCenter = 0.4f, kDislodgedUnit = 0.2f;
+constexpr float kNearestCenter = 0.2f, kEachCenter = 0.02f, kFadePerMove = 0.6f;
+constexpr int kFarthest = 8;
+
+// A unit is worth more the fewer moves it stands from the centres in `wanted`.
+float worth_of_place(const Map& map, Spot spot, LocSet wanted) {
+  LocSet seen = LocSet::of(loc_of(spot)), edge = seen;
+  float fade = 1, nearest = 0, sum = 0;
+  for (int distance = 0; distance < kFarthest; ++distance, fade *= kFadePerMove) {
+    LocSet next{};
+    for (const Loc loc : edge) {
+      next |= map.moves[spot_of(loc, is_fleet(spot))];
+      if (!wanted.has(map.province[loc])) continue;
+      nearest = std::max(nearest, fade);
+      sum += fade;
+    }
+    edge = next - seen;
+    seen |= next;
+  }
+  return kNearestCenter * nearest + kEachCenter * sum;
+}
 
 class Responder {
  public:
@@ -28,26 +48,26 @@ class Responder {
     give_dumbbot_orders(scratch, power, scores, random);
     plan_.assign(scratch.orders().begin() + nb_others, scratch.orders().end());
 
-    float highest = 1;
-    for (Loc loc = 0; loc < map_.nb_locs; ++loc)
-      highest = std::max(highest, scores.value[loc].of[power]);
-    for (Loc loc = 0; loc < map_.nb_locs; ++loc)
-      places_[loc] = kPlace * scores.value[loc].of[power] / highest;
+    const LocSet wanted = map_.centers - by_holder(game.position().owners, map_.centers)[power];
+    for (Spot spot = 0; loc_of(spot) < map_.nb_locs; ++spot)
+      places_[spot] = map_.can_stand[spot] ? worth_of_place(map_, spot, wanted) : 0;
   }
 
   const std::vector<PowerOrder>& improve() {
-    float best = worth();
+    float best = worth(plan_);
+    std::vector<PowerOrder> trial;
     for (int pass = 0; pass < kPasses; ++pass) {
       const float before = best;
-      for (PowerOrder& own : plan_) {
-        Order kept = own.order;
-        for (const Order order : game_.legal_orders().at(map_.province_at(kept.unit))) {
-          if (order == kept || !fits_plan(order)) continue;
-          own.order = order;
-          if (const float tried = worth(); tried > best)
-            std::tie(best, kept) = std::pair(tried, order);
+      for (size_t index = 0; index < plan_.size(); ++index) {
+        const Loc province = map_.province_at(plan_[index].order.unit);
+        for (const Order order : game_.legal_orders().at(province)) {
+          if (order == plan_[index].order) continue;
+          trial = plan_;
+          trial[index].order = order;
+          if (!complete(trial, order)) continue;
+          if (const float tried = worth(trial); tried > best)
+            std::tie(best, plan_) = std::pair(tried, trial);
         }
-        own.order = kept;
       }
       if (best == before) break;
     }
@@ -55,23 +75,40 @@ class Responder {
   }
 
  private:
-  // Only own units are helped, and only in what they do. No convoy can start with one change.
-  bool fits_plan(Order order) const {
-    if (!order.is_support())
-      return order.kind == OrderKind::kHold || order.kind == OrderKind::kMove;
-    return std::any_of(plan_.begin(), plan_.end(), [&](const PowerOrder& own) {
-      if (own.order.unit != order.target) return false;
-      if (order.kind == OrderKind::kSupportHold) return !own.order.is_move();
-      return own.order.is_move() && map_.province[own.order.to] == order.to;
+  // Only own units are helped. The support of an attack, or a convoy by one fleet, brings its move
+  // into the plan with it, since neither order gains anything alone.
+  bool complete(std::vector<PowerOrder>& plan, Order order) const {
+    if (order.kind == OrderKind::kHold || order.kind == OrderKind::kMove) return true;
+    if (order.kind == OrderKind::kMoveVia) return false;
+    const auto helped = std::find_if(plan.begin(), plan.end(), [&](const PowerOrder& own) {
+      return own.order.unit == order.target;
     });
+    if (helped == plan.end()) return false;
+    if (order.kind == OrderKind::kSupportHold) return !helped->order.is_move();
+    const bool is_convoy = order.kind == OrderKind::kConvoy;
+    if (is_convoy) {
+      const LocSet shores = map_.borders[map_.province_at(order.unit)];
+      if (!shores.has(order.to) || !shores.has(map_.province_at(order.target))) return false;
+    } else if (helped->order.is_move() && map_.province[helped->order.to] == order.to) {
+      return true;
+    } else if (!game_.position().occupied.has(order.to)) {
+      return false;
+    }
+    for (const Order move : game_.legal_orders().at(map_.province_at(order.target))) {
+      if (move.kind != (is_convoy ? OrderKind::kMoveVia : OrderKind::kMove)) continue;
+      if (map_.province[move.to] != order.to) continue;
+      helped->order = move;
+      return true;
+    }
+    return false;
   }
 
-  float worth() {
+  float worth(const std::vector<PowerOrder>& plan) {
     const bool is_fall = game_.position().phase.season() == 1;
     float sum = 0;
     for (const auto& others : draws_) {
       orders_ = others;
-      orders_.insert(orders_.end(), plan_.begin(), plan_.end());
+      orders_.insert(orders_.end(), plan.begin(), plan.end());
       reached_ = game_.position();
       results_.clear();
       resolve_movement(map_, orders_, reached_, results_);
@@ -80,7 +117,7 @@ class Responder {
       for (const Loc province : reached_.occupied) {
         const Unit unit = reached_.units[province];
         if (unit.power != power_) continue;
-        sum += places_[loc_of(unit.spot)];
+        sum += places_[unit.spot];
         ++nb_units;
       }
       sum += (is_fall ? 1 : kSpringCenter) * nb_centers + kDislodgedUnit * nb_units;
@@ -93,7 +130,7 @@ class Responder {
   const Power power_;
   std::array<std::vector<PowerOrder>, kDraws> draws_;
   std::vector<PowerOrder> plan_;
-  ByLoc<float> places_;
+  BySpot<float> places_;
   // Memory that each trial reuses.
   std::vector<PowerOrder> orders_;
   std::vector<UnitResult> results_;
