@@ -19,10 +19,10 @@ def free_model(num_games: int, record: str, part: int, python: str) -> Cost:
 _FULL, _COMPACT = ("--players=random",), ("--players=random", "--record=compact")
 ROWS = {
     "`run`, a free model that is not counted, compact records": partial(
-        free_model, 2000, "compact", 0
+        free_model, 4000, "compact", 0
     ),
-    "`run`, a free model that is not counted, full records": partial(free_model, 1500, "full", 0),
-    "The embedded server alone, with that model": partial(free_model, 1000, "compact", 1),
+    "`run`, a free model that is not counted, full records": partial(free_model, 2000, "full", 0),
+    "The embedded server alone, with that model": partial(free_model, 2000, "compact", 1),
     "`make_batch`, compact records": partial(pipelines.decode, "compact"),
     "`run`, random players, full records": partial(pipelines.run, 1000, *_FULL),
     "`serve`, random players, full records": partial(pipelines.serve, 100_000, *_FULL),

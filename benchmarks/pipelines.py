@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from diplo_gen import GameStream, ReplayClient, as_hparams
 from diplo_gen.models.embedded_server.model_folders import BUNDLED
 
 _MODULE = ["-P", "-m", "diplo_gen"]  # -P keeps the checkout from hiding another install.
+_START_SECONDS = 10  # by when a command has all its processes
 COMMAND = [sys.executable, *_MODULE]
 # By its path, since the first release knows it under another name.
 FIRST_MODEL = f"--players=model:{BUNDLED['model-1']}"
@@ -39,27 +40,37 @@ def children(parent: psutil.Process, package: str) -> list[psutil.Process]:
 
 def run(num_games: int, *flags: str, out: Path | None = None, python: str = sys.executable) -> Cost:
     """`diplo-gen run` from start to finish, start-up included."""
+    return _run(num_games, flags, out, python)[0]
+
+
+def _run(num_games: int, flags: Sequence[str], out: Path | None, python: str) -> tuple[Cost, float]:
+    """The whole cost, and the embedded model server's CPU seconds when it was last seen."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
         words = ["run", f"--num-games={num_games}", "--out", out or folder, "--seed=1", *flags]
         cpu_before, start = cpu_of_children(), time.monotonic()
         command = psutil.Popen(
             [python, *_MODULE, *words], stdout=subprocess.PIPE, stderr=errors, text=True
         )
-        largest = 0
+        largest, of_server = 0, 0.0
         while (summary := _output_if_over(command)) is None:
             with contextlib.suppress(psutil.Error):
-                sizes = [worker.memory_info().rss for worker in children(command, "generator")]
-                largest = max(largest, *sizes, 0)
+                if time.monotonic() < start + _START_SECONDS:
+                    everyone, workers = command.children(), children(command, "generator")
+                for child in everyone:
+                    if child in workers:
+                        largest = max(largest, child.memory_info().rss)
+                    else:
+                        of_server = cpu_of(child)
         seconds, found = time.monotonic() - start, re.search(r"phases: +(\d+)", summary)
         if command.returncode or not found:
             errors.seek(0)
             raise RuntimeError(errors.read().decode())
-    return Cost(int(found[1]), cpu_of_children() - cpu_before, seconds, largest)
+    return Cost(int(found[1]), cpu_of_children() - cpu_before, seconds, largest), of_server
 
 
 def _output_if_over(command: psutil.Popen) -> str | None:
     try:
-        return command.communicate(timeout=0.5)[0]
+        return command.communicate(timeout=0.1)[0]
     except subprocess.TimeoutExpired:
         return None
 
@@ -121,7 +132,7 @@ def direct_model() -> Cost:
 def decode(record: str, python: str = sys.executable) -> Cost:
     """`make_batch`, from the zlib streams of about one quota."""
     with tempfile.TemporaryDirectory() as folder:
-        run(50, "--players=random", f"--record={record}", out=Path(folder))
+        run(50, "--players=random", f"--record={record}", out=Path(folder), python=python)
         return _reported_cost(python, "-P", Path(__file__).with_name("decoding.py"), folder)
 
 
@@ -136,18 +147,12 @@ def _free_models() -> tempfile.TemporaryDirectory:
 def run_free_model(
     num_games: int, *flags: str, signature: str = "serving_default", python: str = sys.executable
 ) -> tuple[Cost, Cost]:
-    """The cost of `run` without its model server, and that of the server once it has started."""
-    path = Path(_free_models().name, signature)
-    words = [python, *_MODULE, "model-server", "--model_base_path", path, "--port=0"]
-    with psutil.Popen(
-        words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as server:
-        try:
-            address, before = server.stdout.readline().split()[-1], cpu_of(server)
-            cost = run(num_games, f"--serving={address}", *flags, python=python)
-            return cost, Cost(cost.nb_phases, cpu_of(server) - before)
-        finally:
-            server.terminate()
+    """The cost of `run` without its model server, and that of the server less its start-up."""
+    flags = (f"--players=model:{Path(_free_models().name, signature)}", *flags)
+    whole, of_server = _run(num_games, flags, None, python)
+    start_up = _run(1, flags, None, python)[1]
+    rest = whole._replace(cpu_seconds=whole.cpu_seconds - of_server)
+    return rest, Cost(whole.nb_phases, of_server - start_up)
 
 
 def fill_with_short_games(path: Path, num_games: int) -> list[Cost]:

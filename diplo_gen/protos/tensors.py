@@ -1,18 +1,16 @@
-"""Tensors to and from NumPy arrays, and messages that hold a map of them."""
+"""Tensors to and from NumPy arrays."""
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.protos import serving_pb2 as pb
-from diplo_gen.protos.framing import length_prefix
 from diplo_gen.protos.serving_pb2 import TensorProto
 
 _STRING = np.dtype(object)
@@ -109,14 +107,17 @@ def make_ndarray(proto: TensorProto) -> NDArray[Any]:
     return array if array.flags.writeable else array.copy()
 
 
-def read_tensor(proto: TensorProto) -> NDArray[Any]:
-    """As `make_ndarray`, less one copy: the array may be read-only."""
+def read_tensor(proto: TensorProto, content: bytes | memoryview | None = None) -> NDArray[Any]:
+    """As `make_ndarray`, less one copy: the array may be read-only.
+
+    `content` stands for its `tensor_content`, and the array may then be unaligned too.
+    """
     dtype = numpy_dtype(proto.dtype)
     shape = [dim.size for dim in proto.tensor_shape.dim]
     size = math.prod(shape)
     if min(shape, default=0) < 0 or size * dtype.itemsize >= 2**31:
         raise InputError(f"a tensor cannot have the shape {shape}")
-    if content := proto.tensor_content:
+    if content := content or proto.tensor_content:
         if dtype == _STRING or len(content) != size * dtype.itemsize:
             raise InputError(f"{len(content)} bytes are not a {dtype} tensor of shape {shape}")
         return np.frombuffer(content, dtype).reshape(shape)
@@ -197,39 +198,3 @@ def _as_bytes(text: object) -> bytes:
     if isinstance(text, bytes):
         return bytes(text)
     raise InputError(f"a tensor of strings cannot hold {text!r:.60}")
-
-
-_KEY, _VALUE = 1, 2  # the fields of a map's entry
-
-
-def serialize_with_tensors(
-    message: Message, field: str, arrays: Mapping[str, NDArray[Any]]
-) -> bytes:
-    """Adds the arrays to that map. Protobuf would copy each of them four times; this does once."""
-    number = message.DESCRIPTOR.fields_by_name[field].number
-    entries: list[Any] = []
-    for name, array in arrays.items():
-        dtype = numpy_dtype(array.dtype)
-        if goes_as_content(dtype, array.size):
-            head = _entry_up_to_content(number, name, dtype, array.shape)
-            entries += head, np.ascontiguousarray(array, dtype).data
-        else:
-            write_tensor(getattr(message, field)[name], array)
-    return b"".join([message.SerializeToString(), *entries])
-
-
-@functools.lru_cache
-def _entry_up_to_content(
-    number: int, name: str, dtype: np.dtype[Any], shape: tuple[int, ...]
-) -> bytes:
-    nb_bytes = math.prod(shape) * dtype.itemsize
-    tensor = TensorProto(dtype=data_type(dtype))
-    for size in shape:
-        tensor.tensor_shape.dim.add(size=size)
-    content = _field(TensorProto.TENSOR_CONTENT_FIELD_NUMBER, b"", nb_bytes)
-    value = _field(_VALUE, tensor.SerializeToString() + content, nb_bytes)
-    return _field(number, _field(_KEY, name.encode()) + value, nb_bytes)
-
-
-def _field(number: int, start: bytes, nb_bytes_after: int = 0) -> bytes:
-    return length_prefix(number << 3 | 2) + length_prefix(len(start) + nb_bytes_after) + start

@@ -4,7 +4,8 @@ import tensorflow as tf
 
 from diplo_gen import InputError, make_ndarray, make_tensor_proto
 from diplo_gen.protos.serving_pb2 import ModelSpec, PredictRequest, TensorProto
-from diplo_gen.protos.tensors import serialize_with_tensors, write_tensor
+from diplo_gen.protos.tensor_maps import serialize_with_tensors
+from diplo_gen.protos.tensors import write_tensor
 
 DTYPES = (
     "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool S3 U3".split()

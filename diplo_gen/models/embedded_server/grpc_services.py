@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import grpc
@@ -11,9 +12,11 @@ from google.protobuf.message import Message
 from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 
 from diplo_gen.models.embedded_server.api import ServingApi
+from diplo_gen.models.embedded_server.runtime import Contents
 from diplo_gen.models.embedded_server.status import StatusError, not_found
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.serving_config_pb2 import ReloadConfigRequest
+from diplo_gen.protos.tensor_maps import parse_with_contents
 
 _LONGEST_DEADLINE = 1e6  # seconds; gRPC gives a call without one a far longer time
 
@@ -21,13 +24,14 @@ _LONGEST_DEADLINE = 1e6  # seconds; gRPC gives a call without one a far longer t
 def serving_handlers(
     api: ServingApi, allows_reload: bool, nb_predict_threads: int | None
 ) -> list[grpc.GenericRpcHandler]:
-    def predict(request: pb.PredictRequest, context: grpc.ServicerContext) -> bytes:
-        seconds = context.time_remaining()
+    def predict(call: tuple[pb.PredictRequest, Contents], context: grpc.ServicerContext) -> bytes:
+        (request, contents), seconds = call, context.time_remaining()
         has_deadline = seconds is not None and seconds < _LONGEST_DEADLINE
+        deadline = time.monotonic() + seconds if has_deadline else math.inf
         with api.metrics.request(request.model_spec.name, "Predict", "GRPC"):
-            return api.predict(request, time.monotonic() + seconds if has_deadline else math.inf)
+            return api.predict(request, deadline, contents)
 
-    predict_handler = _unary(pb.PredictRequest, predict)
+    predict_handler = _unary(partial(parse_with_contents, pb.PredictRequest, "inputs"), predict)
     if nb_predict_threads:
         # gRPC gives the method this pool, so that the others do not queue behind it.
         threads = ThreadPoolExecutor(nb_predict_threads)
@@ -35,17 +39,19 @@ def serving_handlers(
     prediction = {
         "Predict": predict_handler,
         "GetModelMetadata": _unary(
-            pb.GetModelMetadataRequest, lambda request, _: api.get_model_metadata(request)
+            pb.GetModelMetadataRequest.FromString,
+            lambda request, _: api.get_model_metadata(request),
         ),
     }
     model = {
         "GetModelStatus": _unary(
-            pb.GetModelStatusRequest, lambda request, _: api.get_model_status(request)
+            pb.GetModelStatusRequest.FromString, lambda request, _: api.get_model_status(request)
         )
     }
     if allows_reload:
         model["HandleReloadConfigRequest"] = _unary(
-            ReloadConfigRequest, lambda request, call: api.reload_config(request, call.is_active)
+            ReloadConfigRequest.FromString,
+            lambda request, call: api.reload_config(request, call.is_active),
         )
     return [
         grpc.method_handlers_generic_handler("tensorflow.serving.PredictionService", prediction),
@@ -61,14 +67,14 @@ def health_handler() -> grpc.GenericRpcHandler:
             raise not_found("service name unknown")
         return Int32Value(value=1)  # SERVING
 
-    methods = {"Check": _unary(StringValue, check)}
+    methods = {"Check": _unary(StringValue.FromString, check)}
     return grpc.method_handlers_generic_handler("grpc.health.v1.Health", methods)
 
 
 def _unary(
-    request_type: type[Message], method: Callable[[Any, grpc.ServicerContext], Message | bytes]
+    parse: Callable[[bytes], object], method: Callable[[Any, grpc.ServicerContext], Message | bytes]
 ) -> Any:
-    def handle(request: Message, context: grpc.ServicerContext) -> bytes:
+    def handle(request: object, context: grpc.ServicerContext) -> bytes:
         try:
             reply = method(request, context)
         except StatusError as error:
@@ -78,4 +84,4 @@ def _unary(
             return b""
         return reply if isinstance(reply, bytes) else reply.SerializeToString()
 
-    return grpc.unary_unary_rpc_method_handler(handle, request_type.FromString)
+    return grpc.unary_unary_rpc_method_handler(handle, parse)

@@ -12,6 +12,7 @@ from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.tensors import read_tensor
 
 Arrays = Mapping[str, NDArray[Any]]
+Contents = Mapping[str, memoryview]  # of the inputs that `parse_with_contents` has left out
 
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -45,12 +46,17 @@ def signature_name_of(spec: pb.ModelSpec) -> str:
     return spec.signature_name or DEFAULT_SIGNATURE
 
 
-def run_request(runtime: Runtime, request: pb.PredictRequest, deadline: float = math.inf) -> Arrays:
+def run_request(
+    runtime: Runtime,
+    request: pb.PredictRequest,
+    deadline: float = math.inf,
+    contents: Contents | None = None,
+) -> Arrays:
     signature_name = signature_name_of(request.model_spec)
     if signature_name not in runtime.signatures:
         raise failed_precondition(f'Serving signature key "{signature_name}" not found.')
     signature = runtime.signatures[signature_name]
-    inputs = _read_inputs(request, signature)
+    inputs = _read_inputs(request, signature, contents or {})
     wanted: set[str] = set()
     for name in request.output_filter or signature.outputs:
         if name not in signature.outputs or name in wanted:
@@ -64,7 +70,9 @@ def type_name(dtype: "pb.DataType.ValueType") -> str:
     return pb.DataType.Name(dtype) if dtype in pb.DataType.values() else str(dtype)
 
 
-def _read_inputs(request: pb.PredictRequest, signature: pb.SignatureDef) -> Arrays:
+def _read_inputs(
+    request: pb.PredictRequest, signature: pb.SignatureDef, contents: Contents
+) -> Arrays:
     tensors = {**signature.defaults, **request.inputs}
     sent, needed = set(tensors), set(signature.inputs)
     if sent != needed:
@@ -72,7 +80,7 @@ def _read_inputs(request: pb.PredictRequest, signature: pb.SignatureDef) -> Arra
     arrays = {}
     for name in sorted(tensors):
         try:
-            arrays[name] = read_tensor(tensors[name])
+            arrays[name] = read_tensor(tensors[name], contents.get(name))
         except ValueError as error:
             raise invalid(f"cannot read the input {name}: {error}") from None
         found, expected = tensors[name].dtype, signature.inputs[name].dtype

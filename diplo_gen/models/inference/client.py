@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.base.ports import CHANNEL_OPTIONS
 from diplo_gen.protos import serving_pb2 as pb
-from diplo_gen.protos.tensors import read_tensor, serialize_with_tensors
+from diplo_gen.protos.tensor_maps import parse_with_contents, serialize_with_tensors
+from diplo_gen.protos.tensors import read_tensor
 
 log = logging.getLogger(__name__)
 M = TypeVar("M", bound=Message)
@@ -147,15 +148,18 @@ class ServingClient:
         request.model_spec.signature_name = signature_name
         payload = serialize_with_tensors(request, "inputs", inputs)
         try:
-            reply = await self._call(
-                "PredictionService/Predict", payload, pb.PredictResponse, OUTAGE_PATIENCE
-            )
+            data = await self._call_for_bytes("PredictionService/Predict", payload, OUTAGE_PATIENCE)
         except _CallError as error:
             raise (RunError if error.code in _PASSING_CODES else RefusalError)(str(error)) from None
-        outputs = {name: read_tensor(tensor) for name, tensor in reply.outputs.items()}
+        reply, contents = parse_with_contents(pb.PredictResponse, "outputs", data)
+        outputs = {name: read_tensor(it, contents.get(name)) for name, it in reply.outputs.items()}
+        outputs = {name: it if it.flags.aligned else it.copy() for name, it in outputs.items()}
         return Prediction(outputs, reply.model_spec.version.value)
 
     async def _call(self, method: str, payload: bytes, reply_type: type[M], patience: float) -> M:
+        return reply_type.FromString(await self._call_for_bytes(method, payload, patience))
+
+    async def _call_for_bytes(self, method: str, payload: bytes, patience: float) -> bytes:
         deadline = min(CALL_DEADLINE, max(patience, START_PATIENCE))
         began = doubtful_since = time.monotonic()
         backoff = _FIRST_BACKOFF
@@ -181,7 +185,7 @@ class ServingClient:
                 backoff = min(2 * backoff, _LONGEST_BACKOFF)
             else:
                 self.problem = ""
-                return reply_type.FromString(reply)
+                return reply
 
     async def _call_once(self, method: str, payload: bytes, deadline: float) -> bytes:
         channel = self._channel

@@ -77,7 +77,9 @@ def test_a_games_players_are_indexed_as_it_is_stored(tmp_path):
     game = copy_of(battle(), assigned_powers=POWERS, players=["ann"] + ["bob"] * 6)
     store(tmp_path, [copy_of(game, id="sent"), battle()])
     page = GameFinder(RunReader(tmp_path)).page(GameFilter(player="ann"))
-    assert [(game.id, sorted(set(game.players))) for game in page.games] == [("sent", ["ann", "bob"])]
+    assert [(game.id, sorted(set(game.players))) for game in page.games] == [
+        ("sent", ["ann", "bob"])
+    ]
 
 
 def test_an_index_without_the_table_of_players_still_lists_its_games(tmp_path):

@@ -68,6 +68,8 @@ py::dict model_inputs(const std::vector<const Game*>& games) {
   for (py::ssize_t row = 0; row < nb_boards; ++row) {
     const Game& game = *games[row];
     const OrderSpan all = game.legal_orders().all();
+    prefetch(all.first, all.size());
+    if (row + 1 < nb_boards) prefetch(games[row + 1]);
     boards.set(row, game, game.position(), game.last_movement());
     counts.mutable_data()[row] = all.size();
     int32_t* out = candidates.mutable_data(row);

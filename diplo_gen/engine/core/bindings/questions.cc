@@ -167,6 +167,7 @@ std::vector<int> take_logits(const Questions& questions, const InputArray<float>
   auto& choices = scratch_choices(nb_boards);
   for (py::ssize_t row = 0; row < nb_boards; ++row) {
     const Question& own = *questions[row];
+    if (row + 1 < nb_boards) prefetch(questions[row + 1]->game);
     if (!own.nb_sets()) continue;
     // For a caller that draws by itself, the best orders are enough to show a fault.
     const PowerMask powers = own.plays_on ? own.powers : own.game->map().playing;

@@ -87,10 +87,14 @@ void sample_orders(const Game& game, Power power, const float* logits, float tem
     }
     exponentiate(weights, nb_weights);
     double* own_weights = weights;
+    ByLoc<Pick> picks;
     for (int step = 0; step < nb_steps; own_weights += steps[step++].count) {
-      const Pick pick = draw(steps[step], own_weights, temperature, random);
-      give(all.first[steps[step].values - logits + pick.index], pick);
+      picks[step] = draw(steps[step], own_weights, temperature, random);
+      picks[step].index += static_cast<int>(steps[step].values - logits);
+      prefetch(all.first + picks[step].index);
     }
+    // In a loop of their own, the look-ups wait for memory side by side.
+    for (int step = 0; step < nb_steps; ++step) give(all.first[picks[step].index], picks[step]);
     return;
   }
 

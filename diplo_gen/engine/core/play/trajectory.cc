@@ -197,6 +197,8 @@ void Trajectory::encode_phases(int begin, int end, std::string_view game_id, boo
                                WireWriter& out) const {
   Encoder encoder(game_.variant(), out, game_id, is_compact);
   for (int phase_ix = begin; phase_ix < end; ++phase_ix) {
+    if (phase_ix + 2 < end) prefetch(&record(phase_ix + 2));
+    if (phase_ix + 1 < end) record(phase_ix + 1).prefetch_lists();
     out.nested(field::game::kPhases, [&] { encoder.write_phase(record(phase_ix), phase_ix == 0); });
   }
 }

@@ -89,6 +89,8 @@ void Encoder::write_derived_state(const Position& position) {
 void Encoder::write_phase(const PhaseRecord& record, bool is_first) {
   using namespace field::phase;
   const Position& position = record.played.position;
+  for (const PowerOrder& given : record.played.orders)
+    prefetch(&vocabulary_.text_of_legal(given.order));
   out_.text(kName, position.phase.name());
   out_.nested(kState, [&] { write_state(position, is_first); });
   write_orders(record);

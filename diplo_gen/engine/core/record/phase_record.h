@@ -38,6 +38,12 @@ struct Decisions {
 struct PhaseRecord {
   PlayedPhase played;
   Decisions decisions;
+
+  void prefetch_lists() const {
+    prefetch(played.orders.data(), played.orders.size());
+    prefetch(played.results.data(), played.results.size());
+    prefetch(decisions.choices.data(), decisions.choices.size());
+  }
 };
 
 }  // namespace diplo

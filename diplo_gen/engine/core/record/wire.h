@@ -38,7 +38,8 @@ class WireWriter {
   void text(int field, std::string_view value) {
     char* out = put_varint(room(2 * kLongestVarint + value.size()), field << 3 | kDelimited);
     out = put_varint(out, value.size());
-    size_ = std::copy(value.begin(), value.end(), out) - buffer_.data();
+    copy_text(value.data(), value.size(), out);
+    size_ = out + value.size() - buffer_.data();
   }
 
   // The texts that `for_each` hands to its argument, at most `most`, as a repeated field below 16.
@@ -96,6 +97,18 @@ class WireWriter {
     for (; value >= 0x80; value >>= 7) *out++ = static_cast<char>(value | 0x80);
     *out++ = static_cast<char>(value);
     return out;
+  }
+  // Names and orders are so short that a call to memcpy would cost more than the copying.
+  static void copy_text(const char* text, size_t size, char* out) {
+    const auto both_ends = [&](size_t part) {
+      std::memcpy(out, text, part);
+      std::memcpy(out + size - part, text + size - part, part);
+    };
+    if (size > 32 || size < 2) return void(std::copy_n(text, size, out));
+    if (size >= 16) return both_ends(16);
+    if (size >= 8) return both_ends(8);
+    if (size >= 4) return both_ends(4);
+    both_ends(2);
   }
   char* room(size_t count) {
     if (size_ + count > buffer_.size()) buffer_.resize(2 * (size_ + count));

@@ -34,6 +34,14 @@ constexpr PowerMask mask_of(Power power) { return static_cast<PowerMask>(1 << po
 
 template <typename T>
 using ByLoc = std::array<T, kMaxLocs>;
+// Hundreds of games take turns, so each one's memory is cold when its turn comes.
+template <typename T>
+void prefetch(const T* first, size_t count = 1) {
+  constexpr size_t kLine = 64;
+  for (size_t at = 0; at < count * sizeof(T); at += kLine)
+    __builtin_prefetch(reinterpret_cast<const char*>(first) + at);
+}
+
 template <typename T>
 using BySpot = std::array<T, kMaxSpots>;
 template <typename T>
