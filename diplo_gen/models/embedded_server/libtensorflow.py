@@ -72,6 +72,13 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "TF_StringGetDataPointer": (_P, _P),
     "TF_StringGetSize": (c_size_t, _P),
 }
+# Around any other, handing the GIL to another thread would cost more than the call.
+_SLOW_FUNCTIONS = {
+    "TF_LoadSessionFromSavedModel",
+    "TF_SessionRun",
+    "TF_DeleteSession",
+    "TF_DeleteGraph",
+}
 
 
 @functools.cache
@@ -81,9 +88,11 @@ def _library() -> ctypes.CDLL:
     spec = importlib.util.find_spec("tensorflow")
     in_wheel = Path(spec.origin if spec and spec.origin else "").parent / _LIBRARY
     library = _open_lazily(str(in_wheel) if in_wheel.exists() else _LIBRARY)
+    holding_gil = ctypes.PyDLL(None, handle=library._handle)
     for name, (result, *arguments) in _FUNCTIONS.items():
-        function = getattr(library, name)
+        function = getattr(library if name in _SLOW_FUNCTIONS else holding_gil, name)
         function.restype, function.argtypes = result, arguments
+        setattr(library, name, function)
     return library
 
 
@@ -107,6 +116,7 @@ class Session:
     def __init__(self, folder: Path, tags: Sequence[str], config: bytes) -> None:
         tf = _library()
         self._graph = tf.TF_NewGraph()
+        self._outputs: dict[str, _Output] = {}
         with contextlib.ExitStack() as temporary, contextlib.ExitStack() as on_failure:
             on_failure.callback(tf.TF_DeleteGraph, self._graph)
             options, meta_graph = tf.TF_NewSessionOptions(), tf.TF_NewBuffer()
@@ -164,11 +174,13 @@ class Session:
         return is_no_op and not tf.TF_OperationNumControlInputs(operation)
 
     def _output(self, name: str) -> _Output:
+        if name in self._outputs:
+            return self._outputs[name]
         operation_name, _, index = name.partition(":")
         operation = _library().TF_GraphOperationByName(self._graph, operation_name.encode())
         if not operation:
             raise invalid(f"the graph has no tensor {name!r}")
-        return _Output(operation, int(index or 0))
+        return self._outputs.setdefault(name, _Output(operation, int(index or 0)))
 
 
 def _array(kind: Any, items: Sequence[Any]) -> tuple[Any, int]:
