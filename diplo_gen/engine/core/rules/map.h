@@ -39,6 +39,8 @@ struct Map {
   // The complaint about a name that all those provinces have.
   std::string ambiguity(std::string_view name, LocSet meant) const;
   Power power_named(std::string_view text) const;
+  // kNoLoc unless the spelling is exact. Decoding a phase does this about a hundred times.
+  Loc find_loc(std::string_view text) const;
 
   Loc province_at(Spot spot) const { return province[loc_of(spot)]; }
   bool plays(Power power) const { return playing & mask_of(power); }
@@ -75,9 +77,6 @@ struct Map {
   void add_places(const MapSpec& spec);
   void add_borders(const MapSpec& spec);
   void add_powers(const MapSpec& spec);
-
-  // kNoLoc unless the spelling is exact. Decoding a phase does this about a hundred times.
-  Loc find_loc(std::string_view text) const;
 
   std::vector<Loc> provinces_by_letters_;
 };

@@ -11,8 +11,6 @@ namespace {
 
 using Block = std::vector<Order>;
 
-constexpr int kTextSlotBits = 16;
-
 struct DirectOrders {
   Block holds, disbands, builds, moves, retreats, hold_supports, move_supports, coast_supports;
 };
@@ -110,6 +108,60 @@ std::vector<Order> list_orders(const Map& map) {
   return orders;
 }
 
+// Reads what order_text writes. That is quicker than a table of texts, which no cache would hold.
+// A word that is no location becomes kNoLoc, which no order has in that place.
+class ExactReader {
+ public:
+  ExactReader(const Map& map, std::string_view text) : map_(map), rest_(text) {}
+
+  std::optional<Order> read() {
+    const Spot unit = spot();
+    std::optional<Order> order;
+    if (skip(" S ")) {
+      const Spot target = spot();
+      order = skip(" - ") ? Order::support(unit, target, loc()) : Order::support(unit, target);
+    } else if (skip(" - ")) {
+      const Loc to = loc();
+      order = skip(" VIA") ? Order::move_via(unit, to) : Order::move(unit, to);
+    } else if (skip(" H")) {
+      order = Order::hold(unit);
+    } else if (skip(" C ")) {
+      const Spot army = spot();
+      if (skip(" - ")) order = Order::convoy(unit, army, loc());
+    } else if (skip(" R ")) {
+      order = Order::retreat(unit, loc());
+    } else if (skip(" D")) {
+      order = Order::disband(unit);
+    } else if (skip(" B")) {
+      order = Order::build(unit);
+    }
+    return rest_.empty() ? order : std::nullopt;
+  }
+
+ private:
+  template <size_t kSize>
+  bool skip(const char (&word)[kSize]) {
+    if (rest_.size() < kSize - 1 || std::memcmp(rest_.data(), word, kSize - 1) != 0) return false;
+    rest_.remove_prefix(kSize - 1);
+    return true;
+  }
+  Loc loc() {
+    const std::string_view name = rest_.substr(0, rest_.size() > 3 && rest_[3] == '/' ? 6 : 3);
+    rest_.remove_prefix(name.size());
+    return map_.find_loc(name);
+  }
+  Spot spot() {
+    if (rest_.size() < 2 || ((rest_[0] != 'A') & (rest_[0] != 'F')) || rest_[1] != ' ')
+      return kNoSpot;
+    const bool is_fleet = rest_[0] == 'F';
+    rest_.remove_prefix(2);
+    return spot_of(loc(), is_fleet);
+  }
+
+  const Map& map_;
+  std::string_view rest_;
+};
+
 }  // namespace
 
 std::string order_text(const Map& map, Order order) {
@@ -136,21 +188,7 @@ OrderText::OrderText(std::string_view text)
   std::copy_n(text.begin(), length, letters.begin());
 }
 
-uint32_t OrderText::hash() const {
-  uint64_t words[4], sum = 0;
-  std::memcpy(words, this, sizeof words);
-  for (const uint64_t word : words) sum = (sum ^ word ^ (sum >> 29)) * 0x9e3779b97f4a7c15;
-  return static_cast<uint32_t>(sum >> (64 - kTextSlotBits));
-}
-
-uint32_t Vocabulary::find_text_slot(const OrderText& text) const {
-  for (uint32_t index = text.hash();; index = (index + 1) % (1 << kTextSlotBits)) {
-    const OrderId id = ids_by_text_[index];
-    if (id == kPaddingId || std::memcmp(&texts_[id], &text, sizeof text) == 0) return index;
-  }
-}
-
-Vocabulary::Vocabulary(const Map& map) : ids_by_text_(1 << kTextSlotBits) {
+Vocabulary::Vocabulary(const Map& map) : map_(map) {
   for (const char* marker : {"<PAD>", "<GO>", "<EOS>", "<DRAW>"}) texts_.emplace_back(marker);
   for (const std::string& power : map.power_names) texts_.emplace_back("<" + power + ">");
   orders_.resize(kWaiveId, Order::waive());
@@ -160,15 +198,15 @@ Vocabulary::Vocabulary(const Map& map) : ids_by_text_(1 << kTextSlotBits) {
     const auto id = static_cast<OrderId>(size());
     orders_.push_back(order);
     ids.emplace_back(order.bits(), id);
-    ids_by_text_[find_text_slot(texts_.emplace_back(order_text(map, order)))] = id;
+    texts_.emplace_back(order_text(map, order));
   }
   ids_ = PerfectHash(ids);
 }
 
 std::optional<Order> Vocabulary::find(std::string_view text) const {
-  // No order is as long as an OrderText can be, so one that was cut short matches none.
-  const OrderId id = ids_by_text_[find_text_slot(OrderText(text))];
-  return id == kPaddingId ? std::nullopt : std::optional(orders_[id]);
+  if (text == "WAIVE") return Order::waive();
+  const std::optional<Order> order = ExactReader(map_, text).read();
+  return order && id(*order) != kPaddingId ? order : std::nullopt;
 }
 
 }  // namespace diplo

@@ -18,11 +18,10 @@ constexpr OrderId kWaiveId = 11;  // Those before it are DipNet's markers, and n
 
 std::string order_text(const Map& map, Order order);
 
-// A text in half a cache line, so that it is copied and compared in one step.
+// A text in half a cache line, so that it is copied in one step.
 struct alignas(32) OrderText {
   explicit OrderText(std::string_view text);
   std::string_view view() const { return {letters.data(), length}; }
-  uint32_t hash() const;
 
   std::array<char, 31> letters{};
   uint8_t length;
@@ -49,12 +48,10 @@ class Vocabulary {
   std::optional<Order> find(std::string_view text) const;
 
  private:
-  uint32_t find_text_slot(const OrderText& text) const;
-
+  const Map& map_;
   std::vector<Order> orders_;
   std::vector<OrderText> texts_;
   PerfectHash ids_;
-  std::vector<OrderId> ids_by_text_;  // with open addressing
 };
 
 }  // namespace diplo
