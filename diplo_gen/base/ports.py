@@ -38,10 +38,11 @@ def listen(
         raise InputError(f"cannot listen on {address}: {error}") from None
 
 
-def check_port(host: str, port: int) -> None:
+def check_port(host: str, port: int, advice: str = "") -> None:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         socket.create_server((host, port), family=family).close()
     except OSError as error:
         reason = str(error.strerror).partition(" (")[0]
-        raise InputError(f"cannot listen on {host_and_port(host, port)}: {reason}") from None
+        address = host_and_port(host, port)
+        raise InputError(f"cannot listen on {address}: {reason}{advice}") from None

@@ -1,6 +1,7 @@
 """The `diplo-gen` command."""
 
 import importlib
+import io
 import logging
 import os
 import signal
@@ -48,6 +49,8 @@ def main(words: Sequence[str] | None = None) -> int:
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's letters.
     tune_memory()
     # As with `python -m`, a player named module:Class may be in the current folder.
     sys.path.append(os.curdir)

@@ -188,8 +188,11 @@ def _parse_entry(number: int, given: Any) -> Entry:
     kind = fold(fields["kind"]).strip()
     name = str(kind if fields.get("name") in (None, "") else fields["name"]).strip()
     try:
-        if len(name) > _LONGEST_NAME or not name.isprintable() or {",", "="} & set(name):
-            raise InputError(f"a name has up to {_LONGEST_NAME} characters, and no , or =")
+        if len(name) > _LONGEST_NAME:
+            raise InputError(f"a name has up to {_LONGEST_NAME} characters")
+        for character in name:
+            if character in ",=" or not character.isprintable():
+                raise InputError(f"a name cannot contain {character!r}")
         if ":" not in kind:
             fields = _known_fields(kind, fields)
         elif fields.get("weight") is None:

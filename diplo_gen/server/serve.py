@@ -51,6 +51,10 @@ class Ports(NamedTuple):
     grpc: int
     http: int
 
+    def check(self, host: str) -> None:
+        for port, flag in (self.grpc, "--port"), (self.http, "--http-port"):
+            check_port(host, port, f" (see {flag})")
+
 
 def serve(
     path: Path,
@@ -65,8 +69,7 @@ def serve(
     if ports.grpc == ports.http != 0:
         raise InputError("--port and --http-port must differ")
     with RunFolder(path, is_durable=True) as folder:
-        for port in ports:
-            check_port(access.host, port)
+        ports.check(access.host)
         hparams, started_with = settle_for_serving(folder, given_hparams)
         spec, has_played = RunSpec(folder.manifest.id, hparams), folder.committed.offset > 0
         with prepare_run(spec, purpose, folder=folder, has_played=has_played) as run:

@@ -51,8 +51,8 @@ def test_it_listens_on_loopback_and_shares_neither_ports_nor_folder(tmp_path):
         hosts = {own.laddr.ip for own in server.process.net_connections() if own.status == "LISTEN"}
         assert hosts <= {"127.0.0.1", "::ffff:127.0.0.1"}
         for folder, flags, named in [
-            ("b", {"port": server.port}, "Address already in use"),
-            ("b", {"http_port": server.url.rpartition(":")[2]}, "Address already in use"),
+            ("b", {"port": server.port}, "already in use (see --port)"),
+            ("b", {"http_port": server.url.rpartition(":")[2]}, "in use (see --http-port)"),
             ("a", {}, "in use by another"),
         ]:
             result = diplo_gen(*flags_for(tmp_path / folder, **flags))

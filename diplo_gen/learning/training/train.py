@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from diplo_gen.base.access import Access
 from diplo_gen.base.errors import InputError
-from diplo_gen.base.ports import check_port, host_and_port
+from diplo_gen.base.ports import host_and_port
 from diplo_gen.base.processes import count_cores
 from diplo_gen.client.channel import LostPlaceError
 from diplo_gen.client.game_stream import GameStream
@@ -52,8 +52,7 @@ def train(layout: Layout, given: Mapping[str, Any], access: Access, ports: Ports
     # A mistake found only once the run has a checkpoint would be remembered with it.
     Starts(hparams)
     choose_sizes(hparams, make_seating(hparams.players, hparams), LocalPool(), "training")
-    for port in ports:
-        check_port(access.host, port)
+    ports.check(access.host)
     with RunFolder(layout.out) as folder:
         if stored := folder.manifest.hparams:
             folder.update_manifest(hparams=plan.moved(stored))

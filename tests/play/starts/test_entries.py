@@ -1,6 +1,7 @@
 """The kinds of start, their filters and their mixtures."""
 
 import json
+import os
 import re
 from collections import Counter
 
@@ -186,6 +187,19 @@ def test_the_starts_command_shows_shares_and_examples_and_warns_of_unused_games(
     assert all(f"{name}: {share:.1%}" in result.stdout for name, share in expected.items())
     assert result.stdout.count("\n  game ") == 6
     assert result.stderr.count("expert_dataset is set, but no entry") == 1
+
+
+def test_a_name_that_the_locale_cannot_print_is_escaped(tmp_path):
+    path = tmp_path / "hparams.yaml"
+    path.write_text("start_strategy: [{kind: beginning, name: début}]", encoding="utf-8")
+    result = diplo_gen("starts", "--hparams", path, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "d\\xe9but: 100.0%" in result.stdout
+
+
+@pytest.mark.parametrize("character", ",=\t\u200d")
+def test_a_character_that_a_name_cannot_have_is_shown(character):
+    with pytest.raises(InputError, match=re.escape(f"cannot contain {character!r}")):
+        draw([{"kind": "beginning", "name": f"a{character}b"}])
 
 
 @pytest.mark.parametrize("number", range(3))
