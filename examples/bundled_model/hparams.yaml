@@ -1,8 +1,8 @@
-# The settings that trained the bundled model. Run from the repository's root:
+# The settings that train the bundled model. Run from the repository's root:
 #     diplo-gen train --hparams examples/bundled_model/hparams.yaml --out runs/bundled
 seed: 1
 init: model-1
-versions: 300
+versions: 200
 learning_rate: 0.002
 quotas_ahead: 1
 eval_every: 0
