@@ -61,7 +61,7 @@ class Report:
 def check_plot_path(path: Path) -> None:
     if path.suffix.lower() not in _PLOT_SUFFIXES:
         raise InputError(f"{path} should end in one of {', '.join(_PLOT_SUFFIXES)}")
-    require_extra("plot", "matplotlib", "plotting a report")
+    require_extra("plot", "matplotlib", "drawing a plot")
 
 
 def make_report(*folders: Location, on_game: Callable[[], object] = lambda: None) -> Report:
