@@ -31,10 +31,10 @@ def shards() -> None:
             threads, replay = enter(ThreadPoolExecutor(nb_shards)), enter(ReplayClient(address))
             before = cpu_of(server.process)
             for version in range(1, 31):
+                # Ranks take each step at the same time.
                 list(threads.map(GameStream.read_quota, streams))
-                for stream in streams:
-                    stream.commit()
-                    stream.new_version(version)
+                list(threads.map(GameStream.commit, streams))
+                list(threads.map(GameStream.new_version, streams, [version] * nb_shards))
             return Cost(replay.stats()["total_phases"], cpu_of(server.process) - before)
 
     one, four = zip(*((read(1), read(4)) for _ in range(3)), strict=True)

@@ -308,9 +308,11 @@ class GameStream:
 
     def _report_progress(self) -> None:
         """A report that is lost is made again for as long as the reader is starved."""
+        # Each report costs the server a call, so the shards of a name share one reader's rate.
+        pause = min(_SECONDS_BETWEEN_REPORTS * (self._shard.count or 1), _SECONDS_BETWEEN_LOOKS)
         while True:
             self._has_news.wait(1.0 if self._is_starved else None)
-            if self._channel.closed.wait(_SECONDS_BETWEEN_REPORTS):
+            if self._channel.closed.wait(pause):
                 return
             self._has_news.clear()
             if self._opened.done() and not self._opened.exception():

@@ -1,6 +1,7 @@
 """What the readers of the stream say, and what that means for their commits and for the
 throttle."""
 
+import copy
 import logging
 
 from diplo_gen.data.store.index import Selection, StreamKind
@@ -92,13 +93,16 @@ class Reading:
         self._state.settle()
         return opening
 
-    def commit(self, reader: Reader, offset: int, resume_phase: int) -> None:
+    async def commit(self, reader: Reader, offset: int, resume_phase: int) -> None:
         known = self._consumers.by_key.get(reader.key)
         self.check_offset(offset, reader, known.kind if known else "all")
         self._consumers.commit(reader, offset, resume_phase)
         if offset > self._consumers.read_offsets.get(reader.key, offset):
             self.note_progress(reader, offset, is_starved=False)
-        self._state.settle()
+        if reader.nb_shards > 1:
+            await self._state.settle_with_others()
+        else:
+            self._state.settle()
 
     def note_progress(
         self, reader: Reader, offset: int, is_starved: bool, holds_up_others: bool = False
@@ -128,11 +132,15 @@ class Reading:
         for consumer in self._consumers.by_key.values():
             consumer.has_released |= consumer.reader.name == reader.name
         self._note_read_lag(reader.key, offset)
+        marks = copy.copy(throttle.marks)
         if version is not None or not self.shards.is_repeated_release(
             reader, position, throttle.quota
         ):
             throttle.note_learner(version, position, reader.name)
-        self._state.settle()
+        if reader.nb_shards > 1 and throttle.marks == marks:
+            self._state.on_change()  # Another shard has said the same, so there is nothing to sync.
+        else:
+            self._state.settle()
 
     def _has_unread(self, reader: Reader, offset: int) -> bool:
         return (

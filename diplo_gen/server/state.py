@@ -20,6 +20,8 @@ from diplo_gen.server.consumers import Consumers
 
 log = logging.getLogger(__name__)
 
+_SECONDS_TO_GATHER = 0.01
+
 
 class RefusalError(Exception):
     def __init__(self, code: grpc.StatusCode, message: object) -> None:
@@ -87,6 +89,13 @@ class ServerState:
         self._commit()
         self._enforce_budget()
         self.on_change()
+
+    async def settle_with_others(self) -> None:
+        """As `settle`, but changes that come at about the same time share one sync to disk."""
+        committed = self._committed
+        await asyncio.sleep(_SECONDS_TO_GATHER)
+        if not committed.is_set():
+            self.settle()
 
     def _commit(self) -> None:
         self.throttle.note_time(self.consumers.is_learner)

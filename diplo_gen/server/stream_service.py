@@ -22,6 +22,7 @@ _ENTRIES_A_QUERY = 64
 _MOST_METRICS, _LONGEST_METRIC = 64, 100
 _SECONDS_TO_COME_TO_REST = 2.0
 _SECONDS_TO_LEAVE = 0.5
+_SECONDS_OF_BURST = 0.1
 _KINDS: dict[int, StreamKind] = {pb.ReadRequest.GAMES: "games", pb.ReadRequest.ALL: "all"}
 
 
@@ -65,6 +66,9 @@ class StreamService:
                     yield self._new_reply()
                 elif state.folder.committed.offset <= offset:
                     await state.wait_for_commit()
+                    # The shards' own commits come in bursts. One reply serves the whole burst.
+                    if reader.nb_shards > 1 and not state.throttle.is_full:
+                        await asyncio.sleep(_SECONDS_OF_BURST)
                 else:
                     reply, offset = self._next_reply(offset, reader, kind)
                     reading.note_sent(reader, offset)
@@ -122,7 +126,8 @@ class StreamService:
     async def commit(self, request: pb.CommitRequest) -> pb.Done:
         positions = self._state.folder.positions
         offset = positions.offset_of(request.position) if request.position else request.offset
-        self._reading.commit(Reader.of(request.name, request.shard), offset, request.resume_phase)
+        reader = Reader.of(request.name, request.shard)
+        await self._reading.commit(reader, offset, request.resume_phase)
         return pb.Done()
 
     async def progress(self, request: pb.ProgressRequest) -> pb.Done:
