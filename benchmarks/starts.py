@@ -11,6 +11,7 @@ from benchmarks import pipelines
 from benchmarks.costs import Cost, print_row, rate_of
 
 _KINDS = ["beginning", "uniform", "backplay", "random_opening", "own_games"]
+_BACKPLAY_CENTERS = 4  # Nobody gets near the usual 16 in the experts' two years.
 STRATEGIES = {kind: [{"kind": kind}] for kind in _KINDS[:-1]} | {
     "uniform, filtered": [{"kind": "uniform", "years": [1902, 1902], "phase_types": "M"}],
     "all five kinds": [{"kind": kind} for kind in _KINDS],
@@ -20,6 +21,7 @@ STRATEGIES = {kind: [{"kind": kind}] for kind in _KINDS[:-1]} | {
 def main(experts: Path) -> None:
     def play(entries: list[dict], num_games: int) -> Cost:
         flags = "--players=random", "--record=compact", f"--expert-dataset={experts}"
+        flags += (f"--backplay-centers={_BACKPLAY_CENTERS}",)
         return pipelines.run(num_games, *flags, f"--start-strategy={json.dumps(entries)}")
 
     if not experts.exists():
