@@ -68,7 +68,7 @@ class StoredGames:
         file_ix, position, size = self._places[4 * game_ix : 4 * game_ix + 3]
         if file_ix == _SPOOL:
             return os.pread(self._spool.fileno(), size, position)
-        return read_record(self._files[file_ix], position)
+        return read_record(self._files[file_ix], position, size)
 
     def damage(self, game_ix: int, reason: InputError) -> InputError:
         """The error for a game that cannot be decoded, with its place."""
@@ -92,7 +92,7 @@ class StoredGames:
                 if end > size:
                     raise InputError(f"{path} is missing, or cut off at offset {size}")
                 if self._is_on_the_map(name):
-                    self._places.extend((len(self._files) - 1, start, 0, nb_phases))
+                    self._places.extend((len(self._files) - 1, start, end - start, nb_phases))
                     self._centers += centers
                     ids.append(game_id)
         return ids

@@ -34,8 +34,11 @@ def list_segments(folder: Path) -> list[int]:
     return sorted(int(name) for name in names if len(name) == 8 and name.isdecimal())
 
 
-def read_record(path: Path, position: int) -> bytes:
+def read_record(path: Path, position: int, size: int = 0) -> bytes:
+    """With the record's `size` it is one read, which matters for small games."""
     try:
+        if size and (payload := payload_of(_read_span(path, position, size))):
+            return payload
         with path.open("rb") as file:
             file.seek(position)
             record = next(read_records(file, str(path), position), None)
@@ -44,6 +47,14 @@ def read_record(path: Path, position: int) -> bytes:
     if record is None:
         raise damaged_record(str(path), position, "the file ends before this record")
     return record.payload
+
+
+def _read_span(path: Path, position: int, size: int) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.pread(descriptor, size, position)
+    finally:
+        os.close(descriptor)
 
 
 class SegmentWriter:
