@@ -21,6 +21,8 @@ LONGEST_FILES = (
     "test_pools.py",
     "test_train.py",
     "test_example.py",
+    "test_networks.py",
+    "test_recovery.py",
     "test_bad_versions.py",
     "test_stalls.py",
     "test_throttle.py",

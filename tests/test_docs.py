@@ -9,6 +9,7 @@ import pytest
 from diplo_gen import as_hparams
 from diplo_gen.cli import main
 from diplo_gen.cli.arguments import Parser, given_hparams
+from diplo_gen.config.learner import LearnerSettings
 from tests.commands import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -38,7 +39,10 @@ def test_the_commands_have_only_flags_and_hparams_that_exist(command, monkeypatc
     def parse_and_stop(parser, words):
         arguments = parse(parser, words)
         if hasattr(arguments, "hparams"):
-            as_hparams(given_hparams(arguments))
+            given = given_hparams(arguments)
+            if command.startswith("train"):  # Its file has the learner's settings too.
+                given = {key: given[key] for key in given.keys() - LearnerSettings.model_fields}
+            as_hparams(given)
         raise Parsed
 
     monkeypatch.setattr(Parser, "parse", parse_and_stop)
