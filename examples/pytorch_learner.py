@@ -1,13 +1,13 @@
 """A transformer with a joint decoder: imitation, then PPO with a pull toward what it imitated.
 
-    pip install '.[torch]'
-    diplo-gen run --out runs/bots --players dumbbot --num-games 600 --max-nb-years 15 \\
-        --record compact
-    python examples/pytorch_learner.py models/mine --imitate runs/bots --updates 0
+    pip install '.[serving,torch]'
+    diplo-gen run --out runs/teacher --players model-1 --num-games 600 --max-nb-years 15 \\
+        --record compact --seed 1
+    python examples/pytorch_learner.py models/mine --imitate runs/teacher --updates 0
     diplo-gen serve --out runs/mine --players model:models/mine --record compact --gamma 0.95 \\
         --max-nb-years 15 --update-phases 16 --games-per-worker 64 &
-    python examples/pytorch_learner.py models/mine --updates 20
-    diplo-gen arena model:models/mine random --num-games 140 --temperature 0.5
+    python examples/pytorch_learner.py models/mine --updates 5
+    diplo-gen arena model:models/mine random --num-games 140 --temperature 0.5 --seed 1
 
 Kill it and run it again, and it goes on from its checkpoint, with each item seen once.
 """
