@@ -6,7 +6,7 @@
     python examples/pytorch_learner.py models/mine --imitate runs/teacher --updates 0
     diplo-gen serve --out runs/mine --players model:models/mine --record compact --gamma 0.95 \\
         --max-nb-years 15 --update-phases 16 --games-per-worker 64 &
-    python examples/pytorch_learner.py models/mine --updates 5
+    python examples/pytorch_learner.py models/mine --updates 7
     diplo-gen arena model:models/mine random --num-games 140 --temperature 0.5 --seed 1
 
 Kill it and run it again, and it goes on from its checkpoint, with each item seen once.
