@@ -10,6 +10,7 @@ import gc
 import json
 import os
 import resource
+import signal
 import socket
 import subprocess
 import sys
@@ -37,6 +38,24 @@ def tune_memory() -> None:
         set_option(mmap_threshold, 32 << 20)
         set_option(trim_threshold, 64 << 20)
         set_option(top_pad, 64 << 20)  # A thread's spare heap is kept by this, not by the above.
+
+
+def interrupt_on_sigterm() -> None:
+    """Has SIGTERM raise KeyboardInterrupt, as Ctrl-C does, and sees that neither is lost.
+
+    Python drops an exception that is raised in a finaliser, such as the one that unloads a model.
+    """
+
+    def signal_again(dropped: "sys.UnraisableHookArgs") -> None:
+        if dropped.exc_type is not KeyboardInterrupt:
+            return report_dropped(dropped)
+        # Later, since one that came now would be raised in this hook, and dropped too.
+        timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM))
+        timer.daemon = True
+        return timer.start()
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    report_dropped, sys.unraisablehook = sys.unraisablehook, signal_again
 
 
 def count_cores() -> int:

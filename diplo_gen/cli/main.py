@@ -12,7 +12,7 @@ from importlib import metadata
 from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError, RunError, unknown_name
-from diplo_gen.base.processes import tune_memory
+from diplo_gen.base.processes import interrupt_on_sigterm, tune_memory
 from diplo_gen.cli.arguments import Parser
 from diplo_gen.data.store.layout import INDEX_FILE
 
@@ -48,7 +48,7 @@ def main(words: Sequence[str] | None = None) -> int:
     logger = logging.getLogger("diplo_gen")
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_sigterm()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's letters.
     tune_memory()

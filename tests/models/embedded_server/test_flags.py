@@ -2,6 +2,8 @@
 
 import signal
 import socket
+import subprocess
+import sys
 import tempfile
 import time
 
@@ -124,3 +126,31 @@ def test_the_official_message_reads_the_model_config_as_ours_does():
     assert official.model_config_list.config[0].name == "player"
     ours = read_config(file, serving_config_pb2.ModelServerConfig)
     assert ours.SerializeToString() == official.SerializeToString()
+
+
+SIGNALLED_IN_A_FINALISER = """
+import signal, sys, weakref
+from diplo_gen.cli.main import main
+from diplo_gen.models.embedded_server.onnx_model import OnnxRuntime
+
+def load(runtime, *arguments, plainly=OnnxRuntime.__init__):
+    plainly(runtime, *arguments)
+    weakref.finalize(runtime, signal.raise_signal, int(sys.argv[1])).atexit = False
+
+OnnxRuntime.__init__ = load
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_that_comes_while_a_version_is_unloaded_stops_it(base, stop):
+    words = [str(stop.value), "model-server", "--port=0", f"--model_base_path={base}"]
+    script = [sys.executable, "-c", SIGNALLED_IN_A_FINALISER, *words]
+    with subprocess.Popen(script, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert "listening" in server.stdout.readline()
+            write_scaler(base, 2)
+            assert server.wait(60) == 0
+        finally:
+            server.kill()
