@@ -1,0 +1,101 @@
+from .base.errors import GameError, InputError, RunError, VersionError
+from .client.game_stream import GameStream, StreamItem
+from .client.replay_client import ReplayClient
+from .config.hparams import HParams, as_hparams
+from .data.batches.batch import Batch
+from .data.batches.dataset import GameDataset
+from .data.batches.make_batch import make_batch
+from .data.game_files.reading import read_games
+from .data.targets.advantages import get_advantage_fn
+from .data.targets.rewards import DoneReason, get_reward_fn
+from .engine.features import (
+    adjacency,
+    board_state,
+    location_names,
+    model_inputs,
+    order_table,
+    order_vocabulary,
+    prev_orders_state,
+    sampling_inputs,
+)
+from .engine.game import Game, adjudicate
+from .generator.start_game_generator import NEW_VERSION, start_game_generator
+from .models.embedded_server.model_folders import publish_version
+from .models.inference.interfaces import (
+    Adapter,
+    Decision,
+    Evaluation,
+    Query,
+    ReplyDecoder,
+    RequestBuilder,
+    Signature,
+    TensorSpec,
+)
+from .play.episode.choose_orders import choose_orders
+from .play.episode.generate_trajectory import generate_trajectory
+from .play.episode.setup import Environment
+from .play.players.players import Player, make_player
+from .play.players.turns import Turn
+from .protos.codecs import bytes_to_proto, proto_to_bytes, proto_to_zlib, zlib_to_proto
+from .protos.game_pb2 import PhaseHistory, SavedGame, State
+from .protos.tensors import make_ndarray, make_tensor_proto
+from .watch.analysis.report import Report, make_report
+from .watch.drawing.board import draw_board
+
+__all__ = [
+    "NEW_VERSION",
+    "Adapter",
+    "Batch",
+    "Decision",
+    "DoneReason",
+    "Environment",
+    "Evaluation",
+    "Game",
+    "GameDataset",
+    "GameError",
+    "GameStream",
+    "HParams",
+    "InputError",
+    "PhaseHistory",
+    "Player",
+    "Query",
+    "ReplayClient",
+    "ReplyDecoder",
+    "Report",
+    "RequestBuilder",
+    "RunError",
+    "SavedGame",
+    "Signature",
+    "State",
+    "StreamItem",
+    "TensorSpec",
+    "Turn",
+    "VersionError",
+    "adjacency",
+    "adjudicate",
+    "as_hparams",
+    "board_state",
+    "bytes_to_proto",
+    "choose_orders",
+    "draw_board",
+    "generate_trajectory",
+    "get_advantage_fn",
+    "get_reward_fn",
+    "location_names",
+    "make_batch",
+    "make_ndarray",
+    "make_player",
+    "make_report",
+    "make_tensor_proto",
+    "model_inputs",
+    "order_table",
+    "order_vocabulary",
+    "prev_orders_state",
+    "proto_to_bytes",
+    "proto_to_zlib",
+    "publish_version",
+    "read_games",
+    "sampling_inputs",
+    "start_game_generator",
+    "zlib_to_proto",
+]
