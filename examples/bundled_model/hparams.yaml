@@ -2,12 +2,13 @@
 #     diplo-gen train --hparams examples/bundled_model/hparams.yaml --out runs/bundled
 seed: 1
 init: model-1
-versions: 200
-learning_rate: 0.002
+versions: 160
+learning_rate: 0.0015
+entropy_coeff: 0.01
 quotas_ahead: 1
 eval_every: 0
-keep_every: 50
+keep_every: 40
 start_strategy:
-  - {kind: beginning, weight: 2}
+  - {kind: beginning, weight: 3}
   - {kind: random_opening, weight: 2}
   - {kind: positions, name: duel, files: [examples/bundled_model/duel.yaml]}

@@ -18,7 +18,12 @@ from diplo_gen.models.network.geography import (
     geography,
     order_facts,
 )
-from diplo_gen.models.network.relations import FIRST_GAINS, find_relations
+from diplo_gen.models.network.relations import (
+    FIRST_CROSSING_GAINS,
+    FIRST_GAINS,
+    find_crossings,
+    find_relations,
+)
 from diplo_gen.models.network.views import NB_PLANES, NB_SCALARS, Views, make_views
 
 USUAL_WIDTH, USUAL_BLOCKS = 16, 3
@@ -58,18 +63,17 @@ class Network(tf.Module):  # type: ignore[misc]
         candidates = inputs["candidates"]
         places = tf.where(tf.sequence_mask(inputs["candidate_counts"], tf.shape(candidates)[1]))
         ids, boards = tf.gather_nd(candidates, places), tf.cast(places[:, 0], tf.int32)
-        logits, _, values = self._evaluate(inputs, ids, boards)
+        logits, _, values = self._evaluate(make_views(inputs), _facts_of(ids), boards)
         sparse = tf.SparseTensor(places, logits, tf.shape(candidates, tf.int64))
         return {"logits": tf.sparse.to_dense(sparse, validate_indices=False), "values": values}
 
-    def _evaluate(self, inputs: Mapping[str, Any], ids: Any, boards: Any) -> tuple[Any, Any, Any]:
+    def _evaluate(self, views: Views, facts: OrderFacts, boards: Any) -> tuple[Any, Any, Any]:
         """The logit and the hidden layer of each order, and the values."""
-        views, nb_boards = make_views(inputs), tf.shape(inputs["phase"])[0]
         nodes = self._embed(views)
         for block in range(self.blocks):
             nodes += self._block(nodes, block)
-        logits, hidden = self._score(nodes, views, ids, boards, nb_boards)
-        return logits, hidden, self._value(nodes, views, nb_boards)
+        logits, hidden = self._score(nodes, views, facts, boards)
+        return logits, hidden, self._value(nodes, views)
 
     def _embed(self, views: Views) -> Any:
         """[81 * views, width]. With locations first, mixing neighbours is one product."""
@@ -88,15 +92,9 @@ class Network(tf.Module):  # type: ignore[misc]
         hidden = tf.matmul(nodes, own) + tf.matmul(around, neighbours)
         return tf.nn.relu(_add_to_each_loc(hidden, tf.matmul(_mean_of_locs(nodes), board) + bias))
 
-    def _score(self, nodes: Any, views: Views, ids: Any, boards: Any, nb_boards: Any) -> Any:
+    def _score(self, nodes: Any, views: Views, facts: OrderFacts, boards: Any) -> Any:
         """From an order's kind, unit, target and destination, in the view of its own power."""
         weights, nb_views = self.weights, tf.size(views.seats)
-        facts = OrderFacts(
-            *(
-                tf.cast(tf.gather(column.astype(np.int16), ids), tf.int32)
-                for column in order_facts()
-            )
-        )
         view = tf.gather(views.of_row, NB_LOCS * boards + facts.unit)
         roles = (facts.unit, facts.target, facts.destination)
         rows = tf.stack([role * nb_views + view for role in roles], axis=1)
@@ -104,10 +102,11 @@ class Network(tf.Module):  # type: ignore[misc]
         kinds = tf.gather(weights["kinds"], facts.kind)
         hidden = tf.nn.relu(tf.matmul(seen, weights["roles"]) + kinds)
         first_guess, *gains = tf.unstack(tf.matmul(weights["scores"], hidden, transpose_b=True))
-        hints = tf.unstack(find_hints(first_guess, facts, boards, view, (nb_boards, nb_views)))
+        sizes = views.nb_boards, nb_views
+        hints = tf.unstack(find_hints(first_guess, facts, boards, view, sizes))
         return tf.add_n([first_guess, *map(tf.multiply, gains, hints)]), hidden
 
-    def _value(self, nodes: Any, views: Views, nb_boards: Any) -> Any:
+    def _value(self, nodes: Any, views: Views) -> Any:
         """0 for a power that is out of the game."""
         weights = self.weights
         by_view = tf.transpose(tf.reshape(nodes, [NB_LOCS, -1, self.width]), [1, 0, 2])
@@ -115,7 +114,7 @@ class Network(tf.Module):  # type: ignore[misc]
         pooled = tf.concat([_mean_of_locs(nodes), held, views.scalars], axis=1)
         hidden = tf.nn.relu(tf.matmul(pooled, weights["summary"]) + weights["summary_bias"])
         values = _VALUE_SCALE * tf.matmul(hidden, weights["value"])[:, 0]
-        by_seat = tf.math.unsorted_segment_sum(values, views.seats, NB_POWERS * nb_boards)
+        by_seat = tf.math.unsorted_segment_sum(values, views.seats, NB_POWERS * views.nb_boards)
         return tf.reshape(by_seat, [-1, NB_POWERS])
 
 
@@ -126,20 +125,38 @@ class JointNetwork(Network):
         super().__init__(seed, width, blocks)
         self.weights["relations"] = tf.Variable(tf.zeros([2 * width, len(FIRST_GAINS)]))
         self.weights["relations_bias"] = tf.Variable(FIRST_GAINS)
+        self.weights["crossings"] = tf.Variable(tf.zeros([2 * width, len(FIRST_CROSSING_GAINS)]))
+        self.weights["crossings_bias"] = tf.Variable(FIRST_CROSSING_GAINS)
 
     def encode(self, inputs: Mapping[str, Any], ids: Any, boards: Any) -> tuple[Any, Any]:
         """An order's features are its logit alone, and what each relation would add to that."""
-        logits, hidden, values = self._evaluate(inputs, ids, boards)
-        gains = tf.matmul(hidden, self.weights["relations"])
-        gains = tf.nn.bias_add(gains, self.weights["relations_bias"])
-        return tf.concat([logits[:, None], gains], axis=1), values
+        views, facts = make_views(inputs), _facts_of(ids)
+        logits, hidden, values = self._evaluate(views, facts, boards)
+
+        def gains(name: str) -> Any:
+            weights, bias = self.weights[name], self.weights[f"{name}_bias"]
+            return tf.nn.bias_add(tf.matmul(hidden, weights), bias)
+
+        crossings = find_crossings(facts, boards, views.of_row, views.nb_boards)
+        logits += _sum_of_columns(gains("crossings") * crossings)
+        return tf.concat([logits[:, None], gains("relations")], axis=1), values
 
     def score(self, features: Any, ids: Any, steps: Any, earlier: Any) -> Any:
         gains = features[:, 1:] * find_relations(ids, steps, earlier)
-        return features[:, 0] + tf.linalg.matvec(gains, tf.ones(len(FIRST_GAINS)))
+        return features[:, 0] + _sum_of_columns(gains)
+
+
+def _facts_of(ids: Any) -> OrderFacts:
+    return OrderFacts(
+        *(tf.cast(tf.gather(column.astype(np.int16), ids), tf.int32) for column in order_facts())
+    )
 
 
 # On a CPU, these forms are several times faster than reductions and broadcasts.
+
+
+def _sum_of_columns(matrix: Any) -> Any:
+    return tf.linalg.matvec(matrix, tf.ones(matrix.shape[1]))
 
 
 def _mix_locs(matrix: Any, nodes: Any) -> Any:

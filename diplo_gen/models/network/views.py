@@ -28,6 +28,7 @@ class Views(NamedTuple):
     possessions: Any  # [V, 81]: the power's own units and centres
     seats: Any  # [V]: 7 * board + power
     of_row: Any  # [B * 81]: the view of the power that gives orders there
+    nb_boards: Any
 
 
 def make_views(inputs: Mapping[str, Any]) -> Views:
@@ -108,7 +109,8 @@ def make_views(inputs: Mapping[str, Any]) -> Views:
     first_seats = NB_POWERS * tf.range(tf.shape(claims)[0])[:, None]
     ordering = tf.reshape(tf.argmax(claims, 1, tf.int32) + first_seats, [-1])
     of_row = tf.gather(view_of_seat, ordering)
-    return Views(tf.stack(planes), scalars, my_units + my_centers, seats, of_row)
+    nb_boards = tf.shape(inputs["phase"])[0]
+    return Views(tf.stack(planes), scalars, my_units + my_centers, seats, of_row, nb_boards)
 
 
 def _by_column(array: Any) -> Any:
