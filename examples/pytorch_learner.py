@@ -1,12 +1,12 @@
 """A transformer with a joint decoder: imitation, then PPO with a pull toward what it imitated.
 
     pip install '.[serving,torch]'
-    diplo-gen run --out runs/teacher --players model-1 --num-games 600 --max-nb-years 15 \\
-        --record compact --seed 1
+    diplo-gen run --out runs/teacher --players model-1,random --num-games 1400 --record compact \\
+        --gamma 0.95 --seed 1
     python examples/pytorch_learner.py models/mine --imitate runs/teacher --updates 0
-    diplo-gen serve --out runs/mine --players model:models/mine --record compact --gamma 0.95 \\
-        --max-nb-years 15 --update-phases 16 --games-per-worker 64 &
-    python examples/pytorch_learner.py models/mine --updates 7
+    diplo-gen serve --out runs/mine --players model:models/mine,random --record compact \\
+        --gamma 0.95 --update-phases 16 --games-per-worker 64 --nb-transitions-per-update 4096 &
+    python examples/pytorch_learner.py models/mine --updates 4
     diplo-gen arena model:models/mine random --num-games 140 --temperature 0.5 --seed 1
 
 Kill it and run it again, and it goes on from its checkpoint, with each item seen once.
@@ -114,16 +114,23 @@ def descend(optimiser, loss):
     optimiser.step()
 
 
+def value_loss(outputs, batch):
+    own = tensors({"returns": batch.returns, "mine": batch.is_learner})
+    return mean_over((outputs["values"] - own["returns"]) ** 2, own["mine"]) / 20
+
+
 def imitation_loss(network, batch):
     steps = tensors(batch.steps())
     steps["temperature"] = torch.ones_like(steps["temperature"])  # Imported games record none.
-    return -mean_over(network(steps)["log_probs"], steps["weights"])
+    outputs = network(steps)
+    return value_loss(outputs, batch) - mean_over(outputs["log_probs"], steps["weights"])
 
 
 def imitate(network, path, nb_epochs):
     held_out, games = GameDataset(path).split(0.1, seed=0)
-    optimiser = torch.optim.Adam(network.parameters(), 5e-3)
+    optimiser = torch.optim.Adam(network.parameters())
     for epoch in range(nb_epochs):
+        optimiser.param_groups[0]["lr"] = 6e-3 * (1 - epoch / nb_epochs)
         for batch in games.batches(ROWS_A_STEP // 4, shuffle=True, seed=epoch):
             descend(optimiser, imitation_loss(network, batch))
         with torch.no_grad():
@@ -133,30 +140,27 @@ def imitate(network, path, nb_epochs):
 
 def ppo_loss(network, anchor, batch, kl_coeff):
     steps = tensors(batch.steps())
-    own = tensors(
-        {"gains": batch.returns - batch.values, "returns": batch.returns, "mine": batch.is_learner}
-    )
+    surprises = torch.as_tensor(batch.returns - batch.values, device=DEVICE)[:, None, :, None]
     outputs, weights = network(steps), steps["weights"]
     with torch.no_grad():
         anchored = anchor(steps)["log_probs"]
 
     # A power's orders share its advantage, and each is clipped on its own.
-    advantages = own["gains"][:, None, :, None] - mean_over(own["gains"][:, None, :, None], weights)
+    advantages = surprises - mean_over(surprises, weights)
     advantages = advantages / (mean_over(advantages**2, weights).sqrt() + 1e-6)
     ratios = (outputs["log_probs"] - steps["log_probs"]).exp()
     gains = torch.minimum(ratios * advantages, ratios.clamp(0.8, 1.2) * advantages)
     # This estimates the KL divergence from the anchor, from the orders that were drawn.
     gap = (anchored - outputs["log_probs"]).clamp(max=5)
     pull = kl_coeff * (gap.exp() - gap - 1)
-    errors = (outputs["values"] - own["returns"]) ** 2
-    return mean_over(pull - gains, weights) + mean_over(errors, own["mine"]) / 4
+    return mean_over(pull - gains, weights) + value_loss(outputs, batch)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", type=Path, help="the folder of versions that the server watches")
     parser.add_argument("--imitate", type=Path, help="games for a new network to learn first")
-    parser.add_argument("--epochs", type=int, default=1, help="of imitation")
+    parser.add_argument("--epochs", type=int, default=3, help="of imitation")
     parser.add_argument("--server", default="localhost:8600")
     parser.add_argument("--updates", type=int, default=20, help="in all")
     parser.add_argument("--kl-coeff", type=float, default=0.02)
@@ -167,7 +171,7 @@ def main():
     network = Network().to(DEVICE)
     if arguments.imitate and not checkpoint.exists():
         imitate(network, arguments.imitate, arguments.epochs)
-    anchor, optimiser = copy.deepcopy(network), torch.optim.Adam(network.parameters(), 1e-3)
+    anchor, optimiser = copy.deepcopy(network), torch.optim.Adam(network.parameters(), 5e-4)
     parts, version, position = (network, anchor, optimiser), 1, None
     if checkpoint.exists():
         states, version, position = torch.load(checkpoint, map_location=DEVICE)
