@@ -48,11 +48,12 @@ def interrupt_on_sigterm() -> None:
 
     def signal_again(dropped: "sys.UnraisableHookArgs") -> None:
         if dropped.exc_type is not KeyboardInterrupt:
-            return report_dropped(dropped)
+            report_dropped(dropped)
+            return
         # Later, since one that came now would be raised in this hook, and dropped too.
         timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM))
         timer.daemon = True
-        return timer.start()
+        timer.start()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     report_dropped, sys.unraisablehook = sys.unraisablehook, signal_again
