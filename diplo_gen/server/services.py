@@ -44,7 +44,10 @@ class _Authoriser:
                 replies = method(bytes_to_proto(data, request_type))
                 async with contextlib.aclosing(replies):
                     async for reply in replies:
-                        await context.write(reply.SerializeToString())
+                        try:
+                            await context.write(reply.SerializeToString())
+                        except grpc.aio.InternalError:  # The client left during the write.
+                            return
 
         return grpc.unary_stream_rpc_method_handler(handle)
 
