@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from diplo_gen.base.access import find_token
 from diplo_gen.base.errors import InputError
-from diplo_gen.base.ports import host_and_port
 from diplo_gen.cli.arguments import (
     Parser,
     add_client_flags,
@@ -56,7 +55,7 @@ def serve(parser: Parser, words: Sequence[str]) -> int:
     path = arguments.out or new_run_path()
 
     def announce(ports: Ports) -> None:
-        stream, status = (host_and_port(access.host, port) for port in ports)
+        stream, status = ports.addresses(access.host)
         line = f"stream at {stream} status at {access.scheme}://{status} files in {path}"
         print(line, file=results, flush=True)
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from diplo_gen.base.access import Access, find_token
 from diplo_gen.base.errors import InputError
-from diplo_gen.base.ports import check_port
 from diplo_gen.cli.arguments import (
     Parser,
     add_client_flags,
@@ -49,20 +48,13 @@ def train(parser: Parser, words: Sequence[str]) -> int:
         outcome = train_attached(layout, given, remote)
     else:
         access = Access(arguments.host, token)
-        ports = Ports(arguments.port, _http_port(access.host, arguments.http_port))
+        is_usual = arguments.http_port is None
+        ports = Ports(
+            arguments.port, _USUAL_HTTP_PORT if is_usual else arguments.http_port, is_usual
+        )
         outcome = train_alone(layout, given, access, ports)
     print(_summarise(outcome, layout))
     return 0
-
-
-def _http_port(host: str, wanted: int | None) -> int:
-    if wanted is not None:
-        return wanted
-    try:
-        check_port(host, _USUAL_HTTP_PORT)
-    except InputError:
-        return 0
-    return _USUAL_HTTP_PORT
 
 
 def _summarise(outcome: Outcome, layout: Layout) -> str:

@@ -14,7 +14,7 @@ from tornado.web import Application
 
 from diplo_gen.base.access import MAX_MESSAGE_BYTES, Access
 from diplo_gen.base.errors import InputError
-from diplo_gen.base.ports import EXCLUSIVE_PORT, check_port, listen
+from diplo_gen.base.ports import EXCLUSIVE_PORT, check_port, host_and_port, listen
 from diplo_gen.base.processes import allow_more_files
 from diplo_gen.base.tasks import on_stop_signal, run_until_first_ends
 from diplo_gen.data.store.changes import store_hparams
@@ -50,10 +50,15 @@ _GRPC_OPTIONS = (
 class Ports(NamedTuple):
     grpc: int
     http: int
+    may_move_http: bool = False  # to a free port, if that one is in use
+
+    def addresses(self, host: str) -> tuple[str, str]:
+        return host_and_port(host, self.grpc), host_and_port(host, self.http)
 
     def check(self, host: str) -> None:
-        for port, flag in (self.grpc, "--port"), (self.http, "--http-port"):
-            check_port(host, port, f" (see {flag})")
+        check_port(host, self.grpc, " (see --port)")
+        if not self.may_move_http:
+            check_port(host, self.http, " (see --http-port)")
 
 
 def serve(
@@ -127,7 +132,12 @@ async def _listening(
     most = ("grpc.max_allowed_incoming_connections", min(4096, allow_more_files() // 3))
     rpc = grpc.aio.server(handlers=handlers, options=(*_GRPC_OPTIONS, most))
     grpc_port = listen(rpc, access.host, ports.grpc, credentials)
-    http, http_port = start_http(site, access, ports.http)
+    try:
+        http, http_port = start_http(site, access, ports.http)
+    except (InputError, OSError):
+        if not ports.may_move_http:
+            raise
+        http, http_port = start_http(site, access, 0)
     await rpc.start()
     try:
         yield Ports(grpc_port, http_port)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from diplo_gen.base.access import Access
 from diplo_gen.base.errors import InputError
-from diplo_gen.base.ports import host_and_port
 from diplo_gen.base.processes import count_cores
 from diplo_gen.client.channel import LostPlaceError
 from diplo_gen.client.game_stream import GameStream
@@ -62,7 +61,7 @@ def train(layout: Layout, given: Mapping[str, Any], access: Access, ports: Ports
         session.judge_version()
         if not session.is_finished():
             with contextlib.closing(ServerChild(layout.out, hparams, access, ports)) as server:
-                stream, status = (host_and_port(access.host, port) for port in server.ports)
+                stream, status = server.ports.addresses(access.host)
                 log.info("stream at %s status at http://%s", stream, status)
                 _learn(session, Remote(stream, access.token), server)
     return _outcome(session)
