@@ -10,6 +10,7 @@ import psutil
 from benchmarks.costs import cpu_of, cpu_of_children
 from benchmarks.pipelines import COMMAND
 from diplo_gen.models.embedded_server.child import EmbeddedServerChild
+from diplo_gen.models.embedded_server.model_folders import BUNDLED
 
 HEADER = """\
 | simulations | candidates | depth | games | score (95% interval) | CPU-s a game | in the model |
@@ -31,7 +32,7 @@ def measure(address: str, server: psutil.Process, budget: str, flags: list[str])
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to the arena.")
-    parser.add_argument("--model", type=Path, help="default: the bundled one")
+    parser.add_argument("--model", type=Path, default=BUNDLED["model"], help="default: `model`")
     parser.add_argument("--num-games", default="140")
     parser.add_argument(
         "--budgets",

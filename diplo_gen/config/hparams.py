@@ -175,6 +175,13 @@ class HParams(pydantic.BaseModel):
         le=1e6,
         description="The temperature at which a search draws its candidates from the policy.",
     )
+    search_kl: float = Field(
+        0.0,
+        ge=0,
+        le=1e6,
+        description="What a search pays, in reward, for each nat by which it leaves the policy. "
+        "0: it matches regrets.",
+    )
 
     # Throughput and delivery
     pool: Annotated[Literal["local", "ray"], folded("_")] = Field(

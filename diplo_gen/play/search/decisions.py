@@ -36,7 +36,7 @@ async def search(
     slots = {power: lookahead.game_map.slots.index(power) for power in powers}
     root = Board(lookahead, core_of(lookahead.root_query.game), hparams.search_depth, (), answer)
     for count in range(1, hparams.search_simulations + 1):
-        await simulate(root, slots.values(), lookahead.gamma, random)
+        await simulate(root, slots.values(), lookahead.gamma, random, hparams.search_kl)
         if count % _SIMULATIONS_PER_TURN == 0:
             await asyncio.sleep(0)
     results = {}

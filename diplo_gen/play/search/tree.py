@@ -1,5 +1,6 @@
-"""The search itself, by regret matching, for any game in which all the players move at once."""
+"""The search itself, for any game in which all the players move at once."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from operator import mul
@@ -7,6 +8,7 @@ from random import Random
 
 # The prior counts for this many updates in what the other players are faced with.
 _PRIOR_WEIGHT = 2
+_LEAST_EXPONENT = -70  # Below it, a probability would be 0 in a saved game's floats.
 
 
 class RegretMatcher:
@@ -53,6 +55,34 @@ class RegretMatcher:
         return _normalised(self._strategy_sums) if self._nb_updates else self._prior
 
 
+class AnchoredMatcher(RegretMatcher):
+    """Best responds to the play so far, at a price of `kl` for each nat of distance from the prior.
+
+    This is piKL (Jacob et al., 2022). Unlike regrets, its strategy shows by how much an action is
+    better, and it does not chase a gain that is smaller than the errors of the values.
+    """
+
+    __slots__ = ("_kl", "_means")
+
+    def __init__(self, prior: Sequence[float], kl: float) -> None:
+        super().__init__(prior)
+        self._kl, self._means = kl, [0.0] * len(prior)
+
+    def update(self, payoffs: Sequence[float]) -> float:
+        self._nb_updates += 1
+        earned: float = sum(map(mul, self._strategy, payoffs))
+        pairs = zip(self._means, payoffs, strict=True)
+        self._means = [mean + (payoff - mean) / self._nb_updates for mean, payoff in pairs]
+        best = max(self._means)
+        gains = (math.exp(max((mean - best) / self._kl, _LEAST_EXPONENT)) for mean in self._means)
+        self._strategy = _normalised(list(map(mul, self._prior, gains)))
+        return earned
+
+    def average_strategy(self) -> list[float]:
+        """The current one, which already answers all the play so far."""
+        return self._strategy
+
+
 def _normalised(weights: Sequence[float]) -> list[float]:
     total = sum(weights)
     return [weight / total for weight in weights]
@@ -86,13 +116,17 @@ class Node(ABC):
         """Where each leads: the same node whenever it is the same position."""
 
 
-async def simulate(node: Node, searchers: Collection[int], gamma: float, random: Random) -> None:
+async def simulate(
+    node: Node, searchers: Collection[int], gamma: float, random: Random, kl: float = 0
+) -> None:
     """One descent from an open node, as far as a position that no earlier one has seen.
 
     Every player draws an action without seeing the others'. The searchers, and one of the other
     players in turn, then try each of their own actions against that draw and update their regrets.
     """
-    matchers = node.matchers = node.matchers or [RegretMatcher(prior) for prior in node.open()]
+    matchers = node.matchers = node.matchers or [
+        AnchoredMatcher(prior, kl) if kl else RegretMatcher(prior) for prior in node.open()
+    ]
     drawn = [matcher.draw(random) for matcher in matchers]
     choosers = [player for player, matcher in enumerate(matchers) if matcher.size > 1]
     updated = [player for player in choosers if player in searchers]
@@ -107,7 +141,7 @@ async def simulate(node: Node, searchers: Collection[int], gamma: float, random:
 
     onward = random.choice(children) if random.random() < _EXPLORATION else children[0]
     if onward.is_open and not onward.is_new:
-        await simulate(onward, searchers, gamma, random)
+        await simulate(onward, searchers, gamma, random, kl)
     for child in children:
         child.is_new = False
 

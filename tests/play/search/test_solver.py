@@ -44,11 +44,11 @@ def zero_sum(rows):
     return [[cell if isinstance(cell, Matrix) else (cell, -cell) for cell in row] for row in rows]
 
 
-def solve(root, searchers=(0,), gamma=1, simulations=12_000):
+def solve(root, searchers=(0,), gamma=1, simulations=12_000, kl=0):
     async def search():
         random = Random(0)
         for _ in range(simulations):
-            await simulate(root, searchers, gamma, random)
+            await simulate(root, searchers, gamma, random, kl)
 
     run(search())
     return [matcher.average_strategy() for matcher in root.matchers]
@@ -94,3 +94,16 @@ def test_a_game_inside_a_cell_counts_at_its_discounted_value():
     assert inner.values[0] == pytest.approx(6, abs=0.2)
     assert found[0] == pytest.approx([3 / 7, 4 / 7], abs=0.04)
     assert found[1] == pytest.approx([2 / 7, 5 / 7], abs=0.04)
+
+
+def test_with_a_price_on_leaving_the_prior_the_odds_show_how_much_better_an_action_is():
+    root = Matrix(zero_sum([[0.0], [0.2], [-500.0]]), prior=[[6, 2, 2], [1]])
+    usual, better, ruinous = solve(root, simulations=3, kl=0.1)[0]
+    assert better / usual == pytest.approx(2 / 6 * np.exp(0.2 / 0.1))
+    assert 0 < np.float32(ruinous) < 1e-30
+
+
+@pytest.mark.parametrize(("kl", "first_row"), [(0.02, 3 / 7), (1000, 0.9)])
+def test_a_low_price_gives_the_equilibrium_and_a_high_one_the_prior(kl, first_row):
+    root = Matrix(zero_sum([[0.3, -0.1], [-0.2, 0.1]]), prior=[[9, 1], [9, 1]])
+    assert solve(root, (0, 1), kl=kl)[0][0] == pytest.approx(first_row, abs=0.15)
