@@ -56,11 +56,6 @@ def data_type(dtype: Any) -> "pb.DataType.ValueType":
     return _TYPES[numpy_dtype(dtype)][0]
 
 
-def goes_as_content(dtype: np.dtype[Any], size: int) -> bool:
-    """Whether TensorFlow writes such an array's own bytes, and not its values one by one."""
-    return size > 1 and dtype not in _NEVER_AS_CONTENT
-
-
 def make_tensor_proto(
     values: Any, dtype: Any = None, shape: Sequence[int] | None = None
 ) -> TensorProto:
@@ -89,7 +84,7 @@ def write_tensor(
         proto.tensor_shape.dim.add(size=size)
 
     flat = array.astype(dtype, copy=False).ravel()
-    if flat.size == math.prod(shape) and not typed_fields and goes_as_content(dtype, flat.size):
+    if 1 < flat.size == math.prod(shape) and not typed_fields and dtype not in _NEVER_AS_CONTENT:
         proto.tensor_content = flat.tobytes()
     elif field == "float_val":
         proto.MergeFromString(pb.PackedFloats(float_val=flat.tobytes()).SerializeToString())
@@ -107,17 +102,14 @@ def make_ndarray(proto: TensorProto) -> NDArray[Any]:
     return array if array.flags.writeable else array.copy()
 
 
-def read_tensor(proto: TensorProto, content: bytes | memoryview | None = None) -> NDArray[Any]:
-    """As `make_ndarray`, less one copy: the array may be read-only.
-
-    `content` stands for its `tensor_content`, and the array may then be unaligned too.
-    """
+def read_tensor(proto: TensorProto) -> NDArray[Any]:
+    """As `make_ndarray`, less one copy: the array may be read-only."""
     dtype = numpy_dtype(proto.dtype)
     shape = [dim.size for dim in proto.tensor_shape.dim]
     size = math.prod(shape)
     if min(shape, default=0) < 0 or size * dtype.itemsize >= 2**31:
         raise InputError(f"a tensor cannot have the shape {shape}")
-    if content := content or proto.tensor_content:
+    if content := proto.tensor_content:
         if dtype == _STRING or len(content) != size * dtype.itemsize:
             raise InputError(f"{len(content)} bytes are not a {dtype} tensor of shape {shape}")
         return np.frombuffer(content, dtype).reshape(shape)

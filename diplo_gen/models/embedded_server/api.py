@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 from diplo_gen.models.embedded_server.metrics import Metrics
 from diplo_gen.models.embedded_server.models import Models
-from diplo_gen.models.embedded_server.runtime import Contents, run_request, signature_name_of
+from diplo_gen.models.embedded_server.runtime import Arrays, run_request, signature_name_of
 from diplo_gen.models.embedded_server.status import invalid, not_found
 from diplo_gen.models.embedded_server.watchdog import hung_after
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.serving_config_pb2 import ReloadConfigRequest, ReloadConfigResponse
-from diplo_gen.protos.tensor_maps import serialize_with_tensors
+from diplo_gen.models.embedded_server.tensor_maps import serialize_with_tensors
 from diplo_gen.protos.tensors import write_tensor
 
 _SIGNATURES_TYPE_URL = "type.googleapis.com/tensorflow.serving.SignatureDefMap"
@@ -25,14 +25,14 @@ class ServingApi:
         self._replies_as_content = replies_as_content
 
     def predict(
-        self, request: pb.PredictRequest, deadline: float, contents: Contents | None = None
+        self, request: pb.PredictRequest, deadline: float, arrays: Arrays | None = None
     ) -> bytes:
         """A PredictResponse, serialised."""
         spec = request.model_spec
         version, runtime = self.models.resolve(spec)
         began = time.monotonic()
         with hung_after(deadline - began):  # Its client has given up by then.
-            outputs = run_request(runtime, request, deadline, contents)
+            outputs = run_request(runtime, request, deadline, arrays)
         self.metrics.record_run(spec.name, time.monotonic() - began)
         response = pb.PredictResponse(model_spec=_answered_by(spec, version))
         response.model_spec.signature_name = signature_name_of(spec)

@@ -12,11 +12,11 @@ from google.protobuf.message import Message
 from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 
 from diplo_gen.models.embedded_server.api import ServingApi
-from diplo_gen.models.embedded_server.runtime import Contents
+from diplo_gen.models.embedded_server.runtime import Arrays
 from diplo_gen.models.embedded_server.status import StatusError, not_found
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.serving_config_pb2 import ReloadConfigRequest
-from diplo_gen.protos.tensor_maps import parse_with_contents
+from diplo_gen.models.embedded_server.tensor_maps import parse_with_arrays
 
 _LONGEST_DEADLINE = 1e6  # seconds; gRPC gives a call without one a far longer time
 
@@ -24,14 +24,14 @@ _LONGEST_DEADLINE = 1e6  # seconds; gRPC gives a call without one a far longer t
 def serving_handlers(
     api: ServingApi, allows_reload: bool, nb_predict_threads: int | None
 ) -> list[grpc.GenericRpcHandler]:
-    def predict(call: tuple[pb.PredictRequest, Contents], context: grpc.ServicerContext) -> bytes:
-        (request, contents), seconds = call, context.time_remaining()
+    def predict(call: tuple[pb.PredictRequest, Arrays], context: grpc.ServicerContext) -> bytes:
+        (request, arrays), seconds = call, context.time_remaining()
         has_deadline = seconds is not None and seconds < _LONGEST_DEADLINE
         deadline = time.monotonic() + seconds if has_deadline else math.inf
         with api.metrics.request(request.model_spec.name, "Predict", "GRPC"):
-            return api.predict(request, deadline, contents)
+            return api.predict(request, deadline, arrays)
 
-    predict_handler = _unary(partial(parse_with_contents, pb.PredictRequest, "inputs"), predict)
+    predict_handler = _unary(partial(parse_with_arrays, pb.PredictRequest, "inputs"), predict)
     if nb_predict_threads:
         # gRPC gives the method this pool, so that the others do not queue behind it.
         threads = ThreadPoolExecutor(nb_predict_threads)

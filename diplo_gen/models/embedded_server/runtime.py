@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from diplo_gen.models.embedded_server.status import check_deadline, failed_precondition, invalid
 from diplo_gen.protos import serving_pb2 as pb
-from diplo_gen.protos.tensors import read_tensor
+from diplo_gen.protos.tensors import data_type, read_tensor
 
 Arrays = Mapping[str, NDArray[Any]]
-Contents = Mapping[str, memoryview]  # of the inputs that `parse_with_contents` has left out
 
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -50,13 +49,14 @@ def run_request(
     runtime: Runtime,
     request: pb.PredictRequest,
     deadline: float = math.inf,
-    contents: Contents | None = None,
+    arrays: Arrays | None = None,
 ) -> Arrays:
+    """`arrays` are the inputs that have been taken out of the request."""
     signature_name = signature_name_of(request.model_spec)
     if signature_name not in runtime.signatures:
         raise failed_precondition(f'Serving signature key "{signature_name}" not found.')
     signature = runtime.signatures[signature_name]
-    inputs = _read_inputs(request, signature, contents or {})
+    inputs = _read_inputs(request, signature, arrays or {})
     wanted: set[str] = set()
     for name in request.output_filter or signature.outputs:
         if name not in signature.outputs or name in wanted:
@@ -70,20 +70,18 @@ def type_name(dtype: "pb.DataType.ValueType") -> str:
     return pb.DataType.Name(dtype) if dtype in pb.DataType.values() else str(dtype)
 
 
-def _read_inputs(
-    request: pb.PredictRequest, signature: pb.SignatureDef, contents: Contents
-) -> Arrays:
-    tensors = {**signature.defaults, **request.inputs}
-    sent, needed = set(tensors), set(signature.inputs)
+def _read_inputs(request: pb.PredictRequest, signature: pb.SignatureDef, taken: Arrays) -> Arrays:
+    tensors, infos = {**signature.defaults, **request.inputs}, signature.inputs
+    sent, needed = {*tensors, *taken}, set(infos)
     if sent != needed:
         raise invalid(f"extra inputs: {sorted(sent - needed)}; missing: {sorted(needed - sent)}")
     arrays = {}
-    for name in sorted(tensors):
+    for name in sorted(sent):
         try:
-            arrays[name] = read_tensor(tensors[name], contents.get(name))
+            arrays[name] = array = taken[name] if name in taken else read_tensor(tensors[name])
         except ValueError as error:
             raise invalid(f"cannot read the input {name}: {error}") from None
-        found, expected = tensors[name].dtype, signature.inputs[name].dtype
+        found, expected = data_type(array.dtype), infos[name].dtype
         if found != expected:
             raise invalid(f"the input {name} is {type_name(found)}, not {type_name(expected)}")
     return arrays

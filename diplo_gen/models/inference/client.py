@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.base.ports import CHANNEL_OPTIONS
 from diplo_gen.protos import serving_pb2 as pb
-from diplo_gen.protos.tensor_maps import parse_with_contents, serialize_with_tensors
+from diplo_gen.models.embedded_server.tensor_maps import parse_with_arrays, serialize_with_tensors
 from diplo_gen.protos.tensors import read_tensor
 
 log = logging.getLogger(__name__)
@@ -151,8 +151,8 @@ class ServingClient:
             data = await self._call_for_bytes("PredictionService/Predict", payload, OUTAGE_PATIENCE)
         except _CallError as error:
             raise (RunError if error.code in _PASSING_CODES else RefusalError)(str(error)) from None
-        reply, contents = parse_with_contents(pb.PredictResponse, "outputs", data)
-        outputs = {name: read_tensor(it, contents.get(name)) for name, it in reply.outputs.items()}
+        reply, outputs = parse_with_arrays(pb.PredictResponse, "outputs", data)
+        outputs |= {name: read_tensor(it) for name, it in reply.outputs.items()}
         outputs = {name: it if it.flags.aligned else it.copy() for name, it in outputs.items()}
         return Prediction(outputs, reply.model_spec.version.value)
 

@@ -61,7 +61,7 @@ class CutSchedule:
 
 
 # Encoded a few at a time, phases are still in the processor's cache when they are compressed.
-_PHASES_PER_CHUNK = 24
+_PHASES_PER_CHUNK, _COMPACT_PHASES_PER_CHUNK = 24, 128
 _MOST_PHASES_BETWEEN_MOVEMENTS = 3  # A message that starts later has a movement phase of its own.
 
 
@@ -140,9 +140,10 @@ class Recorder:
         return self._make_item(0, SavedGame())
 
     def _encode_until(self, end: int) -> None:
+        size = _COMPACT_PHASES_PER_CHUNK if self._header.is_compact else _PHASES_PER_CHUNK
         while self._nb_encoded < end:
             begin = self._nb_encoded
-            self._nb_encoded = min(end, begin + _PHASES_PER_CHUNK)
+            self._nb_encoded = min(end, begin + size)
             phases = self._trajectory.encode_phases(
                 begin, self._nb_encoded, self._header.id, self._header.is_compact
             )

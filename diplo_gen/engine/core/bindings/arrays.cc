@@ -31,8 +31,8 @@ py::array_t<double> tally(const PyVariant& variant, std::string_view state) {
 }  // namespace
 
 BoardInputs::BoardInputs(const Map& map, py::ssize_t nb_boards)
-    : board_state_(Shape{nb_boards, map.nb_locs, kBoardColumns}),
-      prev_orders_state_(Shape{nb_boards, map.nb_locs, kPrevOrdersColumns}),
+    : board_state_(recycled<uint8_t>({nb_boards, map.nb_locs, kBoardColumns})),
+      prev_orders_state_(recycled<uint8_t>({nb_boards, map.nb_locs, kPrevOrdersColumns})),
       phase_(Shape{nb_boards, kPhaseColumns}),
       builds_due_(Shape{nb_boards, kNumPowers}) {}
 

@@ -1,12 +1,10 @@
 // NumPy arrays made from positions.
 #pragma once
 
-#include "bindings/bindings.h"
+#include "bindings/large_arrays.h"
 #include "record/steps.h"
 
 namespace diplo {
-
-using Shape = std::vector<py::ssize_t>;
 
 // The inputs that describe a position, which both signatures have. Rows are set in any order.
 class BoardInputs {

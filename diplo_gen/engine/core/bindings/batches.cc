@@ -11,12 +11,6 @@
 namespace diplo {
 namespace {
 
-// The system provides NumPy's zeros as they are touched, so those that stay zero are free.
-template <typename T>
-py::array_t<T> zeros(const Shape& shape) {
-  return py::module_::import("numpy").attr("zeros")(shape, py::dtype::of<T>());
-}
-
 // What the batch holds for each board and power.
 struct PowerArrays {
   explicit PowerArrays(py::ssize_t nb_boards)
@@ -212,8 +206,9 @@ class BatchBuilder {
       from = to;
     }
     const Shape by_candidate{nb_rows_, width}, by_choice{nb_rows_, most};
-    py::array_t<int32_t> candidates(by_candidate), counts(Shape{nb_rows_});
-    py::array_t<int8_t> owners(by_candidate), first(by_candidate), last(by_candidate);
+    auto candidates = recycled<int32_t>(by_candidate), counts = recycled<int32_t>({nb_rows_});
+    auto owners = recycled<int8_t>(by_candidate), first = recycled<int8_t>(by_candidate),
+         last = recycled<int8_t>(by_candidate);
     auto index = filled<int32_t>(by_choice, 0), ids = filled<int32_t>(by_choice, kPaddingId);
     auto power = filled<int8_t>(by_choice, -1);
     auto may_waive = filled(by_choice, false);

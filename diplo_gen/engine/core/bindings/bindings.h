@@ -80,5 +80,6 @@ void bind_trajectory(py::module_& module);
 void bind_recorded_game(py::module_& module);
 void bind_questions(py::module_& module);
 void bind_branches(py::module_& module);
+void bind_tensor_maps(py::module_& module);
 
 }  // namespace diplo

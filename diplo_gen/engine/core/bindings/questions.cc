@@ -132,6 +132,9 @@ std::vector<int> play_on(const Questions& questions,
   for (size_t row = 0; row < questions.size(); ++row) {
     const Question& own = *questions[row];
     if (!own.plays_on) continue;
+    if (row + 1 < questions.size() && questions[row + 1]->plays_on) {
+      prefetch(questions[row + 1]->trajectory);
+    }
     own.trajectory->take_choices(own.powers, choices[row], values.data(row), version);
     progress[row] = static_cast<int>(own.trajectory->note_answer(now, false));
     // The next request will need them, and the position is in the processor's cache now.
@@ -167,7 +170,12 @@ std::vector<int> take_logits(const Questions& questions, const InputArray<float>
   auto& choices = scratch_choices(nb_boards);
   for (py::ssize_t row = 0; row < nb_boards; ++row) {
     const Question& own = *questions[row];
-    if (row + 1 < nb_boards) prefetch(questions[row + 1]->game);
+    if (row + 2 < nb_boards) prefetch(questions[row + 2]->game);
+    if (row + 1 < nb_boards) {
+      const OrderSpan next = questions[row + 1]->game->legal_orders().all();
+      prefetch(next.first, next.size());
+      prefetch(logits.data(row + 1), next.size());
+    }
     if (!own.nb_sets()) continue;
     // For a caller that draws by itself, the best orders are enough to show a fault.
     const PowerMask powers = own.plays_on ? own.powers : own.game->map().playing;

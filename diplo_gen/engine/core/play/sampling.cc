@@ -28,8 +28,10 @@ struct Pick {
 Logits scale(const float* logits, int count, float temperature, double* exponents) {
   float best = logits[0];
   int nb_nans = 0;
-  for (int index = 0; index < count; ++index) best = std::max(best, logits[index]);
-  for (int index = 0; index < count; ++index) nb_nans += logits[index] != logits[index];
+  for (int index = 0; index < count; ++index) {
+    best = std::max(best, logits[index]);
+    nb_nans += logits[index] != logits[index];
+  }
   if (nb_nans || !std::isfinite(best)) throw InputError("its logits are not finite");
   for (int index = 0; index < count; ++index) exponents[index] = double{logits[index]} - best;
   if (temperature != 1 && temperature != 0) {

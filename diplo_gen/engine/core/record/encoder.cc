@@ -9,6 +9,28 @@ namespace {
 constexpr int kItem = field::kListValue;
 constexpr int kValue = WireWriter::kEntryValue;
 
+// Visits one power's entries in a list. They mostly lie together, so it notes where they are.
+template <typename Entry>
+class EntriesByPower {
+ public:
+  explicit EntriesByPower(const std::vector<Entry>& entries) : entries_(entries) {
+    for (size_t index = 0; index < entries.size(); ++index) ends_[entries[index].power] = index + 1;
+    for (size_t index = entries.size(); index--;) starts_[entries[index].power] = index;
+  }
+
+  bool has(Power power) const { return ends_[power]; }
+  template <typename Visit>
+  void for_each(Power power, Visit visit) const {
+    for (size_t index = starts_[power]; index < ends_[power]; ++index) {
+      if (entries_[index].power == power) visit(entries_[index]);
+    }
+  }
+
+ private:
+  const std::vector<Entry>& entries_;
+  ByPower<size_t> starts_{}, ends_{};
+};
+
 }  // namespace
 
 std::string victory_note(const Map& map, const Position& position) {
@@ -121,24 +143,24 @@ void Encoder::write_last_phase(const Position& position, const Decisions& decisi
 
 void Encoder::write_orders(const PhaseRecord& record) {
   const std::vector<PowerOrder>& orders = record.played.orders;
+  const EntriesByPower by_power(orders);
   PowerMask has_surplus = 0, has_written = 0;
   for (const PowerOrder& given : orders) has_surplus |= given.executed ? 0 : mask_of(given.power);
   for (const auto& [power, text] : record.decisions.written) has_written |= mask_of(power);
 
   for (const Power power : map_.powers) {
     out_.message_entry(field::phase::kOrders, map_.power_names[power], [&] {
-      for (const PowerOrder& given : orders) {
-        if (given.power == power && given.executed) write_order(given.order);
-      }
+      by_power.for_each(power, [&](const PowerOrder& given) {
+        if (given.executed) write_order(given.order);
+      });
     });
     if (!((has_surplus | has_written) & mask_of(power))) continue;
     out_.message_entry(field::phase::kSampledOrders, map_.power_names[power], [&] {
       for (const auto& [writer, text] : record.decisions.written) {
         if (writer == power) out_.text(kItem, text);
       }
-      for (const PowerOrder& given : orders) {
-        if (given.power == power && !(has_written & mask_of(power))) write_order(given.order);
-      }
+      if (has_written & mask_of(power)) return;
+      by_power.for_each(power, [&](const PowerOrder& given) { write_order(given.order); });
     });
   }
 }
@@ -153,19 +175,15 @@ void Encoder::write_results(const std::vector<UnitResult>& results) {
 
 void Encoder::write_policies(const Decisions& decisions) {
   using namespace field::policy;
-  PowerMask has_choices = 0, knows_first = 0;
+  const EntriesByPower choices(decisions.choices);
+  PowerMask knows_first = 0;
   for (const Choice& choice : decisions.choices) {
-    has_choices |= mask_of(choice.power);
     if (choice.is_first_choice.has_value()) knows_first |= mask_of(choice.power);
   }
   for (const Power power : map_.powers) {
-    const bool chose = has_choices & mask_of(power), votes = decisions.draw_votes & mask_of(power);
-    if (!chose && !votes && decisions.draw_probs[power] == 0) continue;
-    const auto for_each_choice = [&](auto visit) {
-      for (const Choice& choice : decisions.choices) {
-        if (choice.power == power) visit(choice);
-      }
-    };
+    const bool votes = decisions.draw_votes & mask_of(power);
+    if (!choices.has(power) && !votes && decisions.draw_probs[power] == 0) continue;
+    const auto for_each_choice = [&](auto visit) { choices.for_each(power, visit); };
     out_.message_entry(field::phase::kPolicy, map_.power_names[power], [&] {
       int nb_waives = 0;
       for_each_choice([&](const Choice& choice) {

@@ -48,9 +48,11 @@ LocSet rows_of_province(const Map& map, Loc province) {
 
 void mark_centers(const Map& map, const Position& position, int group, Grid grid) {
   for (const Loc center : map.centers) {
-    const int column = group + position.owners[center];
-    grid.set(center, column);
-    for (const Loc coast : map.coasts[center]) grid.set(coast, column);
+    grid.set(center, group + position.owners[center]);
+  }
+  for (const Loc coast : map.named_coasts) {
+    const Loc province = map.province[coast];
+    if (map.centers.has(province)) grid.set(coast, group + position.owners[province]);
   }
 }
 
@@ -61,12 +63,8 @@ void mark_unit(const Map& map, Unit unit, int type_group, int owner_group, Grid 
   }
 }
 
-int kind_column(Order order) {
-  if (order.is_move()) return 1;
-  if (order.is_support()) return 2;
-  if (order.kind == OrderKind::kConvoy) return 3;
-  return order.kind == OrderKind::kHold ? 0 : kNoKind;
-}
+// By OrderKind: hold, move, support or convoy.
+constexpr uint8_t kKindColumns[] = {0, 1, 1, 2, 2, 3, kNoKind, kNoKind, kNoKind, kNoKind};
 
 }  // namespace
 
@@ -106,14 +104,17 @@ void write_prev_orders_state(const Map& map, const PlayedPhase* phase, uint8_t* 
   mark_centers(map, position, kCenterOwner, grid);
   for (const PowerOrder& given : phase->orders) {
     const Order order = given.order;
-    if (kind_column(order) == kNoKind) continue;
+    const int kind = kKindColumns[static_cast<int>(order.kind)];
+    if (kind == kNoKind) continue;
     // DipNet takes the word VIA for the destination, and so finds nobody there.
     const Loc to = order.kind == OrderKind::kMoveVia ? kNoLoc : map.province[order.to];
+    const Power source = position.holder(map.province_at(order.target));
+    const Power destination = position.holder(to);
     mark_unit(map, {order.unit, given.power}, kType, kIssuer, grid);
     for (const Loc row : rows_of_unit(map, order.unit)) {
-      grid.choose(row, kKind, kNoKind, kind_column(order));
-      grid.choose(row, kSourceHolder, kNobody, position.holder(map.province_at(order.target)));
-      grid.choose(row, kDestinationHolder, kNobody, position.holder(to));
+      grid.choose(row, kKind, kNoKind, kind);
+      grid.choose(row, kSourceHolder, kNobody, source);
+      grid.choose(row, kDestinationHolder, kNobody, destination);
     }
   }
 }

@@ -48,23 +48,68 @@ struct Crossings {
   ByLoc<int> first_to;              // valid for `destinations`
 };
 
+// Listing is bound by mispredicted loop ends. So short lists are copied whole, as kMostBorders
+// orders whatever their length, and the next list overwrites the excess.
+void copy_adding(const Order* from, Order addend, Order* out) {
+  using Four = uint32_t __attribute__((vector_size(4 * sizeof(Order))));
+  for (int first = 0; first < kMostBorders; first += 4) {
+    Four orders;
+    std::memcpy(&orders, from + first, sizeof orders);
+    orders |= addend.bits();
+    std::memcpy(out + first, &orders, sizeof orders);
+  }
+}
+
+// For each province, the supports of the moves into it, with the supporter left as 0.
+class DirectSupports {
+ public:
+  DirectSupports(const Map& map, const Position& position, LocSet unit_locs) {
+    for (const Loc from : unit_locs) {
+      const Spot unit = position.units[map.province[from]].spot;
+      for (const Loc to : map.reach_lists[unit]) {
+        places_[from][to] = counts_[to];
+        lists_[to][counts_[to]++] = Order::support(0, unit, to);
+      }
+    }
+  }
+
+  // All but that of the unit's own move.
+  Order* write(Spot unit, Loc to, Order* out) const {
+    const Order supporter{{}, unit, 0, 0};
+    const int own = places_[loc_of(unit)][to], count = counts_[to];
+    copy_adding(lists_[to].data(), supporter, out);
+    copy_adding(lists_[to].data() + own + 1, supporter, out + own);
+    return out + count - 1;
+  }
+
+ private:
+  using Lists = ByLoc<std::array<Order, 2 * kMostBorders>>;
+  // A list is read past its end, so the memory is cleared once and kept.
+  static inline thread_local Lists kept_lists_{};
+
+  Lists& lists_ = kept_lists_;
+  ByLoc<uint8_t> counts_{};
+  ByLoc<ByLoc<uint8_t>> places_;  // by a unit's location and a province: where it is in that list
+};
+
 // Where the units are, as locations: a fleet on a named coast is not in its province's bit.
 struct Forces {
   LocSet armies{}, fleets{};
 };
 
 Order* list_supports(const Map& map, const Position& position, const Forces& forces,
-                     const Crossings& crossings, Spot unit, Order* out) {
+                     const DirectSupports& direct, const Crossings& crossings, Spot unit,
+                     Order* out) {
   const Loc own = loc_of(unit);
   const LocSet reach = map.reach[unit];
   const LocSet armies = forces.armies.without(own), fleets = forces.fleets.without(own);
-  for (const Loc province : reach& position.occupied) {
-    *out++ = Order::support(unit, position.units[province].spot);
+  for (const Loc province : map.reach_lists[unit]) {
+    const Spot there = position.units[province].spot;
+    *out = Order::support(unit, there);
+    out += there != kNoSpot;
   }
-  for (const Loc to : reach) {
-    for (const Loc from : (armies & map.moves[army_at(to)]) | (fleets & map.fleet_entries[to])) {
-      *out++ = Order::support(unit, position.units[map.province[from]].spot, to);
-    }
+  for (const Loc to : map.reach_lists[unit]) {
+    out = direct.write(unit, to, out);
     for (const Loc coast : map.coasts[to]) {
       for (const Loc from : fleets& map.moves[fleet_at(coast)]) {
         *out++ = Order::support(unit, fleet_at(from), coast);
@@ -115,18 +160,21 @@ void LegalOrders::list_movement(const Map& map, const Position& position) {
   }
   thread_local std::vector<Crossing> storage;
   const Crossings crossings(map, forces.armies, forces.fleets & map.seas, storage);
-  // A crossing gives a unit at most a support and a convoy, and the last write may be discarded.
-  const int most = map.most_direct_orders + 2 * static_cast<int>(crossings.all.size()) + 1;
+  const DirectSupports direct(map, position, forces.armies | forces.fleets);
+  // A crossing gives a unit at most a support and a convoy, and the last writes may be discarded.
+  const int most =
+      map.most_direct_orders + 2 * static_cast<int>(crossings.all.size()) + 2 * kMostBorders;
 
   for (const Loc province : position.occupied) {
     const Spot unit = position.units[province].spot;
     Order* out = open(province, most);
     *out++ = Order::hold(unit);
-    for (const Loc to : map.moves[unit]) *out++ = Order::move(unit, to);
+    copy_adding(map.move_orders[unit].items.data(), {}, out);
+    out += map.move_orders[unit].size;
     if (crossings.origins.has(province)) {
       for (const Loc to : crossings.destinations_from[province]) *out++ = Order::move_via(unit, to);
     }
-    out = list_supports(map, position, forces, crossings, unit, out);
+    out = list_supports(map, position, forces, direct, crossings, unit, out);
     if (map.seas.has(province)) {
       const LocSet sea = LocSet::of(province);
       for (const Crossing& crossing : crossings.all) {

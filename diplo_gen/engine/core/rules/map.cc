@@ -56,6 +56,7 @@ void Map::add_places(const MapSpec& spec) {
     province[loc] = loc_named(place.name.substr(0, place.name.find('/')));
     if (province[loc] != loc) {
       coasts[province[loc]].add(loc);
+      named_coasts.add(loc);
       continue;
     }
     provinces.add(loc);
@@ -79,8 +80,9 @@ void Map::add_borders(const MapSpec& spec) {
         moves[spot].add(to);
         reach[spot].add(province[to]);
         borders[province[loc]].add(province[to]);
-        if (is_fleet(spot)) fleet_entries[province[to]].add(loc);
       }
+      for (const Loc to : moves[spot]) move_orders[spot].add(Order::move(spot, to));
+      for (const Loc to : reach[spot]) reach_lists[spot].add(to);
     }
   }
   for (Loc loc = 0; loc < nb_locs; ++loc) {
@@ -88,6 +90,9 @@ void Map::add_borders(const MapSpec& spec) {
     for (const Loc from : moves[fleet_at(loc)]) approaches[loc].push_back(from);
   }
   for (const Loc from : provinces) {
+    if (borders[from].size() > kMostBorders) {
+      throw InputError(loc_names[from] + " has too many borders");
+    }
     int most = 1;
     for (const Loc to : borders[from]) {
       // For the province and each coast: a move, and a support for each unit there or beside it.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "rules/loc_set.h"
+#include "rules/order.h"
 
 namespace diplo {
 
@@ -30,6 +31,22 @@ struct MapSpec {
   std::vector<PowerSpec> powers;
 };
 
+constexpr int kMostBorders = 12;  // of one province
+
+// One entry for each border, or fewer.
+template <typename T>
+struct BorderList {
+  void add(T item) {
+    if (size == kMostBorders) throw InputError("a place on the map has too many borders");
+    items[size++] = item;
+  }
+  const T* begin() const { return items.data(); }
+  const T* end() const { return items.data() + size; }
+
+  std::array<T, kMostBorders> items{};
+  int size = 0;
+};
+
 struct Map {
   explicit Map(const MapSpec& spec);
 
@@ -54,15 +71,17 @@ struct Map {
 
   ByLoc<Loc> province{};
   ByLoc<LocSet> coasts{};  // by province: its named coasts
-  LocSet provinces{}, seas{}, shores{}, centers{};
+  LocSet provinces{}, named_coasts{}, seas{}, shores{}, centers{};
   std::vector<Loc> alphabetical;  // the provinces
   int centers_to_win = 0;
 
   BySpot<bool> can_stand{};
-  BySpot<LocSet> moves{};         // the locations that a unit can move to
-  BySpot<LocSet> reach{};         // the same, as provinces
-  ByLoc<LocSet> fleet_entries{};  // by province: the locations from which a fleet can enter
-  ByLoc<LocSet> borders{};        // by province: the provinces next to it, by land or water
+  BySpot<LocSet> moves{};   // the locations that a unit can move to
+  BySpot<LocSet> reach{};   // the same, as provinces
+  ByLoc<LocSet> borders{};  // by province: the provinces next to it, by land or water
+  // `moves` and `reach` again, in the form that is quickest for listing legal orders.
+  BySpot<BorderList<Order>> move_orders;
+  BySpot<BorderList<Loc>> reach_lists;
   // Where a unit can come from, once for each type that can. Armies count for named coasts too.
   ByLoc<std::vector<Loc>> approaches;
   int most_direct_orders = 0;  // a bound on one unit's legal orders, those of convoys aside

@@ -82,7 +82,8 @@ struct Position {
   ByPower<LocSet> units_by_power() const;
   // The owner of the unit in a province, failing that of its centre.
   Power holder(Loc province) const {
-    return occupied.has(province) ? units[province].power : owners[province];
+    const Power occupier = units[province].power, owner = owners[province];
+    return occupier == kNobody ? owner : occupier;
   }
   ByPower<int> center_counts(const Map& map) const;
   Tally tally(const Map& map) const;
