@@ -1,7 +1,7 @@
 """The settings of `diplo-gen train` that are not hparams. Where DipNet has a name, it is used."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import pydantic
 from pydantic import Field
@@ -40,15 +40,25 @@ class LearnerSettings(pydantic.BaseModel):
     )
 
     # PPO
+    optimizer: Literal["adam", "soap"] = Field(
+        "adam", description="adam, or soap, which follows the principal axes of each matrix."
+    )
     learning_rate: float = Field(
         4e-3,
         gt=0,
-        description="Adam's step size. It falls to a twentieth over the budget's second half.",
+        description="The step size. It falls to a twentieth over the budget's second half.",
     )
     minibatch_size: Whole = Field(1024, ge=1, description="The transitions of a step, roughly.")
     nb_mini_epochs: Whole = Field(1, ge=1, le=100, description="Passes over an update's games.")
     epsilon: float = Field(0.2, gt=0, lt=1, description="PPO's clip on each order's ratio.")
     value_coeff: float = Field(0.5, ge=0, description="The weight of the value loss.")
+    size_exponent: float = Field(
+        0.0,
+        ge=0,
+        le=2,
+        description="A power's advantages and value errors are divided by (1 + its centres) to this "
+        "power. With 1, small powers learn as much as large ones.",
+    )
     max_gradient_norm: float = Field(1.0, gt=0, description="Longer gradients are cut to this.")
     experience_replay: float = Field(
         0.0, ge=0, lt=1, description="The share of phases that come from replayed games."

@@ -11,7 +11,7 @@ from diplo_gen.data.batches.batch import Batch
 from diplo_gen.data.batches.forms import goes_on
 from diplo_gen.data.targets.advantages import VTrace
 from diplo_gen.models.network.decoder import Decoder
-from diplo_gen.models.network.geography import NB_POWERS
+from diplo_gen.models.network.geography import CENTER_OWNER, NB_POWERS, geography
 
 _LEAST_SEARCH_SHARE = 0.02  # A set that a search all but ruled out is not worth its cost.
 _BY_POWER = ("rewards", "next_values", "is_learner", "has_search", "search_values")
@@ -88,6 +88,17 @@ def log_ratios(policy: Policy, examples: Mapping[str, Any]) -> Any:
 
 def seats_of(policy: Policy) -> Any:
     return NB_POWERS * policy.where[:, 0] + policy.where[:, 2]
+
+
+def stakes_of(examples: Mapping[str, Any], exponent: float) -> Any:
+    """[T, 7]: what a power's errors are divided by. It is 1 for one of five centres.
+
+    Rewards count centres, so their luck grows in step with a power's size. Left as they are, the
+    advantages of the largest drown out those of the small, which then never learn to survive.
+    """
+    owners = tf.cast(examples["board_state"][..., CENTER_OWNER:][..., :NB_POWERS], tf.float32)
+    nb_centers = tf.linalg.matvec(owners, geography().is_province, transpose_a=True)
+    return ((1 + nb_centers) / 6) ** exponent
 
 
 def policy_loss(

@@ -14,6 +14,7 @@ from diplo_gen.data.batches.batch import Batch
 from diplo_gen.data.targets.advantages import VTrace
 from diplo_gen.learning.training import losses
 from diplo_gen.learning.training.networks import weights_of
+from diplo_gen.learning.training.optimisers import OPTIMISERS
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 
 Figures = dict[str, float]
@@ -25,31 +26,6 @@ _SHAPES = {
 _SHAPES |= dict.fromkeys(
     ("choices", "log_probs", "weights"), SAMPLE_ORDERS.outputs["choices"].shape
 )
-
-
-class Adam:
-    """Keras's would keep its state under names that change with its version."""
-
-    _DECAYS = 0.9, 0.99
-
-    def __init__(self, weights: Mapping[str, Any]) -> None:
-        self._weights = weights
-        self.variables = {
-            f"adam_{slot}_{name}": tf.Variable(tf.zeros_like(own))
-            for slot in "mv"
-            for name, own in weights.items()
-        } | {f"adam_decay_{number}": tf.Variable(it) for number, it in enumerate(self._DECAYS)}
-
-    def apply(self, gradients: list[Any], learning_rate: Any) -> None:
-        (first, second), own = self._DECAYS, self.variables
-        rate = learning_rate * tf.sqrt(1 - own["adam_decay_1"]) / (1 - own["adam_decay_0"])
-        for (name, weights), gradient in zip(self._weights.items(), gradients, strict=True):
-            mean, square = own[f"adam_m_{name}"], own[f"adam_v_{name}"]
-            mean.assign_add((1 - first) * (gradient - mean))
-            square.assign_add((1 - second) * (gradient**2 - square))
-            weights.assign_sub(rate * mean / (tf.sqrt(square) + 1e-8))
-        for number, decay in enumerate(self._DECAYS):
-            own[f"adam_decay_{number}"].assign(own[f"adam_decay_{number}"] * decay)
 
 
 class Trainer:
@@ -65,7 +41,7 @@ class Trainer:
         self._learning_rate = tf.Variable(settings.learning_rate)
         self._entropy_coeff = tf.Variable(settings.entropy_coeff)
         self._weights = weights_of(network)
-        self._optimiser = Adam(self._weights)
+        self._optimiser = OPTIMISERS[settings.optimizer](self._weights)
         self._graphs: dict[str, Any] = {}
 
     def follow_schedule(self, progress: float, gamma: float) -> Figures:
@@ -104,9 +80,11 @@ class Trainer:
         return {name: variable.numpy() for name, variable in self._variables().items()}
 
     def restore(self, state: Mapping[str, NDArray[np.float32]]) -> None:
-        """A state that has no anchor is its own."""
-        for name, variable in self._variables().items():
-            variable.assign(state[name if name in state else name.removeprefix("anchor_")])
+        """A state that has no anchor is its own. One of another optimiser leaves this one new."""
+        variables, own = self._variables(), self._optimiser.variables
+        is_another = ("soap_steps" in state) != ("soap_steps" in own)
+        for name in variables.keys() - (own.keys() if is_another else ()):
+            variables[name].assign(state[name if name in state else name.removeprefix("anchor_")])
 
     def _variables(self) -> dict[str, Any]:
         anchored = weights_of(self._anchor) if self._anchor is not None else {}
@@ -134,7 +112,8 @@ class Trainer:
         )
         # A search knows more than one game's luck does, and one game's outcome more than a search.
         targets += examples["has_search"] * (examples["search_values"] - targets) / 2
-        errors = (values - targets) * examples["is_learner"]
+        stakes = losses.stakes_of(examples, settings.size_exponent)
+        advantages, errors = advantages / stakes, (values - targets) / stakes * examples["is_learner"]
         figures = {
             "policy_loss": losses.policy_loss(policy, examples, advantages, settings.epsilon),
             "value_loss": tf.reduce_sum(errors**2) / tf.reduce_sum(examples["is_learner"]),
