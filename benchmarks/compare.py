@@ -12,25 +12,33 @@ from benchmarks import loops, pipelines
 from benchmarks.costs import Cost, print_row, rate_of, time_loop
 
 
-def free_model(num_games: int, record: str, part: int, python: str) -> Cost:
-    return pipelines.run_free_model(num_games, f"--record={record}", python=python)[part]
+def free_model(num_games: int, record: str, python: str) -> tuple[Cost, Cost]:
+    return pipelines.run_free_model(num_games, f"--record={record}", python=python)
 
 
 _FULL, _COMPACT = ("--players=random",), ("--players=random", "--record=compact")
+# Rows that come from one run share an entry.
 ROWS = {
-    "`run`, a free model that is not counted, compact records": partial(
-        free_model, 4000, "compact", 0
-    ),
-    "`run`, a free model that is not counted, full records": partial(free_model, 2000, "full", 0),
-    "The embedded server alone, with that model": partial(free_model, 2000, "compact", 1),
-    "`make_batch`, compact records": partial(pipelines.decode, "compact"),
-    "`run`, random players, full records": partial(pipelines.run, 1000, *_FULL),
-    "`serve`, random players, full records": partial(pipelines.serve, 100_000, *_FULL),
-    "`run`, random players, compact records": partial(pipelines.run, 3000, *_COMPACT),
-    "`serve`, random players, compact records": partial(pipelines.serve, 250_000, *_COMPACT),
-    "`run`, `model-1`": partial(pipelines.run, 512, pipelines.FIRST_MODEL),
-    "`serve`, `model-1`": partial(pipelines.serve, 30_000, pipelines.FIRST_MODEL),
+    (
+        "`run`, a free model that is not counted, compact records",
+        "The embedded server alone, with that model",
+    ): partial(free_model, 4000, "compact"),
+    ("`run`, a free model that is not counted, full records",): partial(free_model, 2000, "full"),
+    ("`make_batch`, compact records",): partial(pipelines.decode, "compact"),
+    ("`run`, random players, full records",): partial(pipelines.run, 1000, *_FULL),
+    ("`serve`, random players, full records",): partial(pipelines.serve, 100_000, *_FULL),
+    ("`run`, random players, compact records",): partial(pipelines.run, 3000, *_COMPACT),
+    ("`serve`, random players, compact records",): partial(pipelines.serve, 250_000, *_COMPACT),
+    ("`run`, `model-1`",): partial(pipelines.run, 512, pipelines.FIRST_MODEL),
+    ("`serve`, `model-1`",): partial(pipelines.serve, 30_000, pipelines.FIRST_MODEL),
 }
+
+
+def print_ratio(title: str, ours: list[Cost], theirs: list[Cost], peer: list[Cost]) -> None:
+    ratios = [rate_of([a]) / rate_of([b]) for a, b in zip(ours, theirs, strict=True)]
+    error = statistics.stdev(ratios) / len(ratios) ** 0.5
+    rates = rate_of(ours), rate_of(theirs), rate_of(peer)
+    print_row(title, *(f"{it:,.0f}" for it in rates), f"{rates[0] / rates[1]:.2f}", f"{error:.2f}")
 
 
 def main() -> None:
@@ -41,19 +49,16 @@ def main() -> None:
     arguments = parser.parse_args()
     print("| phases a CPU-second | this | the other | MILA loop | ratio | standard error |")
     print("|---|--:|--:|--:|--:|--:|")
-    for title in (title for title in ROWS if arguments.only in title):
+    for titles in (titles for titles in ROWS if arguments.only in " ".join(titles)):
         ours, theirs, peer = [], [], []
         for number in range(arguments.rounds):
             turns = [(ours, sys.executable), (theirs, arguments.other)]
-            for costs, python in turns[:: 1 if number % 2 else -1]:
-                costs.append(ROWS[title](python=python))
+            for runs, python in turns[:: 1 if number % 2 else -1]:
+                costs = ROWS[titles](python=python)
+                runs.append([costs] if isinstance(costs, Cost) else costs)
             peer.append(time_loop(loops.mila, seconds=0.5))
-        ratios = [rate_of([a]) / rate_of([b]) for a, b in zip(ours, theirs, strict=True)]
-        error = statistics.stdev(ratios) / len(ratios) ** 0.5
-        rates = rate_of(ours), rate_of(theirs), rate_of(peer)
-        print_row(
-            title, *(f"{it:,.0f}" for it in rates), f"{rates[0] / rates[1]:.2f}", f"{error:.2f}"
-        )
+        for row, title in enumerate(titles):
+            print_ratio(title, [it[row] for it in ours], [it[row] for it in theirs], peer)
 
 
 if __name__ == "__main__":

@@ -27,12 +27,10 @@ _DISK_BUDGET_GB = 0.3
 
 
 def games_in_play(_: argparse.Namespace) -> None:
-    """The same games of `model-1` on one worker, a tenth at a time and all at once."""
+    """The same games of a free model, which is not counted, on one worker."""
     print("| games a worker | CPU-µs a phase | the worker, MB |\n|--:|--:|--:|")
-    for games in (256, 2560):
-        cost = pipelines.run(
-            2560, pipelines.FIRST_MODEL, "--workers=1", f"--games-per-worker={games}"
-        )
+    for games in (256, 2560, 2560, 256):
+        cost, _ = pipelines.run_free_model(2560, "--workers=1", f"--games-per-worker={games}")
         microseconds = 1e6 * cost.cpu_seconds / cost.nb_phases
         print_row(f"{games:,}", f"{microseconds:.0f}", f"{cost.largest_worker / 1e6:.0f}")
 

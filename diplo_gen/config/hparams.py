@@ -163,7 +163,7 @@ class HParams(pydantic.BaseModel):
 
     # The player `search`
     search_simulations: Whole = Field(
-        8, ge=1, le=100_000, description="Descents of the tree in each search."
+        8, ge=1, le=100_000, description="In each search: half build better sets, half weigh them."
     )
     search_candidates: Whole = Field(
         8, ge=1, le=256, description="The most sets of orders that a power has at a node."
@@ -176,7 +176,7 @@ class HParams(pydantic.BaseModel):
         description="The temperature at which a search draws its candidates from the policy.",
     )
     search_kl: float = Field(
-        0.0,
+        0.03,
         ge=0,
         le=1e6,
         description="What a search pays, in reward, for each nat by which it leaves the policy. "

@@ -56,8 +56,8 @@ class LearnerSettings(pydantic.BaseModel):
         0.0,
         ge=0,
         le=2,
-        description="A power's advantages and value errors are divided by (1 + its centres) to this "
-        "power. With 1, small powers learn as much as large ones.",
+        description="A power's advantages and value errors are divided by (1 + its centres) to "
+        "this power. With 1, small powers learn as much as large ones.",
     )
     max_gradient_norm: float = Field(1.0, gt=0, description="Longer gradients are cut to this.")
     experience_replay: float = Field(

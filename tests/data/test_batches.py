@@ -91,6 +91,22 @@ def test_human_games_become_batches(reference_data):
     assert is_real.sum() > 15_000
 
 
+def test_a_large_batch_takes_over_the_memory_of_one_that_is_gone_and_of_no_other():
+    first, second = ([proto_to_zlib(play("random", game_number=n))] * 100 for n in range(2))
+    batch = make_batch(first)
+    expected = {name: array.copy() for name, array in arrays(batch).items()}
+    kept, address = batch.board_state[5:], batch.candidates.ctypes.data
+    assert batch.search_policy.nbytes > 2**20
+    batch.search_policy[:] = batch.candidates[:] = 1
+    del batch
+    make_batch(second)
+    np.testing.assert_array_equal(kept, expected["board_state"][5:])
+    batches = [make_batch(first) for _ in range(3)]
+    assert address in [array.ctypes.data for it in batches for array in arrays(it).values()]
+    for again in batches:
+        np.testing.assert_equal(arrays(again), expected)
+
+
 def test_no_games_give_an_empty_batch_and_two_maps_an_error():
     assert make_batch([]).board_state.shape == (0, 81, 35)
     with pytest.raises(InputError, match="one map"):

@@ -113,7 +113,10 @@ class Trainer:
         # A search knows more than one game's luck does, and one game's outcome more than a search.
         targets += examples["has_search"] * (examples["search_values"] - targets) / 2
         stakes = losses.stakes_of(examples, settings.size_exponent)
-        advantages, errors = advantages / stakes, (values - targets) / stakes * examples["is_learner"]
+        advantages, errors = (
+            advantages / stakes,
+            (values - targets) / stakes * examples["is_learner"],
+        )
         figures = {
             "policy_loss": losses.policy_loss(policy, examples, advantages, settings.epsilon),
             "value_loss": tf.reduce_sum(errors**2) / tf.reduce_sum(examples["is_learner"]),

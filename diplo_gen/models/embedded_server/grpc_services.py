@@ -14,9 +14,9 @@ from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 from diplo_gen.models.embedded_server.api import ServingApi
 from diplo_gen.models.embedded_server.runtime import Arrays
 from diplo_gen.models.embedded_server.status import StatusError, not_found
+from diplo_gen.models.embedded_server.tensor_maps import parse_with_arrays
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.serving_config_pb2 import ReloadConfigRequest
-from diplo_gen.models.embedded_server.tensor_maps import parse_with_arrays
 
 _LONGEST_DEADLINE = 1e6  # seconds; gRPC gives a call without one a far longer time
 

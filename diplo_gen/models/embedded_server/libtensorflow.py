@@ -27,6 +27,10 @@ from diplo_gen.protos.tensors import data_type, make_tensor_proto, numpy_dtype
 
 _LIBRARY = "libtensorflow_cc.so.2"
 _TSTRING_BYTES = 24
+_WRITABLE = 0x200  # PyBUF_WRITE
+_view_memory = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_ssize_t, c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
 
 
 class _Output(ctypes.Structure):
@@ -222,11 +226,10 @@ def _to_tensor(array: NDArray[Any]) -> Any:
         with _buffer(make_tensor_proto(array).SerializeToString()) as proto, _checked() as status:
             tf.TF_TensorFromProto(proto, tensor, status)
         return tensor
-    array = np.asarray(array, order="C")
     shape = _array(c_int64, array.shape)
     tensor = tf.TF_AllocateTensor(data_type(array.dtype), *shape, array.nbytes)
     if array.size:
-        ctypes.memmove(tf.TF_TensorData(tensor), array.ctypes.data, array.nbytes)
+        _memory_of(tensor, array.nbytes)[:] = array.ravel().view(np.uint8).data
     return tensor
 
 
@@ -237,13 +240,19 @@ def _from_tensor(tensor: Any) -> NDArray[Any]:
     except InputError as error:
         raise StatusError(StatusCode.UNIMPLEMENTED, str(error)) from None
     array = np.empty([tf.TF_Dim(tensor, axis) for axis in range(tf.TF_NumDims(tensor))], dtype)
-    data = tf.TF_TensorData(tensor)
     if array.dtype == object:
+        data = tf.TF_TensorData(tensor)
         for index in range(array.size):
             text = data + index * _TSTRING_BYTES
             array.flat[index] = ctypes.string_at(
                 tf.TF_StringGetDataPointer(text), tf.TF_StringGetSize(text)
             )
     elif array.size:
-        ctypes.memmove(array.ctypes.data, data, array.nbytes)
+        array.ravel().view(np.uint8).data[:] = _memory_of(tensor, array.nbytes)
     return array
+
+
+def _memory_of(tensor: Any, nb_bytes: int) -> memoryview:
+    """Unlike `ctypes.memmove`, a copy through this keeps the GIL, which is slow to get back."""
+    view: memoryview = _view_memory(_library().TF_TensorData(tensor), nb_bytes, _WRITABLE)
+    return view

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.base.ports import CHANNEL_OPTIONS
-from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.models.embedded_server.tensor_maps import parse_with_arrays, serialize_with_tensors
+from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.tensors import read_tensor
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,8 @@ OUTAGE_PATIENCE = 3600.0  # and once play has begun
 DOUBT_PATIENCE = 60.0  # with a refusal that may pass, or may be for good
 CALL_DEADLINE = 60.0
 SILENCE_SECONDS = 5.0  # after which a call's connection is tested
+# Retries are this client's own, and gRPC's would only add work to each call.
+_OPTIONS = *CHANNEL_OPTIONS, ("grpc.enable_retries", 0)
 _METADATA = "PredictionService/GetModelMetadata"
 _QUIET_SECONDS = 0.5
 _QUIET_SECONDS_IF_BUSY = 30.0
@@ -85,7 +87,7 @@ class ServingClient:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.problem = ""
-        self._channel = grpc.aio.insecure_channel(endpoint.address, CHANNEL_OPTIONS)
+        self._dial()
         self._test: asyncio.Task[None] | None = None
         self._next_warning = 0.0
         self._spec = pb.ModelSpec(name=endpoint.model_name)
@@ -156,6 +158,10 @@ class ServingClient:
         outputs = {name: it if it.flags.aligned else it.copy() for name, it in outputs.items()}
         return Prediction(outputs, reply.model_spec.version.value)
 
+    def _dial(self) -> None:
+        self._channel = grpc.aio.insecure_channel(self.endpoint.address, _OPTIONS)
+        self._calls: dict[str, Any] = {}
+
     async def _call(self, method: str, payload: bytes, reply_type: type[M], patience: float) -> M:
         return reply_type.FromString(await self._call_for_bytes(method, payload, patience))
 
@@ -189,14 +195,16 @@ class ServingClient:
 
     async def _call_once(self, method: str, payload: bytes, deadline: float) -> bytes:
         channel = self._channel
-        call: Any = channel.unary_unary(f"/tensorflow.serving.{method}")
+        if method not in self._calls:
+            self._calls[method] = channel.unary_unary(f"/tensorflow.serving.{method}")
+        call = self._calls[method]
         timer = asyncio.get_running_loop().call_later(SILENCE_SECONDS, self._start_test)
         try:
             reply: bytes = await call(payload, timeout=deadline)
         except grpc.aio.AioRpcError as error:
             # A missed deadline does not close a connection, and the server refuses frequent pings.
             if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED and channel is self._channel:
-                self._channel = grpc.aio.insecure_channel(self.endpoint.address, CHANNEL_OPTIONS)
+                self._dial()
                 await channel.close()
             raise _CallError(self._describe(error), error.code(), error.details() or "") from None
         except asyncio.CancelledError:

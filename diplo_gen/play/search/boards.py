@@ -5,6 +5,9 @@ import math
 from collections.abc import Sequence
 from random import Random
 
+import numpy as np
+from numpy.typing import NDArray
+
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.targets.rewards import Floats, RewardFunction, TallyReward, reward_with_id
@@ -92,7 +95,7 @@ class Lookahead:
 
 
 class Board(Node):
-    __slots__ = ("_children", "_depth", "_game", "_lookahead", "_policy", "branches")
+    __slots__ = ("_children", "_depth", "_game", "_policy", "branches", "lookahead")
 
     def __init__(
         self,
@@ -107,21 +110,31 @@ class Board(Node):
         super().__init__(rewards, values, is_open=answer is not None and depth > 0)
         # Most nodes stay leaves, and there are hundreds for each game in play.
         if self.is_open and isinstance(answer, Evaluation | Drawn):
-            self._lookahead, self._depth, self._game = lookahead, depth, game.copy()
+            self.lookahead, self._depth, self._game = lookahead, depth, game.copy()
             self._policy = answer.sets if isinstance(answer, Drawn) else answer.logits.copy()
 
     def open(self) -> list[list[float]]:
-        hparams, most = self._lookahead.hparams, self._lookahead.hparams.search_candidates
-        if isinstance(self._policy, _core.DrawnSets):
-            self.branches = self._policy.branches(self._game, most)
-        else:
-            seed, temperature = self._lookahead.random.getrandbits(64), hparams.search_temperature
-            self.branches = _core.Branches(self._game, self._policy, most, temperature, seed)
+        self.branches = self._branches_of(self._policy)
         self._children: list[Board] = []
         return [[count + _PRIOR_FLOOR for count in own] for own in self.branches.draw_counts()]
 
+    async def draw_branches(self) -> _core.Branches:
+        """Other sets than its own. A model that draws whole sets is asked again."""
+        if isinstance(self._policy, _core.DrawnSets):
+            answer, _ = await self.lookahead.evaluate(self._game, self._depth)
+            if isinstance(answer, Drawn):
+                return self._branches_of(answer.sets)
+        return self._branches_of(self._policy)
+
+    def _branches_of(self, policy: _core.DrawnSets | NDArray[np.float32]) -> _core.Branches:
+        hparams, most = self.lookahead.hparams, self.lookahead.hparams.search_candidates
+        if isinstance(policy, _core.DrawnSets):
+            return policy.branches(self._game, most)
+        seed = self.lookahead.random.getrandbits(64)
+        return _core.Branches(self._game, policy, most, hparams.search_temperature, seed)
+
     async def reach(self, actions: Sequence[JointAction]) -> list["Board"]:
-        max_nb_years = self._lookahead.hparams.max_nb_years
+        max_nb_years = self.lookahead.hparams.max_nb_years
         numbers, games, endings, tallies = self.branches.play(actions, max_nb_years)
         if games:
             await self._add_children(games, endings, tallies)
@@ -130,7 +143,7 @@ class Board(Node):
     async def _add_children(
         self, games: Sequence[_core.Game], endings: Sequence[str], tallies: Floats
     ) -> None:
-        lookahead = self._lookahead
+        lookahead = self.lookahead
         rewards = branch_rewards(
             lookahead.reward_fn, lookahead.game_map, self._game, games, endings, tallies
         )

@@ -11,7 +11,8 @@ from diplo_gen.engine.game import core_of
 from diplo_gen.models.inference.asks import Drawn
 from diplo_gen.models.inference.interfaces import Answer
 from diplo_gen.play.search.boards import Board, Lookahead
-from diplo_gen.play.search.tree import simulate
+from diplo_gen.play.search.refining import refine
+from diplo_gen.play.search.tree import make_matchers, simulate
 
 # Once every position has been valued, a search waits for nothing, and would keep the event loop.
 _SIMULATIONS_PER_TURN = 32
@@ -35,7 +36,10 @@ async def search(
     hparams, random = lookahead.hparams, lookahead.random
     slots = {power: lookahead.game_map.slots.index(power) for power in powers}
     root = Board(lookahead, core_of(lookahead.root_query.game), hparams.search_depth, (), answer)
-    for count in range(1, hparams.search_simulations + 1):
+    priors, nb_refining = root.open(), _count_refining_steps(lookahead)
+    await refine(root, priors, slots, nb_refining)
+    root.matchers = make_matchers(priors, hparams.search_kl)
+    for count in range(1, hparams.search_simulations - nb_refining + 1):
         await simulate(root, slots.values(), lookahead.gamma, random, hparams.search_kl)
         if count % _SIMULATIONS_PER_TURN == 0:
             await asyncio.sleep(0)
@@ -46,6 +50,14 @@ async def search(
         drawn = draw_orders(distribution, hparams.temperature, random)
         results[power] = Searched(distribution, root.values[slot], *drawn)
     return results
+
+
+def _count_refining_steps(lookahead: Lookahead) -> int:
+    """Half of the simulations, if there is more than the two that it takes to weigh a few sets."""
+    hparams, phase = lookahead.hparams, lookahead.root_query.game.get_current_phase()
+    if not phase.endswith("M") or hparams.search_candidates == 1:
+        return 0
+    return max(0, min(hparams.search_simulations // 2, hparams.search_simulations - 2))
 
 
 def draw_orders(

@@ -83,6 +83,10 @@ class AnchoredMatcher(RegretMatcher):
         return self._strategy
 
 
+def make_matchers(priors: Sequence[Sequence[float]], kl: float) -> list[RegretMatcher]:
+    return [AnchoredMatcher(prior, kl) if kl else RegretMatcher(prior) for prior in priors]
+
+
 def _normalised(weights: Sequence[float]) -> list[float]:
     total = sum(weights)
     return [weight / total for weight in weights]
@@ -107,6 +111,10 @@ class Node(ABC):
         self.nb_simulations = 0
         self.is_new = True
 
+    def worth(self, player: int, gamma: float) -> float:
+        """Of getting here, as seen from the position before."""
+        return self.rewards[player] + gamma * self.values[player]
+
     @abstractmethod
     def open(self) -> Sequence[Sequence[float]]:
         """Called once, before `reach`. Returns the prior weight of each player's actions."""
@@ -124,9 +132,7 @@ async def simulate(
     Every player draws an action without seeing the others'. The searchers, and one of the other
     players in turn, then try each of their own actions against that draw and update their regrets.
     """
-    matchers = node.matchers = node.matchers or [
-        AnchoredMatcher(prior, kl) if kl else RegretMatcher(prior) for prior in node.open()
-    ]
+    matchers = node.matchers = node.matchers or make_matchers(node.open(), kl)
     drawn = [matcher.draw(random) for matcher in matchers]
     choosers = [player for player, matcher in enumerate(matchers) if matcher.size > 1]
     updated = [player for player in choosers if player in searchers]
@@ -149,7 +155,7 @@ async def simulate(
     start = 1
     for player in updated:
         tried = children[start : start + matchers[player].size]
-        payoffs = [child.rewards[player] + gamma * child.values[player] for child in tried]
+        payoffs = [child.worth(player, gamma) for child in tried]
         earned[player] = matchers[player].update(payoffs)
         start += len(tried)
 

@@ -95,6 +95,25 @@ def test_a_step_makes_the_orders_of_a_rewarded_power_likelier(trainer, batch):
     assert changes[is_rewarded].mean() > changes[~is_rewarded].mean()
 
 
+def test_a_powers_stake_counts_a_centre_with_coasts_once(batch):
+    """Russia starts with four centres, St Petersburg among them, and the others with three."""
+    stakes = losses.stakes_of(batch.inputs, 1)[0]
+    np.testing.assert_allclose(6 * stakes, [4, 4, 4, 4, 4, 5, 4], rtol=1e-6)
+    assert (losses.stakes_of(batch.inputs, 0).numpy() == 1).all()
+
+
+def test_a_checkpoint_of_adam_goes_on_with_soap_and_the_other_way(trainer, batch):
+    trainer.reinforce(batch)
+    of_adam, settings = trainer.state(), LearnerSettings(optimizer="soap")
+    soap = Trainer(read_network(BUNDLED["model"]), settings, as_hparams(None))
+    soap.restore(of_adam)
+    trainer.restore(soap.state())
+    for state in (soap.state(), trainer.state()):
+        np.testing.assert_array_equal(state["roles"], of_adam["roles"])
+    assert of_adam["adam_v_roles"].any()
+    assert not soap.state()["adam_v_roles"].any()
+
+
 def test_a_step_is_one_graph_that_never_calls_back_and_measures_its_way_from_the_start(
     trainer, batch
 ):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from google.protobuf.message import DecodeError
 
-from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.models.embedded_server.tensor_maps import parse_with_arrays
+from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.tensors import read_tensor, write_tensor
 
 FLOATS = np.arange(20_000, dtype=np.float32).reshape(4, -1)

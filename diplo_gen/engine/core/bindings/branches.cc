@@ -44,6 +44,10 @@ void bind_branches(py::module_& module) {
            [](const Branches& self, py::handle power) {
              return self.order_sets(variant_of(self.game()).power_of(power));
            })
+      .def("replace_sets",
+           [](Branches& self, py::handle power, std::vector<std::vector<OrderId>> sets) {
+             self.replace_sets(variant_of(self.game()).power_of(power), std::move(sets));
+           })
       .def("play", &play_branches);
 }
 

@@ -69,6 +69,20 @@ bool Branches::add(Power power, const std::vector<Choice>& choices, bool is_coun
   return is_new;
 }
 
+void Branches::replace_sets(Power power, std::vector<std::vector<OrderId>> sets) {
+  const Vocabulary& vocabulary = game_.variant().vocabulary;
+  for (const std::vector<OrderId>& set : sets) {
+    for (const OrderId id : set) {
+      if (id < vocabulary.size() &&
+          game_.legal_orders().allows(game_.map(), power, vocabulary.order(id))) {
+        continue;
+      }
+      throw InputError("a set has an order that is not legal");
+    }
+  }
+  sets_[power] = std::move(sets);
+}
+
 int Branches::play(const JointAction& action, std::vector<Game>& fresh) {
   Game next = game_;
   for (Power power = 0; power < kNumPowers; ++power) {

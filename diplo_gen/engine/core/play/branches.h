@@ -25,6 +25,8 @@ class Branches {
   const std::vector<std::vector<OrderId>>& order_sets(Power power) const { return sets_[power]; }
   // How often each set came up in the first `most` draws: an estimate of the policy.
   const ByPower<std::vector<int>>& draw_counts() const { return draw_counts_; }
+  // Throws InputError for an order that the power may not give. The draw counts stay as they are.
+  void replace_sets(Power power, std::vector<std::vector<OrderId>> sets);
 
   // Adjudicates, and returns the number of the position reached. Positions are numbered as they are
   // first reached, and a new one is appended to `fresh`. Throws std::out_of_range for a bad index.
