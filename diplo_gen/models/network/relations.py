@@ -101,7 +101,14 @@ def find_relations(ids: Any, steps: Any, earlier: Any) -> Any:
     places = tf.where(earlier > 0)
     written = tf.cast(tf.gather(_writes(), tf.gather_nd(earlier, places)), tf.int32)
     cells = written[:, 0] + _NB_CELLS * tf.cast(places[:, :1], tf.int32)
-    tables = tf.math.unsorted_segment_max(written[:, 1], cells, _NB_CELLS * tf.shape(earlier)[0])
+    # Orders that write to one cell all but always agree, so any may win.
+    tables = tf.raw_ops.SparseToDense(
+        sparse_indices=tf.reshape(cells, [-1]),
+        output_shape=_NB_CELLS * tf.shape(earlier)[:1],
+        sparse_values=tf.reshape(written[:, 1], [-1]),
+        default_value=0,
+        validate_indices=False,
+    )
     read, wanted = (tf.cast(tf.gather(table, ids), tf.int32) for table in _reads())
     # On a CPU, gathering whole rows is several times faster than a broadcast.
     firsts = tf.tile(_NB_CELLS * tf.range(tf.shape(earlier)[0])[:, None], [1, len(FIRST_GAINS)])

@@ -11,6 +11,7 @@ from statistics import fmean
 
 from diplo_gen.engine.features import location_names, order_table
 from diplo_gen.play.search.boards import Board
+from diplo_gen.play.search.tree import JointAction
 
 OrderSet = list[int]
 
@@ -61,7 +62,7 @@ async def refine(
     async def weigh(tried: Mapping[str, Sequence[OrderSet]]) -> dict[str, list[float]]:
         """What each set earns against one draw from the others' policies."""
         others = [random.choices(range(len(prior)), prior)[0] for prior in priors]
-        actions = []
+        actions: list[JointAction] = []
         for power, sets in tried.items():
             branches.replace_sets(power, [*drawn[power], *sets])
             before, after = others[: slots[power]], others[slots[power] + 1 :]
