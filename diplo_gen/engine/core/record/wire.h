@@ -127,16 +127,16 @@ class WireReader {
   bool next() {
     if (rest_.empty()) return false;
     field_start_ = rest_.data();
-    const uint64_t tag = read_varint(rest_);
-    if (tag >> 3 == 0 || tag >> 32) fail();
-    field_ = static_cast<int>(tag >> 3);
-    type_ = static_cast<int>(tag & 7);
-    switch (type_) {
-      case kVarint: number_ = read_varint(rest_); break;
-      case kFixed64: take(8); break;
-      case kDelimited: take(read_varint(rest_)); break;
-      case kFixed32: take(4); break;
-      default: fail();
+    // Nearly every field is a short text, whose tag and length are a byte each.
+    const auto tag = static_cast<uint8_t>(rest_[0]);
+    if ((tag & 0x87) == kDelimited && tag >> 3 && rest_.size() > 1 && !(rest_[1] & 0x80)) {
+      const size_t length = rest_[1];
+      field_ = tag >> 3;
+      type_ = kDelimited;
+      rest_.remove_prefix(2);
+      take(length);
+    } else {
+      read_any_field();
     }
     return true;
   }
@@ -166,7 +166,21 @@ class WireReader {
   }
 
  private:
-  [[noreturn]] static void fail() {
+  [[gnu::noinline]] void read_any_field() {
+    const uint64_t tag = read_varint(rest_);
+    if (tag >> 3 == 0 || tag >> 32) fail();
+    field_ = static_cast<int>(tag >> 3);
+    type_ = static_cast<int>(tag & 7);
+    switch (type_) {
+      case kVarint: number_ = read_varint(rest_); break;
+      case kFixed64: take(8); break;
+      case kDelimited: take(read_varint(rest_)); break;
+      case kFixed32: take(4); break;
+      default: fail();
+    }
+  }
+
+  [[noreturn, gnu::noinline]] static void fail() {
     throw InputError("the protobuf message is cut off or damaged");
   }
 
@@ -187,7 +201,7 @@ class WireReader {
   }
   void take(uint64_t count) {
     if (count > rest_.size()) fail();
-    payload_ = rest_.substr(0, count);
+    payload_ = {rest_.data(), count};
     rest_.remove_prefix(count);
   }
   void expect(WireType type) const {

@@ -3,22 +3,6 @@
 #include <algorithm>
 
 namespace diplo {
-namespace {
-
-constexpr size_t kNameLength = 3, kNumLetters = 26;
-
-// The number that three capital letters spell in base 26, or -1.
-int letters_index(std::string_view name) {
-  if (name.size() < kNameLength) return -1;
-  int index = 0;
-  for (const char letter : name.substr(0, kNameLength)) {
-    if (letter < 'A' || letter > 'Z') return -1;
-    index = index * kNumLetters + (letter - 'A');
-  }
-  return index;
-}
-
-}  // namespace
 
 std::string tidy_name(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
@@ -109,17 +93,14 @@ void Map::add_powers(const MapSpec& spec) {
     if (!given.plays) continue;
     playing |= mask_of(power);
     powers.push_back(power);
+    powers_by_initial_[static_cast<uint8_t>(given.name[0])] = power;
     for (const std::string& home : given.homes) homes[power].add(loc_named(home));
     for (const std::string& unit : given.units) opening_units[power].push_back(spot_named(unit));
   }
 }
 
-Loc Map::find_loc(std::string_view text) const {
-  const int index = letters_index(text);
-  if (index < 0) return kNoLoc;
-  const Loc found = provinces_by_letters_[index];
-  if (text.size() == kNameLength) return found;
-  for (const Loc coast : coasts[found]) {
+Loc Map::find_coast(Loc of_province, std::string_view text) const {
+  for (const Loc coast : coasts[of_province]) {
     if (loc_names[coast] == text) return coast;
   }
   return kNoLoc;
@@ -166,10 +147,8 @@ Spot Map::spot_named(std::string_view text) const {
 }
 
 Power Map::power_named(std::string_view text) const {
-  for (const Power power : powers) {
-    if (!text.empty() && text[0] == power_names[power][0] && text == power_names[power])
-      return power;
-  }
+  const Power guess = powers_by_initial_[text.empty() ? 0 : static_cast<uint8_t>(text[0])];
+  if (plays(guess) && text == power_names[guess]) return guess;
   const std::string wanted = tidy_name(text);
   for (const Power power : powers) {
     if (power_names[power] == wanted) return power;

@@ -1,6 +1,7 @@
 // The board: names, terrain, borders, centres and the opening units. Immutable once built.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "rules/loc_set.h"
@@ -57,7 +58,12 @@ struct Map {
   std::string ambiguity(std::string_view name, LocSet meant) const;
   Power power_named(std::string_view text) const;
   // kNoLoc unless the spelling is exact. Decoding a phase does this about a hundred times.
-  Loc find_loc(std::string_view text) const;
+  Loc find_loc(std::string_view text) const {
+    const int index = letters_index(text);
+    if (index < 0) return kNoLoc;
+    const Loc found = provinces_by_letters_[index];
+    return text.size() == kNameLength ? found : find_coast(found, text);
+  }
 
   Loc province_at(Spot spot) const { return province[loc_of(spot)]; }
   bool plays(Power power) const { return playing & mask_of(power); }
@@ -93,11 +99,22 @@ struct Map {
   ByPower<std::vector<Spot>> opening_units;
 
  private:
+  static constexpr unsigned kNameLength = 3, kNumLetters = 26;
+
+  // The number that three capital letters spell in base 26, or -1.
+  static int letters_index(std::string_view name) {
+    if (name.size() < kNameLength) return -1;
+    const unsigned first = name[0] - 'A', second = name[1] - 'A', third = name[2] - 'A';
+    if (std::max({first, second, third}) >= kNumLetters) return -1;
+    return static_cast<int>((first * kNumLetters + second) * kNumLetters + third);
+  }
+  Loc find_coast(Loc of_province, std::string_view text) const;
   void add_places(const MapSpec& spec);
   void add_borders(const MapSpec& spec);
   void add_powers(const MapSpec& spec);
 
   std::vector<Loc> provinces_by_letters_;
+  std::array<Power, 256> powers_by_initial_{};  // a guess, to be checked
 };
 
 // Upper case, without surrounding space.
