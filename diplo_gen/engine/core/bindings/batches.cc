@@ -34,10 +34,34 @@ struct PowerArrays {
   py::array_t<int64_t> versions;
 };
 
-// A province's candidates, and the power that may give them.
-struct OwnedSpan {
-  int first, count;
+// How many candidates a province has, who may give them, and which choices they were open to.
+struct Span {
+  int16_t count;
   int8_t power;
+  Offer offer;
+};
+
+// A row of bytes that is made of short runs. Writing whole blocks, of which the next run overwrites
+// the excess, is quicker than a loop of each run's own length.
+class Runs {
+ public:
+  Runs(py::ssize_t width, int8_t padding) : row_(width + kBlock), padding_(padding) {}
+
+  void add(int8_t value, int count) {
+    int8_t* const out = row_.data() + std::exchange(size_, size_ + count);
+    for (int at = 0; at < count; at += kBlock) std::memset(out + at, value, kBlock);
+  }
+  void move_to(int8_t* out) {
+    std::fill_n(std::copy_n(row_.data(), size_, out), row_.size() - kBlock - size_, padding_);
+    size_ = 0;
+  }
+
+ private:
+  static constexpr int kBlock = 64;
+
+  std::vector<int8_t> row_;
+  size_t size_ = 0;
+  int8_t padding_;
 };
 
 // One set of a search, whose orders are `count` entries of a list of candidates from `first` on.
@@ -52,7 +76,7 @@ struct SearchedSet {
 
 // Where a board's entries end in the lists that are kept until the widths are known.
 struct Ends {
-  size_t candidates = 0, spans = 0, choices = 0, offers = 0;
+  size_t candidates = 0, spans = 0, choices = 0;
 };
 
 class BatchBuilder {
@@ -68,9 +92,9 @@ class BatchBuilder {
         phase_ix_(Shape{nb_rows_}),
         done_(Shape{nb_rows_}) {
     // More than is usual. Pages that stay untouched cost nothing, and growing would touch more.
-    candidates_.reserve(nb_rows_ * 1024);
+    // Once a block of under 32 MB is freed, glibc keeps twice as much for the next batch.
+    candidates_.reserve(std::clamp<size_t>(15 << 20, nb_rows_ * 1024, nb_rows_ * 4096));
     choices_.reserve(nb_rows_ * variant->map.centers.size());
-    offers_.reserve(choices_.capacity());
     spans_.reserve(choices_.capacity());
   }
 
@@ -106,12 +130,13 @@ class BatchBuilder {
         const bool is_retreat = written.position.phase.is_retreat();
         game_.set_position(is_retreat ? phase.playable_position() : written.position);
         boards_.set(row, game_, written.position, last_movement ? &*last_movement : nullptr);
-        add_candidates();
-        add_powers(row, saved, phase, index, learners);
+        ByLoc<Offer> offers;
+        add_powers(row, saved, phase, index, learners, offers);
+        add_candidates(offers);
         game_ix_.mutable_data()[row] = game_ix;
         phase_ix_.mutable_data()[row] = saved.first_phase_ix + index;
         done_.mutable_data()[row] = is_over && index + 1 == nb_played;
-        ends_.push_back({candidates_.size(), spans_.size(), choices_.size(), offers_.size()});
+        ends_.push_back({candidates_.size(), spans_.size(), choices_.size()});
       }
       if (written.position.phase.is_movement()) last_movement = std::move(written);
     }
@@ -133,24 +158,23 @@ class BatchBuilder {
   }
 
  private:
-  void add_candidates() {
+  void add_candidates(const ByLoc<Offer>& offers) {
     const LegalOrders& legal = game_.legal_orders();
     const Vocabulary& vocabulary = game_.variant().vocabulary;
     const OrderSpan all = legal.all();
     candidates_.resize(candidates_.size() + all.size());
     std::transform(all.begin(), all.end(), candidates_.end() - all.size(),
                    [&](Order order) { return vocabulary.id_of_legal(order); });
-    for (const Power power : game_.map().powers) {
-      for (const Loc province : legal.orderable(power)) {
-        const OrderSpan own = legal.at(province);
-        spans_.push_back(
-            {static_cast<int>(own.first - all.first), own.size(), static_cast<int8_t>(power)});
-      }
+    for (const Loc province : legal.listed()) {
+      Span& span = spans_.emplace_back();
+      span.count = static_cast<int16_t>(legal.at(province).size());
+      span.power = static_cast<int8_t>(legal.giver(province));
+      span.offer = offers[province];
     }
   }
 
   void add_powers(py::ssize_t row, const DecodedGame& saved, const DecodedPhase& phase, int index,
-                  PowerMask learners) {
+                  PowerMask learners, ByLoc<Offer>& offers) {
     const size_t board_start = choices_.size();
     PowerMask ordered = 0;
     for (const auto& [power, order] : phase.orders) ordered |= mask_of(power);
@@ -162,7 +186,7 @@ class BatchBuilder {
       powers_.is_learner.mutable_data()[at] = true;
       powers_.mask.mutable_data()[at] = ordered & mask_of(power);
       powers_.has_policy.mutable_data()[at] =
-          list_choices(game_, phase, power, board_start, choices_, offers_);
+          list_choices(game_, phase, power, board_start, choices_, offers);
       powers_.temperatures.mutable_data()[at] = saved.temperatures[power];
       powers_.values.mutable_data()[at] = phase.decisions.values[power];
       powers_.rewards.mutable_data()[at] = saved.rewards[power][index];
@@ -186,8 +210,8 @@ class BatchBuilder {
       const size_t first = searched_.size();
       for (const OrderId id : ids) {
         if (id < kWaiveId) continue;
-        const int candidate =
-            find_candidate(game_, search.power, game_.variant().vocabulary.order(id));
+        const Order order = game_.variant().vocabulary.order(id);
+        const int candidate = game_.legal_orders().find(game_.map(), search.power, order);
         if (candidate >= 0) searched_.push_back(candidate);
       }
       sets_.push_back({row, search.power, number++, probability, first_choice, nb_choices, first,
@@ -214,6 +238,7 @@ class BatchBuilder {
     auto may_waive = filled(by_choice, false);
     auto log_probs = filled(by_choice, 0.f);
 
+    Runs owner_runs(width, -1), first_runs(width, Offer{}.first), last_runs(width, Offer{}.last);
     from = {};
     for (size_t added = 0; added < ends_.size(); from = ends_[added++]) {
       const Ends& to = ends_[added];
@@ -221,19 +246,15 @@ class BatchBuilder {
       const OrderId* own = candidates_.data() + from.candidates;
       counts.mutable_data()[row] = static_cast<int32_t>(count);
       std::fill_n(std::copy_n(own, count, candidates.mutable_data(row)), width - count, kPaddingId);
-      int8_t *owner = owners.mutable_data(row), *firsts = first.mutable_data(row),
-             *lasts = last.mutable_data(row);
-      std::fill_n(owner, width, -1);
-      std::fill_n(firsts, width, 0);
-      std::fill_n(lasts, width, -1);
       for (size_t at = from.spans; at < to.spans; ++at) {
-        std::fill_n(owner + spans_[at].first, spans_[at].count, spans_[at].power);
+        const Span span = spans_[at];
+        owner_runs.add(span.power, span.count);
+        first_runs.add(span.offer.first, span.count);
+        last_runs.add(span.offer.last, span.count);
       }
-      for (size_t at = from.offers; at < to.offers; ++at) {
-        const auto [start, size, choice] = offers_[at];
-        if (lasts[start] < 0) std::fill_n(firsts + start, size, choice);
-        std::fill_n(lasts + start, size, choice);
-      }
+      owner_runs.move_to(owners.mutable_data(row));
+      first_runs.move_to(first.mutable_data(row));
+      last_runs.move_to(last.mutable_data(row));
       for (size_t at = from.choices, cell = row * most; at < to.choices; ++at, ++cell) {
         const ScoredChoice& choice = choices_[at];
         index.mutable_data()[cell] = choice.candidate;
@@ -294,9 +315,8 @@ class BatchBuilder {
   // Of all the boards, end to end.
   std::vector<Ends> ends_;
   std::vector<OrderId> candidates_;
-  std::vector<OwnedSpan> spans_;
+  std::vector<Span> spans_;
   std::vector<ScoredChoice> choices_;
-  std::vector<Offer> offers_;
   std::vector<SearchedSet> sets_;
   std::vector<int> searched_;
 };

@@ -12,10 +12,9 @@ struct ScoredChoice {
   float log_prob;
 };
 
-// A province's candidates were open to a choice, which is counted from the board's first.
+// The choices that a province's candidates were open to, counted from the board's first.
 struct Offer {
-  int first_candidate, nb_candidates;
-  int8_t choice;
+  int8_t first = 0, last = -1;
 };
 
 // Appends a power's choices in a phase, whose position `game` is in. They are those of its policy
@@ -24,9 +23,6 @@ struct Offer {
 // since its log-probabilities depend on it. `board_start` is where this board's choices start in
 // `choices`. Returns whether there was a policy.
 bool list_choices(const Game& game, const DecodedPhase& phase, Power power, size_t board_start,
-                  std::vector<ScoredChoice>& choices, std::vector<Offer>& offers);
-
-// The index of the order among the game's candidates, or -1 if the power may not give it.
-int find_candidate(const Game& game, Power power, Order order);
+                  std::vector<ScoredChoice>& choices, ByLoc<Offer>& offers);
 
 }  // namespace diplo

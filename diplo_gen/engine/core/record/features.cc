@@ -17,18 +17,21 @@ constexpr int kType = 0, kIssuer = 3, kKind = 11;
 constexpr int kSourceHolder = 16, kDestinationHolder = 24, kCenterOwner = 32;
 }  // namespace prev
 
+// Rows with just these columns set. Copying them whole is quicker than writing row by row.
+template <int kColumns, int... kOnes>
+void write_blank(const Map& map, uint8_t* out) {
+  static constexpr auto kBlank = [] {
+    std::array<uint8_t, kMaxLocs * kColumns> cells{};
+    for (size_t row = 0; row < cells.size(); row += kColumns) ((cells[row + kOnes] = 1), ...);
+    return cells;
+  }();
+  std::memcpy(out, kBlank.data(), map.nb_locs * kColumns);
+}
+
 struct Grid {
   uint8_t* cells;
   int columns;
 
-  // Every row starts with just these columns set.
-  template <int kColumns>
-  void fill(const Map& map, std::initializer_list<int> ones) {
-    std::array<uint8_t, kColumns> row{};
-    for (const int column : ones) row[column] = 1;
-    uint8_t* const end = cells + map.nb_locs * kColumns;
-    for (uint8_t* out = cells; out != end; out += kColumns) std::memcpy(out, row.data(), kColumns);
-  }
   void set(Loc row, int column) { cells[row * columns + column] = 1; }
   void choose(Loc row, int group, int none, int choice) {
     cells[row * columns + group + none] = 0;
@@ -71,8 +74,8 @@ constexpr uint8_t kKindColumns[] = {0, 1, 1, 2, 2, 3, kNoKind, kNoKind, kNoKind,
 void write_board_state(const Map& map, const Position& position, uint8_t* out) {
   using namespace board;
   Grid grid{out, kBoardColumns};
-  grid.fill<kBoardColumns>(map, {kType + kNoType, kOwner + kNobody, kDislodgedType + kNoType,
-                                 kDislodgedOwner + kNobody, kTerrain + kShore});
+  write_blank<kBoardColumns, kType + kNoType, kOwner + kNobody, kDislodgedType + kNoType,
+              kDislodgedOwner + kNobody, kTerrain + kShore>(map, out);
   for (const Loc sea : map.seas) grid.choose(sea, kTerrain, kShore, kSea);
   for (const Loc inland : map.provinces - map.seas - map.shores)
     grid.choose(inland, kTerrain, kShore, kInland);
@@ -97,10 +100,12 @@ void write_board_state(const Map& map, const Position& position, uint8_t* out) {
 void write_prev_orders_state(const Map& map, const PlayedPhase* phase, uint8_t* out) {
   using namespace prev;
   Grid grid{out, kPrevOrdersColumns};
-  if (!phase || !phase->position.phase.is_movement()) return grid.fill<kPrevOrdersColumns>(map, {});
+  if (!phase || !phase->position.phase.is_movement()) {
+    return write_blank<kPrevOrdersColumns>(map, out);
+  }
   const Position& position = phase->position;
-  grid.fill<kPrevOrdersColumns>(map, {kType + kNoType, kIssuer + kNobody, kKind + kNoKind,
-                                      kSourceHolder + kNobody, kDestinationHolder + kNobody});
+  write_blank<kPrevOrdersColumns, kType + kNoType, kIssuer + kNobody, kKind + kNoKind,
+              kSourceHolder + kNobody, kDestinationHolder + kNobody>(map, out);
   mark_centers(map, position, kCenterOwner, grid);
   for (const PowerOrder& given : phase->orders) {
     const Order order = given.order;

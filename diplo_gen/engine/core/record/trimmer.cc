@@ -4,6 +4,9 @@
 
 namespace diplo {
 
+// A phase without feature arrays has too little to drop to be worth the reading.
+constexpr size_t kLongestLeftWhole = 2800;
+
 void Trimmer::feed(std::string_view piece) {
   unread_ += piece;
   size_t nb_read = 0;
@@ -14,7 +17,7 @@ void Trimmer::feed(std::string_view piece) {
       break;  // If more bytes do not mend it, finish() says so.
     }
     nb_read += reader.whole_field().size();
-    if (reader.field() == field::game::kPhases) {
+    if (reader.field() == field::game::kPhases && reader.bytes().size() > kLongestLeftWhole) {
       out_.nested(field::game::kPhases, [&] { keep_phase(reader.bytes()); });
     } else {
       keep(reader.whole_field());

@@ -156,6 +156,7 @@ void LegalOrders::list_movement(const Map& map, const Position& position) {
   for (const Loc province : position.occupied) {
     const Unit unit = position.units[province];
     orderable_[unit.power].add(province);
+    givers_[province] = unit.power;
     (is_fleet(unit.spot) ? forces.fleets : forces.armies).add(loc_of(unit.spot));
   }
   thread_local std::vector<Crossing> storage;
@@ -190,6 +191,7 @@ void LegalOrders::list_retreats(const Map& map, const Position& position) {
   for (const auto& [unit, options] : position.dislodged) {
     const Loc province = map.province_at(unit.spot);
     orderable_[unit.power].add(province);
+    givers_[province] = unit.power;
     Order* out = open(province, 1 + options.size());
     *out++ = Order::disband(unit.spot);
     for (const Loc to : options) *out++ = Order::retreat(unit.spot, to);
@@ -205,6 +207,7 @@ void LegalOrders::list_adjustments(const Map& map, const Position& position) {
     due_[power] = adjustments[power].count;
     orderable_[power] = due_[power] < 0 ? units[power] : adjustments[power].sites;
     (due_[power] < 0 ? removable : sites) |= orderable_[power];
+    for (const Loc province : orderable_[power]) givers_[province] = power;
   }
   for (const Loc province : sites | removable) {
     Order* out = open(province, 2 + map.coasts[province].size());
@@ -225,12 +228,13 @@ void LegalOrders::list_adjustments(const Map& map, const Position& position) {
   }
 }
 
-bool LegalOrders::allows(const Map& map, Power power, Order order) const {
-  if (order.kind == OrderKind::kWaive) return due_[power] > 0;
+int LegalOrders::find(const Map& map, Power power, Order order) const {
+  if (order.kind == OrderKind::kWaive) return due_[power] > 0 ? size_ - 1 : -1;
   const Loc province = map.province_at(order.unit);
-  if (!orderable_[power].has(province)) return false;
-  const OrderSpan listed = at(province);
-  return std::find(listed.begin(), listed.end(), order) != listed.end();
+  if (!orderable_[power].has(province)) return -1;
+  const OrderSpan own = at(province);
+  const Order* found = std::find(own.begin(), own.end(), order);
+  return found == own.end() ? -1 : static_cast<int>(found - orders_.data());
 }
 
 }  // namespace diplo

@@ -25,9 +25,17 @@ class LegalOrders {
     return {orders_.data() + starts_[province], orders_.data() + ends_[province]};
   }
   LocSet orderable(Power power) const { return orderable_[power]; }
+  // Those that are orderable for any power.
+  LocSet listed() const { return listed_; }
+  // The power for which a listed province is orderable.
+  Power giver(Loc province) const { return givers_[province]; }
   // Builds that the power can make, or removals due if negative.
   int due(Power power) const { return due_[power]; }
-  bool allows(const Map& map, Power power, Order order) const;
+  // The order's index in all(), or -1 if the power may not give it.
+  int find(const Map& map, Power power, Order order) const;
+  bool allows(const Map& map, Power power, Order order) const {
+    return find(map, power, order) >= 0;
+  }
 
   // The list as users know it: a fleet on a named coast is listed under the coast and under the
   // province, and WAIVE under every place where something can be built.
@@ -53,6 +61,7 @@ class LegalOrders {
   std::vector<Order> orders_;  // grows, and never shrinks; `size_` of them count
   int size_ = 0;
   ByLoc<int> starts_, ends_;
+  ByLoc<Power> givers_;
   LocSet listed_{};
   ByPower<LocSet> orderable_{};
   ByPower<int> due_{};
