@@ -4,6 +4,7 @@ python -m benchmarks.compare OTHER/bin/python [--rounds N] [--only TEXT]
 """
 
 import argparse
+import os
 import statistics
 import sys
 from functools import partial
@@ -34,6 +35,13 @@ ROWS = {
 }
 
 
+def cache_bytecode(python: str) -> None:
+    """An install that has none compiles its libraries in every process, which takes seconds."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    pipelines.run(2, pipelines.FIRST_MODEL, python=python)
+    pipelines.serve(1, "--players=random", python=python)
+
+
 def print_ratio(title: str, ours: list[Cost], theirs: list[Cost], peer: list[Cost]) -> None:
     ratios = [rate_of([a]) / rate_of([b]) for a, b in zip(ours, theirs, strict=True)]
     error = statistics.stdev(ratios) / len(ratios) ** 0.5
@@ -47,6 +55,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--only", default="", help="the rows whose title has this text")
     arguments = parser.parse_args()
+    for python in (sys.executable, arguments.other):
+        cache_bytecode(python)
     print("| phases a CPU-second | this | the other | MILA loop | ratio | standard error |")
     print("|---|--:|--:|--:|--:|--:|")
     for titles in (titles for titles in ROWS if arguments.only in " ".join(titles)):
