@@ -1,5 +1,5 @@
-# The settings that train the bundled model. Run from the repository's root:
-#     diplo-gen train --hparams examples/bundled_model/hparams.yaml --out runs/bundled
+# The first of the two stages that train the bundled model. Run from the repository's root:
+#     diplo-gen train --hparams examples/bundled_model/stage_1.yaml --out runs/stage-1
 seed: 1
 init: model-1
 versions: 360
