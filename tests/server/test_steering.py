@@ -7,7 +7,7 @@ import pytest
 from diplo_gen import InputError, make_report
 from tests.commands import diplo_gen, wait_for
 from tests.light_serving import light_serving
-from tests.server.servers import Server, count
+from tests.server.servers import DEFAULTS, Server, count
 
 MIXTURE = "[{kind: beginning}, {kind: random_opening, name: Wild, weight: 0}]"
 
@@ -18,7 +18,8 @@ def changes_in(folder):
 
 def later_games(server, stream):
     """Some that began after every game that is in play now."""
-    first = (status := server.status())["games"] + status["games_in_play"]
+    # After a restart, interrupted games are not counted as in play until a worker has them.
+    first = server.status()["games"] + DEFAULTS["workers"] * DEFAULTS["games_per_worker"]
     games = []
     while len(games) < 8:
         stream.new_version()
