@@ -95,7 +95,7 @@ def print_tables(ceilings: dict[str, Ceiling], worker_rate: int, model_rate: int
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--seconds", type=float, default=20, help="for each kind of record")
-    parser.add_argument("--worker-rate", type=int, default=15_300, help="W, phases a second")
+    parser.add_argument("--worker-rate", type=int, default=19_000, help="W, phases a second")
     parser.add_argument("--model-rate", type=int, default=20_000, help="M, boards a second")
     arguments, flags = parser.parse_known_args()
     ceilings = {record: measure(record, arguments.seconds, flags) for record in ("full", "compact")}
