@@ -37,7 +37,7 @@ def main() -> None:
     parser.add_argument(
         "--budgets",
         nargs="+",
-        default=["2x8x1", "8x8x1", "128x8x1"],
+        default=["2x8x1", "8x8x1", "128x8x1", "32x32x1"],
         help="each as simulations x candidates x depth",
     )
     arguments, flags = parser.parse_known_args()
