@@ -14,4 +14,5 @@ def prepare_tensorflow(purpose: str, nb_threads: int = 1) -> None:
     # Not through the environment, which the model server would inherit.
     if not tf.config.threading.get_intra_op_parallelism_threads():
         tf.config.threading.set_intra_op_parallelism_threads(nb_threads)
-        tf.config.threading.set_inter_op_parallelism_threads(1)
+        # A second op at a time takes up what the games leave of their cores.
+        tf.config.threading.set_inter_op_parallelism_threads(2)
