@@ -30,8 +30,12 @@ class LearnerSettings(pydantic.BaseModel):
     network: str | None = Field(
         None, description="joint, independent, or module:Class. joint unless an adapter is given."
     )
-    width: Whole | None = Field(None, ge=1, le=1024, description="The network's. 16 if not set.")
-    blocks: Whole | None = Field(None, ge=1, le=64, description="The network's. 3 if not set.")
+    width: Whole | None = Field(
+        None, ge=1, le=1024, description="The network's. That of `init` if not set, or 16."
+    )
+    blocks: Whole | None = Field(
+        None, ge=1, le=64, description="The network's. That of `init` if not set, or 3."
+    )
     init: PathText | None = Field(
         None, description="A new network's weights: a version's folder, bundled, or model-1."
     )
@@ -70,8 +74,13 @@ class LearnerSettings(pydantic.BaseModel):
     final_entropy_coeff: float = Field(
         0.0, ge=0, description="The entropy bonus at the end of the budget."
     )
+    initial_temperature: float | None = Field(
+        None,
+        gt=0,
+        description="The network's own temperature at the start. That of `init` if not set, or 1.",
+    )
     final_temperature: float = Field(
-        0.5, gt=0, le=1, description="The network's own temperature falls from 1 to this."
+        0.5, gt=0, le=1, description="The network's own temperature at the end of the budget."
     )
 
     # Before self-play

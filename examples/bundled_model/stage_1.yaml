@@ -1,10 +1,11 @@
-# The first of the two stages that train the bundled model. Run from the repository's root:
+# The first of the three stages that train the bundled model. Run from the repository's root:
 #     diplo-gen train --hparams examples/bundled_model/stage_1.yaml --out runs/stage-1
 seed: 1
 init: model-1
 versions: 360
 learning_rate: 0.0015
 entropy_coeff: 0.01
+initial_temperature: 1
 gamma: 0.975
 lambda_: 0.8
 quotas_ahead: 1

@@ -1,4 +1,4 @@
-# The second of the two stages that train the bundled model. Run from the repository's root:
+# The second of the three stages that train the bundled model. Run from the repository's root:
 #     diplo-gen train --hparams examples/bundled_model/stage_2.yaml --init runs/stage-1/models --out runs/stage-2
 seed: 3
 versions: 440
@@ -7,6 +7,7 @@ size_exponent: 1
 learning_rate: 0.002
 entropy_coeff: 0.02
 final_entropy_coeff: 0.005
+initial_temperature: 1
 gamma: 0.975
 lambda_: 0.8
 batch_size: 128

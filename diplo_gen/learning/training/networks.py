@@ -11,6 +11,7 @@ from diplo_gen.base.plugins import find_plugin
 from diplo_gen.learning.training.plan import Plan
 from diplo_gen.models.network.decoder import is_joint
 from diplo_gen.models.network.export import read_network, read_variables
+from diplo_gen.models.network.inheritance import inherit
 from diplo_gen.models.network.network import JointNetwork, Network
 
 JOINT, INDEPENDENT = "joint", "independent"
@@ -48,7 +49,7 @@ def start_network(
 ) -> tuple[Any, dict[str, Any]]:
     """A new one and its description, with the weights of the version folder `source`, if any.
 
-    The joint network can start from the independent one, whose weights are a part of its own.
+    The joint network can start from the independent one, and either from a smaller one.
     """
     settings, seed = plan.settings, plan.hparams.seed or 0
     usual = JOINT if plan.hparams.chosen_adapter == "auto" else INDEPENDENT
@@ -64,13 +65,14 @@ def start_network(
     if keeps_kind and not settings.network:
         description["network"] = JOINT if is_joint(earlier) else INDEPENDENT
     for key, size in _sizes_of(earlier).items():
-        if description[key] not in (None, size):
-            raise InputError(f"{source} has {key} {size}, not {description[key]}; leave {key} out")
-    description |= _sizes_of(earlier)
+        description[key] = description[key] or size
+        if description[key] < size:
+            raise InputError(
+                f"{source} has {key} {size}, and cannot shrink to {description[key]}; "
+                f"leave {key} out"
+            )
     network = make_network(description, seed)
-    for name in network.weights.keys() & earlier.weights.keys():
-        network.weights[name].assign(earlier.weights[name])
-    network.temperature.assign(earlier.temperature)
+    inherit(network, earlier)
     return network, description
 
 

@@ -4,6 +4,7 @@ import logging
 import shutil
 import statistics
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import tensorflow as tf
@@ -66,6 +67,11 @@ class Session:
             source = find_init(self.settings.init) if self.settings.init else None
             network, self._network = start_network(plan, source)
             self.progress.version = newest + 1
+            if source and not self.settings.initial_temperature:
+                # The checkpoint remembers it, since `init` may be gone by a restart.
+                found = {"initial_temperature": float(network.temperature)}
+                self.settings = self.settings.model_copy(update=found)
+                self._plan = replace(plan, given=plan.given | found, settings=self.settings)
         log.info(
             "the learner runs on %s",
             "a GPU" if tf.config.list_logical_devices("GPU") else "the CPU",

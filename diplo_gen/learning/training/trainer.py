@@ -52,7 +52,9 @@ class Trainer:
             "entropy_coeff": np.interp(
                 progress, [0, 1], [settings.entropy_coeff, settings.final_entropy_coeff]
             ),
-            "temperature": np.interp(progress, [0, 1], [1, settings.final_temperature]),
+            "temperature": np.interp(
+                progress, [0, 1], [settings.initial_temperature or 1, settings.final_temperature]
+            ),
         }
         self._gamma.assign(gamma)
         self._learning_rate.assign(values["learning_rate"])

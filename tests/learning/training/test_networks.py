@@ -38,3 +38,12 @@ def test_a_model_that_is_named_as_the_player_is_fine_tuned(tmp_path):
     np.testing.assert_array_equal(first, given)
     assert 0 < abs(second - given).max() < 0.05
     assert 0 <= metrics(tmp_path, "update")[0]["kl_from_init"] < 0.1
+
+
+def test_fine_tuning_goes_on_from_the_models_own_temperature_even_after_a_restart(tmp_path):
+    own = float(read_network(BUNDLED["model-1"]).temperature)
+    assert own < 0.6
+    train(tmp_path, "--init=model-1", "--versions=1", "--final-temperature=0.2")
+    train(tmp_path, "--versions=2")
+    temperatures = [line["temperature"] for line in metrics(tmp_path, "update")]
+    np.testing.assert_allclose(temperatures, [own, (own + 0.2) / 2])
