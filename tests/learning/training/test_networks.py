@@ -1,9 +1,14 @@
+from pathlib import Path
+
 import numpy as np
+import pytest
 
 from diplo_gen import make_batch, read_games
+from diplo_gen.config.hparams_file import read_hparams_file
+from diplo_gen.learning.training.plan import Layout, make_plan
 from diplo_gen.models.embedded_server.model_folders import BUNDLED
 from diplo_gen.models.network.export import read_network
-from tests.commands import diplo_gen
+from tests.commands import ROOT, diplo_gen
 from tests.learning.training.test_train import metrics
 
 TINY = (
@@ -47,3 +52,16 @@ def test_fine_tuning_goes_on_from_the_models_own_temperature_even_after_a_restar
     train(tmp_path, "--versions=2")
     temperatures = [line["temperature"] for line in metrics(tmp_path, "update")]
     np.testing.assert_allclose(temperatures, [own, (own + 0.2) / 2])
+
+
+@pytest.mark.parametrize("stage", [1, 2, 3])
+def test_each_stage_of_the_bundled_models_recipe_can_draw_all_its_starts(
+    tmp_path, monkeypatch, stage
+):
+    monkeypatch.chdir(ROOT)
+    given = read_hparams_file(Path(f"examples/bundled_model/stage_{stage}.yaml"))
+    hparams = make_plan(Layout(tmp_path, tmp_path / "models"), given).hparams
+    (tmp_path / "hparams.json").write_text(hparams.model_dump_json(include={"start_strategy"}))
+    done = diplo_gen("starts", "--count=100", "--hparams", tmp_path / "hparams.json")
+    assert done.returncode == 0, done.stderr
+    assert all(entry["name"] in done.stdout for entry in given["start_strategy"][1:])
