@@ -40,7 +40,7 @@ def inherit(network: Network, earlier: Network) -> None:
 
 def _old_places(size: int, nb_groups: int, old_width: int, width: int) -> NDArray[np.int64]:
     """Each group but the first moves along by the new channels of the groups before it."""
-    places = np.arange(size)
-    if nb_groups == 1:
-        return places
-    return places + np.minimum(places // old_width, nb_groups) * (width - old_width)
+    places: NDArray[np.int64] = np.arange(size)
+    if nb_groups > 1:
+        places += np.minimum(places // old_width, nb_groups) * (width - old_width)
+    return places
