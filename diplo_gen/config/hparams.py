@@ -63,6 +63,11 @@ class HParams(pydantic.BaseModel):
         description="In self-play every seat is the learner's. In supervised, staggered and league "
         "only the first is, against a fixed model, a lagging copy, or a draw from `league`.",
     )
+    learner_seats: Whole | None = Field(
+        None,
+        ge=1,
+        description="How many seats are the learner's, from the first on. By `mode` if not set.",
+    )
     staggered_versions: Whole = Field(
         500, ge=1, description="Versions between refreshes of the staggered opponent."
     )

@@ -13,6 +13,7 @@ from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
 from diplo_gen.config.hparams_file import read_hparams_file
 from diplo_gen.config.learner import LearnerSettings, split_settings
 from diplo_gen.data.store.layout import read_manifest
+from diplo_gen.engine.maps import load_map
 from diplo_gen.generator.run_spec import RunSpec, with_seed
 from diplo_gen.learning.training.checkpoint import Checkpoint, Progress, read_checkpoint
 from diplo_gen.models.embedded_server.model_folders import (
@@ -23,6 +24,7 @@ from diplo_gen.models.embedded_server.model_folders import (
 )
 from diplo_gen.play.players.players import (
     ModelPlayer,
+    fill_seats,
     is_search,
     make_player,
     parse_player,
@@ -61,6 +63,8 @@ class Plan:
 
     def moved(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         """A folder's hparams name the learner's versions by a path, which moves with the run."""
+        if stored.get("learner_seats") is None:  # Earlier releases counted opponents' seats too.
+            stored = {**stored, "learner_seats": self.hparams.learner_seats}
         then, given = as_hparams(stored).players, map(parse_player, self.hparams.players)
         if len(then) != len(self.hparams.players):
             return dict(stored)
@@ -99,7 +103,7 @@ def make_plan(layout: Layout, given_now: Mapping[str, Any]) -> Plan:
     ) == "native":
         given.setdefault("adapter", "native")  # It was the default in the first release.
     settings, rest = split_settings(given)
-    hparams = with_seed(as_hparams(TRAINING_HPARAMS | rest))
+    hparams = _with_own_seats(with_seed(as_hparams(TRAINING_HPARAMS | rest)))
     _check(settings, hparams, checkpoint)
     return Plan(layout, given | {"seed": hparams.seed}, settings, hparams, checkpoint)
 
@@ -122,6 +126,23 @@ def _with_own_model(given: dict[str, Any], layout: Layout) -> dict[str, Any]:
             f"init and the first player, {players[0].name}, both give weights; leave one out"
         )
     return given | {"init": str(path)}
+
+
+def _with_own_seats(hparams: HParams) -> HParams:
+    """A learner that took an opponent's orders for its own would learn from the wrong policy."""
+    nb_seats = len(load_map(hparams.map).powers)
+    players = fill_seats([*map(parse_player, hparams.players)], nb_seats)
+    is_own = [isinstance(it, ModelPlayer) and not it.path for it in players]
+    if all(is_own) or not is_own[0]:
+        return hparams
+    nb_own = is_own.index(False)
+    if (hparams.learner_seats or 0) > nb_own:
+        raise InputError(
+            f"learner_seats is {hparams.learner_seats}, but seat {nb_own + 1} is "
+            f"{players[nb_own].name}'s; name the learner's model first, once for each of its seats"
+        )
+    is_open = hparams.mode == "self-play" and not hparams.learner_seats
+    return hparams.replace(learner_seats=nb_own) if is_open else hparams
 
 
 def find_init(text: str) -> Path:

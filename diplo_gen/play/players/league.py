@@ -21,19 +21,21 @@ PAST, LATEST = "past", "latest"  # in the hparam `league`
 
 
 class League:
-    """Fills the seats after the first that have the first one's model."""
+    """Fills the seats after the learner's that have the first one's model."""
 
     def __init__(self, players: Sequence[AnyPlayer], hparams: HParams) -> None:
         self._players, self._decay = players, hparams.league_decay
         self.seats = {
             seat: player
             for seat, player in enumerate(players)
-            if isinstance(player, ModelPlayer) and shares_learners_model(players, seat)
+            if seat >= (hparams.learner_seats or 1)
+            and isinstance(player, ModelPlayer)
+            and shares_learners_model(players, seat)
         }
         if not self.seats:
             raise InputError(
                 "mode league has no seat to fill: give one model as players, "
-                "and name the opponents in the hparam league"
+                "leave it seats beyond learner_seats, and name the opponents in the hparam league"
             )
         # A bot can be given a weight while the run goes on, and any other only if it is here.
         names = {*hparams.league_weights, *BOT_NAMES} - {PAST, LATEST}

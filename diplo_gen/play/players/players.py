@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, cast
+from typing import Protocol, TypeVar, cast
 
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.base.files import user_path
@@ -17,6 +17,7 @@ FIRST_MODEL = "model-1"
 MODEL_KINDS = ("model", "search")
 
 Orders = Sequence[str] | Decision
+_Entry = TypeVar("_Entry")
 
 
 class Player(Protocol):
@@ -94,12 +95,16 @@ def name_of(player: AnyPlayer) -> str:
     return str(getattr(player, "name", type(player).__name__))
 
 
-def seat_players(given: Sequence[AnyPlayer | str], nb_seats: int) -> tuple[AnyPlayer, ...]:
+def fill_seats(given: Sequence[_Entry], nb_seats: int) -> list[_Entry]:
     """One player fills every seat, and of two the second fills all but the first."""
     if len(given) not in (1, 2, nb_seats):
         counts = "1 or 2" if nb_seats == 2 else f"1, 2 or {nb_seats}"
         raise InputError(f"there are {len(given)} players; this map takes {counts}")
-    entries = [*given, *[given[-1]] * (nb_seats - len(given))]
+    return [*given, *[given[-1]] * (nb_seats - len(given))]
+
+
+def seat_players(given: Sequence[AnyPlayer | str], nb_seats: int) -> tuple[AnyPlayer, ...]:
+    entries = fill_seats(given, nb_seats)
     players = tuple(make_player(entry) if isinstance(entry, str) else entry for entry in entries)
     for player in players:
         if not isinstance(player, BotPlayer | ModelPlayer):

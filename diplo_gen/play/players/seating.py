@@ -107,6 +107,9 @@ def make_seating(
         for player in players
         if isinstance(player, ModelPlayer) and (player.path or not hparams.serving)
     )
+    nb_learners = hparams.learner_seats or (len(players) if hparams.mode == "self-play" else 1)
+    if nb_learners > len(players):
+        raise InputError(f"learner_seats is {nb_learners}, but this map has {len(players)} seats")
     league = League(players, hparams) if hparams.mode == "league" else None
     own = players[0].path if isinstance(players[0], ModelPlayer) else None
     entrants: list[Path | None] = (
@@ -126,7 +129,7 @@ def make_seating(
         if not isinstance(player, ModelPlayer):
             return None
         is_copy = shares_learners_model(players, seat)
-        is_current = seat == 0 or hparams.mode == "self-play" or (is_copy and has_no_past)
+        is_current = seat < nb_learners or hparams.mode == "self-play" or (is_copy and has_no_past)
         if player.path not in names:
             if is_copy and not is_current and hparams.serving_folder:
                 past_source = user_path(hparams.serving_folder) / "player"
@@ -140,7 +143,7 @@ def make_seating(
     return Seating(
         players,
         models,
-        len(players) if hparams.mode == "self-play" else 1,
+        nb_learners,
         {name: path or bundled for path, name in names.items()},
         past_source,
         league,

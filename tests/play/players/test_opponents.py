@@ -86,6 +86,8 @@ def test_a_league_fills_each_seat_by_weight_and_recalls_it_by_name():
         ("model", {"league": "dumbot=1"}, "did you mean 'dumbbot'"),
         ("model", {"league": "model:other=1"}, "no model folder"),
         ("random", {}, "no seat to fill"),
+        ("model", {"learner_seats": 7}, "seats beyond learner_seats"),
+        ("model", {"learner_seats": 8}, "this map has 7 seats"),
         ("model", {"serving_folder": "models"}, "but serving is not"),
         ("model:nowhere", {}, "no model folder"),
     ],
@@ -104,6 +106,17 @@ def test_the_supervised_opponent_is_the_first_version_even_once_that_is_pruned(t
     prune(models, 1, 2)
     assert diplo_gen("run", "--out", out, "--num-games=2").returncode == 0
     assert list(map(versions_by_seat, read_games(out))) == [[{n}] + [{1}] * 6 for n in (2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("mode", "others"), [("self-play", 2), ("supervised", 1), ("staggered", 1), ("league", 1)]
+)
+def test_the_learner_has_as_many_seats_as_it_asks_for(tmp_path, mode, others):
+    publish(tmp_path, 1, 2)
+    hparams = {"mode": mode, "learner_seats": 3, "league": "past=1", "max_nb_years": 1}
+    game = play(f"model:{tmp_path}", hparams=hparams)
+    assert versions_by_seat(game) == [{2}] * 3 + [{others}] * 4
+    assert game.learner_powers == game.assigned_powers[:3]
 
 
 def test_the_staggered_copy_is_refreshed_on_the_embedded_server(tmp_path):
