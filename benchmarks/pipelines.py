@@ -15,13 +15,11 @@ import psutil
 
 from benchmarks.costs import Cost, cpu_of, cpu_of_children
 from diplo_gen import GameStream, ReplayClient, as_hparams
-from diplo_gen.models.embedded_server.model_folders import BUNDLED
 
 _MODULE = ["-P", "-m", "diplo_gen"]  # -P keeps the checkout from hiding another install.
 _START_SECONDS = 10  # by when a command has all its processes
 COMMAND = [sys.executable, *_MODULE]
-# By its path, since the first release knows it under another name.
-FIRST_MODEL = f"--players=model:{BUNDLED['model-1']}"
+FIRST_MODEL = "--players=model-1"
 
 
 class Server(NamedTuple):

@@ -32,7 +32,7 @@ def measure(address: str, server: psutil.Process, budget: str, flags: list[str])
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to the arena.")
-    parser.add_argument("--model", type=Path, default=BUNDLED["model"], help="default: `model`")
+    parser.add_argument("--model", type=Path, default=BUNDLED["model-2"], help="default: `model`")
     parser.add_argument("--num-games", default="140")
     parser.add_argument(
         "--budgets",

@@ -6,5 +6,7 @@ are the public interface.
 
 import lazy_loader
 
+__version__ = "0.2.0"
+
 # Each is imported when first used, so that a worker or a model server loads only its own part.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

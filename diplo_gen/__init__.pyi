@@ -42,6 +42,8 @@ from .protos.tensors import make_ndarray, make_tensor_proto
 from .watch.analysis.report import Report, make_report
 from .watch.drawing.board import draw_board
 
+__version__: str
+
 __all__ = [
     "NEW_VERSION",
     "Adapter",

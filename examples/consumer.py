@@ -8,7 +8,6 @@ from diplo_gen import GameStream, make_batch
 parser = argparse.ArgumentParser()
 parser.add_argument("address", nargs="?", default="localhost:8600")
 parser.add_argument("--checkpoint", type=Path, help="a file to keep the stream's position in")
-parser.add_argument("--quota", help=argparse.SUPPRESS)  # The server says what it is.
 arguments = parser.parse_args()
 checkpoint = arguments.checkpoint
 position = checkpoint.read_text() if checkpoint and checkpoint.exists() else None

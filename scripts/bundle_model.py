@@ -23,6 +23,6 @@ if __name__ == "__main__":
     network, hparams = networks[-1], read_manifest(folders[-1].parent.parent).hparams
     for name, weights in network.weights.items():
         weights.assign(np.mean([it.weights[name].numpy() for it in networks], axis=0))
-    shutil.rmtree(BUNDLED["model"], ignore_errors=True)
+    shutil.rmtree(BUNDLED["model-2"], ignore_errors=True)
     meaning = ValueMeaning(hparams["gamma"], id_of_reward(hparams["reward_fn"]))
-    Exporter(network).export(BUNDLED["model"], meaning)
+    Exporter(network).export(BUNDLED["model-2"], meaning)

@@ -14,8 +14,7 @@ def with_fresh_table(page: Path) -> str:
     rows = ["| name | default | meaning |", "|---|---|---|"]
     for name, field in PAGES[page].model_fields.items():
         default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
-        is_unset = default in (None, "") or name == "adapter"  # Its default holds only if given.
-        shown = "" if is_unset else f"`{default}`"
+        shown = "" if default in (None, "") else f"`{default}`"
         rows.append(f"| `{name}` | {shown} | {field.description} |")
     table = r"^\| name \| default .*?\n(?=\n)"
     text, count = re.subn(table, "\n".join(rows) + "\n", page.read_text(), flags=re.M | re.S)

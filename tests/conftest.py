@@ -47,7 +47,7 @@ def reference_data():
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
-    assert diplo_gen("init-model", folder).returncode == 0
+    assert diplo_gen("init-model", folder, "--player=model-1").returncode == 0
     return folder
 
 

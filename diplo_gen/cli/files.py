@@ -11,6 +11,7 @@ from diplo_gen.data.game_files.exporting import export_games
 from diplo_gen.data.game_files.importing import import_games
 from diplo_gen.models.embedded_server.model_folders import (
     BUNDLED,
+    NEWEST_BUNDLED,
     read_files,
     staged_version,
     write_files,
@@ -63,12 +64,16 @@ def init_model(parser: Parser, words: Sequence[str]) -> int:
         "folder", type=folder_path, metavar="DIR", help="gets the version folder 1/"
     )
     parser.add_flag(
-        "player", choices=BUNDLED, default="model-1", help="which one (default: %(default)s)"
+        "player",
+        choices=("model", *BUNDLED),
+        default="model",
+        help="which one (default: %(default)s)",
     )
     arguments = parser.parse(words)
+    name = NEWEST_BUNDLED if arguments.player == "model" else arguments.player
     target = arguments.folder / "1"
     with staged_version(target) as folder:
         # Not copytree, which would pass on the permissions of a read-only installation.
-        write_files(folder, read_files(BUNDLED[arguments.player]))
+        write_files(folder, read_files(BUNDLED[name]))
     print(target)
     return 0

@@ -1,5 +1,6 @@
 """The hparams: one validated, frozen object."""
 
+import enum
 import logging
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -47,21 +48,44 @@ def power_named(name: object, powers: tuple[str, ...] = POWERS) -> str:
     return spelled
 
 
+Mode = Annotated[Literal["self-play", "supervised", "staggered", "league"], folded("-")]
+StartStrategy = Annotated[str | tuple[dict[str, Any], ...], BeforeValidator(as_stored)]
+
+
+class Role(enum.Flag):
+    """What may be done with an hparam. One without a role is fixed when its folder is started."""
+
+    DELIVERY = enum.auto()  # It says how games are made, not which, so any restart may change it.
+    CURRICULUM = enum.auto()  # A restart of `serve` may change it. `run` plays a fixed set.
+    STEERED = enum.auto()  # `set` changes it in a running server.
+    AGENT_INHERITS = enum.auto()  # An agent takes it from the run, unless it has its own.
+    AGENT_SETS = enum.auto()  # An agent has its own, whatever the run's.
+    START = enum.auto()  # It belongs to whoever draws the starts.
+    MATCH = enum.auto()  # The matches of `train` take it from the run.
+
+
+def _field(default: object, roles: Role, **constraints: Any) -> Any:
+    return Field(default, json_schema_extra={"roles": roles.value}, **constraints)
+
+
 class HParams(pydantic.BaseModel):
     """Make one with `as_hparams`, which turns mistakes into one-line errors."""
 
     model_config = STRICT
 
     # Who plays
-    players: Players = Field(
+    players: Players = _field(
         ("model",),
+        Role.AGENT_SETS,
         description="One player for all the seats; or two, the first against six of the second; "
         "or one for each seat.",
     )
-    mode: Annotated[Literal["self-play", "supervised", "staggered", "league"], folded("-")] = Field(
+    mode: Mode = _field(
         "self-play",
-        description="In self-play every seat is the learner's. In supervised, staggered and league "
-        "only the first is, against a fixed model, a lagging copy, or a draw from `league`.",
+        Role.AGENT_SETS,
+        description="In self-play the learner has every seat that names the first player. In "
+        "supervised, staggered and league it has the first, against a fixed model, a lagging copy, "
+        "or a draw from `league`.",
     )
     learner_seats: Whole | None = Field(
         None,
@@ -71,67 +95,120 @@ class HParams(pydantic.BaseModel):
     staggered_versions: Whole = Field(
         500, ge=1, description="Versions between refreshes of the staggered opponent."
     )
-    league: Weights = Field(
+    league: Weights = _field(
         "past=4,latest=1,dumbbot=1",
+        Role.CURRICULUM | Role.STEERED | Role.AGENT_SETS,
         description="A league's weights for each seat: past, latest, a bot, model:PATH or a class.",
     )
-    league_size: Whole = Field(
-        4, ge=1, le=1000, description="The most past versions that a league has loaded."
+    league_size: Whole = _field(
+        4,
+        Role.AGENT_SETS,
+        ge=1,
+        le=1000,
+        description="The most past versions that a league has loaded.",
     )
-    league_interval: Whole = Field(10, ge=1, description="Versions between a league's past ones.")
-    league_decay: float = Field(
-        1.0, ge=0, le=1, description="A past version's weight, over that of the next newer one."
+    league_interval: Whole = _field(
+        10, Role.AGENT_SETS, ge=1, description="Versions between a league's past ones."
+    )
+    league_decay: float = _field(
+        1.0,
+        Role.AGENT_SETS,
+        ge=0,
+        le=1,
+        description="A past version's weight, over that of the next newer one.",
     )
     # Pydantic 2.7 would fill a validator's second argument, even one with a default.
-    power: Annotated[str, BeforeValidator(lambda name: power_named(name))] | None = Field(
-        None, description="The first player's power. Random if not set."
+    power: Annotated[str, BeforeValidator(lambda name: power_named(name))] | None = _field(
+        None, Role.START, description="The first player's power. Random if not set."
     )
-    map: Annotated[str, folded("_")] = Field(
-        "standard", description="standard, standard_france_austria or standard_germany_italy."
+    map: Annotated[str, folded("_")] = _field(
+        "standard",
+        Role.AGENT_INHERITS | Role.MATCH,
+        description="standard, standard_france_austria or standard_germany_italy.",
     )
-    seed: Seed | None = Field(None, description="Decides every random draw. Random if not set.")
+    seed: Seed | None = _field(
+        None, Role.AGENT_SETS, description="Decides every random draw. Random if not set."
+    )
 
     # How games start and end
-    start_strategy: Annotated[str | tuple[dict[str, Any], ...], BeforeValidator(as_stored)] = Field(
+    start_strategy: StartStrategy = _field(
         "beginning",
+        Role.CURRICULUM | Role.STEERED | Role.START,
         description="Where games start: a kind, weights such as beginning=5,uniform=3, or a list "
         "of entries.",
     )
-    expert_dataset: Paths = Field(
-        (), description="Game files or run folders that uniform and backplay start from."
+    expert_dataset: Paths = _field(
+        (),
+        Role.CURRICULUM | Role.START,
+        description="Game files or run folders that uniform and backplay start from.",
     )
-    backplay_window: Whole = Field(
-        5, ge=1, description="How many of a won game's last phases backplay starts from."
+    backplay_window: Whole = _field(
+        5,
+        Role.CURRICULUM | Role.START,
+        ge=1,
+        description="How many of a won game's last phases backplay starts from.",
     )
-    backplay_growth: Whole = Field(
-        3, ge=0, description="The window grows by a phase every so many versions. 0: never."
+    backplay_growth: Whole = _field(
+        3,
+        Role.CURRICULUM | Role.START,
+        ge=0,
+        description="The window grows by a phase every so many versions. 0: never.",
     )
-    backplay_centers: Whole = Field(
-        16, ge=0, le=34, description="The centres that make a game count as won for backplay."
+    backplay_centers: Whole = _field(
+        16,
+        Role.CURRICULUM | Role.START,
+        ge=0,
+        le=34,
+        description="The centres that make a game count as won for backplay.",
     )
-    env_constructor: str | None = Field(
-        None, description="module:Class of an environment, which may change or end each game."
+    env_constructor: str | None = _field(
+        None,
+        Role.START,
+        description="module:Class of an environment, which may change or end each game.",
     )
-    max_nb_years: Whole = Field(
-        35, ge=1, le=100, description="A game stops on reaching the year 1901 plus this."
+    max_nb_years: Whole = _field(
+        35,
+        Role.AGENT_INHERITS | Role.MATCH,
+        ge=1,
+        le=100,
+        description="A game stops on reaching the year 1901 plus this.",
     )
-    auto_draw: bool = Field(False, description="Powers vote at random on a draw, from 1906 on.")
-    nb_thrashing_states: Whole = Field(
-        0, ge=0, le=10_000, description="A game stops when a position recurs this often. 0: never."
+    auto_draw: bool = _field(
+        False, Role.AGENT_INHERITS, description="Powers vote at random on a draw, from 1906 on."
+    )
+    nb_thrashing_states: Whole = _field(
+        0,
+        Role.AGENT_INHERITS,
+        ge=0,
+        le=10_000,
+        description="A game stops when a position recurs this often. 0: never.",
     )
 
     # Rewards and returns
-    reward_fn: str = Field("DefaultRewardFunction", description="A reward's name, or module:Class.")
-    advantage_fn: str = Field(
-        "gae", description="monte_carlo, n_step, gae, v_trace, or module:Class."
+    reward_fn: str = _field(
+        "DefaultRewardFunction",
+        Role.AGENT_INHERITS,
+        description="A reward's name, or module:Class.",
     )
-    gamma: float = Field(0.99, ge=0, le=1, description="The discount.")
-    lambda_: float = Field(0.9, ge=0, le=1, description="The trace decay of gae and v_trace.")
-    nb_steps: Whole = Field(15, ge=1, description="The steps of n_step.")
-    c_bar: float = Field(1.0, gt=0, description="v_trace's cap on ratios in the trace.")
-    p_bar: float = Field(1.0, gt=0, description="v_trace's cap on ratios in each correction.")
-    penalty_per_phase: float = Field(
+    advantage_fn: str = _field(
+        "gae",
+        Role.AGENT_INHERITS,
+        description="monte_carlo, n_step, gae, v_trace, or module:Class.",
+    )
+    gamma: float = _field(0.99, Role.AGENT_INHERITS, ge=0, le=1, description="The discount.")
+    lambda_: float = _field(
+        0.9, Role.AGENT_INHERITS, ge=0, le=1, description="The trace decay of gae and v_trace."
+    )
+    nb_steps: Whole = _field(15, Role.AGENT_INHERITS, ge=1, description="The steps of n_step.")
+    c_bar: float = _field(
+        1.0, Role.AGENT_INHERITS, gt=0, description="v_trace's cap on ratios in the trace."
+    )
+    p_bar: float = _field(
+        1.0, Role.AGENT_INHERITS, gt=0, description="v_trace's cap on ratios in each correction."
+    )
+    penalty_per_phase: float = _field(
         0.0,
+        Role.AGENT_INHERITS,
         ge=-1e9,
         le=1e9,
         description="Subtracted from each reward when returns are computed. Recorded rewards keep "
@@ -139,49 +216,73 @@ class HParams(pydantic.BaseModel):
     )
 
     # The model
-    serving: Addresses | None = Field(
+    serving: Addresses | None = _field(
         None,
+        Role.DELIVERY | Role.AGENT_SETS,
         description="HOST:PORT of TensorFlow Serving, or several with commas, for the workers to "
         "share out. If not set, an embedded server starts.",
     )
-    serving_folder: PathText | None = Field(
+    serving_folder: PathText | None = _field(
         None,
+        Role.DELIVERY,
         description="The folder in which `serving` has player/ and opponent/. If set, the run "
         "copies the past versions that `mode` needs from player/ to opponent/.",
     )
-    adapter: Annotated[str, folded("_")] = Field(
-        "native",
+    adapter: Annotated[str, folded("_")] = _field(
+        "auto",
+        Role.AGENT_INHERITS,
         description="How every model is asked: native (serving_default), dipnet, or module:name. "
-        "If not set, or auto, each is asked through sample_orders if it has that, else as native.",
+        "With auto, each is asked through sample_orders if it has that, else as native.",
     )
-    temperature: float = Field(
+    temperature: float = _field(
         1.0,
+        Role.CURRICULUM | Role.STEERED | Role.AGENT_INHERITS | Role.MATCH,
         ge=0,
         le=1e6,
         description="Divides the logits, or those of a search's distribution. 0 is greedy.",
     )
-    noise: float = Field(0.0, ge=0, le=1e9, description="For adapters whose model adds noise.")
-    dropout_rate: float = Field(
-        0.0, ge=0, lt=1, description="For adapters whose model drops out. Turns on player seeds."
+    noise: float = _field(
+        0.0, Role.AGENT_SETS, ge=0, le=1e9, description="For adapters whose model adds noise."
     )
-    use_beam: bool = Field(False, description="For adapters whose model searches beams.")
+    dropout_rate: float = _field(
+        0.0,
+        Role.AGENT_SETS,
+        ge=0,
+        lt=1,
+        description="For adapters whose model drops out. Turns on player seeds.",
+    )
+    use_beam: bool = _field(
+        False, Role.AGENT_SETS, description="For adapters whose model searches beams."
+    )
 
     # The player `search`
-    search_simulations: Whole = Field(
-        8, ge=1, le=100_000, description="In each search: half build better sets, half weigh them."
+    search_simulations: Whole = _field(
+        8,
+        Role.AGENT_INHERITS,
+        ge=1,
+        le=100_000,
+        description="In each search: half build better sets, half weigh them.",
     )
-    search_candidates: Whole = Field(
-        8, ge=1, le=256, description="The most sets of orders that a power has at a node."
+    search_candidates: Whole = _field(
+        8,
+        Role.AGENT_INHERITS,
+        ge=1,
+        le=256,
+        description="The most sets of orders that a power has at a node.",
     )
-    search_depth: Whole = Field(1, ge=1, le=100, description="The most phases to look ahead.")
-    search_temperature: float = Field(
+    search_depth: Whole = _field(
+        1, Role.AGENT_INHERITS, ge=1, le=100, description="The most phases to look ahead."
+    )
+    search_temperature: float = _field(
         1.0,
+        Role.AGENT_INHERITS,
         gt=0,
         le=1e6,
         description="The temperature at which a search draws its candidates from the policy.",
     )
-    search_kl: float = Field(
+    search_kl: float = _field(
         0.03,
+        Role.AGENT_INHERITS,
         ge=0,
         le=1e6,
         description="What a search pays, in reward, for each nat by which it leaves the policy. "
@@ -189,68 +290,88 @@ class HParams(pydantic.BaseModel):
     )
 
     # Throughput and delivery
-    pool: Annotated[Literal["local", "ray"], folded("_")] = Field(
-        "local", description="Where workers run: as processes here, or as actors on a Ray cluster."
+    pool: Annotated[Literal["local", "ray"], folded("_")] = _field(
+        "local",
+        Role.DELIVERY,
+        description="Where workers run: as processes here, or as actors on a Ray cluster.",
     )
-    ray_address: str = Field("auto", description="The Ray cluster to join, as for ray.init.")
-    workers: Whole | None = Field(
-        None, ge=1, le=1024, description="Worker processes. One a core if not set."
+    ray_address: str = _field(
+        "auto", Role.DELIVERY, description="The Ray cluster to join, as for ray.init."
     )
-    games_per_worker: Whole | None = Field(
+    workers: Whole | None = _field(
+        None, Role.DELIVERY, ge=1, le=1024, description="Worker processes. One a core if not set."
+    )
+    games_per_worker: Whole | None = _field(
         None,
+        Role.DELIVERY | Role.AGENT_SETS,
         ge=1,
         le=100_000,
         description="The most games that a worker has in play. If not set, 256; 64 with search, "
         "8 among bots.",
     )
-    worker_timeout: float = Field(
-        30.0, ge=1, description="A worker that is silent for this many seconds is replaced."
+    worker_timeout: float = _field(
+        30.0,
+        Role.DELIVERY | Role.MATCH,
+        ge=1,
+        description="A worker that is silent for this many seconds is replaced.",
     )
-    batch_size: Whole = Field(64, ge=1, le=100_000, description="The most boards in a request.")
-    nb_transitions_per_update: Whole = Field(
-        32_768, ge=1, description="Play pauses when the learner has this many transitions pending."
+    batch_size: Whole = _field(
+        64,
+        Role.DELIVERY | Role.AGENT_SETS | Role.MATCH,
+        ge=1,
+        le=100_000,
+        description="The most boards in a request.",
     )
-    quotas_ahead: Whole = Field(
+    nb_transitions_per_update: Whole = _field(
+        32_768,
+        Role.DELIVERY | Role.STEERED,
+        ge=1,
+        description="Play pauses when the learner has this many transitions pending.",
+    )
+    quotas_ahead: Whole = _field(
         0,
+        Role.DELIVERY,
         ge=0,
         le=1000,
         description="Quotas that play may fill beyond the learner's, while it works or a version "
         "loads. At most max_policy_lag.",
     )
-    update_interval: float = Field(
+    update_interval: float = _field(
         0.0,
+        Role.DELIVERY,
         ge=0,
         description="Cut a partial game once both this many seconds and five game years have "
         "passed. 0: never.",
     )
-    update_phases: Whole | None = Field(
+    update_phases: Whole | None = _field(
         None,
+        Role.DELIVERY,
         ge=0,
         le=10_000,
         description="Cut a partial game after at most this many phases. 0: never. If not set, "
         "`serve` cuts every 32 and `train` every 16.",
     )
-    max_policy_lag: Whole | None = Field(
+    max_policy_lag: Whole | None = _field(
         None,
+        Role.DELIVERY,
         ge=0,
         description="The most versions by which a decision may be behind when it joins the "
         "stream. No limit if not set.",
     )
-    max_disk_gb: float = Field(
-        20.0, gt=0, le=1e9, description="serve drops the oldest games to stay within this."
+    max_disk_gb: float = _field(
+        20.0,
+        Role.DELIVERY,
+        gt=0,
+        le=1e9,
+        description="serve drops the oldest games to stay within this.",
     )
-    record: Annotated[Literal["full", "compact"], folded("_")] = Field(
-        "full", description="compact leaves out what a reader can recompute."
+    record: Annotated[Literal["full", "compact"], folded("_")] = _field(
+        "full", Role.AGENT_INHERITS, description="compact leaves out what a reader can recompute."
     )
 
     @property
     def league_weights(self) -> dict[str, float]:
         return parse_weights(self.league)
-
-    @property
-    def chosen_adapter(self) -> str:
-        """`native` is a choice only if somebody has written it."""
-        return self.adapter if "adapter" in self.model_fields_set else "auto"
 
     @property
     def start_entries(self) -> tuple[Entry, ...]:
@@ -264,6 +385,15 @@ class HParams(pydantic.BaseModel):
     def replace(self, **changes: Any) -> "HParams":
         """A copy with these values changed, validated like any others."""
         return as_hparams(self.model_dump(exclude_unset=True) | changes)
+
+
+def keys_with(roles: Role) -> frozenset[str]:
+    """The hparams that have any of these roles."""
+    return frozenset(
+        key
+        for key, field in HParams.model_fields.items()
+        if isinstance(marks := field.json_schema_extra, dict) and Role(marks["roles"]) & roles
+    )
 
 
 def hparam_key(key: object) -> str:

@@ -28,7 +28,7 @@ class LearnerSettings(pydantic.BaseModel):
 
     # The network
     network: str | None = Field(
-        None, description="joint, independent, or module:Class. joint unless an adapter is given."
+        None, description="joint, independent, or module:Class. joint if not set."
     )
     width: Whole | None = Field(
         None, ge=1, le=1024, description="The network's. That of `init` if not set, or 16."
@@ -37,7 +37,7 @@ class LearnerSettings(pydantic.BaseModel):
         None, ge=1, le=64, description="The network's. That of `init` if not set, or 3."
     )
     init: PathText | None = Field(
-        None, description="A new network's weights: a version's folder, bundled, or model-1."
+        None, description="A new network's weights: a version's folder, or a bundled model's name."
     )
     kl_coeff: float = Field(
         0.0, ge=0, description="The pull toward the policy that self-play started from."

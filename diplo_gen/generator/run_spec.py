@@ -7,7 +7,7 @@ from typing import Any
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import user_path
-from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
+from diplo_gen.config.hparams import HParams, Role, as_hparams, hparam_key, keys_with
 from diplo_gen.config.start_entries import with_absolute_paths
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.data.targets.advantages import AdvantageFunction, choose_advantage_fn
@@ -16,16 +16,12 @@ from diplo_gen.models.inference.adapter_choice import choose_adapter
 from diplo_gen.models.inference.interfaces import Adapter
 from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
 from diplo_gen.play.episode.setup import Cuts, GameSetup, find_env_constructor
-from diplo_gen.play.players.players import (
-    parse_player,
-)
+from diplo_gen.play.players.players import parse_player, settled
 from diplo_gen.play.players.seating import make_seating
 
 
 def with_seed(hparams: HParams) -> HParams:
-    """Also spells out the adapter, so that a stored copy means the same."""
-    seed = secrets.randbits(32) if hparams.seed is None else hparams.seed
-    return hparams.replace(seed=seed, adapter=hparams.chosen_adapter)
+    return hparams.replace(seed=secrets.randbits(32)) if hparams.seed is None else hparams
 
 
 @dataclass(frozen=True)
@@ -56,50 +52,21 @@ class RunSpec:
         )
 
 
-# These say how games are made and delivered, not which games they are.
-CHANGEABLE_KEYS = frozenset(
-    {
-        "batch_size",
-        "games_per_worker",
-        "max_disk_gb",
-        "max_policy_lag",
-        "nb_transitions_per_update",
-        "pool",
-        "quotas_ahead",
-        "ray_address",
-        "serving",
-        "serving_folder",
-        "update_interval",
-        "update_phases",
-        "worker_timeout",
-        "workers",
-    }
-)
-
-
-# A learner's curriculum. `run` plays a fixed set of games, so there these cannot change.
-CURRICULUM_KEYS = frozenset(
-    """start_strategy expert_dataset backplay_window backplay_growth backplay_centers league
-    temperature""".split()
-)
-
-
 def settle_hparams(
-    folder: RunFolder, given: Mapping[str, Any], changeable: frozenset[str] = CHANGEABLE_KEYS
+    folder: RunFolder, given: Mapping[str, Any], changeable: Role = Role.DELIVERY
 ) -> HParams:
     """The given hparams over the folder's. Refuses a change that would mix two kinds of game."""
     stored = folder.manifest.hparams
     merged = (stored or {}) | {hparam_key(key): value for key, value in given.items()}
-    hparams = _with_absolute_paths(as_hparams(merged))
+    hparams = _with_lasting_names(as_hparams(merged))
     if stored is None:
         return with_seed(hparams)
     earlier = as_hparams(stored)
     if hparams.seed is None:
         hparams = hparams.replace(seed=earlier.seed)
-    hparams = hparams.replace(adapter=hparams.chosen_adapter)
     for key in HParams.model_fields if folder.index.totals.next_game_number else ():
         before, now = getattr(earlier, key), getattr(hparams, key)
-        if before != now and key not in changeable:
+        if before != now and key not in keys_with(changeable):
             raise InputError(
                 f"{folder.path} was started with {key} {_shown(before)}, not {_shown(now)}; "
                 "leave that out to go on with it, or choose another folder"
@@ -107,12 +74,13 @@ def settle_hparams(
     return hparams
 
 
-def _with_absolute_paths(hparams: HParams) -> HParams:
+def _with_lasting_names(hparams: HParams) -> HParams:
+    """They mean the same from another working folder, and in a later release."""
     return hparams.replace(
         expert_dataset=[user_path(path).resolve() for path in hparams.expert_dataset],
         start_strategy=with_absolute_paths(hparams.start_strategy),
         serving_folder=hparams.serving_folder and user_path(hparams.serving_folder).resolve(),
-        players=[parse_player(name).name for name in hparams.players],
+        players=[settled(parse_player(name), hparams).name for name in hparams.players],
         league={
             parse_player(name).name if ":" in name else name: weight
             for name, weight in hparams.league_weights.items()

@@ -25,8 +25,7 @@ from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
 from diplo_gen.play.episode.generate_trajectory import GamesQueue
 from diplo_gen.protos.codecs import inflate
 
-NEW_VERSION: Final = "new_version"
-_DIPNETS_NEW_VERSION = "new.version"
+NEW_VERSION: Final = "new.version"  # as DipNet spells it
 
 
 class TransitionsQueue(Protocol):
@@ -122,8 +121,6 @@ async def _generate(run: PreparedRun, games: GamesQueue, counts: TransitionsQueu
                 continue
             if message is None:
                 return
-            if message == _DIPNETS_NEW_VERSION:
-                message = NEW_VERSION
             if not isinstance(message, numbers.Integral) and message != NEW_VERSION:
                 takes = "transitions_queue takes counts, NEW_VERSION and None"
                 raise InputError(f"{takes}, not {message!r:.60}")

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from diplo_gen.base.errors import InputError, unknown_name
-from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
+from diplo_gen.config.hparams import HParams, Role, as_hparams, hparam_key, keys_with
 from diplo_gen.config.start_entries import reweighed
 from diplo_gen.data.store.changes import store_hparams
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.prepared_run import PreparedRun
-from diplo_gen.generator.run_spec import CHANGEABLE_KEYS, CURRICULUM_KEYS, settle_hparams
+from diplo_gen.generator.run_spec import settle_hparams
 from diplo_gen.generator.sizing import check_lag
 from diplo_gen.play.players.league import LATEST, PAST
 from diplo_gen.play.players.players import BOT_NAMES
@@ -20,7 +20,7 @@ from diplo_gen.server.state import ServerState
 
 log = logging.getLogger(__name__)
 
-_STEERED_KEYS = ("start_strategy", "league", "temperature", "nb_transitions_per_update")
+_STEERED_KEYS = sorted(keys_with(Role.STEERED))
 _LONGEST_REQUEST = 1 << 16
 
 
@@ -31,7 +31,7 @@ def settle_for_serving(
 
     A supervisor restarts a server with the flags that it first had, which must not undo `set`.
     """
-    hparams = settle_hparams(folder, given, CHANGEABLE_KEYS | CURRICULUM_KEYS)
+    hparams = settle_hparams(folder, given, Role.DELIVERY | Role.CURRICULUM)
     stored, kept = as_hparams(folder.manifest.hparams), {}
     for key, then in (folder.manifest.started_with or {}).items():
         if getattr(hparams, key, None) in (

@@ -75,4 +75,4 @@ def test_the_errors_and_constants_are_what_they_were():
     assert issubclass(diplo_gen.InputError, ValueError)
     assert issubclass(diplo_gen.GameError, diplo_gen.RunError)
     assert issubclass(diplo_gen.RunError, RuntimeError)
-    assert diplo_gen.NEW_VERSION == "new_version"
+    assert diplo_gen.NEW_VERSION == "new.version"

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from diplo_gen.base.errors import GameError, InputError
 from diplo_gen.base.tasks import on_stop_signal, run_until_first_ends
 from diplo_gen.client.channel import LostGameError, StaleGameError
-from diplo_gen.config.hparams import HParams, as_hparams
+from diplo_gen.config.hparams import HParams, Role, as_hparams, keys_with
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.layout import game_id_of
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
@@ -36,32 +36,20 @@ from diplo_gen.protos.stream_pb2 import SaveReply, SaveRequest
 
 log = logging.getLogger(__name__)
 
-_FROM_THE_RUN = frozenset(
-    """
-    map max_nb_years auto_draw nb_thrashing_states record adapter temperature
-    reward_fn advantage_fn gamma lambda_ nb_steps c_bar p_bar penalty_per_phase
-    """.split()
-) | {key for key in HParams.model_fields if key.startswith("search_")}
-_OF_THE_AGENT = frozenset(
-    "players mode seed serving noise dropout_rate use_beam batch_size games_per_worker".split()
-) | {key for key in HParams.model_fields if key.startswith("league")}
-_OF_STARTS = frozenset(
-    """power start_strategy expert_dataset backplay_window backplay_growth backplay_centers
-    env_constructor""".split()
-)
-
 
 def own_hparams(given: HParams, draws_starts: bool) -> dict[str, Any]:
     """Those that were set, without those that only a server can honour."""
     checked = given.model_dump(exclude_unset=True)
-    usable = _FROM_THE_RUN | _OF_THE_AGENT | (_OF_STARTS if draws_starts else set())
+    roles = Role.AGENT_INHERITS | Role.AGENT_SETS
+    usable = keys_with(roles | Role.START if draws_starts else roles)
     if unused := sorted(set(checked) - usable):
         log.warning("the agent leaves these hparams to the server: %s", ", ".join(unused))
     return {"players": "search"} | {key: checked[key] for key in checked.keys() & usable}
 
 
 def agent_hparams(own: Mapping[str, Any], of_run: Mapping[str, Any]) -> HParams:
-    inherited = {key: of_run[key] for key in sorted(_FROM_THE_RUN & of_run.keys() - own.keys())}
+    keys = keys_with(Role.AGENT_INHERITS) & of_run.keys() - own.keys()
+    inherited = {key: of_run[key] for key in sorted(keys)}
     for key, value in inherited.items():
         if ":" in str(value):
             raise InputError(

@@ -52,9 +52,8 @@ def start_network(
     The joint network can start from the independent one, and either from a smaller one.
     """
     settings, seed = plan.settings, plan.hparams.seed or 0
-    usual = JOINT if plan.hparams.chosen_adapter == "auto" else INDEPENDENT
     description = settings.model_dump(include={"width", "blocks"})
-    description["network"] = settings.network or usual
+    description["network"] = settings.network or JOINT
     if source is None or description["network"] not in _BUNDLED:
         network = make_network(description, seed)
         if source:

@@ -18,6 +18,7 @@ from diplo_gen.generator.run_spec import RunSpec, with_seed
 from diplo_gen.learning.training.checkpoint import Checkpoint, Progress, read_checkpoint
 from diplo_gen.models.embedded_server.model_folders import (
     BUNDLED,
+    NEWEST_BUNDLED,
     check_model_path,
     find_versions,
     is_version_folder,
@@ -147,8 +148,8 @@ def _with_own_seats(hparams: HParams) -> HParams:
 
 def find_init(text: str) -> Path:
     """The version folder that the setting `init` means."""
-    if text.lower() in ("bundled", *BUNDLED):
-        return BUNDLED.get(text.lower(), BUNDLED["model"])
+    if text.lower() in ("bundled", "model", *BUNDLED):
+        return BUNDLED.get(text.lower(), BUNDLED[NEWEST_BUNDLED])
     path = user_path(text)
     try:
         check_model_path(path)
@@ -198,11 +199,13 @@ def recall_progress(layout: Layout, version: int) -> Progress:
 
 def _check(settings: LearnerSettings, hparams: HParams, checkpoint: Checkpoint | None) -> None:
     is_new = checkpoint is None
+    then_network = checkpoint.network["network"] if checkpoint else "joint"
     if settings.network not in (None, "joint", "independent") and ":" not in str(settings.network):
         raise unknown_name("network", settings.network, ("joint", "independent", "module:Class"))
-    if settings.network == "joint" and hparams.chosen_adapter != "auto":
+    if (settings.network or then_network) == "joint" and hparams.adapter != "auto":
         raise InputError(
-            "the joint network has only the signature sample_orders; leave adapter out"
+            "the joint network has only the signature sample_orders; leave adapter out, "
+            "or give --network independent"
         )
     for key, then in checkpoint.network.items() if checkpoint else ():
         if (now := getattr(settings, key)) not in (None, then):

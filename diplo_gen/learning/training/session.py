@@ -10,6 +10,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from diplo_gen.base.files import replace_file
+from diplo_gen.config.hparams import Role, keys_with
 from diplo_gen.data.targets.rewards import id_of_reward
 from diplo_gen.learning.arena.arena import play_match
 from diplo_gen.learning.arena.match import Gate, Match
@@ -30,8 +31,6 @@ log = logging.getLogger(__name__)
 
 SCORED_GAMES = 100
 _UPDATES_WITHOUT_BUDGET = 1000
-# What a match takes from the run's hparams. Its games start from the opening, on local workers.
-_MATCH_KEYS = {"map", "max_nb_years", "temperature", "batch_size", "worker_timeout"}
 
 
 class Session:
@@ -181,7 +180,7 @@ class Session:
         candidate = self._export_alone(self._layout.learner / "candidate")
         hparams = self._plan.hparams
         seed = ((hparams.seed or 0) + (self.progress.version << 32)) % 2**64
-        given = hparams.model_dump(include=_MATCH_KEYS) | {"seed": seed}
+        given = hparams.model_dump(include=set(keys_with(Role.MATCH))) | {"seed": seed}
         given["temperature"] = hparams.temperature or 1
         return play_match(f"model:{candidate}", opponent, num_games, given, gate=gate)
 

@@ -18,10 +18,12 @@ PROGRAM_FILES = ("model.onnx", "sample_orders.onnx", "model.pt2", "sample_orders
 KINDS_OF_MODEL = "saved_model.pb, model.onnx or model.pt2"
 BUNDLED = {  # by the name of the player
     name: Path(__file__).absolute().parent.parent / "network/bundled" / name
-    for name in ("model", "model-1")
+    for name in ("model-1", "model-2")
 }
+NEWEST_BUNDLED = "model-2"  # what the player `model` means
 
-COPY_MARK = "copied-by-diplo-gen"  # a file in each version that a run has copied as an opponent
+MARK_SUFFIX = "-by-diplo-gen"  # Such a file says who made a version, and is no part of the model.
+COPY_MARK = f"copied{MARK_SUFFIX}"  # in each version that a run has copied as an opponent
 _STAGING = ".export-"
 _SECONDS_TO_STAGE = 3600  # A younger folder may be that of another writer.
 
@@ -49,12 +51,23 @@ def fingerprint(folder: Path) -> str:
     digest = hashlib.sha256()
     with contextlib.suppress(OSError):  # A file has gone while it was being looked at.
         for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-            if path.name != COPY_MARK:
+            if not path.name.endswith(MARK_SUFFIX):
                 info = path.stat()
                 digest.update(
                     repr((path.relative_to(folder), info.st_size, info.st_mtime_ns)).encode()
                 )
     return digest.hexdigest()
+
+
+def weights_digest(folder: Path) -> str:
+    """Names a version by what its files hold, wherever and whenever they were written."""
+    digest = hashlib.sha256()
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        if not path.name.endswith(MARK_SUFFIX):
+            with path.open("rb") as file:
+                digest.update(os.fsencode(path.relative_to(folder)))
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:16]
 
 
 def check_model_path(path: Path) -> None:

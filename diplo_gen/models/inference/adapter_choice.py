@@ -16,7 +16,7 @@ def choose_adapter(given: Adapter, hparams: HParams) -> Adapter | None:
 
     None says that each model is asked through whichever of our signatures it has.
     """
-    if hparams.chosen_adapter == "auto" and given == NATIVE_ADAPTER:
+    if hparams.adapter == "auto" and given == NATIVE_ADAPTER:
         return None
     named = _adapter_named(hparams.adapter)
     return Adapter(

@@ -74,7 +74,7 @@ def make_header(setup: GameSetup, request: GameRequest) -> SavedGame:
         map=game_map.name,
         rules=["NO_PRESS", "POWER_CHOICE"],
         assigned_powers=request.powers,
-        learner_powers=request.powers[: setup.seating.nb_learners],
+        learner_powers=[request.powers[seat] for seat in setup.seating.learner_seats],
         players=map(name_of, setup.seating.players),
         reward_fn=str(getattr(setup.reward_fn, "name", type(setup.reward_fn).__name__)),
         seed=setup.seed,

@@ -21,7 +21,7 @@ from diplo_gen.models.inference.batcher import Batcher, shared_batcher
 from diplo_gen.models.inference.dipnet_adapter import DIPNET_ADAPTER
 from diplo_gen.models.inference.interfaces import Adapter
 from diplo_gen.models.inference.past_versions import PastVersions
-from diplo_gen.play.players.players import ModelPlayer, is_search
+from diplo_gen.play.players.players import ModelPlayer, is_search, learner_seats
 from diplo_gen.play.players.seating import ModelAddresses, ModelRef, Seating, game_random
 from diplo_gen.play.starts.requests import GameRequest
 
@@ -142,7 +142,10 @@ def draw_opponents(
             setup.seating.entrants[it.path] if isinstance(it, ModelPlayer) else None
             for it in seated
         )
-        seating = dataclasses.replace(setup.seating, players=seated, models=tuple(asked))
+        learners = learner_seats(seated, setup.hparams)
+        seating = dataclasses.replace(
+            setup.seating, players=seated, models=tuple(asked), learner_seats=learners
+        )
         return dataclasses.replace(setup, seating=seating), batchers
     league, opponent = setup.seating.league, setup.seating.league_model
     if league is None:

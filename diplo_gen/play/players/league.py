@@ -7,9 +7,9 @@ from random import Random
 
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.config.hparams import HParams
+from diplo_gen.models.embedded_server.model_folders import BUNDLED
 from diplo_gen.play.players.players import (
     BOT_NAMES,
-    FIRST_MODEL,
     AnyPlayer,
     ModelPlayer,
     make_player,
@@ -75,7 +75,7 @@ class League:
 
 
 def _entrant(name: str) -> AnyPlayer:
-    player = make_player(name) if ":" in name or name in (*BOT_NAMES, FIRST_MODEL) else None
+    player = make_player(name) if ":" in name or name in (*BOT_NAMES, *BUNDLED) else None
     if player is None:
         raise unknown_name("league opponent", name, (PAST, LATEST, *BOT_NAMES, "model:PATH"))
     return player

@@ -1,23 +1,24 @@
 """Who can take a seat. This is the only place that reads a player's name."""
 
 from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, TypeVar, cast
 
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.base.files import user_path
 from diplo_gen.base.plugins import load_plugin, require_method
-from diplo_gen.models.embedded_server.model_folders import BUNDLED
+from diplo_gen.config.hparams import HParams
+from diplo_gen.models.embedded_server.model_folders import BUNDLED, NEWEST_BUNDLED
 from diplo_gen.models.inference.interfaces import Decision
 from diplo_gen.play.players.turns import Turn
 
 BOT_NAMES = ("hold", "random", "easy", "dumbbot", "responder")
-FIRST_MODEL = "model-1"
 MODEL_KINDS = ("model", "search")
 
 Orders = Sequence[str] | Decision
 _Entry = TypeVar("_Entry")
+_BUNDLED_NAMES = {path: name for name, path in BUNDLED.items()}
 
 
 class Player(Protocol):
@@ -49,8 +50,8 @@ class ModelPlayer:
     def name(self) -> str:
         kind = "search" if self.searches else "model"
         name = kind if self.path is None else f"{kind}:{self.path}"
-        if self.path == BUNDLED[FIRST_MODEL]:
-            name = f"search:{FIRST_MODEL}" if self.searches else FIRST_MODEL
+        if self.path and (bundled := _BUNDLED_NAMES.get(self.path)):
+            name = f"search:{bundled}" if self.searches else bundled
         return name if self.version is None else f"{name}@{self.version}"
 
 
@@ -66,8 +67,8 @@ AnyPlayer = Player | BotPlayer | ModelPlayer
 
 def parse_player(name: str) -> BotPlayer | ModelPlayer | PluginName:
     kind, colon, rest = name.strip().partition(":")
-    if name.strip().lower() in (FIRST_MODEL, f"search:{FIRST_MODEL}"):
-        return ModelPlayer(BUNDLED[FIRST_MODEL], searches=bool(colon))
+    if bundled := BUNDLED.get(name.strip().lower().removeprefix("search:")):
+        return ModelPlayer(bundled, searches=bool(colon))
     if kind.lower() in MODEL_KINDS:
         if colon and not rest:
             raise InputError(f"the player '{kind}:' needs a path after the colon")
@@ -75,16 +76,23 @@ def parse_player(name: str) -> BotPlayer | ModelPlayer | PluginName:
     if colon:
         return PluginName(name.strip())
     if kind.lower() not in BOT_NAMES:
-        raise unknown_name("player", name, (*MODEL_KINDS, FIRST_MODEL, *BOT_NAMES))
+        raise unknown_name("player", name, (*MODEL_KINDS, *BUNDLED, *BOT_NAMES))
     return BotPlayer(kind.lower())
 
 
 def make_player(name: str) -> AnyPlayer:
-    """`model[:PATH]`, `search[:PATH]`, `model-1`, the name of a bot, or `module:Class`."""
+    """`model[:PATH]`, `search[:PATH]`, a bundled model's name or a bot's, or `module:Class`."""
     parsed = parse_player(name)
     if isinstance(parsed, PluginName):
         return cast(Player, load_plugin(parsed.name, "player", "get_orders"))
     return parsed
+
+
+def settled(player: _Entry, hparams: HParams) -> _Entry | ModelPlayer:
+    """Without `serving`, `model` is the newest bundled model, and is recorded by its own name."""
+    if isinstance(player, ModelPlayer) and not (player.path or hparams.serving):
+        return replace(player, path=BUNDLED[NEWEST_BUNDLED])
+    return player
 
 
 def is_search(player: object) -> bool:
@@ -110,6 +118,14 @@ def seat_players(given: Sequence[AnyPlayer | str], nb_seats: int) -> tuple[AnyPl
         if not isinstance(player, BotPlayer | ModelPlayer):
             require_method(player, "player", "get_orders")
     return players
+
+
+def learner_seats(players: Sequence[AnyPlayer], hparams: HParams) -> tuple[int, ...]:
+    """The seats whose orders a learner may take for its own policy's."""
+    if hparams.learner_seats or hparams.mode != "self-play":
+        return tuple(range(hparams.learner_seats or 1))
+    kinds = [(type(player), name_of(player)) for player in players]
+    return tuple(seat for seat, kind in enumerate(kinds) if kind == kinds[0])
 
 
 def shares_learners_model(players: Sequence[AnyPlayer], seat: int) -> bool:

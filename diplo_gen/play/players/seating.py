@@ -11,15 +11,17 @@ from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams, power_named
 from diplo_gen.engine.maps import Map, load_map
 from diplo_gen.models.embedded_server.child import ModelPaths
-from diplo_gen.models.embedded_server.model_folders import BUNDLED, is_version_folder
+from diplo_gen.models.embedded_server.model_folders import is_version_folder
 from diplo_gen.models.inference.client import Endpoint
 from diplo_gen.play.players.league import PAST, League
 from diplo_gen.play.players.players import (
     AnyPlayer,
     BotPlayer,
     ModelPlayer,
+    learner_seats,
     make_player,
     seat_players,
+    settled,
     shares_learners_model,
 )
 
@@ -66,12 +68,16 @@ class Seating:
 
     players: tuple[AnyPlayer, ...]  # by seat
     models: tuple[ModelRef | None, ...]  # by seat: the model that it asks, if any
-    nb_learners: int  # The learner has the first so many seats.
+    learner_seats: tuple[int, ...]
     embedded: ModelPaths  # what the embedded server has to serve, past versions aside
     past_source: Path | None  # the learner's versions, if opponents are to be copied from there
     league: League | None  # It changes `players` and `models` for each game.
     entrants: Mapping[Path | None, ModelRef]  # the fixed models of the league or the roster
     roster: Mapping[str, AnyPlayer]
+
+    @property
+    def nb_learners(self) -> int:
+        return len(self.learner_seats)
 
     @property
     def all_models(self) -> list[ModelRef]:
@@ -101,26 +107,21 @@ def make_seating(
     """
     if hparams.serving_folder and not hparams.serving:
         raise InputError("the hparam serving_folder is set, but serving is not")
-    players = seat_players(given, len(load_map(hparams.map).powers))
-    paths = dict.fromkeys(
-        player.path
-        for player in players
-        if isinstance(player, ModelPlayer) and (player.path or not hparams.serving)
-    )
-    nb_learners = hparams.learner_seats or (len(players) if hparams.mode == "self-play" else 1)
-    if nb_learners > len(players):
-        raise InputError(f"learner_seats is {nb_learners}, but this map has {len(players)} seats")
+    seated = seat_players(given, len(load_map(hparams.map).powers))
+    players = tuple(settled(player, hparams) for player in seated)
+    learners = learner_seats(players, hparams)
+    if len(learners) > len(players):
+        raise InputError(f"learner_seats is {len(learners)}, but this map has {len(players)} seats")
     league = League(players, hparams) if hparams.mode == "league" else None
     own = players[0].path if isinstance(players[0], ModelPlayer) else None
     entrants: list[Path | None] = (
         [path for path in league.model_paths if path != own] if league else []
     )
-    by_name = {name: make_player(name) for name in roster}
+    by_name = {name: settled(make_player(name), hparams) for name in roster}
     entrants += [it.path for it in by_name.values() if isinstance(it, ModelPlayer)]
-    paths |= dict.fromkeys(path for path in entrants if path or not hparams.serving)
+    seated_paths = [it.path for it in players if isinstance(it, ModelPlayer)]
+    paths = dict.fromkeys(filter(None, (*seated_paths, *entrants)))
     names = {path: f"opponent_{index}" if index else "player" for index, path in enumerate(paths)}
-    # An adapter that somebody has named counts on the signature of the first bundled model.
-    bundled = BUNDLED["model" if hparams.chosen_adapter == "auto" else "model-1"]
     has_no_past = hparams.mode == "league" and not hparams.league_weights.get(PAST)
     past_source = None
 
@@ -129,12 +130,12 @@ def make_seating(
         if not isinstance(player, ModelPlayer):
             return None
         is_copy = shares_learners_model(players, seat)
-        is_current = seat < nb_learners or hparams.mode == "self-play" or (is_copy and has_no_past)
-        if player.path not in names:
+        is_current = seat in learners or hparams.mode == "self-play" or (is_copy and has_no_past)
+        if player.path is None:
             if is_copy and not is_current and hparams.serving_folder:
                 past_source = user_path(hparams.serving_folder) / "player"
             return ModelRef("player" if is_current else OPPONENT, is_embedded=False)
-        if is_copy and not is_current and player.path and not is_version_folder(player.path):
+        if is_copy and not is_current and not is_version_folder(player.path):
             past_source = player.path
             return ModelRef(OPPONENT, is_embedded=True)
         return ModelRef(names[player.path], is_embedded=True)
@@ -143,10 +144,10 @@ def make_seating(
     return Seating(
         players,
         models,
-        nb_learners,
-        {name: path or bundled for path, name in names.items()},
+        learners,
+        {name: path for path, name in names.items()},
         past_source,
         league,
-        {path: ModelRef(names.get(path, "player"), is_embedded=path in names) for path in entrants},
+        {path: ModelRef(names[path] if path else "player", bool(path)) for path in entrants},
         by_name,
     )

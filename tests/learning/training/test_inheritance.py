@@ -12,7 +12,7 @@ from tests.games import play
 
 def started(folder, **settings):
     plan = make_plan(Layout(folder, folder / "models"), {"seed": 1, **settings})
-    return start_network(plan, BUNDLED["model"])[0]
+    return start_network(plan, BUNDLED["model-2"])[0]
 
 
 @pytest.fixture(scope="module")

@@ -35,7 +35,7 @@ def test_a_users_network_plays_learns_from_searches_and_is_remembered(tmp_path):
 
 
 def test_a_model_that_is_named_as_the_player_is_fine_tuned(tmp_path):
-    source = BUNDLED["model"]
+    source = BUNDLED["model-2"]
     train(tmp_path, f"--players=model:{source}", "--versions=1", "--kl-coeff=1")
     given, first, second = (
         read_network(it).weights["relations_bias"].numpy()

@@ -26,7 +26,7 @@ def batch():
 
 @pytest.fixture(scope="module")
 def shared_trainer():
-    network, anchor = (read_network(BUNDLED["model"]) for _ in range(2))
+    network, anchor = (read_network(BUNDLED["model-2"]) for _ in range(2))
     trainer = Trainer(network, LearnerSettings(kl_coeff=0.1), as_hparams(None), anchor)
     return trainer, trainer.state()
 
@@ -65,7 +65,7 @@ def test_a_board_gets_the_same_logits_alone_and_padded_as_tensorflow_serving_pad
 
 
 def test_a_board_gets_the_same_orders_whatever_tensorflow_serving_pads_it_with():
-    network, inputs = read_network(BUNDLED["model"]), sampling_inputs([Game()])
+    network, inputs = read_network(BUNDLED["model-2"]), sampling_inputs([Game()])
     padded = dict(inputs)
     for name in ("options", "option_provinces", "step_starts", "step_sizes", "uniforms"):
         widths = [(0, 0)] * (inputs[name].ndim - 1) + [(0, 3)]
@@ -105,7 +105,7 @@ def test_a_powers_stake_counts_a_centre_with_coasts_once(batch):
 def test_a_checkpoint_of_adam_goes_on_with_soap_and_the_other_way(trainer, batch):
     trainer.reinforce(batch)
     of_adam, settings = trainer.state(), LearnerSettings(optimizer="soap")
-    soap = Trainer(read_network(BUNDLED["model"]), settings, as_hparams(None))
+    soap = Trainer(read_network(BUNDLED["model-2"]), settings, as_hparams(None))
     soap.restore(of_adam)
     trainer.restore(soap.state())
     for state in (soap.state(), trainer.state()):
