@@ -16,7 +16,7 @@ from google.protobuf import any_pb2 as google_dot_protobuf_dot_any__pb2
 from google.protobuf import wrappers_pb2 as google_dot_protobuf_dot_wrappers__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x64iplo_gen/protos/serving.proto\x12\x11\x64iplo_gen.serving\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/wrappers.proto\"\x81\x01\n\x10TensorShapeProto\x12\x34\n\x03\x64im\x18\x02 \x03(\x0b\x32\'.diplo_gen.serving.TensorShapeProto.Dim\x12\x14\n\x0cunknown_rank\x18\x03 \x01(\x08\x1a!\n\x03\x44im\x12\x0c\n\x04size\x18\x01 \x01(\x03\x12\x0c\n\x04name\x18\x02 \x01(\t\"\xcf\x02\n\x0bTensorProto\x12*\n\x05\x64type\x18\x01 \x01(\x0e\x32\x1b.diplo_gen.serving.DataType\x12\x39\n\x0ctensor_shape\x18\x02 \x01(\x0b\x32#.diplo_gen.serving.TensorShapeProto\x12\x16\n\x0eversion_number\x18\x03 \x01(\x05\x12\x16\n\x0etensor_content\x18\x04 \x01(\x0c\x12\x11\n\tfloat_val\x18\x05 \x03(\x02\x12\x12\n\ndouble_val\x18\x06 \x03(\x01\x12\x0f\n\x07int_val\x18\x07 \x03(\x05\x12\x12\n\nstring_val\x18\x08 \x03(\x0c\x12\x11\n\tint64_val\x18\n \x03(\x03\x12\x10\n\x08\x62ool_val\x18\x0b \x03(\x08\x12\x10\n\x08half_val\x18\r \x03(\x05\x12\x12\n\nuint32_val\x18\x10 \x03(\r\x12\x12\n\nuint64_val\x18\x11 \x03(\x04\"!\n\x0cPackedFloats\x12\x11\n\tfloat_val\x18\x05 \x01(\x0c\"\x8c\x01\n\tModelSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12.\n\x07version\x18\x02 \x01(\x0b\x32\x1b.google.protobuf.Int64ValueH\x00\x12\x17\n\rversion_label\x18\x04 \x01(\tH\x00\x12\x16\n\x0esignature_name\x18\x03 \x01(\tB\x10\n\x0eversion_choice\"\xe7\x01\n\x0ePredictRequest\x12\x30\n\nmodel_spec\x18\x01 \x01(\x0b\x32\x1c.diplo_gen.serving.ModelSpec\x12=\n\x06inputs\x18\x02 \x03(\x0b\x32-.diplo_gen.serving.PredictRequest.InputsEntry\x12\x15\n\routput_filter\x18\x03 \x03(\t\x1aM\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.diplo_gen.serving.TensorProto:\x02\x38\x01\"\xd5\x01\n\x0fPredictResponse\x12@\n\x07outputs\x18\x01 \x03(\x0b\x32/.diplo_gen.serving.PredictResponse.OutputsEntry\x12\x30\n\nmodel_spec\x18\x02 \x01(\x0b\x32\x1c.diplo_gen.serving.ModelSpec\x1aN\n\x0cOutputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.diplo_gen.serving.TensorProto:\x02\x38\x01\"c\n\x17GetModelMetadataRequest\x12\x30\n\nmodel_spec\x18\x01 \x01(\x0b\x32\x1c.diplo_gen.serving.ModelSpec\x12\x16\n\x0emetadata_field\x18\x02 \x03(\t\"\xe0\x01\n\x18GetModelMetadataResponse\x12\x30\n\nmodel_spec\x18\x01 \x01(\x0b\x32\x1c.diplo_gen.serving.ModelSpec\x12K\n\x08metadata\x18\x02 \x03(\x0b\x32\x39.diplo_gen.serving.GetModelMetadataResponse.MetadataEntry\x1a\x45\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.google.protobuf.Any:\x02\x38\x01\"\x81\x01\n\nTensorInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12*\n\x05\x64type\x18\x02 \x01(\x0e\x32\x1b.diplo_gen.serving.DataType\x12\x39\n\x0ctensor_shape\x18\x03 \x01(\x0b\x32#.diplo_gen.serving.TensorShapeProto\"\xce\x03\n\x0cSignatureDef\x12;\n\x06inputs\x18\x01 \x03(\x0b\x32+.diplo_gen.serving.SignatureDef.InputsEntry\x12=\n\x07outputs\x18\x02 \x03(\x0b\x32,.diplo_gen.serving.SignatureDef.OutputsEntry\x12\x13\n\x0bmethod_name\x18\x03 \x01(\t\x12?\n\x08\x64\x65\x66\x61ults\x18\x04 \x03(\x0b\x32-.diplo_gen.serving.SignatureDef.DefaultsEntry\x1aL\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0b\x32\x1d.diplo_gen.serving.TensorInfo:\x02\x38\x01\x1aM\n\x0cOutputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0b\x32\x1d.diplo_gen.serving.TensorInfo:\x02\x38\x01\x1aO\n\rDefaultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.diplo_gen.serving.TensorProto:\x02\x38\x01\"\xb4\x01\n\x0fSignatureDefMap\x12K\n\rsignature_def\x18\x01 \x03(\x0b\x32\x34.diplo_gen.serving.SignatureDefMap.SignatureDefEntry\x1aT\n\x11SignatureDefEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.diplo_gen.serving.SignatureDef:\x02\x38\x01\"I\n\x15GetModelStatusRequest\x12\x30\n\nmodel_spec\x18\x01 \x01(\x0b\x32\x1c.diplo_gen.serving.ModelSpec\"8\n\x0bStatusProto\x12\x12\n\nerror_code\x18\x01 \x01(\x05\x12\x15\n\rerror_message\x18\x02 \x01(\t\"\xe6\x01\n\x12ModelVersionStatus\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12:\n\x05state\x18\x02 \x01(\x0e\x32+.diplo_gen.serving.ModelVersionStatus.State\x12.\n\x06status\x18\x03 \x01(\x0b\x32\x1e.diplo_gen.serving.StatusProto\"S\n\x05State\x12\x0b\n\x07UNKNOWN\x10\x00\x12\t\n\x05START\x10\n\x12\x0b\n\x07LOADING\x10\x14\x12\r\n\tAVAILABLE\x10\x1e\x12\r\n\tUNLOADING\x10(\x12\x07\n\x03\x45ND\x10\x32\"]\n\x16GetModelStatusResponse\x12\x43\n\x14model_version_status\x18\x01 \x03(\x0b\x32%.diplo_gen.serving.ModelVersionStatus\"\x93\x01\n\rPredictionLog\x12@\n\x0bpredict_log\x18\x06 \x01(\x0b\x32+.diplo_gen.serving.PredictionLog.PredictLog\x1a@\n\nPredictLog\x12\x32\n\x07request\x18\x01 \x01(\x0b\x32!.diplo_gen.serving.PredictRequest*\xd2\x01\n\x08\x44\x61taType\x12\x0e\n\nDT_INVALID\x10\x00\x12\x0c\n\x08\x44T_FLOAT\x10\x01\x12\r\n\tDT_DOUBLE\x10\x02\x12\x0c\n\x08\x44T_INT32\x10\x03\x12\x0c\n\x08\x44T_UINT8\x10\x04\x12\x0c\n\x08\x44T_INT16\x10\x05\x12\x0b\n\x07\x44T_INT8\x10\x06\x12\r\n\tDT_STRING\x10\x07\x12\x0c\n\x08\x44T_INT64\x10\t\x12\x0b\n\x07\x44T_BOOL\x10\n\x12\r\n\tDT_UINT16\x10\x11\x12\x0b\n\x07\x44T_HALF\x10\x13\x12\r\n\tDT_UINT32\x10\x16\x12\r\n\tDT_UINT64\x10\x17\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x64iplo_gen/protos/serving.proto\x12\x11\x64iplo_gen.serving\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/wrappers.proto\"\x81\x01\n\x10TensorShapeProto\x12\x34\n\x03\x64im\x18\x02 \x03(\x0b\x32\'.diplo_gen.serving.TensorShapeProto.Dim\x12\x14\n\x0cunknown_rank\x18\x03 \x01(\x08\x1a!\n\x03\x44im\x12\x0c\n\x04size\x18\x01 \x01(\x03\x12\x0c\n\x04name\x18\x02 \x01(\t\"\xcf\x02\n\x0bTensorProto\x12*\n\x05\x64type\x18\x01 \x01(\x0e\x32\x1b.diplo_gen.serving.DataType\x12\x39\n\x0ctensor_shape\x18\x02 \x01(\x0b\x32#.diplo_gen.serving.TensorShapeProto\x12\x16\n\x0eversion_number\x18\x03 \x01(\x05\x12\x16\n\x0etensor_content\x18\x04 \x01(\x0c\x12\x11\n\tfloat_val\x18\x05 \x03(\x02\x12\x12\n\ndouble_val\x18\x06 \x03(\x01\x12\x0f\n\x07int_val\x18\x07 \x03(\x05\x12\x12\n\nstring_val\x18\x08 \x03(\x0c\x12\x11\n\tint64_val\x18\n \x03(\x03\x12\x10\n\x08\x62ool_val\x18\x0b \x03(\x08\x12\x10\n\x08half_val\x18\r \x03(\x05\x12\x12\n\nuint32_val\x18\x10 \x03(\r\x12\x12\n\nuint64_val\x18\x11 \x03(\x04\"!\n\x0cPackedFloats\x12\x11\n\tfloat_val\x18\x05 \x01(\x0c\"\x8c\x01\n\tModelSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12.\n\x07version\x18\x02 \x01(\x0b\x32\x1b.google.protobuf.Int64ValueH\x00\x12\x17\n\rversion_label\x18\x04 \x01(\tH\x00\x12\x16\n\x0esignature_name\x18\x03 \x01(\tB\x10\n\x0eversion_choice\"\xe7\x01\n\x0ePredictRequest\x12\x30\n\nmodel_spec\x18\x01 \x01(\x0b\x32\x1c.diplo_gen.serving.ModelSpec\x12=\n\x06inputs\x18\x02 \x03(\x0b\x32-.diplo_gen.serving.PredictRequest.InputsEntry\x12\x15\n\routput_filter\x18\x03 \x03(\t\x1aM\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.diplo_gen.serving.TensorProto:\x02\x38\x01\"\xef\x01\n\x0fPredictResponse\x12@\n\x07outputs\x18\x01 \x03(\x0b\x32/.diplo_gen.serving.PredictResponse.OutputsEntry\x12\x30\n\nmodel_spec\x18\x02 \x01(\x0b\x32\x1c.diplo_gen.serving.ModelSpec\x12\x18\n\x0eweights_digest\x18\xa1\x8d\x06 \x01(\t\x1aN\n\x0cOutputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.diplo_gen.serving.TensorProto:\x02\x38\x01\"c\n\x17GetModelMetadataRequest\x12\x30\n\nmodel_spec\x18\x01 \x01(\x0b\x32\x1c.diplo_gen.serving.ModelSpec\x12\x16\n\x0emetadata_field\x18\x02 \x03(\t\"\xe0\x01\n\x18GetModelMetadataResponse\x12\x30\n\nmodel_spec\x18\x01 \x01(\x0b\x32\x1c.diplo_gen.serving.ModelSpec\x12K\n\x08metadata\x18\x02 \x03(\x0b\x32\x39.diplo_gen.serving.GetModelMetadataResponse.MetadataEntry\x1a\x45\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.google.protobuf.Any:\x02\x38\x01\"\x81\x01\n\nTensorInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12*\n\x05\x64type\x18\x02 \x01(\x0e\x32\x1b.diplo_gen.serving.DataType\x12\x39\n\x0ctensor_shape\x18\x03 \x01(\x0b\x32#.diplo_gen.serving.TensorShapeProto\"\xce\x03\n\x0cSignatureDef\x12;\n\x06inputs\x18\x01 \x03(\x0b\x32+.diplo_gen.serving.SignatureDef.InputsEntry\x12=\n\x07outputs\x18\x02 \x03(\x0b\x32,.diplo_gen.serving.SignatureDef.OutputsEntry\x12\x13\n\x0bmethod_name\x18\x03 \x01(\t\x12?\n\x08\x64\x65\x66\x61ults\x18\x04 \x03(\x0b\x32-.diplo_gen.serving.SignatureDef.DefaultsEntry\x1aL\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0b\x32\x1d.diplo_gen.serving.TensorInfo:\x02\x38\x01\x1aM\n\x0cOutputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0b\x32\x1d.diplo_gen.serving.TensorInfo:\x02\x38\x01\x1aO\n\rDefaultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.diplo_gen.serving.TensorProto:\x02\x38\x01\"\xb4\x01\n\x0fSignatureDefMap\x12K\n\rsignature_def\x18\x01 \x03(\x0b\x32\x34.diplo_gen.serving.SignatureDefMap.SignatureDefEntry\x1aT\n\x11SignatureDefEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.diplo_gen.serving.SignatureDef:\x02\x38\x01\"I\n\x15GetModelStatusRequest\x12\x30\n\nmodel_spec\x18\x01 \x01(\x0b\x32\x1c.diplo_gen.serving.ModelSpec\"8\n\x0bStatusProto\x12\x12\n\nerror_code\x18\x01 \x01(\x05\x12\x15\n\rerror_message\x18\x02 \x01(\t\"\xe6\x01\n\x12ModelVersionStatus\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12:\n\x05state\x18\x02 \x01(\x0e\x32+.diplo_gen.serving.ModelVersionStatus.State\x12.\n\x06status\x18\x03 \x01(\x0b\x32\x1e.diplo_gen.serving.StatusProto\"S\n\x05State\x12\x0b\n\x07UNKNOWN\x10\x00\x12\t\n\x05START\x10\n\x12\x0b\n\x07LOADING\x10\x14\x12\r\n\tAVAILABLE\x10\x1e\x12\r\n\tUNLOADING\x10(\x12\x07\n\x03\x45ND\x10\x32\"]\n\x16GetModelStatusResponse\x12\x43\n\x14model_version_status\x18\x01 \x03(\x0b\x32%.diplo_gen.serving.ModelVersionStatus\"\x93\x01\n\rPredictionLog\x12@\n\x0bpredict_log\x18\x06 \x01(\x0b\x32+.diplo_gen.serving.PredictionLog.PredictLog\x1a@\n\nPredictLog\x12\x32\n\x07request\x18\x01 \x01(\x0b\x32!.diplo_gen.serving.PredictRequest*\xd2\x01\n\x08\x44\x61taType\x12\x0e\n\nDT_INVALID\x10\x00\x12\x0c\n\x08\x44T_FLOAT\x10\x01\x12\r\n\tDT_DOUBLE\x10\x02\x12\x0c\n\x08\x44T_INT32\x10\x03\x12\x0c\n\x08\x44T_UINT8\x10\x04\x12\x0c\n\x08\x44T_INT16\x10\x05\x12\x0b\n\x07\x44T_INT8\x10\x06\x12\r\n\tDT_STRING\x10\x07\x12\x0c\n\x08\x44T_INT64\x10\t\x12\x0b\n\x07\x44T_BOOL\x10\n\x12\r\n\tDT_UINT16\x10\x11\x12\x0b\n\x07\x44T_HALF\x10\x13\x12\r\n\tDT_UINT32\x10\x16\x12\r\n\tDT_UINT64\x10\x17\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,8 +37,8 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_SIGNATUREDEF_DEFAULTSENTRY']._serialized_options = b'8\001'
   _globals['_SIGNATUREDEFMAP_SIGNATUREDEFENTRY']._options = None
   _globals['_SIGNATUREDEFMAP_SIGNATUREDEFENTRY']._serialized_options = b'8\001'
-  _globals['_DATATYPE']._serialized_start=2930
-  _globals['_DATATYPE']._serialized_end=3140
+  _globals['_DATATYPE']._serialized_start=2956
+  _globals['_DATATYPE']._serialized_end=3166
   _globals['_TENSORSHAPEPROTO']._serialized_start=113
   _globals['_TENSORSHAPEPROTO']._serialized_end=242
   _globals['_TENSORSHAPEPROTO_DIM']._serialized_start=209
@@ -54,42 +54,42 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_PREDICTREQUEST_INPUTSENTRY']._serialized_start=915
   _globals['_PREDICTREQUEST_INPUTSENTRY']._serialized_end=992
   _globals['_PREDICTRESPONSE']._serialized_start=995
-  _globals['_PREDICTRESPONSE']._serialized_end=1208
-  _globals['_PREDICTRESPONSE_OUTPUTSENTRY']._serialized_start=1130
-  _globals['_PREDICTRESPONSE_OUTPUTSENTRY']._serialized_end=1208
-  _globals['_GETMODELMETADATAREQUEST']._serialized_start=1210
-  _globals['_GETMODELMETADATAREQUEST']._serialized_end=1309
-  _globals['_GETMODELMETADATARESPONSE']._serialized_start=1312
-  _globals['_GETMODELMETADATARESPONSE']._serialized_end=1536
-  _globals['_GETMODELMETADATARESPONSE_METADATAENTRY']._serialized_start=1467
-  _globals['_GETMODELMETADATARESPONSE_METADATAENTRY']._serialized_end=1536
-  _globals['_TENSORINFO']._serialized_start=1539
-  _globals['_TENSORINFO']._serialized_end=1668
-  _globals['_SIGNATUREDEF']._serialized_start=1671
-  _globals['_SIGNATUREDEF']._serialized_end=2133
-  _globals['_SIGNATUREDEF_INPUTSENTRY']._serialized_start=1897
-  _globals['_SIGNATUREDEF_INPUTSENTRY']._serialized_end=1973
-  _globals['_SIGNATUREDEF_OUTPUTSENTRY']._serialized_start=1975
-  _globals['_SIGNATUREDEF_OUTPUTSENTRY']._serialized_end=2052
-  _globals['_SIGNATUREDEF_DEFAULTSENTRY']._serialized_start=2054
-  _globals['_SIGNATUREDEF_DEFAULTSENTRY']._serialized_end=2133
-  _globals['_SIGNATUREDEFMAP']._serialized_start=2136
-  _globals['_SIGNATUREDEFMAP']._serialized_end=2316
-  _globals['_SIGNATUREDEFMAP_SIGNATUREDEFENTRY']._serialized_start=2232
-  _globals['_SIGNATUREDEFMAP_SIGNATUREDEFENTRY']._serialized_end=2316
-  _globals['_GETMODELSTATUSREQUEST']._serialized_start=2318
-  _globals['_GETMODELSTATUSREQUEST']._serialized_end=2391
-  _globals['_STATUSPROTO']._serialized_start=2393
-  _globals['_STATUSPROTO']._serialized_end=2449
-  _globals['_MODELVERSIONSTATUS']._serialized_start=2452
-  _globals['_MODELVERSIONSTATUS']._serialized_end=2682
-  _globals['_MODELVERSIONSTATUS_STATE']._serialized_start=2599
-  _globals['_MODELVERSIONSTATUS_STATE']._serialized_end=2682
-  _globals['_GETMODELSTATUSRESPONSE']._serialized_start=2684
-  _globals['_GETMODELSTATUSRESPONSE']._serialized_end=2777
-  _globals['_PREDICTIONLOG']._serialized_start=2780
-  _globals['_PREDICTIONLOG']._serialized_end=2927
-  _globals['_PREDICTIONLOG_PREDICTLOG']._serialized_start=2863
-  _globals['_PREDICTIONLOG_PREDICTLOG']._serialized_end=2927
+  _globals['_PREDICTRESPONSE']._serialized_end=1234
+  _globals['_PREDICTRESPONSE_OUTPUTSENTRY']._serialized_start=1156
+  _globals['_PREDICTRESPONSE_OUTPUTSENTRY']._serialized_end=1234
+  _globals['_GETMODELMETADATAREQUEST']._serialized_start=1236
+  _globals['_GETMODELMETADATAREQUEST']._serialized_end=1335
+  _globals['_GETMODELMETADATARESPONSE']._serialized_start=1338
+  _globals['_GETMODELMETADATARESPONSE']._serialized_end=1562
+  _globals['_GETMODELMETADATARESPONSE_METADATAENTRY']._serialized_start=1493
+  _globals['_GETMODELMETADATARESPONSE_METADATAENTRY']._serialized_end=1562
+  _globals['_TENSORINFO']._serialized_start=1565
+  _globals['_TENSORINFO']._serialized_end=1694
+  _globals['_SIGNATUREDEF']._serialized_start=1697
+  _globals['_SIGNATUREDEF']._serialized_end=2159
+  _globals['_SIGNATUREDEF_INPUTSENTRY']._serialized_start=1923
+  _globals['_SIGNATUREDEF_INPUTSENTRY']._serialized_end=1999
+  _globals['_SIGNATUREDEF_OUTPUTSENTRY']._serialized_start=2001
+  _globals['_SIGNATUREDEF_OUTPUTSENTRY']._serialized_end=2078
+  _globals['_SIGNATUREDEF_DEFAULTSENTRY']._serialized_start=2080
+  _globals['_SIGNATUREDEF_DEFAULTSENTRY']._serialized_end=2159
+  _globals['_SIGNATUREDEFMAP']._serialized_start=2162
+  _globals['_SIGNATUREDEFMAP']._serialized_end=2342
+  _globals['_SIGNATUREDEFMAP_SIGNATUREDEFENTRY']._serialized_start=2258
+  _globals['_SIGNATUREDEFMAP_SIGNATUREDEFENTRY']._serialized_end=2342
+  _globals['_GETMODELSTATUSREQUEST']._serialized_start=2344
+  _globals['_GETMODELSTATUSREQUEST']._serialized_end=2417
+  _globals['_STATUSPROTO']._serialized_start=2419
+  _globals['_STATUSPROTO']._serialized_end=2475
+  _globals['_MODELVERSIONSTATUS']._serialized_start=2478
+  _globals['_MODELVERSIONSTATUS']._serialized_end=2708
+  _globals['_MODELVERSIONSTATUS_STATE']._serialized_start=2625
+  _globals['_MODELVERSIONSTATUS_STATE']._serialized_end=2708
+  _globals['_GETMODELSTATUSRESPONSE']._serialized_start=2710
+  _globals['_GETMODELSTATUSRESPONSE']._serialized_end=2803
+  _globals['_PREDICTIONLOG']._serialized_start=2806
+  _globals['_PREDICTIONLOG']._serialized_end=2953
+  _globals['_PREDICTIONLOG_PREDICTLOG']._serialized_start=2889
+  _globals['_PREDICTIONLOG_PREDICTLOG']._serialized_end=2953
 # @@protoc_insertion_point(module_scope)
-# source sha256: e07390c7e323d75a1d0c799cf84508776c8a80f5fdb834cf87ecc626842682e3
+# source sha256: f7571f2b50d531d5cf72a46edd7ec38f0cc6f032c767c411ba38d24af5617d54

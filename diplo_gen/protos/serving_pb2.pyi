@@ -269,18 +269,22 @@ class PredictResponse(google.protobuf.message.Message):
 
     OUTPUTS_FIELD_NUMBER: builtins.int
     MODEL_SPEC_FIELD_NUMBER: builtins.int
+    WEIGHTS_DIGEST_FIELD_NUMBER: builtins.int
     @property
     def outputs(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___TensorProto]: ...
     @property
     def model_spec(self) -> global___ModelSpec: ...
+    weights_digest: builtins.str
+    """Ours, far above the numbers of TensorFlow Serving: a digest of the files that answered."""
     def __init__(
         self,
         *,
         outputs: collections.abc.Mapping[builtins.str, global___TensorProto] | None = ...,
         model_spec: global___ModelSpec | None = ...,
+        weights_digest: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["model_spec", b"model_spec"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["model_spec", b"model_spec", "outputs", b"outputs"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["model_spec", b"model_spec", "outputs", b"outputs", "weights_digest", b"weights_digest"]) -> None: ...
 
 global___PredictResponse = PredictResponse
 

@@ -29,12 +29,12 @@ class ServingApi:
     ) -> bytes:
         """A PredictResponse, serialised."""
         spec = request.model_spec
-        version, runtime = self.models.resolve(spec)
+        version, runtime, digest = self.models.resolve(spec)
         began = time.monotonic()
         with hung_after(deadline - began):  # Its client has given up by then.
             outputs = run_request(runtime, request, deadline, arrays)
         self.metrics.record_run(spec.name, time.monotonic() - began)
-        response = pb.PredictResponse(model_spec=_answered_by(spec, version))
+        response = pb.PredictResponse(model_spec=_answered_by(spec, version), weights_digest=digest)
         response.model_spec.signature_name = signature_name_of(spec)
         if self._replies_as_content:
             return serialize_with_tensors(response, "outputs", outputs)
@@ -47,7 +47,7 @@ class ServingApi:
     ) -> pb.GetModelMetadataResponse:
         if set(request.metadata_field) != {"signature_def"}:
             raise invalid("metadata_field must be signature_def")
-        version, runtime = self.models.resolve(request.model_spec)
+        version, runtime, _ = self.models.resolve(request.model_spec)
         response = pb.GetModelMetadataResponse(model_spec=_answered_by(request.model_spec, version))
         packed = response.metadata["signature_def"]
         packed.type_url = _SIGNATURES_TYPE_URL

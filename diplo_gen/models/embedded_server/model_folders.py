@@ -2,12 +2,13 @@
 
 import contextlib
 import hashlib
+import json
 import numbers
 import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from diplo_gen.base.errors import InputError
@@ -24,6 +25,7 @@ NEWEST_BUNDLED = "model-2"  # what the player `model` means
 
 MARK_SUFFIX = "-by-diplo-gen"  # Such a file says who made a version, and is no part of the model.
 COPY_MARK = f"copied{MARK_SUFFIX}"  # in each version that a run has copied as an opponent
+_WRITER_MARK = f"written{MARK_SUFFIX}"  # in each version that its writer may prune
 _STAGING = ".export-"
 _SECONDS_TO_STAGE = 3600  # A younger folder may be that of another writer.
 
@@ -50,23 +52,19 @@ def fingerprint(folder: Path) -> str:
     """It changes whenever a model's files do, and is the same for a faithful copy."""
     digest = hashlib.sha256()
     with contextlib.suppress(OSError):  # A file has gone while it was being looked at.
-        for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-            if not path.name.endswith(MARK_SUFFIX):
-                info = path.stat()
-                digest.update(
-                    repr((path.relative_to(folder), info.st_size, info.st_mtime_ns)).encode()
-                )
+        for path in _model_files(folder):
+            info = path.stat()
+            digest.update(repr((path.relative_to(folder), info.st_size, info.st_mtime_ns)).encode())
     return digest.hexdigest()
 
 
 def weights_digest(folder: Path) -> str:
     """Names a version by what its files hold, wherever and whenever they were written."""
     digest = hashlib.sha256()
-    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-        if not path.name.endswith(MARK_SUFFIX):
-            with path.open("rb") as file:
-                digest.update(os.fsencode(path.relative_to(folder)))
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+    for path in _model_files(folder):
+        with path.open("rb") as file:
+            digest.update(os.fsencode(path.relative_to(folder)))
+            digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:16]
 
 
@@ -87,14 +85,19 @@ def check_base_path(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def staged_version(target: Path) -> Iterator[Path]:
-    """Where to make the folder. It appears whole or not at all: a server checks nothing."""
+def staged_version(target: Path, writer: str | None = None) -> Iterator[Path]:
+    """Where to make the folder. It appears whole or not at all: a server checks nothing.
+
+    Only the `writer` that is named here may prune it.
+    """
     if target.exists():
         raise InputError(f"{target} exists; a version is never written twice")
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=_STAGING, dir=target.parent) as staging:
         folder = Path(staging, "model")
         yield folder
+        if writer is not None:
+            mark_version(folder, writer, target.name)
         sync_tree(folder)
         folder.rename(target)
         sync_path(target.parent)
@@ -107,21 +110,50 @@ def publish_version(
     """Yields an empty folder to write a model into. It then appears as that version, whole and
     synced.
 
-    If the block raises, nothing appears. With `keep`, only so many of the highest versions stay.
+    If the block raises, nothing appears. With `keep`, only so many of the versions that this
+    function has written here stay, the highest. No other folder is ever deleted.
     """
     for name, number, least in (("version", version, 0), ("keep", 1 if keep is None else keep, 1)):
         if not (isinstance(number, numbers.Integral) and least <= number < 2**63):
             raise InputError(f"{name} should be a whole number from {least} up, not {number!r:.40}")
     base = user_path(os.fspath(base_path))
     clear_staging(base, _SECONDS_TO_STAGE)
-    with staged_version(base / str(int(version))) as folder:
+    # A version that is copied into another base path is the user's there.
+    writer = hashlib.sha256(os.fsencode(base.resolve())).hexdigest()[:16]
+    with staged_version(base / str(int(version)), writer) as folder:
         folder.mkdir()
         yield folder
         if not is_version_folder(folder):
             raise InputError(f"version {version} is not published: it has no {KINDS_OF_MODEL}")
-    for number, path in sorted(find_versions(base).items())[: -keep if keep else 0]:
-        if number != version:
-            discard_version(path)
+    if keep:
+        prune_versions(base, writer, keep, spare={version})
+
+
+def mark_version(folder: Path, writer: str, name: str | None = None) -> None:
+    """Records that `writer` wrote these files as the version `name`, by default the folder's."""
+    mark = {"writer": writer, "version": name or folder.name, "digest": weights_digest(folder)}
+    (folder / _WRITER_MARK).write_text(json.dumps(mark))
+
+
+def versions_by(base_path: Path, writer: str) -> dict[int, Path]:
+    """Those that `writer` has marked, lowest first. A copy under another number is not one."""
+    return {
+        number: folder
+        for number, folder in sorted(find_versions(base_path).items())
+        if (mark := _read_mark(folder))
+        if (mark.get("writer"), mark.get("version")) == (writer, folder.name)
+    }
+
+
+def prune_versions(base_path: Path, writer: str, keep: int, spare: Collection[int] = ()) -> None:
+    """Deletes the versions by `writer` but for the highest `keep` of them, and those in `spare`.
+
+    One in which anything has since been changed or added holds somebody's work, and stays.
+    """
+    for number, folder in list(versions_by(base_path, writer).items())[: -keep or None]:
+        with contextlib.suppress(FileNotFoundError):  # Another process has pruned it.
+            if number not in spare and _read_mark(folder).get("digest") == weights_digest(folder):
+                discard_version(folder)
 
 
 def read_files(folder: Path) -> dict[Path, bytes]:
@@ -147,6 +179,21 @@ def clear_staging(base_path: Path, least_seconds: float = 0) -> None:
         with contextlib.suppress(FileNotFoundError):
             if not least_seconds or time.time() - folder.stat().st_mtime > least_seconds:
                 shutil.rmtree(folder)
+
+
+def _model_files(folder: Path) -> list[Path]:
+    """Links are followed, as a loader follows them."""
+    walk = os.walk(folder, followlinks=True)
+    paths = (Path(parent, name) for parent, _, names in walk for name in names)
+    return sorted(it for it in paths if it.is_file() and not it.name.endswith(MARK_SUFFIX))
+
+
+def _read_mark(folder: Path) -> dict[str, object]:
+    try:
+        mark = json.loads((folder / _WRITER_MARK).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return mark if isinstance(mark, dict) else {}
 
 
 def _check_folder(path: Path) -> None:

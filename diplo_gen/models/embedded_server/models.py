@@ -26,6 +26,7 @@ _AWAIT_SECONDS = 0.1
 class Servable(NamedTuple):
     version: int
     runtime: Runtime
+    digest: str
 
 
 class Models:
@@ -101,9 +102,10 @@ class Models:
             number = max(available)
         else:
             raise not_found(f"Servable not found for request: Latest({spec.name})")
-        if number not in available:
+        version = available.get(number)
+        if not (version and version.runtime):
             raise not_found(f"Servable not found for request: Specific({spec.name}, {number})")
-        return Servable(number, available[number])
+        return Servable(number, version.runtime, version.digest)
 
     def statuses(self, name: str, only: int | None) -> list[pb.ModelVersionStatus]:
         model = self._served.get(name) or self._retired.get(name)

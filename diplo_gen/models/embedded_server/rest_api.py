@@ -87,7 +87,7 @@ def _status(api: ServingApi, spec: pb.ModelSpec) -> object:
 
 
 def _metadata(api: ServingApi, spec: pb.ModelSpec) -> object:
-    version, runtime = api.models.resolve(spec)
+    version, runtime, _ = api.models.resolve(spec)
     signatures = {
         name: {
             "inputs": _tensor_infos(signature.inputs),

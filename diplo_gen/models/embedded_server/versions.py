@@ -9,7 +9,11 @@ from typing import NamedTuple
 
 from grpc import StatusCode
 
-from diplo_gen.models.embedded_server.model_folders import find_versions
+from diplo_gen.models.embedded_server.model_folders import (
+    find_versions,
+    fingerprint,
+    weights_digest,
+)
 from diplo_gen.models.embedded_server.runtime import Runtime
 from diplo_gen.models.embedded_server.status import StatusError
 from diplo_gen.protos.serving_config_pb2 import ModelConfig, VersionPolicy
@@ -34,6 +38,7 @@ class Version:
     nb_failures: int = 0
     retry_at: float = 0.0
     is_wanted: bool = True
+    digest: str = ""  # of the files that were loaded; empty if they changed meanwhile
 
     def status(self, number: int) -> Status:
         health = StatusProto()
@@ -67,8 +72,8 @@ class ServedModel:
         self._is_starting = True
 
     @property
-    def available(self) -> dict[int, Runtime]:
-        return {number: it.runtime for number, it in self.versions.items() if it.runtime}
+    def available(self) -> dict[int, Version]:
+        return {number: it for number, it in self.versions.items() if it.runtime}
 
     @property
     def failure(self) -> StatusError | None:
@@ -129,6 +134,7 @@ class ServedModel:
 
     def _try_loading(self, number: int, folder: Path, nb_failures: int) -> Version:
         try:
+            of_files, digest = fingerprint(folder), weights_digest(folder)
             runtime = self._load(folder)
         except Exception as cause:
             code = cause.code if isinstance(cause, StatusError) else StatusCode.UNKNOWN
@@ -142,7 +148,8 @@ class ServedModel:
             retry_at = time.monotonic() + self._retries.seconds_apart
             return Version(state, None, error, nb_failures + 1, retry_at)
         log.info("serving version %d of %s on %s", number, self.config.name, runtime.device)
-        return Version(Status.AVAILABLE, runtime)
+        is_rewritten = folder.exists() and fingerprint(folder) != of_files
+        return Version(Status.AVAILABLE, runtime, digest="" if is_rewritten else digest)
 
     def _drop_unwanted(self) -> None:
         available = self.available

@@ -200,7 +200,7 @@ class Batcher:
         exchange = codec(batch)
         sent_at = time.monotonic()
         try:
-            outputs, version = await self._client.predict(codec.signature.name, exchange.inputs)
+            outputs, version, _ = await self._client.predict(codec.signature.name, exchange.inputs)
         except RefusalError as error:
             trouble = await self._find_blame(codec, exchange.inputs, error)
             return trouble if self._codec is codec else await self._ask(batch)

@@ -75,6 +75,7 @@ class Endpoint(NamedTuple):
 class Prediction(NamedTuple):
     outputs: dict[str, NDArray[Any]]
     version: int
+    digest: str = ""  # of the weights that answered; only our own server says it
 
 
 class ServingClient:
@@ -156,7 +157,7 @@ class ServingClient:
         reply, outputs = parse_with_arrays(pb.PredictResponse, "outputs", data)
         outputs |= {name: read_tensor(it) for name, it in reply.outputs.items()}
         outputs = {name: it if it.flags.aligned else it.copy() for name, it in outputs.items()}
-        return Prediction(outputs, reply.model_spec.version.value)
+        return Prediction(outputs, reply.model_spec.version.value, reply.weights_digest)
 
     def _dial(self) -> None:
         self._channel = grpc.aio.insecure_channel(self.endpoint.address, _OPTIONS)

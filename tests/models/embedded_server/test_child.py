@@ -7,7 +7,7 @@ import pytest
 
 from diplo_gen import InputError, read_games
 from diplo_gen.models.embedded_server.child import EmbeddedServerChild
-from diplo_gen.models.embedded_server.model_folders import BUNDLED, read_files
+from diplo_gen.models.embedded_server.model_folders import BUNDLED, read_files, weights_digest
 from diplo_gen.models.embedded_server.onnx_model import choose_providers
 from diplo_gen.models.inference.client import Endpoint, ServingClient
 from tests.commands import diplo_gen, wait_for
@@ -25,6 +25,7 @@ def test_a_leagues_versions_come_and_go_and_a_client_may_pin_one(tmp_path):
         _, described = await client.get_signatures()
         answer = await client.predict("", {"x": ONE})
         await client.close()
+        assert answer.digest == weights_digest(folders[version])
         return described, answer.version, answer.outputs["y"].item()
 
     models = {"league": league, "player": folders[5]}
