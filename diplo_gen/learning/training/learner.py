@@ -10,10 +10,8 @@ from diplo_gen.client.replay_client import ReplayClient
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.data.batches.batch import Batch
 from diplo_gen.data.batches.make_batch import make_batch
-from diplo_gen.data.targets.rewards import id_of_reward
 from diplo_gen.learning.training.metrics import Means
 from diplo_gen.learning.training.session import Session
-from diplo_gen.models.network.export import ValueMeaning
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +33,7 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
         stream.new_version(None if settings.gate else progress.version)
 
         figures, stats = Means(), replay.stats()
-        session.meaning = ValueMeaning(stats["gamma"], id_of_reward(stats["reward_fn"]))
+        session.follow_server(stats["gamma"], stats["reward_fn"])
         schedule = session.trainer.follow_schedule(session.share_of_budget(), stats["gamma"])
         items: list[StreamItem] = []
         batches = _epochs(_read_quota(session, stream), items, settings)

@@ -10,7 +10,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from diplo_gen.base.files import replace_file
-from diplo_gen.config.hparams import Role, keys_with
+from diplo_gen.config.hparams import HParams, Role, keys_with
 from diplo_gen.data.targets.rewards import id_of_reward
 from diplo_gen.learning.arena.arena import play_match
 from diplo_gen.learning.arena.match import Gate, Match
@@ -77,7 +77,7 @@ class Session:
         )
         anchor = make_network(self._network, seed) if self.settings.kl_coeff else None
         self.trainer = Trainer(network, self.settings, plan.hparams, anchor)
-        self.meaning = ValueMeaning(plan.hparams.gamma, id_of_reward(plan.hparams.reward_fn))
+        self.meaning = _meaning_of(plan.hparams)
         self._exporter = Exporter(network)
         if plan.checkpoint:
             self.trainer.restore(plan.checkpoint.arrays)
@@ -100,6 +100,9 @@ class Session:
             self.progress, self._plan.given, self.trainer.state(), self._network
         )
         write_checkpoint(self._layout.checkpoint, checkpoint)
+
+    def follow_server(self, gamma: float, reward_fn: str) -> None:
+        self.meaning = _meaning_of(self._plan.hparams.replace(gamma=gamma, reward_fn=reward_fn))
 
     def share_of_budget(self) -> float:
         versions, minutes = self.settings.versions, self.settings.minutes
@@ -193,3 +196,8 @@ class Session:
         for other in set(find_versions(base_path).values()) - {folder}:
             shutil.rmtree(other)
         return folder
+
+
+def _meaning_of(hparams: HParams) -> ValueMeaning:
+    number = id_of_reward(hparams.reward_fn)
+    return ValueMeaning(hparams.gamma, -1 if number is None else number, hparams.penalty_per_phase)

@@ -32,6 +32,7 @@ def read_origin(outputs: Tensors, version: int) -> Origin:
     gamma, reward_id = (_first_number(outputs, name) for name in ("gamma", "reward_id"))
     if gamma is not None and not 0 <= gamma <= 1:
         raise RunError(f"its output 'gamma' is {gamma}, not 0 to 1")
+    reward_id = None if reward_id == -1 else reward_id  # a user's own reward
     if reward_id is not None and reward_id not in range(NB_REWARDS):
         raise RunError(f"its output 'reward_id' is {reward_id}, not 0 to {NB_REWARDS - 1}")
     return Origin(version, gamma, None if reward_id is None else int(reward_id))

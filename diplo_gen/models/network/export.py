@@ -1,5 +1,6 @@
 """Writes a network as version folders that TensorFlow Serving loads, and reads one back."""
 
+import hashlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,33 +16,56 @@ from diplo_gen.models.network.decoder import answer, is_joint
 from diplo_gen.models.network.network import JointNetwork, Network
 
 _VARIABLES = "variables/variables"
+_DECLARATIONS = "diplo_gen_declarations"  # an attribute that no user's network will have
+_DECLARED = {
+    "gamma": tf.float32,
+    "reward_id": tf.int32,
+    "penalty_per_phase": tf.float32,
+    "digest": tf.int64,
+}
 
 
 class ValueMeaning(NamedTuple):
-    """What is not None becomes an output of that name, for a search to read."""
+    """What a network's values predict. Each field becomes an output of that name."""
 
-    gamma: float | None = None
-    reward_id: int | None = None
+    gamma: float
+    reward_id: int  # -1 for a user's own reward
+    penalty_per_phase: float
 
 
 class Exporter:
-    """Traces the graph once. Later exports write only the variables anew."""
+    """Traces the graph once. Later exports write only the variables anew.
+
+    What a version declares is in variables too, so that all of a run's versions share one graph.
+    """
 
     def __init__(self, network: Any) -> None:
         self._network = network
         self._signature = SAMPLE_ORDERS if is_joint(network) else NATIVE_SIGNATURE
         self._graph_files: dict[Path, bytes] = {}
-        self._meaning = ValueMeaning()
+        self._digested = network.variables
+        self._declared = {
+            name: tf.Variable(0, dtype=dtype, trainable=False) for name, dtype in _DECLARED.items()
+        }
+        setattr(network, _DECLARATIONS, self._declared)
 
     def export(self, target: Path, meaning: ValueMeaning) -> Path:
+        for name, number in (meaning._asdict() | {"digest": self._digest()}).items():
+            self._declared[name].assign(number)
         with staged_version(target) as folder:
-            if self._graph_files and meaning == self._meaning:
+            if self._graph_files:
                 write_files(folder, self._graph_files)
                 tf.train.Checkpoint(self._network).write(str(folder / _VARIABLES))
             else:
-                self._meaning = meaning
                 self._write_whole(folder)
         return target
+
+    def _digest(self) -> int:
+        """Of the weights and the temperature. It is never negative."""
+        digest = hashlib.sha256()
+        for variable in self._digested:
+            digest.update(variable.numpy().tobytes())
+        return int.from_bytes(digest.digest()[:8]) >> 1
 
     def _write_whole(self, folder: Path) -> None:
         specs = [
@@ -51,8 +75,7 @@ class Exporter:
         def predict(*tensors: Any) -> dict[str, Any]:
             outputs = answer(self._network, dict(zip(self._signature.inputs, tensors, strict=True)))
             rows = tf.shape(outputs["values"])[:1]
-            known = {name: it for name, it in self._meaning._asdict().items() if it is not None}
-            return outputs | {name: tf.fill(rows, number) for name, number in known.items()}
+            return outputs | {name: tf.fill(rows, it) for name, it in self._declared.items()}
 
         signature = tf.function(predict, input_signature=specs, autograph=False)
         tf.saved_model.save(self._network, str(folder), {self._signature.name: signature})
@@ -86,6 +109,16 @@ def read_network(folder: Path) -> Network:
         raise InputError(f"{folder} is not a version of the bundled network") from None
     read_variables(network, folder)
     return network
+
+
+def read_meaning(folder: Path) -> ValueMeaning:
+    """From a version that `Exporter` wrote."""
+    try:
+        reader = tf.train.load_checkpoint(str(folder / _VARIABLES))
+        keys = (f"{_DECLARATIONS}/{it}/.ATTRIBUTES/VARIABLE_VALUE" for it in ValueMeaning._fields)
+        return ValueMeaning(*(reader.get_tensor(key).item() for key in keys))
+    except (ValueError, tf.errors.OpError):
+        raise InputError(f"{folder} does not say what its values mean") from None
 
 
 def read_variables(network: Any, folder: Path) -> None:

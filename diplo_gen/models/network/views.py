@@ -105,7 +105,9 @@ def make_views(inputs: Mapping[str, Any]) -> Views:
     scalars = tf.concat([tf.one_hot(season, 3), tf.one_hot(phase_type, 3), tf.stack(counts, 1)], 1)
 
     # A dislodged unit is ordered before a standing one, and a build where there is neither.
-    claims = tf.reshape(4 * dislodged + 2 * units + centers, [-1, NB_POWERS, NB_LOCS])
+    # WAIVE has row 0, which may be nobody's. Such a row goes to the board's first living power.
+    living = tf.cast(is_alive, tf.float32)[:, None]
+    claims = tf.reshape(8 * dislodged + 4 * units + 2 * centers + living, [-1, NB_POWERS, NB_LOCS])
     first_seats = NB_POWERS * tf.range(tf.shape(claims)[0])[:, None]
     ordering = tf.reshape(tf.argmax(claims, 1, tf.int32) + first_seats, [-1])
     of_row = tf.gather(view_of_seat, ordering)

@@ -10,7 +10,7 @@ from diplo_gen.learning.training import losses
 from diplo_gen.learning.training.trainer import Trainer
 from diplo_gen.models.embedded_server.model_folders import BUNDLED
 from diplo_gen.models.network.decoder import answer
-from diplo_gen.models.network.export import Exporter, ValueMeaning, read_network
+from diplo_gen.models.network.export import Exporter, ValueMeaning, read_meaning, read_network
 from tests.games import play
 
 
@@ -153,7 +153,7 @@ def test_the_policy_moves_towards_a_searchs_whole_sets(trainer):
 
 
 def test_a_later_export_has_the_same_graph_and_the_new_weights(trainer, batch, tmp_path):
-    exporter, meaning = Exporter(trainer.network), ValueMeaning(0.9, 2)
+    exporter, meaning = Exporter(trainer.network), ValueMeaning(0.9, 2, 0.25)
     first = exporter.export(tmp_path / "1", meaning)
     trainer.reinforce(batch)
     second = exporter.export(tmp_path / "2", meaning)
@@ -164,7 +164,17 @@ def test_a_later_export_has_the_same_graph_and_the_new_weights(trainer, batch, t
     np.testing.assert_allclose(
         served["values"], answer(trainer.network, inputs)["values"], atol=1e-4
     )
-    np.testing.assert_allclose([served["gamma"][0], served["reward_id"][0]], meaning)
+    np.testing.assert_allclose([served[name][0] for name in meaning._fields], meaning)
+    np.testing.assert_allclose(read_meaning(second), meaning)
+    again = exporter.export(tmp_path / "3", meaning._replace(gamma=0.5))
+    digests = [
+        tf.train.load_variable(
+            str(folder / "variables/variables"),
+            "diplo_gen_declarations/digest/.ATTRIBUTES/VARIABLE_VALUE",
+        )
+        for folder in (first, again)
+    ]
+    assert digests[0] != digests[1] == served["digest"][0]
     np.testing.assert_array_equal(read_network(second).weights["roles"], trainer.state()["roles"])
     with pytest.raises(InputError, match="never written twice"):
         exporter.export(second, meaning)
