@@ -1,5 +1,6 @@
 """The kinds of value that settings have, read as people type them."""
 
+import operator
 import os
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -30,6 +31,14 @@ def _whole_number(value: Any) -> Any:
         except ValueError:
             return value
     return value
+
+
+def as_seed(value: Any) -> int:
+    """Any whole number, NumPy's included, as the 64 bits that draws are made from."""
+    try:
+        return operator.index(value) % 2**64
+    except TypeError:
+        raise InputError(f"a seed should be a whole number, not {value!r:.40}") from None
 
 
 def _fitting_64_bits(number: int) -> int:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, NoReturn, Self, overload
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import power_named
+from diplo_gen.config.values import as_seed
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import Map, load_map, recorded_map
 from diplo_gen.protos.game_pb2 import PhaseHistory, State
@@ -92,7 +93,7 @@ class Game:
         by_power = dict.fromkeys(self._map.powers, bots) if isinstance(bots, str) else bots
         named = {power_named(power, self._map.powers): bot for power, bot in by_power.items()}
         slots = [named.get(power, "").lower() for power in self._map.slots]
-        return self._core.play_out(slots, seed % 2**64, 0, last_year, 2**63)
+        return self._core.play_out(slots, as_seed(seed), 0, last_year, 2**63)
 
     def get_units(self, power_name: str | None = None) -> list[str] | dict[str, list[str]]:
         return self._of_power(self._core.state()["units"], power_name)

@@ -1,8 +1,9 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 
-from diplo_gen import Game
+from diplo_gen import Game, InputError, sampling_inputs
 from tests.games import POWERS, lists, play, replay
 
 
@@ -75,3 +76,14 @@ def test_random_removes_each_unit_equally_often():
         game.play_out("random", seed, last_year=1901)
         survivors.update(game.get_units("ITALY"))
     assert [survivors[unit] for unit in units] == pytest.approx([500] * 3, abs=70)
+
+
+def test_a_numpy_integer_is_the_same_seed_as_the_number():
+    def drawn(seed):
+        game = Game()
+        game.play_out("random", seed, last_year=1902)
+        return game.get_state(), sampling_inputs([game], seed=seed)["uniforms"].tolist()
+
+    assert drawn(np.int64(7)) == drawn(np.uint8(7)) == drawn(7) != drawn(8)
+    with pytest.raises(InputError, match="whole number"):
+        drawn(0.5)
