@@ -1,6 +1,8 @@
 """`GameDataset`: stored games to learn from, in bounded memory."""
 
 import copy
+import logging
+import numbers
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self, overload
@@ -10,13 +12,17 @@ from numpy.typing import NDArray
 
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.base.files import user_path
+from diplo_gen.config.values import as_seed
 from diplo_gen.data.batches.batch import Batch, checked_size
 from diplo_gen.data.batches.make_batch import decode_games
+from diplo_gen.data.game_files.identities import draw_for
 from diplo_gen.data.game_files.stored_games import StoredGames
 from diplo_gen.data.store.run_reader import GameFilter
 from diplo_gen.engine.maps import load_map
 from diplo_gen.protos.codecs import zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
+
+log = logging.getLogger(__name__)
 
 Location = str | os.PathLike[str]
 
@@ -29,7 +35,7 @@ class GameDataset(Sequence[SavedGame]):
 
     The filters are the viewer's: `ending`, `winner`, `leader`, `player`, `version`, `id` and
     `start`. They need a run folder. It has the games that were there when it was made, in the
-    order of their ids.
+    order of their ids. It can be pickled, as a DataLoader's workers need.
     """
 
     def __init__(
@@ -39,11 +45,18 @@ class GameDataset(Sequence[SavedGame]):
             if key not in GameFilter._fields:
                 raise unknown_name("filter", key, GameFilter._fields)
         wanted = GameFilter(**{key: str(it) for key, it in filters.items() if it is not None})
-        paths = [path] if isinstance(path, str | os.PathLike) else path
-        self._games = StoredGames(
-            [user_path(os.fspath(it)) for it in paths], map and load_map(map).name, wanted
-        )
+        given = [path] if isinstance(path, str | os.PathLike) else path
+        paths = [user_path(os.fspath(it)) for it in given]
+        if not paths:
+            raise InputError("a data set needs at least one path")
+        self._games = StoredGames(paths, load_map(map).name if map else None, wanted)
         self._places: NDArray[Any] = np.arange(len(self._games))
+        self._nb_splits = 0
+        if not self and (others := self._games.nb_on_other_maps):
+            where = f"the map {map}" if map else "a supported map"
+            raise InputError(f"no game is on {where}; {others} are on other maps")
+        if not self and any(wanted):
+            log.warning("no game passes the filters %s", filters)
 
     def __len__(self) -> int:
         return len(self._places)
@@ -68,14 +81,26 @@ class GameDataset(Sequence[SavedGame]):
         return int(self._games.phase_counts()[self._places].sum())
 
     def split(self, share: float, seed: int = 0) -> tuple[Self, Self]:
-        """That share of the games, drawn at random, and the rest."""
-        if not 0 < share < 1:
-            raise InputError(f"a split's share should be between 0 and 1, not {share}")
-        count = round(share * len(self))
-        if not 0 < count < len(self):
-            raise InputError(f"a split of {len(self)} games at {share} leaves one side empty")
-        order = np.random.default_rng(seed).permutation(self._places)
-        return self._of(np.sort(order[:count])), self._of(np.sort(order[count:]))
+        """About that share of the games, and the rest.
+
+        A game's side follows from the game and the seed alone, so it stays there whatever other
+        games come or go, and in every copy. The parts can be split again, with any seed.
+        """
+        if not (isinstance(share, numbers.Real) and 0 < share < 1):
+            raise InputError(f"a split's share should be between 0 and 1, not {share!r}")
+        # A part's games all drew alike in the split that made it, so its own needs new draws.
+        key = f"{as_seed(seed)} {self._nb_splits}"
+        identities = self._games.identities()[self._places].tolist()
+        is_first = np.array([draw_for(it, key) < share for it in identities], bool)
+        if is_first.all() or not is_first.any():
+            raise InputError(
+                f"a split of {len(self)} games at {share} leaves one side empty with seed {seed}; "
+                "use more games, or another share or seed"
+            )
+        parts = self._of(self._places[is_first]), self._of(self._places[~is_first])
+        for part in parts:
+            part._nb_splits += 1
+        return parts
 
     def batches(
         self,

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.data.game_files.checks import LONGEST_ID, check_game
+from diplo_gen.data.game_files.checks import check_game
+from diplo_gen.data.game_files.identities import distinct_id
 from diplo_gen.data.game_files.reading import Found, scan_games
 from diplo_gen.data.store.item import item_of
 from diplo_gen.data.store.run_folder import RunFolder
@@ -66,7 +67,7 @@ def _store(folder: RunFolder, found: Found | InputError) -> bool:
                 return False
             # Another game has this id. Both are kept.
             digest = hashlib.sha256(game.SerializeToString(deterministic=True)).hexdigest()
-            game.id, payload = f"{game.id[: LONGEST_ID - 13]}~{digest[:12]}", None
+            game.id, payload = distinct_id(game.id, digest), None
             if folder.has_game(game.id):
                 return False
         check_game(game, follows_rules=False)

@@ -4,8 +4,9 @@ import contextlib
 import os
 import weakref
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,8 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import unnamed_file
 from diplo_gen.config.hparams import POWERS
 from diplo_gen.data.game_files.checks import UnsupportedMapError
+from diplo_gen.data.game_files.filters import checked_filters
+from diplo_gen.data.game_files.identities import identity_of
 from diplo_gen.data.game_files.reading import is_run_folder, scan_for_use
 from diplo_gen.data.store.index import IndexReader, read_index
 from diplo_gen.data.store.item import final_centers
@@ -25,6 +28,7 @@ from diplo_gen.protos.codecs import proto_to_zlib
 from diplo_gen.protos.framing import damaged_record
 
 _SPOOL = -1
+_NB_COLUMNS = 5
 _ANY_GAME = GameFilter()
 
 
@@ -36,24 +40,36 @@ class StoredGames:
     """
 
     def __init__(
-        self, paths: Iterable[Path], map_name: str | None, wanted: GameFilter = _ANY_GAME
+        self, paths: Sequence[Path], map_name: str | None, wanted: GameFilter = _ANY_GAME
     ) -> None:
-        self._map_name, self._wanted = map_name, wanted
+        self._map_name = map_name
         self._files: list[Path] = []
-        self._spool = unnamed_file()
-        weakref.finalize(self, self._spool.close)
-        self._places = array("q")  # file, position, size and phases of each game
+        self._open_spool()
+        self._rows = array("q")  # file, position, size, phases and identity of each game
         self._centers = bytearray()
         self.nb_on_other_maps = 0
+        filters = [wanted] if wanted == _ANY_GAME else _checked(wanted, paths)
         for path in paths:
             first = len(self)
             with _index_of(path) as index:
-                ids = self._add_run_folder(path, index) if index else self._add_scanned(path)
+                ids = self._add_indexed(path, index, filters) if index else self._add_scanned(path)
             self._sort_from(first, ids)
         self._spool.flush()
 
     def __len__(self) -> int:
-        return len(self._places) // 4
+        return len(self._rows) // _NB_COLUMNS
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The temporary file has no name that another process could open, so its bytes travel."""
+        descriptor, step = self._spool.fileno(), 1 << 24
+        starts = range(0, os.fstat(descriptor).st_size, step)
+        return vars(self) | {"_spool": [os.pread(descriptor, step, start) for start in starts]}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        self._open_spool()
+        self._spool.writelines(fields["_spool"])
+        self._spool.flush()
 
     def final_centers(self) -> NDArray[np.uint8]:
         """[games, 7]."""
@@ -61,45 +77,62 @@ class StoredGames:
 
     def phase_counts(self) -> NDArray[np.int64]:
         """The phases played in each game."""
-        return np.array(self._places[3::4], np.int64)
+        return np.array(self._rows[3::_NB_COLUMNS], np.int64)
+
+    def identities(self) -> NDArray[np.int64]:
+        """As `identity_of` gives them."""
+        return np.array(self._rows[4::_NB_COLUMNS], np.int64)
 
     def read(self, game_ix: int) -> bytes:
         """Its zlib stream."""
-        file_ix, position, size = self._places[4 * game_ix : 4 * game_ix + 3]
+        file_ix, position, size = self._place(game_ix)
         if file_ix == _SPOOL:
             return os.pread(self._spool.fileno(), size, position)
         return read_record(self._files[file_ix], position, size)
 
     def damage(self, game_ix: int, reason: InputError) -> InputError:
         """The error for a game that cannot be decoded, with its place."""
-        file_ix, position = self._places[4 * game_ix : 4 * game_ix + 2]
+        file_ix, position, _ = self._place(game_ix)
         if file_ix == _SPOOL:
             return reason
         return damaged_record(str(self._files[file_ix]), position, reason)
 
-    def _add_run_folder(self, folder: Path, index: IndexReader) -> list[str]:
-        where, values = filter_as_sql(self._wanted)
+    def _open_spool(self) -> None:
+        self._spool = unnamed_file()
+        weakref.finalize(self, self._spool.close)
+
+    def _place(self, game_ix: int) -> Iterable[int]:
+        return self._rows[_NB_COLUMNS * game_ix : _NB_COLUMNS * game_ix + 3]
+
+    def _add(self, place: Iterable[int], game_id: str, nb_phases: int, centers: bytes) -> None:
+        self._rows.extend((*place, nb_phases, identity_of(game_id, nb_phases, centers)))
+        self._centers += centers
+
+    def _add_indexed(
+        self, folder: Path, index: IndexReader, filters: Iterable[GameFilter]
+    ) -> list[str]:
+        clauses = [filter_as_sql(wanted) for wanted in filters]
+        passes = " OR ".join(f"({where.removeprefix('WHERE ')})" for where, _ in clauses)
+        values = [value for _, own in clauses for value in own]
         columns = "game_id, position, end_position, end_phase, map, centers"
-        query = f"SELECT {columns} FROM items {where} AND is_full_game = 1 AND segment = ?"
+        query = f"SELECT {columns} FROM items WHERE ({passes}) AND is_full_game = 1 AND segment = ?"
         ids = []
         for segment in index.segments(True):
             path = segment_path(records_folder(folder, True), segment)
             size = path.stat().st_size if path.exists() else 0
-            self._files.append(path)
+            self._files.append(path.absolute())
             for game_id, start, end, nb_phases, name, centers in index.rows(
                 query, *values, segment
             ):
                 if end > size:
                     raise InputError(f"{path} is missing, or cut off at offset {size}")
                 if self._is_on_the_map(name):
-                    self._places.extend((len(self._files) - 1, start, end - start, nb_phases))
-                    self._centers += centers
+                    place = len(self._files) - 1, start, end - start
+                    self._add(place, game_id, nb_phases, centers)
                     ids.append(game_id)
         return ids
 
     def _add_scanned(self, path: Path) -> list[str]:
-        if self._wanted != _ANY_GAME and path.exists():
-            raise InputError(f"filters need a run folder; diplo-gen import makes one of {path}")
         ids = []
         for found in scan_for_use(path):
             if isinstance(found, InputError):
@@ -108,11 +141,9 @@ class StoredGames:
                 self.nb_on_other_maps += 1
             elif not found.game.is_partial_game and self._is_on_the_map(found.game.map):
                 game, payload = found.game, found.zlib or proto_to_zlib(found.game)
-                self._places.extend(
-                    (_SPOOL, self._spool.tell(), len(payload), len(game.phases) - 1)
-                )
+                place = _SPOOL, self._spool.tell(), len(payload)
+                self._add(place, game.id, len(game.phases) - 1, final_centers(game))
                 self._spool.write(payload)
-                self._centers += final_centers(game)
                 ids.append(game.id)
         return ids
 
@@ -124,9 +155,21 @@ class StoredGames:
     def _sort_from(self, first: int, ids: list[str]) -> None:
         """Workers store games in any order, which must not change what a seed draws."""
         order = sorted(range(len(ids)), key=ids.__getitem__)
-        places = np.array(self._places[4 * first :], np.int64).reshape(-1, 4)
-        self._places[4 * first :] = array("q", places[order].tobytes())
+        rows = np.array(self._rows[_NB_COLUMNS * first :], np.int64).reshape(-1, _NB_COLUMNS)
+        self._rows[_NB_COLUMNS * first :] = array("q", rows[order].tobytes())
         self._centers[len(POWERS) * first :] = self.final_centers()[first:][order].tobytes()
+
+
+def _checked(wanted: GameFilter, paths: Sequence[Path]) -> list[GameFilter]:
+    with contextlib.ExitStack() as stack:
+        indexes = []
+        for path in paths:
+            if not path.exists():
+                raise InputError(f"there is no file or folder {path}")
+            if (index := stack.enter_context(_index_of(path))) is None:
+                raise InputError(f"filters need a run folder; diplo-gen import makes one of {path}")
+            indexes.append(index)
+        return checked_filters(wanted, indexes)
 
 
 @contextlib.contextmanager
