@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar, cast
 
+import numpy as np
+
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.plugins import find_plugin, load_plugin, require_method
 from diplo_gen.config.hparams import POWERS, HParams
@@ -36,10 +38,10 @@ class Environment(Protocol):
 
     def step(
         self, game: Game, orders: Mapping[str, list[str]]
-    ) -> str | Awaitable[str | None] | None:
+    ) -> str | bool | Awaitable[str | bool | None] | None:
         """Called after each phase, with the position reached and the orders executed.
 
-        Returns a `done_reason` to end the game. The hparams' endings apply as well.
+        Returns a `done_reason`, or True, to end the game. The hparams' endings apply as well.
         """
 
 
@@ -76,8 +78,13 @@ async def step_environment(
     orders = trajectory.orders(trajectory.nb_phases() - 1)
     done_reason = await result_of(environment.step(game, orders))
     trajectory.set_position(core_of(game))
+    if not isinstance(done_reason, str | bool | np.bool_ | None):
+        raise InputError(
+            "an environment's step should return None, a bool or the text of a done_reason, "
+            f"not {done_reason!r:.80}"
+        )
     if done_reason:
-        trajectory.end(done_reason)
+        trajectory.end(done_reason if isinstance(done_reason, str) else "environment")
 
 
 class Cuts(NamedTuple):

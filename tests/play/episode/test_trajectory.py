@@ -1,6 +1,8 @@
 import asyncio
 import zlib
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from diplo_gen import (
@@ -254,6 +256,17 @@ def test_an_environment_sets_the_start_changes_positions_and_ends_the_game():
     assert (saved.phases[0].name, len(saved.phases), saved.done_reason) == ("S1903M", 3, "plague")
     assert not saved.phases[1].state.units["RUSSIA"].value
     assert lists(saved.rewards)["RUSSIA"][-1] > 0
+
+
+def test_an_environment_may_end_the_game_with_true_but_not_with_a_number():
+    def answering(*answers):
+        left = iter(answers)
+        return lambda hparams: SimpleNamespace(reset=lambda game: None, step=lambda *_: next(left))
+
+    saved = play("easy", env_constructor=answering(False, np.False_, np.True_))
+    assert (len(saved.phases), saved.done_reason) == (4, "environment")
+    with pytest.raises((GameError, InputError), match="step should return"):
+        play("easy", env_constructor=answering(1.5))
 
 
 def test_a_compact_record_keeps_all_that_cannot_be_recomputed():
