@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from diplo_gen.base.errors import InputError, require_extra, unknown_name
 from diplo_gen.config.hparams import HParams, as_hparams
+from diplo_gen.config.values import as_seed
 from diplo_gen.data.targets.advantages import MonteCarlo
 from diplo_gen.data.targets.rewards import choose_reward_fn
 from diplo_gen.data.targets.scoring import Scorer
@@ -45,16 +46,10 @@ def parallel_env(
     hparams: HParams | Mapping[str, Any] | None = None,
     *,
     render_mode: str | None = None,
-    text_infos: bool = True,
     **settings: Any,
 ) -> "DiplomacyEnv":
-    """Reads the hparams for the map, start, endings and reward. They can be keywords too.
-
-    Without `text_infos` the infos hold only numbers, as TorchRL needs.
-    """
-    if "map_name" in settings:
-        settings["map"] = settings.pop("map_name")
-    return DiplomacyEnv(as_hparams(hparams).replace(**settings), render_mode, text_infos)
+    """Reads the hparams for the map, start, endings and reward. They can be keywords too."""
+    return DiplomacyEnv(as_hparams(hparams).replace(**settings), render_mode)
 
 
 class _Sheet:
@@ -96,24 +91,24 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
     The mask allows the orders of the power's next unit, or its remaining builds or removals, and
     only PASS once it has none left. When every power is done the phase is played. An action
     outside the mask leaves that unit without an order.
+
+    The year limit is one of the game's endings: it pays the final reward, and the year is in the
+    observation. So it is a termination like the others, and nothing is ever truncated.
     """
 
     metadata = {"name": "diplomacy_v0", "render_modes": ["svg"]}  # noqa: RUF012
 
-    def __init__(
-        self, hparams: HParams, render_mode: str | None = None, text_infos: bool = True
-    ) -> None:
+    def __init__(self, hparams: HParams, render_mode: str | None = None) -> None:
         if render_mode not in (None, "svg"):
             raise unknown_name("render_mode", render_mode, ["svg"])
         self.render_mode = render_mode
         self._hparams = hparams
         self._map = load_map(hparams.map)
-        self._text_infos = text_infos
         self._starts: Starts | None = Starts(hparams)
         self._starts.warn_of_unused()
         self._reward_fn = choose_reward_fn(None, hparams)
-        self._seed = secrets.randbits(32) if hparams.seed is None else hparams.seed
-        self._nb_games = 0
+        self._given_seed = hparams.seed
+        self._seed = self._nb_games = 0
         self.possible_agents = list(self._map.powers)
         self.agents: list[str] = []
         self.action_spaces = {
@@ -137,6 +132,12 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         """
         return _GameView(self)
 
+    @property
+    def done_reason(self) -> str:
+        """As a saved game has it. Empty while the game goes on."""
+        self._require_game()
+        return self._trajectory.done_reason()
+
     def state(self) -> NDArray[np.float32]:
         """For a central critic: the four arrays that all the powers see, end to end."""
         self._require_game()
@@ -153,20 +154,23 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         """`options` may hold a `state` to start from, as for `Game.set_state`."""
+        given_seed, number = self._given_seed, self._nb_games
         if seed is not None:
-            self._seed, self._nb_games = int(seed) % 2**64, 0
+            given_seed, number = as_seed(seed), 0
+        # Drawn for each game, since the copies of an env would all inherit one that was kept.
+        seed = secrets.randbits(64) if given_seed is None else given_seed
         hparams, start = self._hparams, Game(self._map.name)
         if options and "state" in options:
             start.set_state(options["state"])
         else:
             self._starts = self._starts or Starts(hparams)
-            start = self._starts.request(self._seed, self._nb_games, 0).start(hparams)
-        self._nb_games += 1
+            start = self._starts.request(seed, number, 0).start(hparams)
+        self._given_seed, self._seed, self._nb_games = given_seed, seed, number + 1
         self._moves: list[Game | dict[str, list[str]]] = [start]
         self._rebuild([])
         self.agents = list(self.possible_agents)
         self._open_phase()
-        return self._observe(), self._describe()
+        return self._observe(), {power: {"was_legal": True} for power in self.agents}
 
     def step(
         self, actions: Mapping[str, int]
@@ -186,11 +190,11 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         if not any(sheet.nb_left for sheet in self._sheets.values()):
             rewards = self._play_phase()
 
-        reason = self._trajectory.done_reason()
-        terminations = dict.fromkeys(self.agents, reason not in ("", "phase_limit"))
-        truncations = dict.fromkeys(self.agents, reason == "phase_limit")
-        infos = {p: info | {"was_legal": was_legal[p]} for p, info in self._describe().items()}
-        if reason:
+        is_over = bool(self.done_reason)
+        terminations = dict.fromkeys(self.agents, is_over)
+        truncations = dict.fromkeys(self.agents, False)
+        infos = {power: {"was_legal": was_legal[power]} for power in self.agents}
+        if is_over:
             self.agents = []
         return self._observe(), rewards, terminations, truncations, infos
 
@@ -267,12 +271,6 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
             seen |= {"own_orders": own_orders, "power": np.int64(self._map.slots.index(power))}
             observations[power] = {"observation": seen, "action_mask": mask}
         return observations
-
-    def _describe(self) -> ByAgent:
-        if not self._text_infos:
-            return {power: {"was_legal": True} for power in self._map.powers}
-        phase, reason = self._trajectory.game().phase_name(), self._trajectory.done_reason()
-        return {power: {"phase": phase, "done_reason": reason} for power in self._map.powers}
 
     def _feature_spaces(self) -> list[tuple[str, Any]]:
         nb_locs, nb_slots = len(self._map.locs), len(self._map.slots)

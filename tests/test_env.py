@@ -1,7 +1,9 @@
 import copy
+import multiprocessing
 import pickle
 from random import Random
 
+import numpy as np
 import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
@@ -27,10 +29,10 @@ def test_masked_actions_are_legal_and_the_rewards_add_up_to_the_centres():
         observations, rewards, terminations, truncations, infos = env.step(actions)
         assert all(info["was_legal"] for info in infos.values())
         totals = {power: totals[power] + rewards[power] for power in totals}
-        kinds.add(infos["FRANCE"]["phase"][-1])
+        kinds.add(env.game.get_current_phase()[-1])
     assert kinds >= {"M", "A"}
-    assert all(truncations.values())
-    assert not any(terminations.values())
+    assert all(terminations.values())  # A learner must not bootstrap on top of the final reward.
+    assert (any(truncations.values()), env.done_reason) == (False, "phase_limit")
     assert totals == {power: len(own) for power, own in env.game.get_centers().items()}
 
 
@@ -84,8 +86,45 @@ def test_a_copy_in_mid_phase_goes_on_alike_and_apart(twin_of):
     assert stories[0] == stories[1] != []
 
 
+def later_starts(env):
+    return tuple(env.reset() and env.state().tobytes() for _ in range(3))
+
+
+@pytest.mark.parametrize("seeding", ["never reset", "reset", "reset(seed)", "hparam"])
+def test_copies_play_the_same_games_only_if_they_were_seeded(seeding):
+    env = parallel_env(start_strategy="random_opening", seed=1 if seeding == "hparam" else None)
+    if seeding.startswith("reset"):
+        env.reset(np.int64(1) if "seed" in seeding else None)
+    copies = [copy.copy(env), pickle.loads(pickle.dumps(env)), pickle.loads(pickle.dumps(env)), env]
+    assert len(set(map(later_starts, copies))) == (1 if seeding in ("reset(seed)", "hparam") else 4)
+
+
+def play_on(env, observations, results):
+    random, story = Random(1), []
+    while env.agents:
+        observations, rewards, *_ = step_at_random(env, observations, random)
+        story.append(rewards)
+    results.put((story, later_starts(env)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_in_another_process_it_ends_its_game_alike_and_then_draws_its_own(method):
+    env = parallel_env(max_nb_years=3, start_strategy="random_opening")
+    observations, *_ = step_at_random(env, env.reset()[0], Random(0))
+    context = multiprocessing.get_context(method)
+    results = context.Queue()
+    child = context.Process(target=play_on, args=(env, observations, results), daemon=True)
+    child.start()
+    theirs = results.get(timeout=120)
+    child.join()
+    play_on(env, observations, results)
+    ours = results.get()
+    assert (ours[0] == theirs[0], ours[1] == theirs[1]) == (True, False)
+
+
 def test_it_starts_from_a_state_that_is_given_and_edits_of_its_game_count():
-    env = parallel_env(text_infos=False)
+    env = parallel_env()
     state = {"name": "F1903M", "units": {"ITALY": ["F ION"]}, "centers": {"ITALY": ["ROM"]}}
     _, infos = env.reset(options={"state": state})
     assert (env.game.get_current_phase(), infos["ITALY"]) == ("F1903M", {"was_legal": True})

@@ -19,6 +19,10 @@ class Game:
 
     __slots__ = ("_core", "_map", "_powers")
 
+    @overload
+    def __init__(self, map_name: str = "standard") -> None: ...
+    @overload
+    def __init__(self, state: State, /) -> None: ...
     def __init__(self, map_name: str | State = "standard") -> None:
         """From the opening of that map, or from the State of a saved game's phase."""
         self._map = load_map(
