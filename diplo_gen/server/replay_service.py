@@ -64,7 +64,7 @@ class ReplayService:
             raise InputError("there is no complete game in the window to sample from")
         seed = request.seed if request.HasField("seed") else None
         for entry in sample_entries(state.folder.index, ranks, request.count, seed):
-            if not state.folder.index.first("WHERE offset = ?", entry.offset):
+            if not state.folder.index.entry_at(entry.offset):
                 # The disk budget has dropped it while the others were sent.
                 (entry,) = sample_entries(state.folder.index, self._ranks(request.window), 1, None)
             yield state.fill_item(pb.Item(), entry)
@@ -79,7 +79,7 @@ class ReplayService:
         while nb_left:  # The disk budget may drop some while the others are sent.
             drawn = self._stretches.draw(nb_left, seed, request.last_phases, request.by_priority)
             for key, probability in zip(drawn.keys, drawn.probabilities, strict=True):
-                if entry := state.folder.index.first("WHERE offset = ?", key):
+                if entry := state.folder.index.entry_at(key):
                     stretch = pb.Stretch(probability=probability, nb_stretches=drawn.nb_stretches)
                     state.fill_item(stretch.item, entry)
                     nb_left -= 1

@@ -6,7 +6,13 @@ from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.config.hparams import power_named
 from diplo_gen.config.values import fold
 from diplo_gen.data.store.index import IndexReader
-from diplo_gen.data.store.run_reader import COMPLETE, NOBODY, GameFilter, ending_sql, filter_as_sql
+from diplo_gen.data.store.run_reader import (
+    NOBODY,
+    GameFilter,
+    NameKind,
+    has_any_game,
+    recorded_names,
+)
 from diplo_gen.engine.maps import load_map
 from diplo_gen.models.embedded_server.model_folders import NEWEST_BUNDLED
 
@@ -21,16 +27,15 @@ def checked_filters(wanted: GameFilter, indexes: Sequence[IndexReader]) -> list[
     An outcome that a game could have had is no mistake, even if none had it.
     """
 
-    def distinct(what: str, source: str = f"items WHERE {COMPLETE}") -> set[str]:
-        query = f"SELECT DISTINCT {what} FROM {source}"
-        return {text for index in indexes for (text,) in index.rows(query) if text}
+    def distinct(what: NameKind) -> set[str]:
+        return {name for index in indexes for name in recorded_names(index, what)}
 
     if wanted.ending:
         ending = "year limit" if fold(wanted.ending) == "phase_limit" else wanted.ending
-        endings = {*_ENDINGS, *distinct(ending_sql())}
+        endings = {*_ENDINGS, *distinct("ending")}
         wanted = wanted._replace(ending=_one_of("ending", ending, endings))
     if wanted.start:
-        wanted = wanted._replace(start=_one_of("start", wanted.start, distinct("name", "starts")))
+        wanted = wanted._replace(start=_one_of("start", wanted.start, distinct("start")))
     if wanted.winner or wanted.leader:
         powers = {power for name in distinct("map") for power in load_map(name).powers}
         wanted = _with_checked_outcome(wanted, tuple(powers or load_map().powers))
@@ -40,7 +45,7 @@ def checked_filters(wanted: GameFilter, indexes: Sequence[IndexReader]) -> list[
         raise InputError(f"no game was played by version {wanted.version} of a learner's model")
     if not wanted.player:
         return [wanted]
-    seated = distinct("value", "lineups, json_each(players)")
+    seated = distinct("player")
     meant = {name for name, recorded in _RECORDED_AS.items() if recorded in seated}
     player = _one_of("player", wanted.player, seated | meant)
     return [wanted._replace(player=it) for it in {player, _RECORDED_AS.get(player)} if it]
@@ -68,5 +73,4 @@ def _with_checked_outcome(wanted: GameFilter, powers: tuple[str, ...]) -> GameFi
 
 
 def _any_game(wanted: GameFilter, indexes: Sequence[IndexReader]) -> bool:
-    where, values = filter_as_sql(wanted)
-    return any(index.first(where, *values) for index in indexes)
+    return any(has_any_game(index, wanted) for index in indexes)

@@ -157,7 +157,7 @@ def _scan_run_folder(folder: Path) -> Scan:
 def _was_dropped(folder: Path, path: Path) -> bool:
     """By the disk budget of a server that is running."""
     with read_index(folder) as index:
-        return index is not None and int(path.stem) not in index.segments(True)
+        return index is not None and not index.last_in_segment(True, int(path.stem))
 
 
 def _scan_segment(path: Path, committed_size: int) -> Scan:

@@ -21,7 +21,7 @@ from diplo_gen.data.game_files.reading import is_run_folder, scan_for_use
 from diplo_gen.data.store.index import IndexReader, read_index
 from diplo_gen.data.store.item import final_centers
 from diplo_gen.data.store.layout import read_manifest, records_folder
-from diplo_gen.data.store.run_reader import GameFilter, filter_as_sql
+from diplo_gen.data.store.run_reader import GameFilter, games_in_segment
 from diplo_gen.data.store.segments import read_record, segment_path
 from diplo_gen.engine.maps import recorded_map
 from diplo_gen.protos.codecs import proto_to_zlib
@@ -109,20 +109,15 @@ class StoredGames:
         self._centers += centers
 
     def _add_indexed(
-        self, folder: Path, index: IndexReader, filters: Iterable[GameFilter]
+        self, folder: Path, index: IndexReader, filters: Sequence[GameFilter]
     ) -> list[str]:
-        clauses = [filter_as_sql(wanted) for wanted in filters]
-        passes = " OR ".join(f"({where.removeprefix('WHERE ')})" for where, _ in clauses)
-        values = [value for _, own in clauses for value in own]
-        columns = "game_id, position, end_position, end_phase, map, centers"
-        query = f"SELECT {columns} FROM items WHERE ({passes}) AND is_full_game = 1 AND segment = ?"
         ids = []
         for segment in index.segments(True):
             path = segment_path(records_folder(folder, True), segment)
             size = path.stat().st_size if path.exists() else 0
             self._files.append(path.absolute())
-            for game_id, start, end, nb_phases, name, centers in index.rows(
-                query, *values, segment
+            for game_id, start, end, nb_phases, name, centers in games_in_segment(
+                index, segment, filters
             ):
                 if end > size:
                     raise InputError(f"{path} is missing, or cut off at offset {size}")

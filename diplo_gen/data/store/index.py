@@ -137,6 +137,12 @@ class IndexReader:
         found = list(self.select(f"{clauses} LIMIT 1", *values))
         return found[0] if found else None
 
+    def entry_at(self, offset: int) -> Entry | None:
+        return self.first("WHERE offset = ?", offset)
+
+    def entry_of_rank(self, rank: int) -> Entry | None:
+        return self.first("WHERE game_rank = ?", rank)
+
     def last_in_segment(self, is_full_game: bool, segment: int) -> Entry | None:
         where = "WHERE is_full_game = ? AND segment = ? ORDER BY position DESC"
         return self.first(where, is_full_game, segment)

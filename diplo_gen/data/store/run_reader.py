@@ -3,9 +3,9 @@
 import contextlib
 import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import POWERS, power_named
@@ -121,6 +121,7 @@ class RunReader:
             raise damaged_record(str(path), summary.position, error) from None
 
 
+NameKind = Literal["ending", "map", "player", "start"]
 PAGE_SIZE = 50
 NOBODY = "nobody"
 _MOST_CHOICES = 500
@@ -168,16 +169,41 @@ class GameFinder:
     def _find_choices(self, index: IndexReader) -> list[list[str]]:
         newest = index.first(f"WHERE {COMPLETE} ORDER BY game_rank DESC")
         if newest != self._choices[0]:
-            kinds = index.rows(f"SELECT DISTINCT {ending_sql()}, map FROM items WHERE {COMPLETE}")
-            seatings = index.rows("SELECT DISTINCT players FROM lineups")
             choices = (
-                {ending for ending, _ in kinds},
-                {name for (text,) in seatings for name in json.loads(text)},
-                {name for (name,) in index.rows("SELECT DISTINCT name FROM starts")},
-                {power for _, name in kinds for power in load_map(name).powers},
+                recorded_names(index, "ending"),
+                recorded_names(index, "player"),
+                recorded_names(index, "start"),
+                {power for name in recorded_names(index, "map") for power in load_map(name).powers},
             )
-            self._choices = newest, [sorted(own - {""})[:_MOST_CHOICES] for own in choices]
+            self._choices = newest, [sorted(own)[:_MOST_CHOICES] for own in choices]
         return self._choices[1]
+
+
+def recorded_names(index: IndexReader, what: NameKind) -> set[str]:
+    """Those that some complete game has."""
+    query = {
+        "ending": f"SELECT DISTINCT {ending_sql()} FROM items WHERE {COMPLETE}",
+        "map": f"SELECT DISTINCT map FROM items WHERE {COMPLETE}",
+        "player": "SELECT value FROM (SELECT DISTINCT players FROM lineups), json_each(players)",
+        "start": "SELECT DISTINCT name FROM starts",
+    }[what]
+    return {name for (name,) in index.rows(query) if name}
+
+
+def has_any_game(index: IndexReader, wanted: GameFilter) -> bool:
+    where, values = filter_as_sql(wanted)
+    return index.first(where, *values) is not None
+
+
+def games_in_segment(
+    index: IndexReader, segment: int, filters: Iterable[GameFilter]
+) -> list[tuple[str, int, int, int, str, bytes]]:
+    """The id, first byte, end, phases, map and centres of each that passes any of the filters."""
+    clauses = [filter_as_sql(wanted) for wanted in filters]
+    passes = " OR ".join(f"({where.removeprefix('WHERE ')})" for where, _ in clauses)
+    columns = "game_id, position, end_position, end_phase, map, centers"
+    query = f"SELECT {columns} FROM items WHERE ({passes}) AND is_full_game = 1 AND segment = ?"
+    return index.rows(query, *(value for _, own in clauses for value in own), segment)
 
 
 def filter_as_sql(wanted: GameFilter) -> tuple[str, list[object]]:

@@ -91,7 +91,7 @@ class OwnGames:
 
     def _load(self, rank: int) -> _core.RecordedGame | None:
         assert self._folder is not None
-        entry = self._folder.index.first("WHERE game_rank = ?", rank)
+        entry = self._folder.index.entry_of_rank(rank)
         if entry and entry.map == self._rules.map.name:
             path = segment_path(records_folder(self._folder.path, True), entry.segment)
             with contextlib.suppress(InputError):  # Whoever reads the stream is told of damage.
