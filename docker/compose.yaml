@@ -95,6 +95,7 @@ services:
       - serve
       - --out=/data/run
       - --host=0.0.0.0
+      - --insecure # The containers' network is private, and the ports are published on loopback.
       - --port=8600
       - --http-port=8601
       - --serving=serving:8500
@@ -137,6 +138,7 @@ services:
       - diplo-gen
       - train
       - --server=generator:8600
+      - --insecure
       - --model_base_path=/models/player
       - --out=/data/learner
     environment: *token

@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -56,6 +58,18 @@ def serving(model_folder):
     """The address of `diplo-gen model-server`, with the bundled network as `player`."""
     with Background("model-server", "--model_base_path", model_folder, "--port", 0) as server:
         yield server.read_line().split()[-1]
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    """The files of a self-signed certificate for 127.0.0.1, and of its key."""
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is needed to make a certificate")
+    folder = tmp_path_factory.mktemp("tls")
+    cert, key = folder / "cert.pem", folder / "key.pem"
+    words = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *words.split(), "-out", cert, "-keyout", key], check=True)
+    return cert, key
 
 
 @pytest.fixture

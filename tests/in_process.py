@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import os
 import signal
 import sys
 from unittest import mock
@@ -17,6 +18,7 @@ def in_process(*words):
         contextlib.redirect_stdout(io.StringIO()) as output,
         contextlib.redirect_stderr(io.StringIO()) as errors,
         mock.patch.multiple(logger, handlers=[], propagate=True),
+        mock.patch.dict(os.environ),
         mock.patch.object(sys, "path", list(sys.path)),
     ):
         try:

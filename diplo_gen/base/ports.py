@@ -4,6 +4,7 @@ import socket
 
 import grpc
 
+from diplo_gen.base.access import Access
 from diplo_gen.base.errors import InputError
 
 # By default gRPC shares a port that is in use, and the two servers split the clients.
@@ -21,19 +22,16 @@ def host_and_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def listen(
-    server: grpc.Server | grpc.aio.Server,
-    host: str,
-    port: int,
-    credentials: grpc.ServerCredentials | None = None,
-) -> int:
+def listen(server: grpc.Server | grpc.aio.Server, access: Access, port: int) -> int:
     """Returns the port, which is a free one if `port` is 0."""
-    check_port(host, port)  # gRPC would log an error of its own, and raise one without the cause.
-    address = host_and_port(host, port)
+    # gRPC would log an error of its own, and raise one without the cause.
+    check_port(access.host, port)
+    address = host_and_port(access.host, port)
     try:
-        if credentials is None:
+        if not (access.tls_cert and access.tls_key):
             return server.add_insecure_port(address)
-        return server.add_secure_port(address, credentials)
+        pair = access.tls_key.read_bytes(), access.tls_cert.read_bytes()
+        return server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
     except RuntimeError as error:
         raise InputError(f"cannot listen on {address}: {error}") from None
 

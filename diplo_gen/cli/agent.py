@@ -3,12 +3,12 @@
 import socket
 from collections.abc import Sequence
 
-from diplo_gen.base.access import find_token
 from diplo_gen.base.errors import InputError
 from diplo_gen.cli.arguments import (
     Parser,
     add_client_flags,
     add_hparam_flags,
+    adopt_credentials,
     given_hparams,
     whole_number,
 )
@@ -37,7 +37,7 @@ def agent(parser: Parser, words: Sequence[str]) -> int:
     hparams = as_hparams(given)
     if arguments.replay_buffer is None:
         raise InputError("give --replay_buffer HOST:PORT, the diplo-gen serve to save games to")
-    token = find_token(arguments.token_file)
+    token = adopt_credentials(arguments)
     servers = Servers(arguments.replay_buffer, arguments.environment, token, arguments.tls_ca)
     stopped_by = run_agent(arguments.name, servers, hparams, arguments.num_games, _print_game)
     return 128 + stopped_by if stopped_by else 0

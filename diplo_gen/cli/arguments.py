@@ -1,13 +1,21 @@
 """What the commands' parsers have in common: the hparams' flags, and those of access."""
 
 import argparse
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from pydantic import BaseModel
 
-from diplo_gen.base.access import TOKEN_VARIABLE, Access, find_token
+from diplo_gen.base.access import (
+    INSECURE_VARIABLE,
+    TLS_CA_VARIABLE,
+    TOKEN_VARIABLE,
+    Access,
+    find_token,
+    is_network_private,
+)
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams
@@ -97,26 +105,47 @@ def given_hparams(arguments: argparse.Namespace, *others: type[BaseModel]) -> di
     return from_file | {name: value for name, value in from_flags.items() if value is not None}
 
 
-def add_host_flag(parser: Parser) -> None:
-    parser.add_flag("host", default="127.0.0.1", help="any but loopback needs a token")
-
-
-def add_server_flags(parser: Parser) -> None:
-    add_host_flag(parser)
-    _add_token_flag(parser)
-    parser.add_flag("tls_cert", type=Path, metavar="FILE", help="PEM; turns on TLS")
-    parser.add_flag("tls_key", type=Path, metavar="FILE", help="PEM")
-
-
-def given_access(arguments: argparse.Namespace) -> Access:
-    token = find_token(arguments.token_file)
-    return Access(arguments.host, token, arguments.tls_cert, arguments.tls_key)
+def add_server_flags(parser: Parser, is_client_too: bool = False) -> None:
+    parser.add_flag("host", default="127.0.0.1", help="any but loopback needs a token and TLS")
+    parser.add_flag("tls_cert", type=folder_path, metavar="FILE", help="PEM; turns on TLS")
+    parser.add_flag("tls_key", type=folder_path, metavar="FILE", help="PEM")
+    if is_client_too:
+        add_client_flags(parser)
+    else:
+        _add_shared_flags(parser)
 
 
 def add_client_flags(parser: Parser) -> None:
-    _add_token_flag(parser)
-    parser.add_flag("tls_ca", type=Path, metavar="FILE", help="the certificate to trust")
+    _add_shared_flags(parser)
+    parser.add_flag("tls_ca", type=folder_path, metavar="FILE", help="the certificate to trust")
 
 
-def _add_token_flag(parser: Parser) -> None:
-    parser.add_flag("token_file", type=Path, metavar="FILE", help=f"default: ${TOKEN_VARIABLE}")
+def given_access(arguments: argparse.Namespace, may_lack_token: bool = False) -> Access:
+    """`may_lack_token` counts only on a private network."""
+    token, insecure = adopt_credentials(arguments), is_network_private()
+    files = arguments.tls_cert, arguments.tls_key
+    return Access(arguments.host, token, *files, insecure, may_lack_token and insecure)
+
+
+def adopt_credentials(arguments: argparse.Namespace) -> str | None:
+    """Puts the flags in the environment, where every client in this process and in its workers
+    looks, and which other users cannot read. Returns the token."""
+    token = find_token(arguments.token_file)
+    if token:
+        os.environ[TOKEN_VARIABLE] = token
+    if arguments.insecure:
+        os.environ[INSECURE_VARIABLE] = "1"
+    if tls_ca := getattr(arguments, "tls_ca", None):
+        os.environ[TLS_CA_VARIABLE] = str(tls_ca.absolute())
+    return token
+
+
+def _add_shared_flags(parser: Parser) -> None:
+    parser.add_flag(
+        "token_file", type=folder_path, metavar="FILE", help=f"default: ${TOKEN_VARIABLE}"
+    )
+    parser.add_flag(
+        "insecure",
+        action="store_true",
+        help="the network is private: go beyond loopback without TLS",
+    )

@@ -10,7 +10,14 @@ from typing import Any
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.ports import check_port, host_and_port
 from diplo_gen.base.processes import count_cores
-from diplo_gen.cli.arguments import Parser, folder_path, port_number, whole_number
+from diplo_gen.cli.arguments import (
+    Parser,
+    add_server_flags,
+    folder_path,
+    given_access,
+    port_number,
+    whole_number,
+)
 from diplo_gen.models.embedded_server.config import (
     BatchingSettings,
     checked_models,
@@ -64,7 +71,6 @@ _FLAGS: dict[str, tuple[Callable[[str], Any], Any, str]] = {
     "load_retry_interval_micros": (whole_number(0), 60_000_000, "between them"),
     "enable_model_warmup": (_truth, True, "run a version's warm-up requests before it answers"),
     "num_request_iterations_for_warmup": (_count, 1, "runs of each"),
-    "host": (str, "127.0.0.1", "there is no authorisation: keep others out"),
     "port": (port_number, 8500, "gRPC; 0 picks a free one, or with a socket path opens none"),
     "grpc_socket_path": (folder_path, None, "a unix socket for gRPC"),
     "grpc_max_threads": (
@@ -110,22 +116,24 @@ def read_settings(parser: Parser, words: Sequence[str]) -> ServerSettings:
         bare = {"nargs": "?", "const": True} if kind is _truth else {}
         metavar = _METAVARS.get(kind, "VALUE")
         parser.add_flag(name, type=kind, default=default, help=shown, metavar=metavar, **bare)
+    add_server_flags(parser)
     return _settings(parser.parse(words))
 
 
 def model_server(parser: Parser, words: Sequence[str]) -> int:
     settings = read_settings(parser, words)
+    host, scheme = settings.access.host, settings.access.scheme
     for port in (settings.port, settings.rest and settings.rest.port):
         if port:
-            check_port(settings.host, port)  # Now, rather than after a long load.
+            check_port(host, port)  # Now, rather than after a long load.
     try:
         server = ModelServer(settings)
         if server.port:
-            print(f"listening on {host_and_port(settings.host, server.port)}", flush=True)
+            print(f"listening on {host_and_port(host, server.port)}", flush=True)
         if settings.socket_path:
             print(f"listening on unix:{settings.socket_path.absolute()}", flush=True)
         if server.rest_port:
-            print(f"REST at http://{host_and_port(settings.host, server.rest_port)}", flush=True)
+            print(f"REST at {scheme}://{host_and_port(host, server.rest_port)}", flush=True)
         server.serve_until(threading.Event())
     except KeyboardInterrupt:
         log.info("stopped")
@@ -144,7 +152,7 @@ def _settings(flags: argparse.Namespace) -> ServerSettings:
         batching=_batching(flags),
         batching_is_per_model=flags.enable_per_model_batching_parameters,
         replies_as_content=flags.enable_serialization_as_tensor_content,
-        host=flags.host,
+        access=given_access(flags, may_lack_token=True),  # TensorFlow Serving's clients have none.
         port=None if flags.grpc_socket_path and not flags.port else flags.port,
         socket_path=flags.grpc_socket_path,
         nb_grpc_threads=flags.grpc_max_threads,

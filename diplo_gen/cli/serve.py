@@ -5,13 +5,13 @@ import contextlib
 import json
 from collections.abc import Iterator, Sequence
 
-from diplo_gen.base.access import find_token
 from diplo_gen.base.errors import InputError
 from diplo_gen.cli.arguments import (
     Parser,
     add_client_flags,
     add_hparam_flags,
     add_server_flags,
+    adopt_credentials,
     folder_path,
     given_access,
     given_hparams,
@@ -34,7 +34,7 @@ def serve(parser: Parser, words: Sequence[str]) -> int:
     parser.add_flag(
         "http_port", type=port_number, default=8601, metavar="PORT", help="default: 8601"
     )
-    add_server_flags(parser)
+    add_server_flags(parser, is_client_too=True)
     parser.add_flag(
         "max_open_games",
         type=whole_number(1, 10**6),
@@ -98,7 +98,7 @@ def _connect(parser: Parser, words: Sequence[str]) -> Iterator[tuple[argparse.Na
     )
     add_client_flags(parser)
     arguments = parser.parse(words)
-    token = find_token(arguments.token_file)
+    token = adopt_credentials(arguments)
     channel = Channel(arguments.server, token, arguments.tls_ca, connect_timeout=3)
     with contextlib.closing(channel):
         yield arguments, channel

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-from diplo_gen.base.access import Access, find_token
 from diplo_gen.base.errors import InputError
 from diplo_gen.cli.arguments import (
     Parser,
-    add_client_flags,
-    add_host_flag,
     add_hparam_flags,
+    add_server_flags,
     add_setting_flags,
     folder_path,
+    given_access,
     given_hparams,
     port_number,
 )
@@ -31,23 +30,21 @@ def train(parser: Parser, words: Sequence[str]) -> int:
         "model_base_path", type=folder_path, metavar="DIR", help="gets the versions (OUT/models)"
     )
     parser.add_flag("server", metavar="HOST:PORT", help="attach to this server, and start none")
-    add_client_flags(parser)
-    add_host_flag(parser)
+    add_server_flags(parser, is_client_too=True)
     parser.add_flag("port", type=port_number, default=0, help="gRPC (default: a free one)")
     parser.add_flag("http_port", type=port_number, metavar="PORT", help="default: 8601, if free")
     add_setting_flags(parser, "the learner", LearnerSettings)
     add_hparam_flags(parser, TRAINING_HPARAMS)
     arguments = parser.parse(words)
-    given, token = given_hparams(arguments, LearnerSettings), find_token(arguments.token_file)
+    given, access = given_hparams(arguments, LearnerSettings), given_access(arguments)
     if (arguments.server or given.get("serving")) and not arguments.model_base_path:
         raise InputError("give --model-base-path: the folder that your model server watches")
     out = arguments.out or new_run_path()
     layout = Layout(out, arguments.model_base_path or out / "models")
     if arguments.server:
-        remote = Remote(checked_address(arguments.server), token, arguments.tls_ca)
+        remote = Remote(checked_address(arguments.server), access.token, arguments.tls_ca)
         outcome = train_attached(layout, given, remote)
     else:
-        access = Access(arguments.host, token)
         is_usual = arguments.http_port is None
         ports = Ports(
             arguments.port, _USUAL_HTTP_PORT if is_usual else arguments.http_port, is_usual

@@ -8,15 +8,14 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 import grpc
 from google.protobuf.message import Message
 
 from diplo_gen.base.access import MAX_MESSAGE_BYTES, checked_token, find_token
+from diplo_gen.base.dialling import Route
 from diplo_gen.base.errors import InputError, RunError
-from diplo_gen.base.files import read_small_text
 from diplo_gen.base.ports import CHANNEL_OPTIONS
 from diplo_gen.config.values import checked_address
 
@@ -70,16 +69,13 @@ class Channel:
         token: str | None,
         tls_ca: str | os.PathLike[str] | None,
         connect_timeout: float,
+        insecure: bool = False,
     ) -> None:
         self._address = checked_address(address)
         token = checked_token(token, "the argument") if token else find_token()
-        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
-        options = (*CHANNEL_OPTIONS, *_KEEPALIVE)
-        if tls_ca is None:
-            self._channel = grpc.insecure_channel(address, options)
-        else:
-            trusted = grpc.ssl_channel_credentials(read_small_text(Path(tls_ca)).encode())
-            self._channel = grpc.secure_channel(address, trusted, options)
+        route = Route(address, tls_ca)
+        self._metadata = route.authorization(token, insecure)
+        self._channel = route.open((*CHANNEL_OPTIONS, *_KEEPALIVE))
         self._connect_timeout = connect_timeout
         self.has_connected = False
         self.closed = threading.Event()

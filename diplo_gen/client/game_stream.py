@@ -91,6 +91,7 @@ class GameStream:
         shard: tuple[int, int] | None = None,
         token: str | None = None,
         tls_ca: str | os.PathLike[str] | None = None,
+        insecure: bool = False,
         connect_timeout: float = 30.0,
     ) -> None:
         if kind not in _KINDS:
@@ -109,7 +110,7 @@ class GameStream:
             position=without_suffix(position or "", own),
             process_id=f"{_PROCESS_SALT}-{os.getpid()}",
         )
-        self._channel = Channel(address, token, tls_ca, connect_timeout)
+        self._channel = Channel(address, token, tls_ca, connect_timeout, insecure)
         self._inbox: Inbox[StreamItem] = Inbox(_ITEMS_AHEAD)
         self._opened: Future[_Place] = Future()
         self._last_read: _Place | None = None

@@ -35,9 +35,10 @@ class ReplayClient:
         *,
         token: str | None = None,
         tls_ca: str | os.PathLike[str] | None = None,
+        insecure: bool = False,
         connect_timeout: float = 30.0,
     ) -> None:
-        self._channel = Channel(address, token, tls_ca, connect_timeout)
+        self._channel = Channel(address, token, tls_ca, connect_timeout, insecure)
 
     def stats(self, last_games: int = 0, last_versions: int = 0) -> dict[str, Any]:
         window = _window(last_games, last_versions)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from diplo_gen.base.access import TLS_PREFIX
 from diplo_gen.base.errors import InputError
 
 
@@ -90,7 +91,7 @@ def weights_as_text(value: Any) -> str:
 
 
 def checked_address(address: str) -> str:
-    host, _, port = address.rpartition(":")
+    host, _, port = address.removeprefix(TLS_PREFIX).rpartition(":")
     if not (
         host and "/" not in host and port.isdecimal() and len(port) < 9 and 0 < int(port) < 2**16
     ):

@@ -51,6 +51,7 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         auto_commit: bool = True,
         token: str | None = None,
         tls_ca: str | os.PathLike[str] | None = None,
+        insecure: bool = False,
         connect_timeout: float = 30.0,
     ) -> None:
         checked_shard(shard)
@@ -62,6 +63,7 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
             "address": checked_address(address),
             "token": token,
             "tls_ca": tls_ca and os.fspath(tls_ca),
+            "insecure": insecure,
             "connect_timeout": connect_timeout,
         }
         self._places: dict[tuple[int, int], Place] = {}

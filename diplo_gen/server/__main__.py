@@ -15,7 +15,7 @@ def main(given: dict[str, Any]) -> None:
     serve(
         Path(given["out"]),
         given["hparams"],
-        Access(given["host"], given["token"]),
+        Access.from_json(given["access"]),
         Ports(*given["ports"]),
         GameLimits(),
         lambda ports: report(ports=ports),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from diplo_gen.base.access import Access
+from diplo_gen.base.access import Access, is_loopback
 from diplo_gen.base.errors import RunError
 from diplo_gen.base.processes import Child
 from diplo_gen.config.hparams import HParams
@@ -23,12 +23,13 @@ class ServerChild:
     """
 
     def __init__(self, out: Path, hparams: HParams, access: Access, ports: Ports) -> None:
+        # A certificate need not name any address by which this machine reaches itself.
+        is_plain = is_loopback(access.host) and not access.tls_cert
         given = {
             "out": str(out),
             "hparams": hparams.model_dump(exclude_unset=True),
-            "host": access.host,
-            "token": access.token,
-            "ports": ports,
+            "access": access.to_json(),
+            "ports": ports if is_plain else ports._replace(loopback=0),
         }
         self._child = Child("diplo_gen.server", given, output=_STANDARD_ERROR)
         try:
@@ -36,6 +37,9 @@ class ServerChild:
         except BaseException:
             self._child.stop()
             raise
+        self.address = (  # for the learner
+            self.ports.addresses(access.host)[0] if is_plain else f"127.0.0.1:{self.ports.loopback}"
+        )
 
     def close(self) -> None:
         self._child.stop(_SECONDS_TO_STOP)

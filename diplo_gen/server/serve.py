@@ -51,6 +51,7 @@ class Ports(NamedTuple):
     grpc: int
     http: int
     may_move_http: bool = False  # to a free port, if that one is in use
+    loopback: int | None = None  # gRPC again, on 127.0.0.1 and without TLS, behind the same token
 
     def addresses(self, host: str) -> tuple[str, str]:
         return host_and_port(host, self.grpc), host_and_port(host, self.http)
@@ -124,14 +125,11 @@ async def _serve(
 async def _listening(
     handlers: list[grpc.GenericRpcHandler], site: Application, access: Access, ports: Ports
 ) -> AsyncIterator[Ports]:
-    credentials = None
-    if access.tls_cert and access.tls_key:
-        pair = access.tls_key.read_bytes(), access.tls_cert.read_bytes()
-        credentials = grpc.ssl_server_credentials([pair])
     # Each connection is an open file, and the folder and the workers must never lack one.
     most = ("grpc.max_allowed_incoming_connections", min(4096, allow_more_files() // 3))
     rpc = grpc.aio.server(handlers=handlers, options=(*_GRPC_OPTIONS, most))
-    grpc_port = listen(rpc, access.host, ports.grpc, credentials)
+    grpc_port = listen(rpc, access, ports.grpc)
+    loopback = None if ports.loopback is None else listen(rpc, Access(), ports.loopback)
     try:
         http, http_port = start_http(site, access, ports.http)
     except (InputError, OSError):
@@ -140,7 +138,7 @@ async def _listening(
         http, http_port = start_http(site, access, 0)
     await rpc.start()
     try:
-        yield Ports(grpc_port, http_port)
+        yield Ports(grpc_port, http_port, loopback=loopback)
     finally:
         http.stop()
         await rpc.stop(grace=None)

@@ -7,7 +7,7 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 
-from diplo_gen.base.access import TOKEN_VARIABLE, Access
+from diplo_gen.base.access import WRONG_TOKEN, Access
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.data.store.positions import OffsetError
 from diplo_gen.generator.prepared_run import PreparedRun
@@ -55,8 +55,7 @@ class _Authoriser:
     async def _guard(self, context: Context) -> AsyncIterator[None]:
         metadata: Any = context.invocation_metadata() or ()
         if not self._access.admits(dict(metadata).get("authorization")):
-            message = f"the token is missing or wrong; set {TOKEN_VARIABLE} to the server's"
-            await context.abort(grpc.StatusCode.UNAUTHENTICATED, message)
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, WRONG_TOKEN)
         try:
             yield
         except RefusalError as error:

@@ -70,7 +70,7 @@ make_images() {
     derive "docker.io/$official" << END
 FROM $prefix-learner
 USER root
-RUN printf '#!/bin/sh\\nexec diplo-gen model-server --host 0.0.0.0 "\$@"\\n' \\
+RUN printf '#!/bin/sh\\nexec diplo-gen model-server --host 0.0.0.0 --insecure "\$@"\\n' \\
     > /usr/bin/tensorflow_model_server && chmod 755 /usr/bin/tensorflow_model_server
 END
 }

@@ -62,8 +62,8 @@ def train(layout: Layout, given: Mapping[str, Any], access: Access, ports: Ports
         if not session.is_finished():
             with contextlib.closing(ServerChild(layout.out, hparams, access, ports)) as server:
                 stream, status = server.ports.addresses(access.host)
-                log.info("stream at %s status at http://%s", stream, status)
-                _learn(session, Remote(stream, access.token), server)
+                log.info("stream at %s status at %s://%s", stream, access.scheme, status)
+                _learn(session, Remote(server.address, access.token), server)
     return _outcome(session)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from diplo_gen.base.access import Access
 from diplo_gen.base.processes import count_cores, report, run_as_child
 from diplo_gen.models.embedded_server.child import HEARTBEAT_SECONDS
 from diplo_gen.models.embedded_server.config import model_config
@@ -69,6 +70,7 @@ def _settings(given: Mapping[str, Any]) -> ServerSettings:
         replies_as_content=True,
         # Requests that take turns on a core push each other out of its cache.
         nb_predict_threads=count_cores(),
+        access=Access(token=given["secret"]),
         port=given["port"],
     )
 

@@ -1,12 +1,14 @@
 """Runs the embedded model server as a child, so that TensorFlow stays out of this process."""
 
 import logging
+import secrets
 import threading
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from diplo_gen.base.dialling import PrivateAddress
 from diplo_gen.base.errors import InputError, RunError, require_extra
 from diplo_gen.base.files import unnamed_file
 from diplo_gen.base.processes import Child
@@ -54,6 +56,7 @@ class EmbeddedServerChild:
             "all_versions": list(all_versions),
             "may_start_empty": list(models if may_start_empty else all_versions),
             "port": 0,
+            "secret": secrets.token_urlsafe(),  # Any user of the machine can reach its port.
             "deadly": [],
             "deadly_cause": _DEADLY,
         }
@@ -76,8 +79,10 @@ class EmbeddedServerChild:
             raise
 
     @property
-    def address(self) -> str:
-        return f"127.0.0.1:{self._settings['port']}"
+    def address(self) -> PrivateAddress:
+        address = PrivateAddress(f"127.0.0.1:{self._settings['port']}")
+        address.secret = self._settings["secret"]
+        return address
 
     def reject(self, name: str, version: int, cause: str, seen_at: float) -> None:
         """Has the server go back to an earlier version, until this one's files change."""

@@ -11,6 +11,7 @@ import grpc
 from google.protobuf.message import Message
 from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 
+from diplo_gen.base.access import WRONG_TOKEN, Access
 from diplo_gen.models.embedded_server.api import ServingApi
 from diplo_gen.models.embedded_server.runtime import Arrays
 from diplo_gen.models.embedded_server.status import StatusError, not_found
@@ -19,6 +20,23 @@ from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.serving_config_pb2 import ReloadConfigRequest
 
 _LONGEST_DEADLINE = 1e6  # seconds; gRPC gives a call without one a far longer time
+_HEALTH = "grpc.health.v1.Health"
+
+
+class TokenCheck(grpc.ServerInterceptor):
+    """Guards every method but the health check, which says only that the port is open."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        # As the handler of a stream, it answers without reading the request.
+        self._refusal: Any = grpc.stream_unary_rpc_method_handler(
+            lambda _, context: context.abort(grpc.StatusCode.UNAUTHENTICATED, WRONG_TOKEN)
+        )
+
+    def intercept_service(self, continuation: Any, details: grpc.HandlerCallDetails) -> Any:
+        given = dict(details.invocation_metadata).get("authorization")
+        is_admitted = self._access.admits(given) or details.method == f"/{_HEALTH}/Check"
+        return continuation(details) if is_admitted else self._refusal
 
 
 def serving_handlers(
@@ -68,7 +86,7 @@ def health_handler() -> grpc.GenericRpcHandler:
         return Int32Value(value=1)  # SERVING
 
     methods = {"Check": _unary(StringValue.FromString, check)}
-    return grpc.method_handlers_generic_handler("grpc.health.v1.Health", methods)
+    return grpc.method_handlers_generic_handler(_HEALTH, methods)
 
 
 def _unary(

@@ -15,6 +15,7 @@ from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 from tornado.web import Application, RequestHandler, stream_request_body
 
+from diplo_gen.base.access import WRONG_TOKEN, Access
 from diplo_gen.base.ports import check_port
 from diplo_gen.base.processes import count_cores
 from diplo_gen.models.embedded_server.api import ServingApi
@@ -49,17 +50,18 @@ class RestSettings:
 
 
 class RestServer:
-    def __init__(self, api: ServingApi, host: str, settings: RestSettings) -> None:
-        check_port(host, settings.port)
-        self._sockets = bind_sockets(settings.port, host)
+    def __init__(self, api: ServingApi, access: Access, settings: RestSettings) -> None:
+        check_port(access.host, settings.port)
+        self._tls = access.ssl_context()
+        self._sockets = bind_sockets(settings.port, access.host)
         self.port: int = self._sockets[0].getsockname()[1]
         self._threads = ThreadPoolExecutor(settings.nb_threads)
-        routes: list[Any] = [
-            (r"(?i)/v1/.*", _ApiHandler, {"api": api, "rest": settings, "threads": self._threads})
-        ]
+        routes: list[Any] = [(r"(?i)/v1/.*", _ApiHandler, {"api": api, "threads": self._threads})]
         if settings.metrics_path:
             routes.insert(0, (re.escape(settings.metrics_path), _MetricsHandler, {"api": api}))
-        self._application = Application(routes, log_function=lambda handler: None)
+        self._application = Application(
+            routes, log_function=lambda handler: None, access=access, rest=settings
+        )
         self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
         self._thread = threading.Thread(
@@ -74,7 +76,10 @@ class RestServer:
 
     async def _serve(self) -> None:
         server = HTTPServer(
-            self._application, decompress_request=True, max_body_size=_MOST_BODY_BYTES
+            self._application,
+            ssl_options=self._tls,
+            decompress_request=True,
+            max_body_size=_MOST_BODY_BYTES,
         )
         server.add_sockets(self._sockets)
         await self._stopping.wait()
@@ -83,23 +88,36 @@ class RestServer:
         await server.close_all_connections()
 
 
-@stream_request_body  # Otherwise Tornado parses the body as a form, if the client calls it one.
-class _ApiHandler(RequestHandler):
-    def initialize(self, api: ServingApi, rest: RestSettings, threads: ThreadPoolExecutor) -> None:
-        self._api, self._rest, self._threads = api, rest, threads
+# The token is then checked before the body is read, and the body is never parsed as a form.
+@stream_request_body
+class _Guarded(RequestHandler):
+    def prepare(self) -> None:
         self._chunks: list[bytes] = []
+        access: Access = self.settings["access"]
+        self.set_header("Content-Type", "application/json")
+        if self.settings["rest"].allows_cors:
+            for name, value in _CORS_HEADERS.items():
+                self.set_header(name, value)
+            if access.token:
+                self.add_header("Access-Control-Allow-Headers", "Authorization")
+            if self.request.method == "OPTIONS":  # A browser sends no token with it.
+                self.finish()
+                return
+        if not access.admits(self.request.headers.get("Authorization")):
+            self.set_status(401)
+            self.set_header("WWW-Authenticate", "Bearer")
+            self.finish(json.dumps({"error": WRONG_TOKEN}))
 
     def data_received(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
 
+
+class _ApiHandler(_Guarded):
+    def initialize(self, api: ServingApi, threads: ThreadPoolExecutor) -> None:
+        self._api, self._threads = api, threads
+
     async def get(self) -> None:
-        request, timeout = self.request, self._rest.timeout_seconds or None
-        self.set_header("Content-Type", "application/json")
-        if self._rest.allows_cors:
-            for name, value in _CORS_HEADERS.items():
-                self.set_header(name, value)
-            if request.method == "OPTIONS":
-                return
+        request, timeout = self.request, self.settings["rest"].timeout_seconds or None
         deadline = time.monotonic() + (timeout or math.inf)
         work = self._threads.submit(
             answer, self._api, request.method or "", request.path, b"".join(self._chunks), deadline
@@ -118,7 +136,7 @@ class _ApiHandler(RequestHandler):
         self.write(json.dumps({"error": message}))
 
 
-class _MetricsHandler(RequestHandler):
+class _MetricsHandler(_Guarded):
     def initialize(self, api: ServingApi) -> None:
         self._api = api
 

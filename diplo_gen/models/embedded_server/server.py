@@ -12,13 +12,18 @@ from pathlib import Path
 
 import grpc
 
+from diplo_gen.base.access import Access
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.ports import EXCLUSIVE_PORT, listen
 from diplo_gen.base.processes import count_cores
 from diplo_gen.models.embedded_server.api import ServingApi
 from diplo_gen.models.embedded_server.batching import BatchScheduler
 from diplo_gen.models.embedded_server.config import BatchingSettings, read_config
-from diplo_gen.models.embedded_server.grpc_services import health_handler, serving_handlers
+from diplo_gen.models.embedded_server.grpc_services import (
+    TokenCheck,
+    health_handler,
+    serving_handlers,
+)
 from diplo_gen.models.embedded_server.loading import VersionLoader
 from diplo_gen.models.embedded_server.metrics import Metrics
 from diplo_gen.models.embedded_server.models import Models
@@ -50,7 +55,7 @@ class ServerSettings:
     batching: BatchingSettings | None = None
     batching_is_per_model: bool = False
     replies_as_content: bool = False
-    host: str = "127.0.0.1"
+    access: Access = field(default_factory=Access)
     port: int | None = 8500  # 0 picks a free one
     socket_path: Path | None = None
     nb_grpc_threads: int = 4 * count_cores()  # As in TensorFlow Serving, more calls are refused.
@@ -88,7 +93,7 @@ class ModelServer:
             api = ServingApi(self.models, metrics, settings.replies_as_content)
             self.rest_port = None
             if settings.rest:
-                rest = RestServer(api, settings.host, settings.rest)
+                rest = RestServer(api, settings.access, settings.rest)
                 parts.callback(rest.close)
                 self.rest_port = rest.port
             server, self.port = _start_grpc(api, settings)
@@ -153,8 +158,11 @@ def _start_grpc(api: ServingApi, settings: ServerSettings) -> tuple[grpc.Server,
     )
     threads = ThreadPoolExecutor(settings.nb_grpc_threads)
     most_calls = None if settings.nb_predict_threads else settings.nb_grpc_threads
-    server = grpc.server(threads, handlers, None, list(options.items()), most_calls)
-    port = None if settings.port is None else listen(server, settings.host, settings.port)
+    checks: list[grpc.ServerInterceptor] = (
+        [TokenCheck(settings.access)] if settings.access.token else []
+    )
+    server = grpc.server(threads, handlers, checks, list(options.items()), most_calls)
+    port = None if settings.port is None else listen(server, settings.access, settings.port)
     if settings.socket_path:
         try:
             server.add_insecure_port(f"unix:{settings.socket_path.absolute()}")

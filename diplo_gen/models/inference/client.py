@@ -14,6 +14,8 @@ import grpc
 from google.protobuf.message import Message
 from numpy.typing import NDArray
 
+from diplo_gen.base.access import find_token
+from diplo_gen.base.dialling import PrivateAddress, Route
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.base.ports import CHANNEL_OPTIONS
 from diplo_gen.models.embedded_server.tensor_maps import parse_with_arrays, serialize_with_tensors
@@ -88,6 +90,10 @@ class ServingClient:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.problem = ""
+        address, self._route = endpoint.address, Route(endpoint.address)
+        # The shared token goes only to a server that asks for it. TensorFlow Serving never does.
+        secret = address.secret if isinstance(address, PrivateAddress) else None
+        self._authorization = self._route.authorization(secret)
         self._dial()
         self._test: asyncio.Task[None] | None = None
         self._next_warning = 0.0
@@ -153,14 +159,15 @@ class ServingClient:
         try:
             data = await self._call_for_bytes("PredictionService/Predict", payload, OUTAGE_PATIENCE)
         except _CallError as error:
-            raise (RunError if error.code in _PASSING_CODES else RefusalError)(str(error)) from None
+            is_models = error.code not in (*_PASSING_CODES, grpc.StatusCode.UNAUTHENTICATED)
+            raise (RefusalError if is_models else RunError)(str(error)) from None
         reply, outputs = parse_with_arrays(pb.PredictResponse, "outputs", data)
         outputs |= {name: read_tensor(it) for name, it in reply.outputs.items()}
         outputs = {name: it if it.flags.aligned else it.copy() for name, it in outputs.items()}
         return Prediction(outputs, reply.model_spec.version.value, reply.weights_digest)
 
     def _dial(self) -> None:
-        self._channel = grpc.aio.insecure_channel(self.endpoint.address, _OPTIONS)
+        self._channel = self._route.open_async(_OPTIONS)
         self._calls: dict[str, Any] = {}
 
     async def _call(self, method: str, payload: bytes, reply_type: type[M], patience: float) -> M:
@@ -195,14 +202,17 @@ class ServingClient:
                 return reply
 
     async def _call_once(self, method: str, payload: bytes, deadline: float) -> bytes:
-        channel = self._channel
+        channel, authorization = self._channel, self._authorization
         if method not in self._calls:
             self._calls[method] = channel.unary_unary(f"/tensorflow.serving.{method}")
         call = self._calls[method]
         timer = asyncio.get_running_loop().call_later(SILENCE_SECONDS, self._start_test)
         try:
-            reply: bytes = await call(payload, timeout=deadline)
+            reply: bytes = await call(payload, timeout=deadline, metadata=authorization)
         except grpc.aio.AioRpcError as error:
+            is_asked = error.code() == grpc.StatusCode.UNAUTHENTICATED and not authorization
+            if is_asked and self._take_token():
+                return await self._call_once(method, payload, deadline)
             # A missed deadline does not close a connection, and the server refuses frequent pings.
             if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED and channel is self._channel:
                 self._dial()
@@ -217,6 +227,13 @@ class ServingClient:
         finally:
             timer.cancel()
         return reply
+
+    def _take_token(self) -> bool:
+        try:
+            self._authorization = self._route.authorization(find_token())
+        except InputError as error:
+            raise _CallError(str(error), grpc.StatusCode.UNAUTHENTICATED, "") from None
+        return bool(self._authorization)
 
     def _start_test(self) -> None:
         """A call is taking long. If a quick one fails too, the connection is dialled again."""

@@ -58,18 +58,14 @@ class _Route(Guarded):
 
 class _Health(_Route):
     def prepare(self) -> None:
-        """It needs no token, but gives no details without it."""
+        """Probes have no token, and without one it says only whether all is well."""
         self.check_host()
 
     def get(self) -> None:
         if stall := (self.site.read_server() or {}).get("stall"):
             self.set_status(503)
             is_trusted = self.settings["access"].admits(self.request.headers.get("Authorization"))
-            self.write(
-                f"{stall['summary']}: {stall['details']}\n"
-                if is_trusted
-                else f"{stall['summary']}\n"
-            )
+            self.write(f"{stall['summary']}: {stall['details']}\n" if is_trusted else "stalled\n")
         else:
             self.write("ok\n")
 

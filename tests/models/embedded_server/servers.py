@@ -63,10 +63,19 @@ def side_by_side(call, arguments):
         return list(threads.map(call, arguments))
 
 
+class _WithToken(grpc.UnaryUnaryClientInterceptor):
+    def __init__(self, token):
+        self._metadata = [("authorization", f"Bearer {token}")] if token else []
+
+    def intercept_unary_unary(self, continuation, details, request):
+        return continuation(details._replace(metadata=self._metadata), request)
+
+
 class Stubs(contextlib.AbstractContextManager):
-    def __init__(self, address, rest_port=None):
+    def __init__(self, address, rest_port=None, token=None):
         self.address, self.rest_port = address, rest_port
-        self.channel = grpc.insecure_channel(address, [("grpc.max_receive_message_length", -1)])
+        channel = grpc.insecure_channel(address, [("grpc.max_receive_message_length", -1)])
+        self.channel = grpc.intercept_channel(channel, _WithToken(token))
         self.prediction = prediction_service_pb2_grpc.PredictionServiceStub(self.channel)
         self.models = model_service_pb2_grpc.ModelServiceStub(self.channel)
 

@@ -29,7 +29,16 @@ def test_a_leagues_versions_come_and_go_and_a_client_may_pin_one(tmp_path):
         return described, answer.version, answer.outputs["y"].item()
 
     models = {"league": league, "player": folders[5]}
-    with EmbeddedServerChild(models, ["league"]) as server, Stubs(server.address) as stubs:
+    with (
+        EmbeddedServerChild(models, ["league"]) as server,
+        Stubs(server.address, token=server.address.secret) as stubs,
+        Stubs(server.address) as stranger,
+    ):
+        for call in (stranger.scale, stranger.metadata, stranger.statuses):
+            assert refusal(call) == "UNAUTHENTICATED"
+        child = psutil.Process(server._child.process.pid)
+        shown = f"{server.address} {Endpoint(server.address, 'player')!r} {child.cmdline()}"
+        assert server.address.secret not in shown
         assert (stubs.scale(), refusal(stubs.scale, model="league")) == (5, "NOT_FOUND")
         for number, folder in folders.items():
             (league / str(number)).symlink_to(folder)
@@ -37,7 +46,7 @@ def test_a_leagues_versions_come_and_go_and_a_client_may_pin_one(tmp_path):
         (league / "5").unlink()
         wait_for(lambda: stubs.states("league") == {3: "AVAILABLE"})
         assert refusal(stubs.reload, "model_config_list {}") == "UNIMPLEMENTED"
-        mapped = [it.path for it in psutil.Process(server._child.process.pid).memory_maps()]
+        mapped = [it.path for it in child.memory_maps()]
         assert not [path for path in mapped if "tensorflow" in path]
 
 
