@@ -66,7 +66,8 @@ def _rate(text: str) -> float:
 def _as_json(match: Match, gate: Gate) -> str:
     by_power = {power: own.figures() for power, own in match.by_power().items()}
     verdict = {"rate": match.rate, "accepted": gate.accepts(match)}
-    return json.dumps(match.figures() | verdict | {"seed": match.seed, "by_power": by_power})
+    setting = {"players": match.players, "map": match.map_name, "seed": match.seed}
+    return json.dumps(match.figures() | verdict | setting | {"by_power": by_power})
 
 
 def _as_table(match: Match, gate: Gate) -> str:
@@ -84,7 +85,7 @@ def _as_table(match: Match, gate: Gate) -> str:
         ("orders that move by convoy", counts.convoyed_moves, counts.orders),
         ("moves by convoy that arrived", counts.arrived_convoys, counts.convoyed_moves),
     )
-    lines.append("")
+    lines += ["", f"A is {match.players[0]} and B is {match.players[1]}, on {match.map_name}"]
     for title, part, whole in kinds:
         lines.append(
             f"A's {title}: {part:,} of {whole:,}" + (f" ({part / whole:.1%})" if whole else "")

@@ -84,12 +84,14 @@ def _versions_in(folder: Path, most: int) -> dict[int, str]:
 
 
 def _as_table(result: Mapping[str, Any]) -> str:
-    ratings, width = result["ratings"], max(map(len, result["ratings"])) + 2
+    ratings = result["ratings"].values()
+    width = max(len(own["player"]) for own in ratings) + 2
     lines = [f"{'':<{width}}{'Elo':>6}{'95% interval':>18}{'score':>8}{'games':>8}"]
-    for name, own in sorted(ratings.items(), key=lambda entry: -entry[1]["elo"]):
+    for own in sorted(ratings, key=lambda own: -own["elo"]):
+        name = own["player"]
         interval, score = f"{own['low']:.0f} to {own['high']:.0f}", f"{own['score'] or 0:.3f}"
         lines.append(f"{name:<{width}}{own['elo']:>6.0f}{interval:>18}{score:>8}{own['games']:>8}")
     offsets = ", ".join(
         f"{power.title()} {it:+.0f}" for power, it in result["power_offsets"].items()
     )
-    return "\n".join([*lines, "", f"offsets: {offsets}; seed {result['seed']}"])
+    return "\n".join([*lines, "", f"offsets on {result['map']}: {offsets}; seed {result['seed']}"])

@@ -6,6 +6,8 @@ from diplo_gen import Game, order_vocabulary, sampling_inputs
 from diplo_gen.models.network.decoder import answer
 from diplo_gen.models.network.network import JointNetwork
 
+pytestmark = pytest.mark.slow
+
 
 def draw_sets(units, count=300):
     """England's orders, by unit."""

@@ -16,6 +16,7 @@ from diplo_gen.engine.maps import load_map
 from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec, with_seed
+from diplo_gen.learning.arena.entrants import Entrants, trained_map
 from diplo_gen.learning.arena.match import GameResult, Gate, Match, OrderCounts
 from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos.codecs import inflate
@@ -31,7 +32,9 @@ def play_match(
     on_game: Callable[[], object] = lambda: None,
 ) -> Match:
     """With a gate, the match ends as soon as its verdict is clear."""
-    hparams = match_hparams(a, b, given, is_stored=out is not None)
+    hparams = match_hparams([a, b], given, is_stored=out is not None)
+    entrants = Entrants([a, b], hparams)
+    hparams = hparams.replace(players=entrants.names)
     powers = (hparams.power,) if hparams.power else load_map(hparams.map).powers
     match = Match(len(load_map(hparams.map).powers), hparams.seed)
     with contextlib.ExitStack() as stack:
@@ -42,15 +45,18 @@ def play_match(
         run = stack.enter_context(prepare_run(spec, "gate" if gate else "games", num_games))
         if folder:
             folder.update_manifest(hparams=hparams.model_dump(), num_games=num_games)
-        asyncio.run(_Scorer(match, powers, num_games, folder, gate, on_game).play(run))
+        asyncio.run(_Scorer(match, entrants, powers, num_games, folder, gate, on_game).play(run))
+    match.players, match.map_name = entrants.played(), hparams.map
     return match
 
 
-def match_hparams(a: str, b: str, given: Mapping[str, Any], is_stored: bool) -> HParams:
+def match_hparams(names: Sequence[str], given: Mapping[str, Any], is_stored: bool) -> HParams:
     given = {hparam_key(key): value for key, value in given.items()}
     usual = {"record": "full" if is_stored else "compact"}
+    if not given.get("map"):
+        given["map"] = trained_map(names)
     # These are the match's own, whatever a file that was written for a run says.
-    own = {"players": [a, b], "mode": "self-play", "update_phases": 0, "update_interval": 0}
+    own = {"players": "hold", "mode": "self-play", "update_phases": 0, "update_interval": 0}
     return with_seed(as_hparams(usual | given | own))
 
 
@@ -60,6 +66,7 @@ class _Scorer:
     def __init__(
         self,
         match: Match,
+        entrants: Entrants,
         powers: Sequence[str],
         num_games: int,
         folder: RunFolder | None,
@@ -67,7 +74,7 @@ class _Scorer:
         on_game: Callable[[], object],
     ) -> None:
         self._match, self._powers, self._folder = match, powers, folder
-        self._gate, self._on_game = gate, on_game
+        self._entrants, self._gate, self._on_game = entrants, gate, on_game
         self._numbers = iter(range(num_games))
         self._early: dict[int | None, GameResult] = {}
         self._is_decided = False
@@ -89,6 +96,7 @@ class _Scorer:
         return ()
 
     async def accept(self, item: Item) -> bool:
+        self._entrants.note(item)
         if self._folder:
             self._folder.append(item)
         power = self._powers[(item.game_number or 0) % len(self._powers)]

@@ -53,6 +53,8 @@ class Match:
     nb_seats: int
     seed: int | None = None
     games: list[GameResult] = field(default_factory=list)
+    players: Sequence[str] = ()  # A and B, each with the version that played
+    map_name: str = ""
 
     @property
     def score(self) -> float:

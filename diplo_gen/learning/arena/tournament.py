@@ -17,6 +17,7 @@ from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.learning.arena.arena import match_hparams
+from diplo_gen.learning.arena.entrants import Entrants
 from diplo_gen.learning.arena.ratings import fit_ratings
 from diplo_gen.play.players.seating import game_random
 from diplo_gen.play.starts.requests import GameRequest
@@ -31,22 +32,23 @@ def play_tournament(
     out: Path | None = None,
     on_game: Callable[[], object] = lambda: None,
 ) -> dict[str, Any]:
-    """Returns the `ratings` by name, the `power_offsets`, the `games` and the `seed`."""
+    """Returns the `ratings` by name, the `power_offsets`, the `games`, the `map` and the `seed`."""
     if not 2 <= len(names) <= MOST_PLAYERS or len(set(names)) < len(names):
         raise InputError(f"a tournament takes 2 to {MOST_PLAYERS} players, each named once")
-    hparams = match_hparams("hold", "hold", given, is_stored=out is not None)
+    hparams = match_hparams(names, given, is_stored=out is not None)
     if hparams.power:
         raise InputError("a tournament draws every seat; leave out --power")
+    entrants = Entrants(names, hparams)
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(RunFolder(out)) if out else None
         if folder and folder.index.totals.offset:
             raise InputError(f"{out} holds games already; choose another folder")
-        spec = RunSpec(folder.manifest.id if folder else "tournament", hparams, roster=tuple(names))
-        results = _Results(
-            stack.enter_context(prepare_run(spec, "games", num_games)), num_games, folder, on_game
-        )
+        run_id = folder.manifest.id if folder else "tournament"
+        spec = RunSpec(run_id, hparams, roster=tuple(entrants.names))
+        run = stack.enter_context(prepare_run(spec, "games", num_games))
+        results = _Results(run, entrants, num_games, folder, on_game)
         asyncio.run(results.play())
-    return results.figures() | {"games": num_games, "seed": hparams.seed}
+    return results.figures(names) | {"games": num_games, "map": hparams.map, "seed": hparams.seed}
 
 
 class _Results:
@@ -55,11 +57,12 @@ class _Results:
     def __init__(
         self,
         run: PreparedRun,
+        entrants: Entrants,
         num_games: int,
         folder: RunFolder | None,
         on_game: Callable[[], object],
     ) -> None:
-        self._run, self._folder, self._on_game = run, folder, on_game
+        self._run, self._entrants, self._folder, self._on_game = run, entrants, folder, on_game
         self._names, self._powers = run.spec.roster, load_map(run.spec.hparams.map).powers
         self._numbers = iter(range(num_games))
         self._players = np.zeros((num_games, len(self._powers)), np.int64)
@@ -84,18 +87,20 @@ class _Results:
         return ()
 
     async def accept(self, item: Item) -> bool:
+        self._entrants.note(item)
         if self._folder:
             self._folder.append(item)
         self._scores[item.game_number] = [score_of(power, item.centers) for power in self._powers]
         self._on_game()
         return True
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self, names: Sequence[str]) -> dict[str, Any]:
         elo, margins, offsets = fit_ratings(self._players, self._scores, len(self._names))
         ratings = {}
-        for number, name in enumerate(self._names):
+        for number, (name, player) in enumerate(zip(names, self._entrants.played(), strict=True)):
             seats = self._players == number
             ratings[name] = {
+                "player": player,
                 "elo": float(elo[number]),
                 "low": float(elo[number] - margins[number]),
                 "high": float(elo[number] + margins[number]),

@@ -133,13 +133,13 @@ def _by_name(games: Sequence[Summary]) -> dict[str, Points]:
 
 
 def evaluation_scores(folder: Path) -> Points:
-    """By version, if `train` made the folder: its mean over the last 100 evaluation games."""
+    """By version, if `train` made the folder: its mean over all its evaluation games."""
     scores: Points = {}
     with contextlib.suppress(OSError), (folder / "learner/metrics.jsonl").open("rb") as lines:
         for line in lines:
             with contextlib.suppress(ValueError, KeyError, TypeError):  # of another kind, or torn
                 figures = json.loads(line)
-                scores[int(figures["version"])] = float(figures["recent_score"])
+                scores[int(figures["version"])] = float(figures["score"])
     return scores
 
 

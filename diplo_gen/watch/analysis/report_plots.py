@@ -24,7 +24,7 @@ _PANELS = {
     "cumulative_reward": ("Cumulative reward", "phase of the game"),
     "phases_per_second": ("Throughput, in phases a second", "seconds played"),
     "moving_score": ("Score, over the last 100 games", "game"),
-    "evaluation_score": ("Score, over the last 100 evaluation games", "version"),
+    "evaluation_score": ("Score in evaluation games", "version"),
     "moving_reward": ("A game's total reward, over the last 100", "game"),
     "first_choice_share": ("Orders that were the policy's first choice", "game"),
     "endings": ("Endings", None),

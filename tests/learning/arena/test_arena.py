@@ -14,6 +14,7 @@ def arena(*words):
     return json.loads(result.stdout)
 
 
+@pytest.mark.slow
 def test_the_figures_are_those_of_the_stored_games_whatever_the_workers(tmp_path):
     words = ("easy", "random", "--num-games", 23, "--seed", 3, "--max-nb-years", 14)
     figures = arena(*words, "--out", tmp_path / "games")
@@ -71,5 +72,6 @@ def test_a_mistake_is_one_line(words, cause):
     assert len(result.stderr.splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_the_bundled_model_beats_six_dumbbots_far_more_often_than_an_equal_would():
     assert arena("model", "dumbbot", "--num-games", 28, "--seed", 5)["win"] >= 12

@@ -31,6 +31,7 @@ def test_known_ratings_are_found_and_the_intervals_hold_them_95_times_in_100(is_
     assert 0.92 < np.mean([abs(fit.elo - ELO) < fit.margins for fit in fits]) < 0.98
 
 
+@pytest.mark.slow
 def test_a_tournament_ranks_bots_and_versions_and_draws_them(tmp_path):
     for version in (1, 2):
         write_player(tmp_path / f"models/{version}")

@@ -9,6 +9,8 @@ from diplo_gen.learning.training.plan import Layout, make_plan
 from diplo_gen.models.embedded_server.model_folders import BUNDLED
 from tests.games import play
 
+pytestmark = pytest.mark.slow
+
 
 def started(folder, **settings):
     plan = make_plan(Layout(folder, folder / "models"), {"seed": 1, **settings})

@@ -3,6 +3,7 @@
 import asyncio
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from diplo_gen import as_hparams, generate_trajectory, make_batch
@@ -14,6 +15,8 @@ from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE
 from diplo_gen.models.network.decoder import answer
 from diplo_gen.models.network.network import Network
 from tests.games import run
+
+pytestmark = pytest.mark.slow
 
 
 def test_self_play_clearly_raises_the_score_against_random(fake):

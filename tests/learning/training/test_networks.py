@@ -12,6 +12,8 @@ from diplo_gen.models.network.export import read_network
 from tests.commands import ROOT, diplo_gen
 from tests.learning.training.test_train import metrics
 
+pytestmark = pytest.mark.slow
+
 TINY = (
     *("--seed=1", "--max-nb-years=2", "--workers=1", "--games-per-worker=8", "--http-port=0"),
     *("--nb-transitions-per-update=200", "--eval-every=0"),

@@ -9,6 +9,8 @@ from tests.commands import ROOT, Background, diplo_gen, wait_for
 from tests.light_serving import light_serving
 from tests.server.servers import Server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folder(tmp_path):

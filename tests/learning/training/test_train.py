@@ -9,6 +9,8 @@ from diplo_gen.learning.training.checkpoint import read_checkpoint
 from tests.commands import Background, diplo_gen, is_gone, wait_for
 from tests.games import play
 
+pytestmark = pytest.mark.slow
+
 SMALL = (
     *("--seed", 1, "--max-nb-years", 3, "--workers", 1, "--games-per-worker", 32),
     *("--nb-transitions-per-update", 1500, "--minibatch-size", 150, "--http-port", 0),

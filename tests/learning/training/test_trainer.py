@@ -13,6 +13,8 @@ from diplo_gen.models.network.decoder import answer
 from diplo_gen.models.network.export import Exporter, ValueMeaning, read_meaning, read_network
 from tests.games import play
 
+pytestmark = pytest.mark.slow
+
 
 def played_by(name):
     hparams = {"temperature": 1.5, "max_nb_years": 3}

@@ -52,6 +52,7 @@ def test_the_moving_window_is_100_games_and_unrecorded_choices_are_not_guessed(t
     assert points(report, "first_choice_share") == {}
 
 
+@pytest.mark.slow
 def test_a_greedy_model_always_plays_its_first_choice_and_a_sampling_one_does_not(
     tmp_path, serving
 ):
@@ -88,15 +89,16 @@ def test_training_runs_are_told_apart_by_the_learners_settings_not_their_own_pat
         )
         (folder / "learner").mkdir()
         (folder / "learner/settings.json").write_text(json.dumps({"learning_rate": rate}))
-        lines = [{"version": 5, "kl": 0}, {"version": 5, "recent_score": seed / 4}]
+        lines = [{"version": 5, "kl": 0}, {"version": 5, "score": seed / 4, "recent_score": 0}]
         (folder / "learner/metrics.jsonl").write_text("\n".join(map(json.dumps, lines)) + "\n{")
     report = make_report(*sorted(tmp_path.iterdir()))
     assert list(report.folders) == ["a + b", "c"]
     assert report.curves["a + b"]["evaluation_score"] == ([5], [0.375], [0.25], [0.5], [2])
     report.write_plots(tmp_path / "report.svg")
-    assert "last 100 evaluation games" in (tmp_path / "report.svg").read_text()
+    assert "in evaluation games" in (tmp_path / "report.svg").read_text()
 
 
+@pytest.mark.slow
 def test_the_command_writes_plots_and_numbers_in_which_names_stay_text(tmp_path):
     played = tmp_path / "played"
     flags = "--num-games 3 --players random --max-nb-years 2 --workers 1"
