@@ -34,7 +34,7 @@ with grpc.insecure_channel(address, [("grpc.max_receive_message_length", -1)]) a
         game = game_pb2.SavedGame.FromString(zlib.decompress(item.zlib))
         print(item.offset, game.id, game.phases[game.start_phase_ix].name, item.nb_transitions)
         stream.Commit(
-            stream_pb2.CommitRequest(name="example", offset=item.offset), metadata=metadata
+            stream_pb2.CommitRequest(name="example", position=item.position), metadata=metadata
         )
     # A name that stays registered keeps its uncommitted games on the server's disk.
     stream.DropConsumer(stream_pb2.DropConsumerRequest(name="example"), metadata=metadata)

@@ -49,6 +49,18 @@ def cpu_seconds(processes):
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
+def wait_until_idle(processes):
+    """A process that polls or plays never gets there, and a busy machine only delays it."""
+
+    def is_idle():
+        before = cpu_seconds(processes)
+        time.sleep(0.3)
+        are_asleep = all(process.status() == psutil.STATUS_SLEEPING for process in processes)
+        return are_asleep and cpu_seconds(processes) == before
+
+    wait_for(is_idle)
+
+
 class Background:
     """A command that is killed on leaving the block."""
 

@@ -30,8 +30,8 @@ class StreamItem:
     nb_transitions: int  # the learner's, that no earlier item held
     game_id: str
     zlib: bytes = field(repr=False)
-    position: str = ""  # To resume after this item, pass this to GameStream.
-    resume_phase: int = field(default=0, repr=False)  # Its phases before this one are committed.
+    position: str  # To resume after this item, pass this to GameStream.
+    resume_phase: int = field(repr=False)  # Its phases before this one are committed.
 
     @functools.cached_property
     def game(self) -> SavedGame:
@@ -71,8 +71,8 @@ class _Place(NamedTuple):
 class GameStream:
     """The items of `diplo-gen serve`, in order and without end. A server's restart is waited out.
 
-    Reading starts after `position` or `offset` if one is given, else after this name's last commit,
-    else at the oldest item. With `name=None` the server keeps no position and holds nothing back.
+    Reading starts after `position` if one is given, else after this name's last commit, else at
+    the oldest item. With `name=None` the server keeps no position and holds nothing back.
     With `shard=(i, n)` it is the i-th of n readers of this name, and gets all the items of some
     games. `token` defaults to the environment's; `tls_ca` is the certificate to trust.
 
@@ -85,9 +85,8 @@ class GameStream:
         address: str,
         name: str | None = "learner",
         kind: str = "transitions",
-        offset: int | None = None,
-        *,
         position: str | None = None,
+        *,
         shard: tuple[int, int] | None = None,
         token: str | None = None,
         tls_ca: str | os.PathLike[str] | None = None,
@@ -96,18 +95,13 @@ class GameStream:
     ) -> None:
         if kind not in _KINDS:
             raise unknown_name("kind", kind, _KINDS)
-        if position is not None and (offset is not None or not isinstance(position, str)):
-            raise InputError(
-                "position should be a string from stream.position, and come without an offset"
-            )
         self._shard = own = checked_shard(shard)
         self._suffix = position_suffix(own)
         self._request = pb.ReadRequest(
             shard=own,
             name=name or "",
             kind=_KINDS[kind],
-            offset=checked_number("offset", offset),
-            position=without_suffix(position or "", own),
+            position="" if position is None else without_suffix(position, own),
             process_id=f"{_PROCESS_SALT}-{os.getpid()}",
         )
         self._channel = Channel(address, token, tls_ca, connect_timeout, insecure)
@@ -129,7 +123,7 @@ class GameStream:
     def position(self) -> str:
         """Of the last item read, or of where reading started. Keep it in a checkpoint.
 
-        Unlike an offset, it is refused by another run folder, and by a restored backup of this one.
+        It is refused by another run folder, and by a restored backup of this one.
         """
         return (self._last_read or self._opened.result()).position
 
@@ -203,15 +197,12 @@ class GameStream:
                     yield item
         self._last_read = _Place(reply.end_offset, reply.end_position + self._suffix)
 
-    def commit(self, offset: int | None = None) -> Any:
-        """Stores where this name resumes: after `offset`, or after the last item read."""
+    def commit(self, position: str | None = None) -> Any:
+        """Stores where this name resumes: after `position`, or after the last item read."""
         if not self._request.name:
             raise InputError("a stream without a name has no position to commit")
-        request = pb.CommitRequest(
-            name=self._request.name, shard=self._shard, offset=checked_number("offset", offset) or 0
-        )
-        if offset is None:
-            request.offset, request.position = self.offset, self.position.removesuffix(self._suffix)
+        plain = without_suffix(self.position if position is None else position, self._shard)
+        request = pb.CommitRequest(name=self._request.name, shard=self._shard, position=plain)
         return self._send("Commit", request)
 
     def new_version(self, version: int | None = None) -> Any:
@@ -352,7 +343,7 @@ class GameStream:
         for reply in self._channel.stream("Stream/Read", request, pb.ReadReply):
             self._quota = reply.quota
             if reply.items:
-                request.offset, request.position = reply.items[-1].offset, reply.items[-1].position
+                request.position = reply.items[-1].position
                 self._inbox.put(item_from_proto(it, self._suffix) for it in reply.items)
             elif reply.HasField("bad_version"):
                 self._bad_version = reply.bad_version
@@ -361,7 +352,7 @@ class GameStream:
                 if reply.warning:
                     log.warning("%s", reply.warning)
                 request.run_id = reply.run_id
-                request.offset, request.position = reply.start_offset, reply.start_position
+                request.position = reply.start_position
                 self._opened.set_result(
                     _Place(reply.start_offset, reply.start_position + self._suffix)
                 )

@@ -17,8 +17,8 @@ from diplo_gen.protos.game_pb2 import SavedGame
 class Stretch(StreamItem):
     """An item that holds new phases, as it was drawn. `make_batch` takes it."""
 
-    probability: float = 0.0  # of this one, in each draw
-    nb_stretches: int = 0  # that it was drawn from
+    probability: float  # of this one, in each draw
+    nb_stretches: int  # that it was drawn from
 
     @property
     def key(self) -> int:
@@ -44,6 +44,14 @@ class ReplayClient:
         window = _window(last_games, last_versions)
         reply = self._channel.call("Replay/Stats", window, pb.StatsReply)
         return {name: getattr(reply, name) for name in reply.DESCRIPTOR.fields_by_name}
+
+    def position_at(self, offset: int) -> str:
+        """The position after the item that now has this offset, or before all items for 0.
+
+        An offset does not say which folder it is of, so keep the position from then on.
+        """
+        request = pb.PositionRequest(offset=checked_number("offset", offset) or 0)
+        return self._channel.call("Replay/FindPosition", request, pb.PositionReply).position
 
     def save(self, game: SavedGame | bytes) -> bool:
         """A complete game, or its zlib stream. Returns False if its id was already there."""

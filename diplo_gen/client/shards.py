@@ -24,6 +24,11 @@ def position_suffix(shard: pb.Shard) -> str:
 
 def without_suffix(position: str, shard: pb.Shard) -> str:
     """A position of the whole stream suits any shard."""
+    if not isinstance(position, str):
+        raise InputError(
+            f"a position is a string from stream.position or item.position, not {position!r:.60}; "
+            "ReplayClient.position_at turns a stored offset into one"
+        )
     plain, mark, whose = position.strip().partition("@")
     if mark and mark + whose != position_suffix(shard):
         raise InputError(

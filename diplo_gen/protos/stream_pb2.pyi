@@ -32,7 +32,7 @@ class Item(google.protobuf.message.Message):
     POSITION_FIELD_NUMBER: builtins.int
     RESUME_PHASE_FIELD_NUMBER: builtins.int
     offset: builtins.int
-    """From 1. To resume after this item, pass this."""
+    """Its place in the stream, from 1."""
     is_full_game: builtins.bool
     nb_transitions: builtins.int
     """The learner's transitions that no earlier item held."""
@@ -40,7 +40,7 @@ class Item(google.protobuf.message.Message):
     """One zlib stream of a SavedGame."""
     game_id: builtins.str
     position: builtins.str
-    """Like the offset, but it also names this history of this run. Keep it in a checkpoint."""
+    """To resume after this item, pass this. It also names this history of this run."""
     resume_phase: builtins.int
     """If not 0, the reader has committed the phases of the whole game that come before this one."""
     def __init__(
@@ -285,7 +285,6 @@ class ReadRequest(google.protobuf.message.Message):
 
     NAME_FIELD_NUMBER: builtins.int
     KIND_FIELD_NUMBER: builtins.int
-    OFFSET_FIELD_NUMBER: builtins.int
     PROCESS_ID_FIELD_NUMBER: builtins.int
     RUN_ID_FIELD_NUMBER: builtins.int
     POSITION_FIELD_NUMBER: builtins.int
@@ -293,8 +292,6 @@ class ReadRequest(google.protobuf.message.Message):
     name: builtins.str
     """Empty for a reader that keeps no position and holds nothing back."""
     kind: global___ReadRequest.Kind.ValueType
-    offset: builtins.int
-    """Start after this offset. If not set: after the committed one, or at the oldest item."""
     process_id: builtins.str
     """Any text that changes when the consumer's process does. A learner that starts anew has lost
     its count, so it gets a full quota from where it resumes: at once if this has changed, and
@@ -303,8 +300,8 @@ class ReadRequest(google.protobuf.message.Message):
     run_id: builtins.str
     """Set it when connecting again after a break. The server refuses unless this is its run."""
     position: builtins.str
-    """Start after this position. It wins over the offset, and is refused if it is of another folder,
-    or of a history that a restored backup or a repair has replaced.
+    """Start after this position. If not set: after the committed one, or at the oldest item. It is
+    refused if it is of another folder, or of a history that a restore or a repair has replaced.
     """
     @property
     def shard(self) -> global___Shard: ...
@@ -313,15 +310,13 @@ class ReadRequest(google.protobuf.message.Message):
         *,
         name: builtins.str = ...,
         kind: global___ReadRequest.Kind.ValueType = ...,
-        offset: builtins.int | None = ...,
         process_id: builtins.str = ...,
         run_id: builtins.str = ...,
         position: builtins.str = ...,
         shard: global___Shard | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing_extensions.Literal["_offset", b"_offset", "offset", b"offset", "shard", b"shard"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_offset", b"_offset", "kind", b"kind", "name", b"name", "offset", b"offset", "position", b"position", "process_id", b"process_id", "run_id", b"run_id", "shard", b"shard"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing_extensions.Literal["_offset", b"_offset"]) -> typing_extensions.Literal["offset"] | None: ...
+    def HasField(self, field_name: typing_extensions.Literal["shard", b"shard"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["kind", b"kind", "name", b"name", "position", b"position", "process_id", b"process_id", "run_id", b"run_id", "shard", b"shard"]) -> None: ...
 
 global___ReadRequest = ReadRequest
 
@@ -343,7 +338,7 @@ class ReadReply(google.protobuf.message.Message):
     start_offset: builtins.int
     start_position: builtins.str
     warning: builtins.str
-    """In the first reply only: why the offset may not mean what the reader takes it to."""
+    """In the first reply only: says so if another reader gets the same items."""
     quota: builtins.int
     """In every reply: the run's nb_transitions_per_update."""
     @property
@@ -454,14 +449,11 @@ class CommitRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     NAME_FIELD_NUMBER: builtins.int
-    OFFSET_FIELD_NUMBER: builtins.int
     POSITION_FIELD_NUMBER: builtins.int
     SHARD_FIELD_NUMBER: builtins.int
     RESUME_PHASE_FIELD_NUMBER: builtins.int
     name: builtins.str
-    offset: builtins.int
     position: builtins.str
-    """If set, it wins over the offset."""
     @property
     def shard(self) -> global___Shard: ...
     resume_phase: builtins.int
@@ -470,13 +462,12 @@ class CommitRequest(google.protobuf.message.Message):
         self,
         *,
         name: builtins.str = ...,
-        offset: builtins.int = ...,
         position: builtins.str = ...,
         shard: global___Shard | None = ...,
         resume_phase: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["shard", b"shard"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["name", b"name", "offset", b"offset", "position", b"position", "resume_phase", b"resume_phase", "shard", b"shard"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["name", b"name", "position", b"position", "resume_phase", b"resume_phase", "shard", b"shard"]) -> None: ...
 
 global___CommitRequest = CommitRequest
 
@@ -618,6 +609,36 @@ class StatsReply(google.protobuf.message.Message):
     def ClearField(self, field_name: typing_extensions.Literal["disk_bytes", b"disk_bytes", "gamma", b"gamma", "nb_games", b"nb_games", "position", b"position", "quota", b"quota", "reward_fn", b"reward_fn", "total_games", b"total_games", "total_phases", b"total_phases", "total_transitions", b"total_transitions", "version", b"version"]) -> None: ...
 
 global___StatsReply = StatsReply
+
+@typing_extensions.final
+class PositionRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OFFSET_FIELD_NUMBER: builtins.int
+    offset: builtins.int
+    def __init__(
+        self,
+        *,
+        offset: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["offset", b"offset"]) -> None: ...
+
+global___PositionRequest = PositionRequest
+
+@typing_extensions.final
+class PositionReply(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    POSITION_FIELD_NUMBER: builtins.int
+    position: builtins.str
+    def __init__(
+        self,
+        *,
+        position: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["position", b"position"]) -> None: ...
+
+global___PositionReply = PositionReply
 
 @typing_extensions.final
 class SettingsRequest(google.protobuf.message.Message):

@@ -49,9 +49,6 @@ class Consumer:
     process_id: str = ""
     has_released: bool = False  # whether it has ever called new_version
     kind: StreamKind = "all"  # that it last read
-    # It cannot have been sent anything after this offset. The folder has None for a consumer that
-    # has been connected, since a crash would leave the number behind; the next start bounds it.
-    sent: int | None = None
     reader: Reader = field(default=Reader(""))
     seen: list[list[int]] = field(default_factory=list)  # as in Selection
     # By the offset of an item that has been committed in part: the phase to go on from.
@@ -77,9 +74,8 @@ class Consumers:
         self._folder = folder
         self.by_key: dict[str, Consumer] = {}
         for key, fields in folder.index.note("consumers", {}).items():
-            consumer = self.by_key[key] = Consumer(**fields)
-            consumer.reader, most = Reader(*fields.get("reader", [key])), folder.intact_through
-            consumer.sent = most if consumer.sent is None else min(consumer.sent, most)
+            fields.pop("sent", None)
+            self.by_key[key] = Consumer(**fields | {"reader": Reader(*fields.get("reader", [key]))})
         self.connections: Counter[str] = Counter()
         self.read_offsets: dict[str, int] = {}  # as each last said, in this session
         self.read_lags: dict[str, ReadLag] = {}
@@ -120,7 +116,6 @@ class Consumers:
                 start,
                 has_released=any(own.has_released for own in last_split),
                 kind=last_split[0].kind if last_split else "all",
-                sent=max(oldest, min(commits, default=0)),
                 reader=sibling,
                 seen=[it for it in seen if max(it, default=0) > start],
                 resume_phases={k: v for own in inherited for k, v in own.resume_phases.items()},
@@ -175,11 +170,7 @@ class Consumers:
         return min(((at - 1, key) for at, key in needs if at), default=(sys.maxsize, None))
 
     def save(self) -> None:
-        fields = {
-            key: vars(own) | ({"sent": None} if key in self.read_offsets else {})
-            for key, own in self.by_key.items()
-        }
-        self._folder.set_note("consumers", fields)
+        self._folder.set_note("consumers", {key: vars(own) for key, own in self.by_key.items()})
 
     def _forget(self, key: str) -> None:
         del self.by_key[key]

@@ -2,7 +2,6 @@
 throttle."""
 
 import copy
-import logging
 
 from diplo_gen.data.store.index import Selection, StreamKind
 from diplo_gen.data.store.positions import OffsetError
@@ -11,8 +10,6 @@ from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.server.consumers import Reader, ReadLag
 from diplo_gen.server.shards import Shards
 from diplo_gen.server.state import ServerState
-
-log = logging.getLogger(__name__)
 
 
 class Reading:
@@ -28,9 +25,8 @@ class Reading:
         return Selection(kind, reader.shard, reader.nb_shards, known.seen if known else ())
 
     def check_offset(self, offset: int, reader: Reader, kind: StreamKind) -> None:
-        last, budget = self._state.folder.committed.offset, self._state.budget
-        if not 0 <= offset <= last:
-            raise OffsetError(f"offset {offset} is not of this run, whose last is {last}")
+        self._state.check_offset(offset)
+        budget = self._state.budget
         known = self._consumers.by_key.get(reader.key)
         # The budget drops nothing that a consumer needs, though it may have dropped other shards'.
         is_kept = (
@@ -38,39 +34,26 @@ class Reading:
         )
         if offset < budget.oldest_offset(kind) and not is_kept:
             raise OffsetError(
-                f"items after offset {offset} have been dropped or renumbered; the oldest offset "
-                f"to resume from is {budget.dropped_through}"
+                f"items after offset {offset} have been dropped or renumbered; the oldest "
+                "position to resume from is "
+                f"{self._state.folder.positions.position_of(budget.dropped_through)}"
             )
 
-    def open(self, request: pb.ReadRequest, reader: Reader, kind: StreamKind) -> tuple[int, str]:
-        """Returns the offset to read after, and a warning if that may not be what it seems."""
-        state, given = self._state, request.offset if request.HasField("offset") else None
-        if request.position:
-            given = state.folder.positions.offset_of(request.position)
+    def open(self, position: str, reader: Reader, kind: StreamKind) -> int:
+        """Returns the offset to read after."""
+        state = self._state
+        given = state.folder.positions.offset_of(position) if position else None
         if given is not None:
             self.check_offset(given, reader, kind)
         if not reader.name:
-            return state.budget.dropped_through if given is None else given, ""
-        consumer, warning = self._consumers.register(reader, given), ""
+            return state.budget.dropped_through if given is None else given
+        consumer = self._consumers.register(reader, given)
         offset = consumer.committed if given is None else given
         self.check_offset(offset, reader, kind)
-        if offset > (consumer.sent or 0) and not request.position:
-            warning = (
-                f"the consumer {reader.key!r} resumes after offset {offset}, but this folder has "
-                f"sent it nothing after {consumer.sent}. If that offset is of another folder, "
-                "or from before a restore or a repair, phases are skipped or repeated; resume "
-                "from stream.position to have that refused"
-            )
-            log.warning("%s", warning)
         # One that goes back to an earlier checkpoint needs those items kept.
         consumer.committed, consumer.kind = min(consumer.committed, offset), kind
         self._consumers.read_offsets[reader.key] = offset
-        self.note_sent(reader, offset)
-        return offset, warning
-
-    def note_sent(self, reader: Reader, offset: int) -> None:
-        if consumer := self._consumers.by_key.get(reader.key):
-            consumer.sent = max(consumer.sent or 0, offset)
+        return offset
 
     def note_opening(self, request: pb.ReadRequest, reader: Reader, offset: int) -> Opening:
         """The reader may be a learner that has lost its count."""

@@ -52,6 +52,10 @@ class ReplayService:
             position=state.folder.positions.position_of(totals.offset),
         )
 
+    async def find_position(self, request: pb.PositionRequest) -> pb.PositionReply:
+        self._state.check_offset(request.offset)
+        return pb.PositionReply(position=self._state.folder.positions.position_of(request.offset))
+
     async def settings(self, request: pb.SettingsRequest) -> pb.SettingsReply:
         return pb.SettingsReply(hparams=json.dumps(hparams_in_force(self._state, self._sizes)))
 

@@ -93,6 +93,7 @@ def make_handlers(
         "diplo_gen.Replay": {
             "Stats": guarded.unary(replay.stats, pb.Window),
             "Settings": guarded.unary(replay.settings, pb.SettingsRequest),
+            "FindPosition": guarded.unary(replay.find_position, pb.PositionRequest),
             "Save": guarded.unary(replay.save, pb.SaveRequest),
             "SampleStretches": guarded.streaming(replay.sample_stretches, pb.StretchRequest),
             "UpdatePriorities": guarded.unary(replay.update_priorities, pb.PrioritiesRequest),

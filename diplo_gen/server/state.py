@@ -12,6 +12,7 @@ from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.budget import DiskBudget
 from diplo_gen.data.store.index import Entry
 from diplo_gen.data.store.item import Item
+from diplo_gen.data.store.positions import OffsetError
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.folder_output import FolderAggregator
 from diplo_gen.generator.throttle import Marks, Throttle
@@ -118,6 +119,10 @@ class ServerState:
 
     async def wait_for_commit(self) -> None:
         await self._committed.wait()
+
+    def check_offset(self, offset: int) -> None:
+        if not 0 <= offset <= (last := self.folder.committed.offset):
+            raise OffsetError(f"offset {offset} is not of this run, whose last is {last}")
 
     def backlog(self, offset: int) -> int:
         """The learner's transitions after this offset."""

@@ -7,6 +7,8 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any
 
+from google.protobuf.unknown_fields import UnknownFieldSet
+
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.store.index import Selection, StreamKind
 from diplo_gen.data.store.positions import OffsetError
@@ -45,13 +47,19 @@ class StreamService:
             Reader.of(request.name, request.shard),
             _KINDS.get(request.kind, "transitions"),
         )
-        rivals = await self._warn_of_rivals(reader) if reader.name and not request.run_id else ""
-        offset, doubts = reading.open(request, reader, kind)
+        if not request.position and len(UnknownFieldSet(request)):
+            # Passing over a place that the reader means to start from would skip or repeat items.
+            raise InputError(
+                "the request has a field that this server does not know; to resume, give a "
+                "position, which Replay/FindPosition makes of an offset"
+            )
+        warning = await self._warn_of_rivals(reader) if reader.name and not request.run_id else ""
+        offset = reading.open(request.position, reader, kind)
         opening = reading.note_opening(request, reader, offset)
         state.consumers.connections[reader.key] += 1
         try:
             position, told = state.folder.positions.position_of(offset), None
-            quota, warning = state.throttle.quota, "; ".join(filter(None, (rivals, doubts)))
+            quota = state.throttle.quota
             yield self._new_reply(
                 run_id=run_id, start_offset=offset, start_position=position, warning=warning
             )
@@ -71,7 +79,6 @@ class StreamService:
                         await asyncio.sleep(_SECONDS_OF_BURST)
                 else:
                     reply, offset = self._next_reply(offset, reader, kind)
-                    reading.note_sent(reader, offset)
                     if reply.items:
                         yield reply
                     else:
@@ -124,8 +131,7 @@ class StreamService:
         return reply, end
 
     async def commit(self, request: pb.CommitRequest) -> pb.Done:
-        positions = self._state.folder.positions
-        offset = positions.offset_of(request.position) if request.position else request.offset
+        offset = self._state.folder.positions.offset_of(request.position)
         reader = Reader.of(request.name, request.shard)
         await self._reading.commit(reader, offset, request.resume_phase)
         return pb.Done()

@@ -10,7 +10,7 @@ ADDRESS = "127.0.0.1:8600"
 
 def check_stream(last_offset: int) -> None:
     delivered, nb_games, players = defaultdict(list), 0, set()
-    with GameStream(ADDRESS, name=None, kind="all", offset=0) as stream:
+    with GameStream(ADDRESS, name=None, kind="all") as stream:
         for offset in range(1, last_offset + 1):
             item = next(stream)
             game, own = item.game, delivered[item.game_id]

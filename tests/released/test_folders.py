@@ -34,7 +34,7 @@ def test_a_consumer_in_mid_stream_gets_every_other_phase_once_though_the_folder_
         status = server.status()
         assert (status["offset"], status["version"], status["releases"]) == (LAST_OFFSET, 2, 1)
         assert status["consumers"]["learner"]["committed"] == COMMITTED
-        with GameStream(server.address, name=None, offset=0) as stream:
+        with GameStream(server.address, name=None) as stream:
             items = [stream.read(120)]
             while items[-1].offset < COMMITTED:
                 items.append(stream.read(120))

@@ -71,7 +71,7 @@ def read_transitions(stream, count):
 def drain(stream):
     """All that a stream gets until its server is at rest, where the server says that it ends."""
     end, items = stream.server.wait_until_paused()["offset"], []
-    with stream.server.stream(name=None, kind="all", offset=stream.offset) as ahead:
+    with stream.server.stream(name=None, kind="all", position=stream.position) as ahead:
         while ahead.offset < end:
             item = ahead.read(60)
             is_repeat = item.is_full_game and not item.nb_transitions

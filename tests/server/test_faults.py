@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from diplo_gen import read_games
+from diplo_gen import ReplayClient, read_games
 from tests.commands import diplo_gen, is_gone, wait_for
 from tests.games import by_number, check_delivery, play
 from tests.server.servers import Server, flags_for, read_transitions
@@ -86,8 +86,7 @@ def test_a_consumer_reads_on_through_kills_of_the_server(tmp_path):
 
 CONSUMER = """
 import json, os, sys, diplo_gen
-address, keeps_offset, last = sys.argv[1], sys.argv[2] == "True", int(sys.argv[3])
-with diplo_gen.GameStream(address, kind="all", offset=last if keeps_offset else None) as stream:
+with diplo_gen.GameStream(sys.argv[1], kind="all", position=sys.argv[2] or None) as stream:
     offsets = [next(stream).offset for _ in range(3)]
     stream.commit()
     offsets += [next(stream).offset for _ in range(2)]
@@ -97,15 +96,15 @@ with diplo_gen.GameStream(address, kind="all", offset=last if keeps_offset else 
 
 
 def test_a_consumer_killed_before_its_commit_misses_nothing(tmp_path):
-    def consume(keeps_offset, last):
-        command = [sys.executable, "-c", CONSUMER, server.address, str(keeps_offset), str(last)]
+    def consume(position=""):
+        command = [sys.executable, "-c", CONSUMER, server.address, position]
         return json.loads(subprocess.run(command, capture_output=True, timeout=60).stdout)
 
-    with Server(tmp_path, **HPARAMS) as server:
-        assert consume(False, 0) == [1, 2, 3, 4, 5]
-        assert consume(False, 5) == [4, 5, 6, 7, 8]
-        assert consume(True, 8) == [9, 10, 11, 12, 13]
-        with server.stream(kind="all", offset=0) as stream:
+    with Server(tmp_path, **HPARAMS) as server, ReplayClient(server.address) as replay:
+        assert consume() == [1, 2, 3, 4, 5]
+        assert consume() == [4, 5, 6, 7, 8]
+        assert consume(replay.position_at(8)) == [9, 10, 11, 12, 13]
+        with server.stream(kind="all", position=replay.position_at(0)) as stream:
             items = []
             learn(stream, items)
             finish_and_check(stream, items, tmp_path)

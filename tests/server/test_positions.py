@@ -35,28 +35,23 @@ def test_a_position_resumes_after_its_item_through_kills_and_moves(tmp_path, cap
     items = learn(tmp_path / "run")
     learn(tmp_path / "run")
     with Server((tmp_path / "run").rename(tmp_path / "moved"), **SMALL) as server:
-        for place in ({"position": items[4].position}, {"offset": items[4].offset}):
-            with server.stream(**place) as stream:
-                assert (stream.position, next(stream)) == (items[4].position, items[5])
+        with server.stream(position=items[4].position) as stream:
+            assert (stream.position, next(stream)) == (items[4].position, items[5])
         assert "is not a position" in refusal(server, position="12 34")
     assert not caplog.text
 
 
-def test_another_folder_refuses_a_position_and_warns_of_an_offset(tmp_path, caplog):
+def test_another_folder_refuses_a_position(tmp_path):
     item = learn(tmp_path / "a")[5]
     with Server(tmp_path / "b", **SMALL) as server, ReplayClient(server.address) as replay:
         server.wait_until_paused()
         assert "another run folder" in refusal(server, position=item.position)
-        with server.stream(offset=item.offset):
-            assert "has sent it nothing after 0" in caplog.text
         with server.stream(position=replay.stats()["position"]) as stream:  # as it advises
             assert stream.read_quota()[0].offset > item.offset
 
 
 @pytest.mark.parametrize("restored", ["the folder", "the index"])
-def test_a_restored_backup_refuses_later_positions_and_keeps_earlier_ones(
-    tmp_path, restored, caplog
-):
+def test_a_restored_backup_refuses_later_positions_and_keeps_earlier_ones(tmp_path, restored):
     folder = tmp_path / "run"
     early = learn(folder)[-1]
     backup = shutil.copytree(folder, tmp_path / "backup")
@@ -71,8 +66,6 @@ def test_a_restored_backup_refuses_later_positions_and_keeps_earlier_ones(
     with Server(folder, **SMALL | {"nb_transitions_per_update": 4000}) as server:
         assert server.wait_until_paused()["offset"] > late.offset
         assert "no longer has" in refusal(server, position=late.position)
-        with server.stream(offset=late.offset):
-            assert "phases are skipped or repeated" in caplog.text
         with server.stream(position=early.position) as stream:
             assert next(stream).offset > early.offset
 

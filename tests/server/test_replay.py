@@ -28,7 +28,7 @@ def replay(server):
 
 def test_a_saved_game_is_stored_once_and_reaches_the_stream(server, replay):
     game, before = play("dumbbot"), replay.stats()
-    with server.stream(name=None, offset=server.status()["offset"]) as stream:
+    with server.stream(name=None, position=before["position"]) as stream:
         assert [replay.save(game), replay.save(game)] == [True, False]
         (item,) = drain(stream)
     assert (item.game, item.is_full_game, item.nb_transitions) == (

@@ -1,14 +1,14 @@
 import asyncio
 import subprocess
 import sys
-import time
 
+import grpc
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from diplo_gen import GameStream, InputError, RunError, read_games
-from tests.commands import ROOT, cpu_seconds, diplo_gen, wait_for
+from diplo_gen import GameStream, InputError, ReplayClient, RunError, read_games
+from tests.commands import ROOT, diplo_gen, wait_for, wait_until_idle
 from tests.games import check_delivery, count_transitions, run
 from tests.server.servers import Server, count, drain, read_transitions
 
@@ -38,7 +38,7 @@ def test_each_kind_gets_its_items_with_several_reading_at_once(paused):
         assert drain(games) == [item for item in items if item.is_full_game]
 
 
-def test_a_name_resumes_after_its_commit_and_an_offset_overrides_that(paused):
+def test_a_name_resumes_after_its_commit_and_a_position_overrides_that(paused):
     server, _, items = paused
     with server.stream(name="resumer", kind="all") as stream:
         next(stream), next(stream)
@@ -46,8 +46,27 @@ def test_a_name_resumes_after_its_commit_and_an_offset_overrides_that(paused):
         next(stream)
     with server.stream(name="resumer", kind="all") as stream:
         assert (stream.offset, next(stream)) == (2, items[2])
-    with server.stream(name="resumer", kind="all", offset=np.int64(items[6].offset)) as stream:
+    with server.stream(name="resumer", kind="all", position=items[6].position) as stream:
         assert next(stream) == items[7]
+        stream.commit(items[4].position)
+    with server.stream(name="resumer", kind="all") as stream:
+        assert next(stream) == items[5]
+
+
+def test_a_stored_offset_becomes_a_position_and_is_taken_for_one_nowhere(paused):
+    server, _, items = paused
+    with ReplayClient(server.address) as replay:
+        assert replay.position_at(np.int64(items[6].offset)) == items[6].position
+        with pytest.raises(InputError, match="not of this run"):
+            replay.position_at(10**9)
+    with server.stream(name="counter") as stream, pytest.raises(InputError, match="position_at"):
+        stream.commit(3)
+    with grpc.insecure_channel(server.address) as channel:
+        # What a client that was built from the earlier .proto sends for the name "a" and offset 3.
+        with pytest.raises(grpc.RpcError, match="give a position"):
+            next(channel.unary_stream("/diplo_gen.Stream/Read")(b"\x0a\x01a\x18\x03"))
+        with pytest.raises(grpc.RpcError, match="is not a position"):
+            channel.unary_unary("/diplo_gen.Stream/Commit")(b"\x0a\x01a\x10\x03")
 
 
 def test_it_is_an_async_iterator_that_loses_nothing_to_a_timeout(paused):
@@ -61,7 +80,7 @@ def test_it_is_an_async_iterator_that_loses_nothing_to_a_timeout(paused):
                     received.append(await asyncio.wait_for(anext(stream), 1e-4))
                 except TimeoutError:
                     await asyncio.sleep(0.001)
-            await stream.commit(1)
+            await stream.commit(items[0].position)
             stream.commit()
         return received
 
@@ -72,8 +91,7 @@ def test_it_is_an_async_iterator_that_loses_nothing_to_a_timeout(paused):
 def test_mistakes_are_named(paused):
     server = paused[0]
     for options, named in [
-        ({"offset": 10**9}, "not of this run"),
-        ({"offset": -1}, "offset"),
+        ({"position": 0}, "position_at"),
         ({"kind": "game"}, "did you mean 'games'"),
         ({"name": "two\nlines"}, "printable"),
     ]:
@@ -83,11 +101,8 @@ def test_mistakes_are_named(paused):
 
 def test_a_paused_server_uses_no_cpu_and_says_whom_it_waits_for(paused):
     server = paused[0]
-    processes = [server.process, *server.workers()]
-    before = cpu_seconds(processes)
-    time.sleep(2)
-    assert cpu_seconds(processes) - before < 0.2
-    assert "play waits for the learner's new version" in server.errors
+    wait_until_idle([server.process, *server.workers()])
+    wait_for(lambda: "play waits for the learner's new version" in server.errors)
     assert "play waits for" in server.get("/")
     assert server.get("/healthz") == "ok\n"
 
@@ -140,8 +155,7 @@ def test_the_disk_budget_drops_the_oldest_but_waits_for_a_named_consumer(tmp_pat
         messages = []
 
         def learn():
-            while item := learner.read(timeout=0.3):
-                messages.append(item.game)
+            messages.extend(item.game for item in drain(learner))
             learner.commit()
             learner.new_version()
             return server.status()
@@ -152,7 +166,8 @@ def test_the_disk_budget_drops_the_oldest_but_waits_for_a_named_consumer(tmp_pat
         assert size() < 4e6
         wait_for(lambda: "waits for the consumer 'dead', which is not connected" in server.errors)
         with server.stream(name="dead") as late:
-            assert next(late).offset == 1
+            first = next(late)
+            assert first.offset == 1
 
         assert diplo_gen("drop-consumer", "dead", "--server", server.address).returncode == 0
         wait_for(lambda: learn()["offset"] > 3 * held)
@@ -161,7 +176,10 @@ def test_the_disk_budget_drops_the_oldest_but_waits_for_a_named_consumer(tmp_pat
         complete, kept = check_delivery(messages), list(read_games(tmp_path))
         assert complete[0] not in kept
         assert complete[-1] in kept
-        with pytest.raises(InputError, match="dropped"), server.stream(name=None, offset=1):
+        with (
+            pytest.raises(InputError, match="dropped"),
+            server.stream(name=None, position=first.position),
+        ):
             pass
         with server.stream(name="new") as stream:
             assert read_transitions(stream, 1)[0].offset > 1

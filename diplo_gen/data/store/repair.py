@@ -10,7 +10,6 @@ import logging
 import os
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.store.index import Entry, Index, Selection
@@ -25,14 +24,12 @@ from diplo_gen.protos.game_pb2 import SavedGame
 log = logging.getLogger(__name__)
 
 
-class Repair(NamedTuple):
-    intact_through: int  # Up to this offset, the items are the ones that readers may have had.
-    missing_partials: list[Item]  # to be appended, so that the stream has every phase once
+def repair(root: Path, run_id: str, index: Index, positions: Positions) -> list[Item]:
+    """Returns the partial games to append, so that the stream has every phase once.
 
-
-def repair(root: Path, run_id: str, index: Index, positions: Positions) -> Repair:
-    """Raises InputError, naming file and offset, for damage that is more than a torn end."""
-    is_rebuilding, intact_through = index.note("totals") is None, index.totals.offset
+    Raises InputError, naming file and offset, for damage that is more than a torn end.
+    """
+    is_rebuilding = index.note("totals") is None
     segments = [list_segments(records_folder(root, kind)) for kind in (False, True)]
     if is_rebuilding and any(segments):
         # The files do not say how the two kinds were interleaved, so old offsets must be refused.
@@ -50,8 +47,7 @@ def repair(root: Path, run_id: str, index: Index, positions: Positions) -> Repai
         for entry in _repair_files(root, run_id, index, kind, is_rebuilding)
     ]
     if lost:
-        intact_through = min(entry.offset for entry in lost) - 1
-        positions.start_epoch(intact_through + 1)
+        positions.start_epoch(min(entry.offset for entry in lost))
     if is_rebuilding:
         suspects = index.games_with_gaps()
         if any(numbers and numbers[0] > 0 for numbers in segments):
@@ -60,7 +56,7 @@ def repair(root: Path, run_id: str, index: Index, positions: Positions) -> Repai
         found = index.entries_between(last_indexed, index.totals.offset, Selection())
         suspects = sorted({entry.game_id for entry in (*lost, *found)})
     index.set_note("totals", index.totals)
-    return Repair(intact_through, [item for it in suspects for item in _fill_gaps(root, index, it)])
+    return [item for it in suspects for item in _fill_gaps(root, index, it)]
 
 
 def _repair_files(

@@ -76,9 +76,7 @@ class RunFolder:
         self.index = Index(self.path, self._is_durable)
         stack.callback(self.index.close)
         self.positions = Positions(self.manifest.id, self.index)
-        self.intact_through, partials = repair(
-            self.path, self.manifest.id, self.index, self.positions
-        )
+        partials = repair(self.path, self.manifest.id, self.index, self.positions)
         self.writers = {
             is_full_game: SegmentWriter(records_folder(self.path, is_full_game))
             for is_full_game in (False, True)

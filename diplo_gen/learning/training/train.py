@@ -103,13 +103,13 @@ def _learn(session: "Session", remote: Remote, own: ServerChild | None) -> None:
     access: dict[str, Any] = {"token": remote.token, "tls_ca": remote.tls_ca}
     with ReplayClient(remote.address, **access) as replay:
         progress = session.progress
-        place: dict[str, Any] = (
-            {"position": progress.position} if progress.position else {"offset": progress.offset}
-        )
+        position = progress.position
         while True:
             try:
+                if position is None and progress.offset is not None:
+                    position = replay.position_at(progress.offset)
                 with (
-                    GameStream(remote.address, **place, **access) as stream,
+                    GameStream(remote.address, position=position, **access) as stream,
                     own.watching(stream.close, replay.close) if own else contextlib.nullcontext(),
                 ):
                     return learn(session, stream, replay)
@@ -118,4 +118,4 @@ def _learn(session: "Session", remote: Remote, own: ServerChild | None) -> None:
                 log.warning(
                     "%s; training goes on with the games that are played from now on", cause
                 )
-                place = {"position": replay.stats()["position"]}
+                position = replay.stats()["position"]
