@@ -1,6 +1,6 @@
 """Users' own classes, named as `package.module:Class`."""
 
-import importlib
+import pkgutil
 from typing import Any, TypeVar
 
 from diplo_gen.base.errors import InputError
@@ -19,9 +19,8 @@ def load_plugin(name: str, kind: str, method: str, /, *given: Any, **arguments: 
 
 
 def find_plugin(name: str, kind: str) -> Any:
-    module_name, _, class_name = name.partition(":")
     try:
-        return getattr(importlib.import_module(module_name), class_name)
+        return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError, TypeError, SyntaxError) as error:
         raise InputError(f"cannot load the {kind} {name!r}: {error}") from error
 

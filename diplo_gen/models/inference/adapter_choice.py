@@ -1,8 +1,7 @@
 """The adapter that the hparams name."""
 
-import pkgutil
-
 from diplo_gen.base.errors import InputError, unknown_name
+from diplo_gen.base.plugins import find_plugin
 from diplo_gen.config.hparams import HParams
 from diplo_gen.models.inference.dipnet_adapter import DIPNET_ADAPTER
 from diplo_gen.models.inference.interfaces import Adapter
@@ -30,10 +29,7 @@ def _adapter_named(name: str) -> Adapter:
         if name not in _BY_NAME:
             raise unknown_name("adapter", name, _BY_NAME)
         return _BY_NAME[name]
-    try:
-        found = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"cannot load the adapter {name!r}: {error}") from error
+    found = find_plugin(name, "adapter")
     if not all(callable(getattr(found, part, None)) for part in Adapter._fields):
         raise InputError(f"{name!r} is no adapter: it should be an Adapter(builder, decoder)")
     return Adapter(found.builder, found.decoder)
