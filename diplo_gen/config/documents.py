@@ -15,6 +15,9 @@ _NULLS = {"", "~", "null", "none"}
 _MOST_VALUES = 20_000
 _MOST_DEPTH = 20
 _MOST_CHARACTERS = 2 << 20  # with tabs and aliases spelt out
+# No-break spaces that a web page has put in the layout, rather than inside a value.
+_BETWEEN_WORDS = re.compile(r"(?<![^\s:,\[{-])\xa0++|(?<!\xa0)\xa0++(?![^\s#])")
+_TAB_INDENT = re.compile(r"^ *+\t[ \t]*+\S", re.MULTILINE)
 _INTEGER = re.compile(r"[-+]?\d{1,100}(_\d{1,100})*", re.ASCII)
 _REAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 
@@ -33,14 +36,14 @@ def read_start_list(text: str) -> Any:
 
 
 def _parse(text: str, source: str) -> Any:
-    text = text.replace("\N{NO-BREAK SPACE}", " ")
+    text = _BETWEEN_WORDS.sub(lambda gap: " " * len(gap[0]), text) if "\xa0" in text else text
     try:
         try:
             return json.loads(text, object_pairs_hook=_without_repeats)
         except InputError:
             raise
         except ValueError:  # YAML also takes JSON that has too long a number for Python.
-            return _Converter().read(text)
+            return _read_yaml(text)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: neither YAML nor JSON: {error.problem!s:.200}") from None
@@ -48,6 +51,26 @@ def _parse(text: str, source: str) -> Any:
         raise InputError(f"{source} is neither YAML nor JSON") from None
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
+
+
+def _read_yaml(text: str) -> Any:
+    try:
+        return _Converter().read(text)
+    except yaml.YAMLError:
+        if "\t" not in text:
+            raise
+    # YAML has few places for a tab, but a file that indents with them throughout is clear.
+    if text.count("\t") * 8 > _MOST_CHARACTERS:
+        raise InputError("with its tabs spelt out, it is past the limit of its size")
+    try:
+        return _Converter().read(text.expandtabs())
+    except yaml.YAMLError:
+        if (tab := _TAB_INDENT.search(text)) and "\n " in text:
+            line = text.count("\n", 0, tab.start()) + 1
+            raise InputError(
+                f"line {line} is indented with a tab, and others with spaces"
+            ) from None
+        raise
 
 
 def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -80,9 +103,7 @@ class _Converter:
         self._nb_characters = self._nb_values = 0
 
     def read(self, text: str) -> Any:
-        spaced = text.expandtabs()
-        self._count(len(spaced) - len(text))
-        root = yaml.compose(spaced, Loader=_BoundedLoader)
+        root = yaml.compose(text, Loader=_BoundedLoader)
         return {} if root is None else self._convert(root, is_typed=False)
 
     def _count(self, size: int) -> None:

@@ -8,6 +8,7 @@ from diplo_gen.config.hparams import power_named
 from diplo_gen.config.values import as_seed
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import Map, load_map, recorded_map
+from diplo_gen.engine.spelling import respelled_state
 from diplo_gen.protos.game_pb2 import PhaseHistory, State
 
 
@@ -126,8 +127,18 @@ class Game:
         if isinstance(state, State):
             self._core.set_state_bytes(state.SerializeToString())
         else:
-            self._core.set_state(state)
+            self._set_written_state(state)
         self._core.set_last_movement_bytes(past)
+
+    def _set_written_state(self, state: Mapping[str, Any]) -> None:
+        """Programs write a state as the core does, so only one that it refuses is respelled."""
+        try:
+            self._core.set_state(state)
+            return
+        except InputError:
+            if not isinstance(state, Mapping):
+                raise
+        self._core.set_state(respelled_state(state))
 
     def _of_power(
         self, by_power: dict[str, list[str]], power_name: str | None

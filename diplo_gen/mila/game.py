@@ -10,8 +10,9 @@ from typing import Any, Self
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import power_named
-from diplo_gen.data.game_files.dialects import from_game_dict, phase_order, short_phase
+from diplo_gen.data.game_files.dialects import from_game_dict, phase_order
 from diplo_gen.engine.maps import centers_to_win
+from diplo_gen.engine.spelling import short_phase
 from diplo_gen.mila.arrangement import State
 from diplo_gen.mila.history import ByPhase, GamePhaseData, copied
 from diplo_gen.mila.map import MILAS_OWN_NAMES, shared_map

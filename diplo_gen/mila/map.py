@@ -9,8 +9,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from diplo_gen.data.game_files.dialects import phase_order, short_phase
+from diplo_gen.data.game_files.dialects import phase_order
 from diplo_gen.engine.maps import FIRST_YEAR, load_map, read_map_file
+from diplo_gen.engine.spelling import short_phase
 
 _TERRAINS = {"sea": "WATER", "coast": "COAST", "inland": "LAND"}
 _COASTS = {"NC": "NORTH", "SC": "SOUTH", "EC": "EAST"}

@@ -48,6 +48,7 @@ def test_a_number_can_be_written_in_several_ways(tmp_path, written):
         ("serving: localhost", "HOST:PORT"),
         ("seed: 1\nSeed: 2", "seed is set twice"),
         ("hparams:\n  seed: 1", "not nested"),
+        ("start_strategy:\n\t- kind: beginning\n    weight: 2", "line 2 is indented with a tab"),
         ("seed = 1", "name: value"),
         ("seed: 1\nplayers: [random", "line 2"),
         ("#" * 2**21, "limit"),
@@ -58,6 +59,12 @@ def test_a_mistake_gets_one_line_that_names_it(tmp_path, text, named):
     with pytest.raises(InputError, match=named) as caught:
         read(tmp_path, text.encode())
     assert "\n" not in str(caught.value)
+
+
+def test_tabs_and_no_break_spaces_are_layout_outside_a_value_and_text_inside(tmp_path):
+    text = "expert_dataset:\xa0['a\tb', c\xa0d]\xa0# ours\nstart_strategy:\n\xa0\xa0-\xa0uniform"
+    assert read(tmp_path, text.encode()).expert_dataset == ("a\tb", "c\xa0d")
+    assert read(tmp_path, b"seed:\t1\nplayers:\n\t- easy").players == ("easy",)
 
 
 def test_dipnets_files_work_with_one_warning(caplog):

@@ -216,3 +216,15 @@ def test_usual_abbreviations_are_understood_and_an_ambiguous_one_is_named():
     assert game.get_orders("FRANCE") == ["F BRE - MAO"]
     with pytest.raises(InputError, match=r"NOR.*NWY"):
         game.set_orders("ENGLAND", ["F EDI - NOR"])
+
+
+def test_a_position_takes_the_spellings_of_orders_and_long_phase_names():
+    game = Game()
+    units = ["F StP(sc)", "Army Moscow", "fleet in Spain (north coast)", "F the Mid-Atlantic Ocean"]
+    state = {"name": "Spring 1906 Movement", "centers": {"Russia": ["St. Petersburg"]}}
+    game.set_state(state | {"units": {"Russia": units}})
+    assert (game.get_current_phase(), game.get_centers("RUSSIA")) == ("S1906M", ["STP"])
+    assert sorted(game.get_units("RUSSIA")) == ["A MOS", "F MAO", "F SPA/NC", "F STP/SC"]
+    for unit, named in (("Fleet Nor", "NTH"), ("F Atlantis", "ATLANTIS"), ("F StP(ec)", "STP/EC")):
+        with pytest.raises(InputError, match=f"(?i){named}"):
+            game.set_state(state | {"units": {"Russia": [unit]}})

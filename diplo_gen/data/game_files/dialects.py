@@ -1,13 +1,11 @@
 """Tells the kinds of JSON games apart, and gives each the shape of MILA's saved-game format."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.game_files.checks import NoGameError
-
-_LONG_PHASE = re.compile(r"([SFW])[A-Z]+ (\d{4}) ([MRA])[A-Z]+")
+from diplo_gen.engine.spelling import short_phase
 
 
 def as_saved_format(value: Any) -> dict[str, Any]:
@@ -67,12 +65,6 @@ def from_game_dict(game: Mapping[str, Any]) -> dict[str, Any]:
         "rules": game.get("rules"),
         "phases": phases,
     }
-
-
-def short_phase(name: str) -> str:
-    """S1901M for SPRING 1901 MOVEMENT. Any other name stays."""
-    parts = _LONG_PHASE.fullmatch(name.upper())
-    return "".join(parts.groups()) if parts else name
 
 
 def phase_order(name: str) -> tuple[str, int, int]:

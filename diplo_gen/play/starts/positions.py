@@ -12,6 +12,7 @@ from diplo_gen.config.hparams import HParams
 from diplo_gen.config.start_entries import PositionsEntry
 from diplo_gen.data.game_files.stored_games import StoredGames
 from diplo_gen.engine import _core
+from diplo_gen.engine.spelling import respelled_state, short_phase
 from diplo_gen.play.starts.recorded import Found
 from diplo_gen.play.starts.strategies import Start, StartRules
 from diplo_gen.protos.codecs import inflate
@@ -48,14 +49,14 @@ class Positions:
         for number, given in enumerate(states if document else (), 1):
             position = _core.Game(self._rules.map.core)
             try:
-                position.set_state(_as_state(given))
+                position.set_state(respelled_state(_as_state(given)))
                 self._rules.check(position)
             except InputError as error:
                 raise InputError(f"{path}, position {number}: {error}") from None
             yield Start(None, position.copy(), f"{path.name}#{number}@{position.phase_name()}")
 
     def _pick(self, path: Path, phase: str) -> Iterator[Start]:
-        games, wanted = StoredGames([path], self._rules.map.name), phase.upper()
+        games, wanted = StoredGames([path], self._rules.map.name), short_phase(phase).upper()
         for game_ix in range(len(games)):
             game = _core.RecordedGame(self._rules.map.core, inflate(games.read(game_ix)))
             for phase_ix in range(game.nb_phases()):
