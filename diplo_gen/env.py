@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diplo_gen.base.errors import InputError, require_extra, unknown_name
-from diplo_gen.config.hparams import HParams, as_hparams
+from diplo_gen.config.hparams import LEARNER_KEYS, HParams, Role, as_hparams, hparam_key, keys_with
+from diplo_gen.config.idle import is_written, mention_idle, refuse_idle, start_needs
 from diplo_gen.config.values import as_seed
 from diplo_gen.data.targets.advantages import MonteCarlo
 from diplo_gen.data.targets.rewards import choose_reward_fn
@@ -33,6 +34,9 @@ __all__ = ["parallel_env"]
 
 PASS = 0
 _FEATURES = ("board_state", "prev_orders_state", "phase", "builds_due")
+_READ = keys_with(Role.START) - {"env_constructor"} | {
+    *("map", "seed", "max_nb_years", "auto_draw", "nb_thrashing_states", "reward_fn")
+}
 
 ByAgent = dict[str, Any]
 
@@ -49,7 +53,14 @@ def parallel_env(
     **settings: Any,
 ) -> "DiplomacyEnv":
     """Reads the hparams for the map, start, endings and reward. They can be keywords too."""
-    return DiplomacyEnv(as_hparams(hparams).replace(**settings), render_mode)
+    hparams = as_hparams(hparams).replace(**settings)
+    # The hparams may be a whole run's, but a keyword was meant for this environment.
+    for key in sorted({"env_constructor", *map(hparam_key, settings)} - _READ - LEARNER_KEYS):
+        if is_written(hparams, key):
+            raise InputError(f"hparam {key} has no effect on a PettingZoo environment")
+    refuse_idle(hparams, {*hparams.model_fields_set, "players"})
+    mention_idle(hparams, start_needs(hparams))
+    return DiplomacyEnv(hparams, render_mode)
 
 
 class _Sheet:
@@ -105,7 +116,6 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         self._hparams = hparams
         self._map = load_map(hparams.map)
         self._starts: Starts | None = Starts(hparams)
-        self._starts.warn_of_unused()
         self._reward_fn = choose_reward_fn(None, hparams)
         self._given_seed = hparams.seed
         self._seed = self._nb_games = 0

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
-from diplo_gen import InputError, order_vocabulary
+from diplo_gen import HParams, InputError, order_vocabulary
 from diplo_gen.env import parallel_env
 
 
@@ -132,3 +132,10 @@ def test_it_starts_from_a_state_that_is_given_and_edits_of_its_game_count():
     env.game.set_orders("ITALY", ["F TYS - TUN"])
     env.step({})
     assert env.game.get_centers("ITALY") == ["ROM", "TUN"]
+
+
+def test_a_setting_that_it_cannot_honour_is_refused():
+    for settings in ({"players": "dumbbot"}, {"env_constructor": "a:B"}, {"backplay_window": 2}):
+        with pytest.raises(InputError, match="has no effect"):
+            parallel_env(**settings)
+    assert parallel_env({"players": "dumbbot"}, **HParams().model_dump()).reset()

@@ -12,6 +12,7 @@ from diplo_gen.cli.arguments import (
     whole_number,
 )
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
+from diplo_gen.config.idle import mention_idle, refuse_idle, start_needs
 from diplo_gen.config.learner import split_settings
 from diplo_gen.data.store.run_reader import RunReader
 from diplo_gen.generator.run_spec import with_seed
@@ -42,8 +43,9 @@ def starts(parser: Parser, words: Sequence[str]) -> int:
             folder = OwnFolder(reader.folder, stack.enter_context(reader.index()))
             stored = reader.manifest().hparams or {}
         hparams = with_seed(as_hparams(stored | {hparam_key(k): v for k, v in given.items()}))
+        refuse_idle(hparams, {*map(hparam_key, given), "players"}, as_hparams(stored))
         mixture = Starts(hparams, folder)
-        mixture.warn_of_unused()
+        mention_idle(hparams, start_needs(hparams))
         counts: Counter[str] = Counter()
         examples: dict[str, list[str]] = {entry.name: [] for entry in mixture.entries}
         for number in range(arguments.count):

@@ -135,7 +135,7 @@ class HParams(pydantic.BaseModel):
         "beginning",
         Role.CURRICULUM | Role.STEERED | Role.START,
         description="Where games start: a kind, weights such as beginning=5,uniform=3, or a list "
-        "of entries.",
+        "of entries. With expert_dataset, the default is uniform.",
     )
     expert_dataset: Paths = _field(
         (),
@@ -368,6 +368,16 @@ class HParams(pydantic.BaseModel):
     record: Annotated[Literal["full", "compact"], folded("_")] = _field(
         "full", Role.AGENT_INHERITS, description="compact leaves out what a reader can recompute."
     )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _start_from_the_experts(cls, given: Any) -> Any:
+        has_experts = isinstance(given, Mapping) and given.get("expert_dataset") not in (
+            None,
+            [],
+            (),
+        )
+        return {"start_strategy": "uniform", **given} if has_experts else given
 
     @property
     def league_weights(self) -> dict[str, float]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from diplo_gen.base.errors import InputError, require_extra
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.generator.idle_settings import mention_idle_settings
 from diplo_gen.generator.pools import LocalPool, Pool
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.generator.sizing import Purpose, Sizes, choose_sizes
@@ -62,7 +63,7 @@ def prepare_run(
             )
         sizes = choose_sizes(hparams, setup.seating, pool, purpose, nb_games)
         starts = Starts(hparams, OwnFolder(folder.path, folder.index) if folder else None)
-        starts.warn_of_unused()
+        mention_idle_settings(setup, purpose)
         path = folder.path if folder else None
         models = stack.enter_context(serve_models(setup.seating, hparams, path, has_played))
         yield PreparedRun(spec, setup, sizes, starts, pool, models, nb_games is None, has_played)

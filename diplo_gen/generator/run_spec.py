@@ -8,6 +8,7 @@ from typing import Any
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams, Role, as_hparams, hparam_key, keys_with
+from diplo_gen.config.idle import refuse_idle
 from diplo_gen.config.start_entries import with_absolute_paths
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.data.targets.advantages import AdvantageFunction, choose_advantage_fn
@@ -57,11 +58,13 @@ def settle_hparams(
 ) -> HParams:
     """The given hparams over the folder's. Refuses a change that would mix two kinds of game."""
     stored = folder.manifest.hparams
-    merged = (stored or {}) | {hparam_key(key): value for key, value in given.items()}
-    hparams = _with_lasting_names(as_hparams(merged))
-    if stored is None:
+    given = {hparam_key(key): value for key, value in given.items()}
+    hparams = _with_lasting_names(as_hparams((stored or {}) | given))
+    earlier = None if stored is None else as_hparams(stored)
+    # A server's agents bring players of their own, which inherit its settings.
+    refuse_idle(hparams, {*given, "players"} if Role.CURRICULUM in changeable else given, earlier)
+    if earlier is None:
         return with_seed(hparams)
-    earlier = as_hparams(stored)
     if hparams.seed is None:
         hparams = hparams.replace(seed=earlier.seed)
     for key in HParams.model_fields if folder.index.totals.next_game_number else ():

@@ -12,6 +12,7 @@ from typing import Any, Final, Protocol
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.tasks import run_until_first_ends
 from diplo_gen.config.hparams import HParams, as_hparams
+from diplo_gen.config.idle import refuse_idle
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.targets.advantages import AdvantageFunction
 from diplo_gen.data.targets.rewards import RewardFunction
@@ -55,6 +56,7 @@ def start_game_generator(
         if not isinstance(cluster_config, Mapping):
             raise InputError("cluster_config should be None, or a dict such as {'serving': ...}")
         hparams = hparams.replace(**cluster_config)
+    refuse_idle(hparams, hparams.model_fields_set | ({"advantage_fn"} if advantage_fn else set()))
     if process_pool is not None:
         if hparams.pool != "local":
             raise InputError(f"give a process_pool or the hparam pool {hparams.pool}, not both")

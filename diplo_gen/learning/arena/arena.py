@@ -9,6 +9,7 @@ from typing import Any
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
+from diplo_gen.config.idle import refuse_idle
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.engine import _core
@@ -57,7 +58,9 @@ def match_hparams(names: Sequence[str], given: Mapping[str, Any], is_stored: boo
         given["map"] = trained_map(names)
     # These are the match's own, whatever a file that was written for a run says.
     own = {"players": "hold", "mode": "self-play", "update_phases": 0, "update_interval": 0}
-    return with_seed(as_hparams(usual | given | own))
+    hparams = as_hparams(usual | given | own)
+    refuse_idle(hparams, given | own)
+    return with_seed(hparams)
 
 
 class _Scorer:

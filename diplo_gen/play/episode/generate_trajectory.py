@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.config.hparams import HParams, as_hparams
+from diplo_gen.config.idle import refuse_idle
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.targets.advantages import AdvantageFunction, choose_advantage_fn
 from diplo_gen.data.targets.rewards import RewardFunction, choose_reward_fn
@@ -87,6 +88,7 @@ async def generate_trajectory(
     if not 0 <= game_number < 2**63:
         raise InputError(f"game_number is {game_number}, but should be 0 or more")
     hparams = as_hparams(hparams)
+    refuse_idle(hparams, {*hparams.model_fields_set, "players", "advantage_fn"})
     if update_interval:
         hparams = hparams.replace(update_interval=update_interval)
     game_map = load_map(hparams.map)

@@ -10,6 +10,7 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import user_path
 from diplo_gen.config import start_entries as kinds
 from diplo_gen.config.hparams import HParams, as_hparams
+from diplo_gen.config.idle import mention_idle, start_needs
 from diplo_gen.data.game_files.stored_games import StoredGames
 from diplo_gen.engine.maps import load_map
 from diplo_gen.play.players.seating import assign_powers, game_random
@@ -65,13 +66,6 @@ class Starts:
             league=self._hparams.league,
         )
 
-    def warn_of_unused(self) -> None:
-        experts = self._hparams.expert_dataset
-        if experts and experts not in self._games:
-            log.warning("expert_dataset is set, but no entry of start_strategy uses it")
-        if self._folder is None and any(it.kind == "own_games" for it in self.entries):
-            log.warning("own_games has no run folder here, so its games start from the beginning")
-
     def _make(self, entry: kinds.Entry) -> StartStrategy:
         hparams = self._hparams
         match entry:
@@ -80,6 +74,8 @@ class Starts:
             case kinds.UniformEntry():
                 return Uniform(entry, hparams, self._games_of(entry))
             case kinds.OwnGamesEntry():
+                if self._folder is None:
+                    log.warning("own_games has no run folder here, so it gives the beginning")
                 return OwnGames(entry, hparams, self._folder)
             case kinds.RandomOpeningEntry():
                 return RandomOpening(entry, hparams)
@@ -132,6 +128,6 @@ def kept_starts(hparams: HParams, power: str | None) -> Starts:
 
 @functools.lru_cache(maxsize=16)
 def _kept(settings: str, stamps: tuple[int, ...]) -> Starts:
-    starts = Starts(as_hparams(json.loads(settings)))
-    starts.warn_of_unused()
-    return starts
+    hparams = as_hparams(json.loads(settings))
+    mention_idle(hparams, start_needs(hparams))
+    return Starts(hparams)

@@ -186,7 +186,7 @@ def test_the_starts_command_shows_shares_and_examples_and_warns_of_unused_games(
     expected = shares(draw("beginning=1,random_opening=3", 400))
     assert all(f"{name}: {share:.1%}" in result.stdout for name, share in expected.items())
     assert result.stdout.count("\n  game ") == 6
-    assert result.stderr.count("expert_dataset is set, but no entry") == 1
+    assert result.stderr.count("expert_dataset has no effect") == 1
 
 
 def test_a_name_that_the_locale_cannot_print_is_escaped(tmp_path):
