@@ -13,7 +13,6 @@ from diplo_gen.base.errors import InputError, require_extra, unknown_name
 from diplo_gen.config.hparams import LEARNER_KEYS, HParams, Role, as_hparams, hparam_key, keys_with
 from diplo_gen.config.idle import is_written, mention_idle, refuse_idle, start_needs
 from diplo_gen.config.values import as_seed
-from diplo_gen.data.targets.advantages import MonteCarlo
 from diplo_gen.data.targets.rewards import choose_reward_fn
 from diplo_gen.data.targets.scoring import Scorer
 from diplo_gen.engine import _core
@@ -235,7 +234,7 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         self._trajectory = start_trajectory(
             start, self._hparams, self._seed, self._nb_games - 1, {}
         )
-        self._scorer = Scorer(self._trajectory, "", self._map, self._reward_fn, MonteCarlo())
+        self._scorer = Scorer(self._trajectory, "", self._map, self._reward_fn)
         self._scorer.users_rewards = users_rewards
         for move in moves:
             self._apply(move)

@@ -10,6 +10,7 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
 import sys
+import typing
 
 if sys.version_info >= (3, 8):
     import typing as typing_extensions
@@ -137,6 +138,9 @@ class SavedGame(google.protobuf.message.Message):
     ACTOR_FIELD_NUMBER: builtins.int
     PREVIOUS_MOVEMENT_FIELD_NUMBER: builtins.int
     START_STRATEGY_FIELD_NUMBER: builtins.int
+    MEANING_FIELD_NUMBER: builtins.int
+    MODELS_FIELD_NUMBER: builtins.int
+    CUT_SHORT_FIELD_NUMBER: builtins.int
     id: builtins.str
     map: builtins.str
     @property
@@ -187,6 +191,17 @@ class SavedGame(google.protobuf.message.Message):
         """
     start_strategy: builtins.str
     """The name of the entry of start_strategy that gave the start."""
+    @property
+    def meaning(self) -> global___ReturnMeaning:
+        """What `rewards` and `returns` are. Other writers' files, and those before 0.2.0, do not say."""
+    @property
+    def models(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ModelSpan]:
+        """Which models have answered, in the order of their first phases."""
+    @property
+    def cut_short(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The powers whose returns lack what comes after this partial game: they had no value to
+        bootstrap from, and bootstrap from 0.
+        """
     def __init__(
         self,
         *,
@@ -215,12 +230,112 @@ class SavedGame(google.protobuf.message.Message):
         actor: builtins.str = ...,
         previous_movement: global___PhaseHistory | None = ...,
         start_strategy: builtins.str = ...,
+        meaning: global___ReturnMeaning | None = ...,
+        models: collections.abc.Iterable[global___ModelSpan] | None = ...,
+        cut_short: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "draw_number", b"draw_number", "previous_movement", b"previous_movement"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "actor", b"actor", "assigned_powers", b"assigned_powers", "done_reason", b"done_reason", "draw_number", b"draw_number", "first_phase_ix", b"first_phase_ix", "game_number", b"game_number", "id", b"id", "is_compact", b"is_compact", "is_partial_game", b"is_partial_game", "kwargs", b"kwargs", "learner_powers", b"learner_powers", "map", b"map", "partial_ix", b"partial_ix", "phases", b"phases", "players", b"players", "previous_movement", b"previous_movement", "returns", b"returns", "reward_fn", b"reward_fn", "rewards", b"rewards", "rules", b"rules", "seed", b"seed", "start_phase_ix", b"start_phase_ix", "start_source", b"start_source", "start_strategy", b"start_strategy", "start_version", b"start_version"]) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "draw_number", b"draw_number", "meaning", b"meaning", "previous_movement", b"previous_movement"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "actor", b"actor", "assigned_powers", b"assigned_powers", "cut_short", b"cut_short", "done_reason", b"done_reason", "draw_number", b"draw_number", "first_phase_ix", b"first_phase_ix", "game_number", b"game_number", "id", b"id", "is_compact", b"is_compact", "is_partial_game", b"is_partial_game", "kwargs", b"kwargs", "learner_powers", b"learner_powers", "map", b"map", "meaning", b"meaning", "models", b"models", "partial_ix", b"partial_ix", "phases", b"phases", "players", b"players", "previous_movement", b"previous_movement", "returns", b"returns", "reward_fn", b"reward_fn", "rewards", b"rewards", "rules", b"rules", "seed", b"seed", "start_phase_ix", b"start_phase_ix", "start_source", b"start_source", "start_strategy", b"start_strategy", "start_version", b"start_version"]) -> None: ...
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_draw_number", b"_draw_number"]) -> typing_extensions.Literal["draw_number"] | None: ...
 
 global___SavedGame = SavedGame
+
+@typing_extensions.final
+class ReturnMeaning(google.protobuf.message.Message):
+    """The last six are the hparams of these names, whether or not the estimator reads them."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REWARD_FIELD_NUMBER: builtins.int
+    REWARD_ID_FIELD_NUMBER: builtins.int
+    ADVANTAGE_FN_FIELD_NUMBER: builtins.int
+    GAMMA_FIELD_NUMBER: builtins.int
+    PENALTY_PER_PHASE_FIELD_NUMBER: builtins.int
+    LAMBDA__FIELD_NUMBER: builtins.int
+    NB_STEPS_FIELD_NUMBER: builtins.int
+    C_BAR_FIELD_NUMBER: builtins.int
+    P_BAR_FIELD_NUMBER: builtins.int
+    reward: builtins.str
+    """A built-in reward's name, with any parameters, or a user's own as module:Class."""
+    reward_id: builtins.int
+    """As a model's output `reward_id`. Only for a built-in reward without parameters."""
+    advantage_fn: builtins.str
+    """monte_carlo, n_step, gae, v_trace, or a user's own as module:Class."""
+    gamma: builtins.float
+    penalty_per_phase: builtins.float
+    """`returns` count it, and `rewards` do not."""
+    lambda_: builtins.float
+    nb_steps: builtins.int
+    c_bar: builtins.float
+    p_bar: builtins.float
+    def __init__(
+        self,
+        *,
+        reward: builtins.str = ...,
+        reward_id: builtins.int | None = ...,
+        advantage_fn: builtins.str = ...,
+        gamma: builtins.float = ...,
+        penalty_per_phase: builtins.float = ...,
+        lambda_: builtins.float = ...,
+        nb_steps: builtins.int = ...,
+        c_bar: builtins.float = ...,
+        p_bar: builtins.float = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["_reward_id", b"_reward_id", "reward_id", b"reward_id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_reward_id", b"_reward_id", "advantage_fn", b"advantage_fn", "c_bar", b"c_bar", "gamma", b"gamma", "lambda_", b"lambda_", "nb_steps", b"nb_steps", "p_bar", b"p_bar", "penalty_per_phase", b"penalty_per_phase", "reward", b"reward", "reward_id", b"reward_id"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing_extensions.Literal["_reward_id", b"_reward_id"]) -> typing_extensions.Literal["reward_id"] | None: ...
+
+global___ReturnMeaning = ReturnMeaning
+
+@typing_extensions.final
+class ModelSpan(google.protobuf.message.Message):
+    """One model's answers for some powers, from a phase on until a later span names them."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    POWERS_FIELD_NUMBER: builtins.int
+    FIRST_PHASE_IX_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    DIGEST_FIELD_NUMBER: builtins.int
+    GAMMA_FIELD_NUMBER: builtins.int
+    REWARD_ID_FIELD_NUMBER: builtins.int
+    PENALTY_PER_PHASE_FIELD_NUMBER: builtins.int
+    HAS_FOREIGN_VALUES_FIELD_NUMBER: builtins.int
+    @property
+    def powers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    first_phase_ix: builtins.int
+    """In the whole game."""
+    version: builtins.int
+    digest: builtins.str
+    """Of the weights. Empty if neither the model nor its server tells it."""
+    gamma: builtins.float
+    """What the model says that its values mean, where it does."""
+    reward_id: builtins.int
+    penalty_per_phase: builtins.float
+    has_foreign_values: builtins.bool
+    """That is not the game's `meaning`, so no return bootstraps from these values."""
+    def __init__(
+        self,
+        *,
+        powers: collections.abc.Iterable[builtins.str] | None = ...,
+        first_phase_ix: builtins.int = ...,
+        version: builtins.int = ...,
+        digest: builtins.str = ...,
+        gamma: builtins.float | None = ...,
+        reward_id: builtins.int | None = ...,
+        penalty_per_phase: builtins.float | None = ...,
+        has_foreign_values: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["_gamma", b"_gamma", "_penalty_per_phase", b"_penalty_per_phase", "_reward_id", b"_reward_id", "gamma", b"gamma", "penalty_per_phase", b"penalty_per_phase", "reward_id", b"reward_id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_gamma", b"_gamma", "_penalty_per_phase", b"_penalty_per_phase", "_reward_id", b"_reward_id", "digest", b"digest", "first_phase_ix", b"first_phase_ix", "gamma", b"gamma", "has_foreign_values", b"has_foreign_values", "penalty_per_phase", b"penalty_per_phase", "powers", b"powers", "reward_id", b"reward_id", "version", b"version"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing_extensions.Literal["_gamma", b"_gamma"]) -> typing_extensions.Literal["gamma"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing_extensions.Literal["_penalty_per_phase", b"_penalty_per_phase"]) -> typing_extensions.Literal["penalty_per_phase"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing_extensions.Literal["_reward_id", b"_reward_id"]) -> typing_extensions.Literal["reward_id"] | None: ...
+
+global___ModelSpan = ModelSpan
 
 @typing_extensions.final
 class KeywordArgs(google.protobuf.message.Message):
@@ -419,7 +534,10 @@ class PhaseHistory(google.protobuf.message.Message):
     def prev_orders_state(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """81 x 40, row by row, made from this phase. Movement phases only."""
     @property
-    def state_value(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]: ...
+    def state_value(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """By power: what its player expects it to earn from here on. There is no entry if the player
+        gave none, or if the power is out. Once the game is over, all are 0.
+        """
     @property
     def model_versions(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
         """By power: the version of the model that was asked. Scripted players have no entry."""

@@ -55,7 +55,9 @@ def decode_orders(
         # A province is closed once it has an order. WAIVE has the province -1, and never closes.
         is_taken = (provinces[boards, offered][:, None, ..., None] == ordered[..., None, :]).any(-1)
         is_open = (offsets < size)[:, None] & ~is_taken
-        logits = score(state, options[boards, offered][:, None]) / temperature.clamp(min=1e-6)
+        scores = score(state, options[boards, offered][:, None])
+        is_open = is_open & (scores != -torch.inf)  # That is how a model forbids an order.
+        logits = torch.where(is_open, scores, 0) / temperature.clamp(min=1e-6)
         log_probs = torch.where(is_open, logits, _CLOSED).log_softmax(-1)
         if forced is None:
             sums = log_probs.exp().cumsum(-1)
@@ -92,6 +94,7 @@ def export_program(module: torch.nn.Module, signature: str = "sample_orders") ->
     """For a module that takes one dict with that signature's inputs, and returns a dict.
 
     The program shares the module's weights, so export once, and `torch.export.save` each version.
+    It is the module in evaluation mode, without dropout. The module's own mode stays as it is.
     """
     specs = {it.name: it for it in (SAMPLE_ORDERS, NATIVE_SIGNATURE)}
     if signature not in specs:
@@ -106,5 +109,10 @@ def export_program(module: torch.nn.Module, signature: str = "sample_orders") ->
         name: {axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(spec.shape) if not size}
         for name, spec in specs[signature].inputs.items()
     }
-    with torch.no_grad():
-        return torch.export.export(module, (inputs,), dynamic_shapes=(shapes,))
+    modes = {part: part.training for part in module.modules()}
+    try:
+        with torch.no_grad():
+            return torch.export.export(module.eval(), (inputs,), dynamic_shapes=(shapes,))
+    finally:
+        for part, is_training in modes.items():
+            part.training = is_training

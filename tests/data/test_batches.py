@@ -67,7 +67,7 @@ def test_full_compact_and_partial_records_give_the_same_rows():
     whole, parts = make_batch([proto_to_zlib(saved)]), make_batch(p for _, p in updates)
     assert parts.game_ix[-1] == len(updates) - 1
     for name, array in arrays(whole).items():
-        if name not in ("game_ix", "game_ids", "returns"):
+        if name not in ("game_ix", "game_ids", "game_keys", "returns", "is_cut_short"):
             np.testing.assert_array_equal(getattr(parts, name), array, err_msg=name)
 
 

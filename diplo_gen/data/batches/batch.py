@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.batches import forms
+from diplo_gen.data.batches.order import find_stretches
 from diplo_gen.data.batches.vtrace import VTraceTargets, find_vtrace_targets
-from diplo_gen.data.targets.advantages import VTrace, get_advantage_fn
 from diplo_gen.engine.features import WAIVE_ID
 from diplo_gen.models.inference.native_adapter import BOARD_INPUTS, NATIVE_SIGNATURE
 
@@ -24,10 +24,6 @@ class Sequences(NamedTuple):
     mask: NDArray[np.bool_]  # [Q, L]: False where a stretch is over, and repeats its last row
 
 
-# For the fields that came after the first release, whose callers do not give them.
-_NOT_GIVEN: Any = None
-
-
 @dataclass(frozen=True)
 class Batch:
     """NumPy arrays with one row for each phase, in the order played.
@@ -35,7 +31,7 @@ class Batch:
     T is the number of rows, N the most candidates in a row, and K the most choices in a row. A
     candidate is a legal order, and a choice is one order that was drawn. An axis of 7 is the
     powers, from Austria to Turkey. A power that is not the learner's has no choices, and zeros
-    elsewhere.
+    from `mask` on.
 
     The model's inputs, which `inputs` gives as a dict:
       board_state        uint8    [T, 81, 35]  The position.
@@ -61,22 +57,35 @@ class Batch:
     For each power:
       is_on_map          bool     [T, 7]  The map has it.
       is_learner         bool     [T, 7]  The learner plays it.
+      is_alive           bool     [T, 7]  It has a unit or a centre. Train values where it does.
       mask               bool     [T, 7]  It is the learner's and gave orders: a transition.
       has_policy         bool     [T, 7]  Its `log_probs` were recorded.
       has_search         bool     [T, 7]  A search chose its orders.
       search_values      float32  [T, 7]  The position's value, as that search saw it.
-      temperatures       float32  [T, 7]  At which its orders were drawn.
-      values             float32  [T, 7]  The position's value, as recorded in play.
+      temperatures       float32  [T, 7]  At which its orders were drawn. 1 if no policy drew them.
+      values             float32  [T, 7]  The position's value, as its player gave it, or else 0.
+      has_value          bool     [T, 7]  That is a value of this row's reward and gamma.
       next_values        float32  [T, 7]  That of the position reached. 0 after the game's end.
-      rewards            float32  [T, 7]  For this phase.
+      has_next_value     bool     [T, 7]  As `has_value`. Bootstrap only where it holds.
+      rewards            float32  [T, 7]  For this phase, without `penalty_per_phase`.
       returns            float32  [T, 7]  By the run's `advantage_fn`.
+      is_cut_short       bool     [T, 7]  They lack what comes after the partial game.
       versions           int64    [T, 7]  Of the model that was asked. -1 if none was.
 
     For each row:
       game_ix            int32    [T]  Which of the items given to `make_batch` it is from.
       game_ids           str      [T]  Its game's id.
+      game_keys          int64    [T]  Tells games apart, even those that share an id.
       phase_ix           int32    [T]  Its place in the whole game, from 0.
       done               bool     [T]  The game ended with this phase.
+
+    What each row's returns mean. All are -1 if its game does not say:
+      gamma              float32  [T]  The discount.
+      lambda_            float32  [T]  The run's hparam.
+      c_bar              float32  [T]  The run's hparam.
+      p_bar              float32  [T]  The run's hparam.
+      penalty_per_phase  float32  [T]  The run's hparam.
+      reward_id          int32    [T]  As a model's output of that name. -1 for a user's own.
 
     A number, a slice, a mask or an array of rows indexes it, and gives a Batch.
     """
@@ -92,28 +101,39 @@ class Batch:
     choice_powers: NDArray[np.int8]
     log_probs: NDArray[np.float32]
     may_waive: NDArray[np.bool_]
+    candidate_powers: NDArray[np.int8]
     first_choice: NDArray[np.int8]
     last_choice: NDArray[np.int8]
     search_policy: NDArray[np.float32]
+    search_choices: NDArray[np.int32]
+    search_probs: NDArray[np.float32]
+    is_on_map: NDArray[np.bool_]
     is_learner: NDArray[np.bool_]
+    is_alive: NDArray[np.bool_]
     mask: NDArray[np.bool_]
     has_policy: NDArray[np.bool_]
     has_search: NDArray[np.bool_]
     search_values: NDArray[np.float32]
     temperatures: NDArray[np.float32]
     values: NDArray[np.float32]
+    has_value: NDArray[np.bool_]
     next_values: NDArray[np.float32]
+    has_next_value: NDArray[np.bool_]
     rewards: NDArray[np.float32]
     returns: NDArray[np.float32]
+    is_cut_short: NDArray[np.bool_]
     versions: NDArray[np.int64]
     game_ix: NDArray[np.int32]
+    game_ids: NDArray[np.str_]
+    game_keys: NDArray[np.int64]
+    phase_ix: NDArray[np.int32]
     done: NDArray[np.bool_]
-    game_ids: NDArray[np.str_] = _NOT_GIVEN
-    phase_ix: NDArray[np.int32] = _NOT_GIVEN
-    is_on_map: NDArray[np.bool_] = _NOT_GIVEN
-    candidate_powers: NDArray[np.int8] = _NOT_GIVEN
-    search_choices: NDArray[np.int32] = _NOT_GIVEN
-    search_probs: NDArray[np.float32] = _NOT_GIVEN
+    gamma: NDArray[np.float32]
+    lambda_: NDArray[np.float32]
+    c_bar: NDArray[np.float32]
+    p_bar: NDArray[np.float32]
+    penalty_per_phase: NDArray[np.float32]
+    reward_id: NDArray[np.int32]
 
     def __len__(self) -> int:
         return len(self.done)
@@ -124,8 +144,7 @@ class Batch:
         return Batch(**{name: array[rows] for name, array in self.as_dict().items()})
 
     def as_dict(self) -> dict[str, NDArray[Any]]:
-        arrays = {it.name: getattr(self, it.name) for it in fields(self)}
-        return {name: array for name, array in arrays.items() if array is not None}
+        return {it.name: getattr(self, it.name) for it in fields(self)}
 
     @staticmethod
     def join(batches: Iterable["Batch"]) -> "Batch":
@@ -133,15 +152,14 @@ class Batch:
         parts = [batch.as_dict() for batch in batches]
         if not parts:
             raise InputError("there are no batches to join")
-        maps = {bytes(it["is_on_map"][0]) for it in parts if len(it.get("is_on_map", ()))}
+        maps = {bytes(it["is_on_map"][0]) for it in parts if len(it["is_on_map"])}
         if len(maps) > 1:
             raise InputError("batches of different maps cannot be joined")
         first = 0
         for part in parts:
             part["game_ix"] = part["game_ix"] + np.int32(first)
             first = max(first, int(part["game_ix"].max(initial=-1)) + 1)
-        names = set(parts[0]).intersection(*parts)
-        return Batch(**{name: _stacked(name, [it[name] for it in parts]) for name in names})
+        return Batch(**{name: _stacked(name, [it[name] for it in parts]) for name in parts[0]})
 
     def minibatches(
         self, size: int, shuffle: bool = False, seed: int | None = None
@@ -157,13 +175,14 @@ class Batch:
         """A stretch starts every `stride` phases, which is `length` unless given.
 
         The rows of a game are put in order, whichever partial games they came in. A stretch ends
-        where the game does, or where the batch lacks its next phase.
+        where the game does, or where the batch lacks its next phase. Rows that were drawn twice
+        are in two stretches.
         """
         stride = (
             checked_size("length", length) if stride is None else checked_size("stride", stride)
         )
-        rows, mask = forms.find_stretches(
-            self.game_ids, self.phase_ix, checked_size("length", length), stride
+        rows, mask = find_stretches(
+            self.game_keys, self.phase_ix, checked_size("length", length), stride
         )
         return Sequences({name: array[rows] for name, array in self.as_dict().items()}, mask)
 
@@ -202,6 +221,9 @@ class Batch:
         each step that the learner decided. Any other step has weight 0, and what happens without an
         order as its choice. `of_search` gives the M sets that searches weighed in the place of the
         one played, [T, M, 7, S], with their probabilities as weights.
+
+        `is_sampled`, [T, 1, 7], is 1 where the recorded policy drew the orders: only there do
+        `log_probs` give a ratio. `temperature` is that of those draws, and 1 in a row without any.
         """
         arrays = self.as_dict()
         return {name: arrays[name] for name in BOARD_INPUTS} | forms.as_steps(arrays, of_search)
@@ -213,12 +235,15 @@ class Batch:
         values.
 
         `log_ratios` are of its present policy over the recorded one, summed over a power's orders.
-        The settings are the hparams `gamma`, `lambda_`, `c_bar`, `p_bar` and `penalty_per_phase`. A
-        row whose next phase is not the next row bootstraps from `next_values`.
+        The settings are the hparams `gamma`, `lambda_`, `c_bar`, `p_bar` and `penalty_per_phase`,
+        by default those of each row's game. The rows may be in any order. One whose next phase is
+        not in the batch bootstraps from `next_values`, or without such a value from its `returns`.
+        A power that is out, or is not the learner's, has no advantage.
+
+        Raises InputError if a game does not state its gamma and none is given, or if it would have
+        to bootstrap from a number of another gamma.
         """
-        estimator = get_advantage_fn("v_trace", **settings)
-        assert isinstance(estimator, VTrace)
-        return find_vtrace_targets(self.as_dict(), values, log_ratios, estimator)
+        return find_vtrace_targets(self.as_dict(), values, log_ratios, settings)
 
 
 def checked_size(name: str, size: int) -> int:

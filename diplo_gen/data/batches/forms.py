@@ -1,4 +1,4 @@
-"""A batch's arrays in the other forms that learners want: flat, by steps, and in stretches."""
+"""A batch's arrays in the other forms that learners want: flat, and by steps."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +12,12 @@ from diplo_gen.engine.features import WAIVE_ID
 from diplo_gen.engine.maps import load_map
 
 Arrays = Mapping[str, NDArray[Any]]
+
+
+def _is_sampled(batch: Arrays) -> NDArray[np.bool_]:
+    """[T, 7]: whether the orders are draws from the recorded policy."""
+    is_sampled: NDArray[np.bool_] = batch["has_policy"] & ~batch["has_search"]
+    return is_sampled & (batch["temperatures"] > 0)
 
 
 def flatten(batch: Arrays) -> dict[str, NDArray[Any]]:
@@ -32,10 +38,10 @@ def flatten(batch: Arrays) -> dict[str, NDArray[Any]]:
     waiving = np.flatnonzero(batch["may_waive"][is_choice])  # WAIVE is a row's last candidate.
     options = np.concatenate([options, row_ends[rows[waiving]] - 1])
 
-    temperatures, has_search, has_policy = (
-        batch[name].reshape(-1)[seats] for name in ("temperatures", "has_search", "has_policy")
+    temperatures, has_search, is_sampled = (
+        it.reshape(-1)[seats]
+        for it in (batch["temperatures"], batch["has_search"], _is_sampled(batch))
     )
-    is_sampled = has_policy & ~has_search & (temperatures > 0)
     integers = {
         "option_candidates": options,
         "option_choices": np.concatenate([choices, waiving]),
@@ -84,10 +90,11 @@ def as_steps(batch: Arrays, of_search: bool) -> dict[str, NDArray[Any]]:
     if not of_search:
         log_probs[at] = batch["log_probs"][row, place][:, 0]
     _fill_missing(choices, steps, due)
-    temperature = batch["temperatures"].max(axis=1, keepdims=True)
-    temperature = np.ones(shape[:2], np.float32) if of_search else temperature
+    is_sampled = np.broadcast_to(_is_sampled(batch)[:, None] & (not of_search), shape[:3])
+    temperature = (batch["temperatures"][:, None] * is_sampled).max(axis=2)
     return steps | {
-        "temperature": temperature,
+        "temperature": np.where(temperature > 0, temperature, np.float32(1)),
+        "is_sampled": is_sampled.astype(np.float32),
         "choices": choices,
         "log_probs": log_probs,
         "weights": weights,
@@ -112,30 +119,3 @@ def _fill_missing(choices: NDArray[np.int32], steps: Arrays, due: NDArray[np.int
         own[own < 0] = np.setdiff1d(np.arange(len(own)), own)[: (own < 0).sum()]
     waive = np.where(due[:, :, None] > 0, np.maximum(steps["step_sizes"] - 1, 0), 0)
     np.copyto(choices, waive[:, None], where=choices < 0)
-
-
-def find_stretches(
-    game_ids: NDArray[np.str_], phase_ix: NDArray[np.int32], length: int, stride: int
-) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """[Q, length]: the rows, and which of them are real. A phase that comes twice counts once."""
-    games = np.unique(game_ids, return_inverse=True)[1]
-    keys, order = np.unique(games.astype(np.int64) << 32 | phase_ix, return_index=True)
-    run_starts = np.flatnonzero(np.diff(keys, prepend=-2) != 1)
-    run_lengths = np.diff(run_starts, append=len(keys))
-    own_start, own_end = (
-        np.repeat(it, run_lengths) for it in (run_starts, run_starts + run_lengths)
-    )
-    firsts = np.flatnonzero((np.arange(len(keys)) - own_start) % stride == 0)
-    places, ends = firsts[:, None] + np.arange(length), own_end[firsts, None]
-    return order[np.minimum(places, ends - 1)], places < ends
-
-
-def goes_on(batch: Arrays) -> NDArray[np.bool_]:
-    """[T]: whether the next row is the same game's next phase."""
-    ids, phase_ix, follows = (
-        batch["game_ids"],
-        batch["phase_ix"],
-        np.zeros(len(batch["done"]), bool),
-    )
-    follows[:-1] = (ids[1:] == ids[:-1]) & (phase_ix[1:] == phase_ix[:-1] + 1)
-    return follows

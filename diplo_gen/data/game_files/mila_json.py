@@ -4,6 +4,7 @@ Positions, orders and results are kept as the file has them, spelling aside. Mes
 """
 
 import copy
+import functools
 import hashlib
 import itertools
 import json
@@ -14,16 +15,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.config.hparams import POWERS, power_named
+from diplo_gen.config.hparams import POWERS, HParams, power_named
 from diplo_gen.data.game_files.checks import MOST_PHASES, NoGameError, supported_map
 from diplo_gen.data.game_files.dialects import as_saved_format
 from diplo_gen.data.game_files.json_values import affordable_end
 from diplo_gen.data.targets.advantages import MonteCarlo
+from diplo_gen.data.targets.meaning import describe_returns
 from diplo_gen.data.targets.rewards import MixProportionalCustomIntUnitReward
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import Game, core_of
 from diplo_gen.engine.maps import Map, load_map, map_names
-from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame, State
+from diplo_gen.protos.game_pb2 import PhaseHistory, ReturnMeaning, SavedGame, State
 
 T = TypeVar("T")
 _LONGEST_LIST = 200
@@ -184,10 +186,16 @@ def _add_targets(game: SavedGame, game_map: Map) -> None:
     tallies = [_core.tally(game_map.core, phase.state.SerializeToString()) for phase in game.phases]
     rewards = reward_fn.get_rewards(np.stack(tallies), game.done_reason or "phase_limit")
     returns = MonteCarlo().get_return_array(rewards, np.zeros((len(tallies), len(POWERS))))
+    game.meaning.CopyFrom(_describe_returns())
     game.reward_fn = reward_fn.name
     for power in game_map.powers:
         game.rewards[power].value.extend(rewards[:, POWERS.index(power)].tolist())
         game.returns[power].value.extend(returns[:, POWERS.index(power)].tolist())
+
+
+@functools.cache
+def _describe_returns() -> ReturnMeaning:
+    return describe_returns(MixProportionalCustomIntUnitReward(), MonteCarlo(), HParams())
 
 
 def _typed(value: Any, kind: type[T], what: str) -> T:

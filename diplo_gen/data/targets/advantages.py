@@ -3,8 +3,8 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,11 @@ from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.base.plugins import load_plugin, require_method
 from diplo_gen.config.hparams import HParams, as_hparams, power_named
 from diplo_gen.data.targets.rewards import Floats, fold_name
-from diplo_gen.protos.game_pb2 import SavedGame
+from diplo_gen.engine import _core
+from diplo_gen.engine.maps import load_map, recorded_map
+from diplo_gen.protos.game_pb2 import ReturnMeaning, SavedGame
+
+PARAMS = ("gamma", "penalty_per_phase", "nb_steps", "lambda_", "c_bar", "p_bar")
 
 
 class AdvantageFunction(Protocol):
@@ -39,17 +43,43 @@ def _discounted_sums(terms: Floats, discount: float) -> Floats:
     return sums
 
 
+def fill_values(rewards: Floats, values: Floats, gamma: float) -> Floats:
+    """Where a value is NaN: the discounted rewards up to the next one that is not, plus that one.
+
+    With no values at all, every estimator then gives Monte Carlo's returns. A last value that is
+    missing becomes 0.
+    """
+    is_missing = np.isnan(values)
+    if not is_missing.any():
+        return values
+    earned = _discounted_sums(np.concatenate([rewards, np.zeros_like(values[:1])]), gamma)
+    surprises = np.where(is_missing, 0, values - earned)
+    if not surprises.any():
+        return earned
+    steps = np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
+    following = np.minimum.accumulate(np.where(is_missing, len(values) - 1, steps)[::-1])[::-1]
+    later: Floats = gamma ** (following - steps) * np.take_along_axis(surprises, following, 0)
+    return earned + later
+
+
 @dataclass(frozen=True, kw_only=True)
 class Estimator(ABC):
     gamma: float = 0.99
     penalty_per_phase: float = 0.0
+    unstated: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+
+    def completed_by(self, settings: HParams | ReturnMeaning) -> Self:
+        """The parameters that its maker left out are those of the run, or of the saved game."""
+        taken = {name: getattr(settings, name) for name in self.unstated}
+        return dataclasses.replace(self, **taken, unstated=frozenset())
 
     @abstractmethod
     def _returns(self, rewards: Floats, values: Floats) -> Floats: ...
 
     def get_return_array(self, rewards: Floats, values: Floats) -> Floats:
-        """`values` has one row more than `rewards`: the value to bootstrap from."""
-        return self._returns(rewards - self.penalty_per_phase, values)
+        """`values` has one row more than `rewards`, to bootstrap from, and NaN for none."""
+        rewards = rewards - self.penalty_per_phase
+        return self._returns(rewards, fill_values(rewards, values, self.gamma))
 
     def get_returns(
         self, rewards: Sequence[float], state_values: Sequence[float], last_state_value: float = 0.0
@@ -65,13 +95,21 @@ class Estimator(ABC):
         """For every transition of the message, those before `start_phase_ix` too.
 
         `log_ratios` are of the learner's policy over the recorded one. Only V-trace reads them.
+        With another gamma or penalty than the game's, its values are not used.
         """
         power = power_named(power_name, tuple(saved_game.rewards))
-        rewards = np.array(saved_game.rewards[power].value[:], np.float64)
-        values = np.array([phase.state_value.get(power, 0.0) for phase in saved_game.phases])
-        if saved_game.done_reason or not saved_game.is_partial_game:
-            values[-1] = 0.0  # DipNet's files repeat the value before.
-        targets = self._targets(rewards - self.penalty_per_phase, values, log_ratios)
+        game_map = load_map(recorded_map(saved_game.map))
+        recorded = _core.RecordedGame(game_map.core, saved_game.SerializeToString())
+        values = recorded.values()[:, game_map.slots.index(power)].astype(np.float64)
+        own, meaning = self, saved_game.meaning
+        if saved_game.HasField("meaning"):
+            own = self.completed_by(meaning)
+            if (own.gamma, own.penalty_per_phase) != (meaning.gamma, meaning.penalty_per_phase):
+                values[:] = np.nan
+        rewards = np.array(saved_game.rewards[power].value[:], np.float64) - own.penalty_per_phase
+        if len(rewards) + 1 != len(values):
+            raise InputError(f"{power} needs one reward a phase")
+        targets = own._targets(rewards, fill_values(rewards, values, own.gamma), log_ratios)
         return Targets(*(target.tolist() for target in targets))
 
     def _targets(
@@ -116,12 +154,6 @@ class VTrace(GAE):
     c_bar: float = 1.0
     p_bar: float = 1.0
 
-    def get_target_arrays(
-        self, rewards: Floats, values: ArrayLike, log_ratios: ArrayLike
-    ) -> tuple[Floats, Floats]:
-        """The policy's targets and the value's. `values` has one row more than the others."""
-        return self._targets(rewards - self.penalty_per_phase, np.asarray(values), log_ratios)
-
     def _returns(self, rewards: Floats, values: Floats) -> Floats:
         return self._targets(rewards, values, None)[0]
 
@@ -150,21 +182,26 @@ _BY_NAME: dict[str, type[Estimator]] = {
     "gae": GAE,
     "v_trace": VTrace,
 }
-_PARAMS = ("gamma", "penalty_per_phase", "nb_steps", "lambda_", "c_bar", "p_bar")
+ESTIMATOR_NAMES: dict[type, str] = {cls: name for name, cls in _BY_NAME.items()}
 
 
 def get_advantage_fn(name: str, **params: Any) -> AdvantageFunction:
-    """By name, class name or `package.module:Class`. One set of `params` serves all four names."""
+    """By name, class name or `package.module:Class`. One set of `params` serves all four names.
+
+    Those that are left out come from the hparams in play, and from the game in `get_targets`.
+    """
     if ":" in name:
         plugin: AdvantageFunction = load_plugin(name, "advantage function", "get_returns", **params)
         return plugin
     for key in params:
-        if key not in _PARAMS:
-            raise unknown_name("parameter of advantage_fn", key, _PARAMS)
+        if key not in PARAMS:
+            raise unknown_name("parameter of advantage_fn", key, PARAMS)
     checked = as_hparams(params)
     for known, cls in _BY_NAME.items():
         if fold_name(known) == fold_name(name):
-            return cls(**{f.name: getattr(checked, f.name) for f in dataclasses.fields(cls)})
+            own = {it.name for it in dataclasses.fields(cls)}.intersection(PARAMS)
+            settings = {key: getattr(checked, key) for key in own}
+            return cls(**settings, unstated=frozenset(own.difference(params)))
     raise unknown_name("advantage_fn", name, _BY_NAME)
 
 
@@ -172,8 +209,8 @@ def choose_advantage_fn(
     given: AdvantageFunction | str | None, hparams: HParams
 ) -> AdvantageFunction:
     """None stands for the hparams' own. A user's class is made without arguments."""
-    if given is not None and not isinstance(given, str):
-        return require_method(given, "advantage function", "get_returns")
-    name = given or hparams.advantage_fn
-    keys = () if ":" in name else _PARAMS
-    return get_advantage_fn(name, **{key: getattr(hparams, key) for key in keys})
+    if given is None or isinstance(given, str):
+        given = get_advantage_fn(given or hparams.advantage_fn)
+    if isinstance(given, Estimator):
+        return given.completed_by(hparams)
+    return require_method(given, "advantage function", "get_returns")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,6 +53,7 @@ class TallyReward(ABC):
     """A reward that counts centres, and so is computed for a whole game at once."""
 
     name: ClassVar[str]
+    when_out: ClassVar[float] = 0.0  # what a power that is out is paid at the end
 
     @abstractmethod
     def _rewards(self, tallies: Tallies, done_reason: str) -> Floats: ...
@@ -146,7 +147,7 @@ class NormNbCentersReward(_FinalReward):
 
 class PlusOneMinusOneReward(_FinalReward):
     name = "plus_one_minus_one_reward"
-    when_thrashed = -1.0
+    when_thrashed = when_out = -1.0
 
     def _score(self, centers: Floats) -> Floats:
         return np.where(centers > 0, 1.0, -1.0)
@@ -237,9 +238,28 @@ def reward_with_id(number: int) -> RewardFunction:
     return _CLASSES[number]()
 
 
-def id_of_reward(name: str) -> int | None:
-    """None for a user's own."""
-    return None if ":" in name else _CLASSES.index(type(get_reward_fn(name)))
+def id_of_reward(reward: RewardFunction | str) -> int | None:
+    """None for a user's own, and for a built-in one with parameters."""
+    if isinstance(reward, str):
+        return None if ":" in reward else id_of_reward(get_reward_fn(reward))
+    cls = type(reward)
+    return _CLASSES.index(cls) if cls in _CLASSES and vars(reward) == vars(cls()) else None
+
+
+def describe_reward(reward_fn: RewardFunction) -> str:
+    """A user's class goes by its path, since its `name` may be that of a built-in reward."""
+    cls = type(reward_fn)
+    if cls not in _CLASSES:
+        return f"{cls.__module__}:{cls.__qualname__}"
+    defaults = vars(cls())
+    changed = [f"{key}={it}" for key, it in vars(reward_fn).items() if it != defaults.get(key)]
+    return f"{cls.name}({', '.join(changed)})" if changed else cls.name
+
+
+def is_tallied(reward_fn: RewardFunction) -> TypeGuard[TallyReward]:
+    """False for a subclass with its own `get_reward`, which the array form would bypass."""
+    is_ours = isinstance(reward_fn, TallyReward)
+    return is_ours and type(reward_fn).get_reward is TallyReward.get_reward
 
 
 def fold_name(name: str) -> str:

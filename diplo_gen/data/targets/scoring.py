@@ -2,48 +2,53 @@
 
 import numpy as np
 
-from diplo_gen.data.targets.advantages import AdvantageFunction, Estimator
-from diplo_gen.data.targets.rewards import DoneReason, Floats, RewardFunction, TallyReward
+from diplo_gen.base.errors import InputError
+from diplo_gen.data.targets.advantages import AdvantageFunction, Estimator, fill_values
+from diplo_gen.data.targets.rewards import (
+    DoneReason,
+    Floats,
+    RewardFunction,
+    describe_reward,
+    is_tallied,
+)
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import Map
-from diplo_gen.protos.game_pb2 import State
+from diplo_gen.protos.game_pb2 import ReturnMeaning, State
 
 _REASONS: dict[str, str] = {reason.value: reason for reason in DoneReason}
+_LARGEST = float(np.finfo(np.float32).max)  # A saved game's floats have 32 bits.
 
 
 class Scorer:
-    """Built-in functions work on arrays. A user's own is called once a power and transition."""
+    """A built-in reward works on arrays. A user's own is called once a power and transition."""
 
     def __init__(
-        self,
-        trajectory: _core.Trajectory,
-        game_id: str,
-        game_map: Map,
-        reward_fn: RewardFunction,
-        advantage_fn: AdvantageFunction,
+        self, trajectory: _core.Trajectory, game_id: str, game_map: Map, reward_fn: RewardFunction
     ) -> None:
         self._trajectory = trajectory
         self._game_id = game_id
         self._map = game_map
         self._reward_fn = reward_fn
-        self._advantage_fn = advantage_fn
         self.users_rewards: list[list[float]] = []
 
-    def score(self, begin: int) -> tuple[Floats, Floats]:
-        """From phase `begin` to the position reached, each [transitions, 7]."""
-        rewards = self.rewards(begin)
-        return rewards, self._returns(rewards, self._trajectory.values(begin))
-
     def rewards(self, begin: int) -> Floats:
+        """From phase `begin` to the position reached: [transitions, 7]."""
         reward_fn, trajectory = self._reward_fn, self._trajectory
-        if isinstance(reward_fn, TallyReward) and _inherits(reward_fn, TallyReward, "get_reward"):
-            return reward_fn.get_rewards(trajectory.tallies(begin), trajectory.done_reason())
+        if is_tallied(reward_fn):
+            rewards = reward_fn.get_rewards(trajectory.tallies(begin), trajectory.done_reason())
+        else:
+            self._ask_for_rewards()
+            rewards = np.array(self.users_rewards[begin:])
+        if fault := _find_unfit(rewards, self._map):
+            raise InputError(f"the reward {describe_reward(reward_fn)} {fault}")
+        return rewards
 
-        end = trajectory.nb_phases()
+    def _ask_for_rewards(self) -> None:
+        reward_fn, end = self._reward_fn, self._trajectory.nb_phases()
         before = self._state(len(self.users_rewards))
         for phase_ix in range(len(self.users_rewards) + 1, end + 1):
             after = self._state(phase_ix)
-            text = trajectory.done_reason() if phase_ix == end else ""
+            text = self._trajectory.done_reason() if phase_ix == end else ""
             reason = _REASONS.get(text, text or None)
             self.users_rewards.append(
                 [
@@ -54,27 +59,39 @@ class Scorer:
                 ]
             )
             before = after
-        return np.array(self.users_rewards[begin:])
-
-    def _returns(self, rewards: Floats, values: Floats) -> Floats:
-        estimator = self._advantage_fn
-        if isinstance(estimator, Estimator) and _inherits(estimator, Estimator, "get_returns"):
-            return estimator.get_return_array(rewards, values)
-
-        returns = np.zeros_like(rewards)
-        for power in self._map.powers:
-            slot = self._map.slots.index(power)
-            *earlier, last = values[:, slot].tolist()
-            own = estimator.get_returns(rewards[:, slot].tolist(), earlier, last)
-            if len(own) != len(rewards):
-                raise ValueError(f"get_returns gave {len(own)} returns for {len(rewards)} rewards")
-            returns[:, slot] = own
-        return returns
 
     def _state(self, phase_ix: int) -> State:
         return State.FromString(self._trajectory.encode_state(phase_ix, self._game_id))
 
 
-def _inherits(instance: object, base: type, method: str) -> bool:
-    """False for a subclass with its own `method`, which the array form would bypass."""
-    return getattr(type(instance), method) is getattr(base, method)
+def find_returns(
+    estimator: AdvantageFunction,
+    meaning: ReturnMeaning,
+    rewards: Floats,
+    values: Floats,
+    game_map: Map,
+) -> Floats:
+    """[transitions, 7]. `values` has one row more, and NaN where there is none to use."""
+    if isinstance(estimator, Estimator) and type(estimator).get_returns is Estimator.get_returns:
+        returns = estimator.get_return_array(rewards, values)
+    else:
+        earned = rewards - meaning.penalty_per_phase
+        values, returns = fill_values(earned, values, meaning.gamma), np.zeros_like(rewards)
+        given = rewards if isinstance(estimator, Estimator) else earned  # Ours count it themselves.
+        for slot in map(game_map.slots.index, game_map.powers):
+            *earlier, last = values[:, slot].tolist()
+            own = estimator.get_returns(given[:, slot].tolist(), earlier, last)
+            if len(own) != len(rewards):
+                raise ValueError(f"get_returns gave {len(own)} returns for {len(rewards)} rewards")
+            returns[:, slot] = own
+    if fault := _find_unfit(returns, game_map):
+        raise InputError(f"the advantage function {meaning.advantage_fn} {fault}")
+    return returns
+
+
+def _find_unfit(numbers: Floats, game_map: Map) -> str | None:
+    is_fit = np.abs(numbers) < _LARGEST
+    if is_fit.all():
+        return None
+    row, slot = np.argwhere(~is_fit)[0]
+    return f"gave {game_map.slots[slot]} {numbers[row, slot]:g}, which is not finite as a float32"

@@ -8,7 +8,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from diplo_gen.data.batches.batch import Batch
-from diplo_gen.data.batches.forms import goes_on
+from diplo_gen.data.batches.order import next_rows
 from diplo_gen.data.targets.advantages import VTrace
 from diplo_gen.models.network.decoder import Decoder
 from diplo_gen.models.network.geography import CENTER_OWNER, NB_POWERS, geography
@@ -31,7 +31,7 @@ def examples_of(batch: Batch, is_imitation: bool = False) -> dict[str, NDArray[A
         for name in ("choices", "log_probs", "weights", "temperature"):
             steps[name] = np.concatenate([steps[name], searched[name]], axis=1)
     arrays = {name: getattr(batch, name) for name in _BY_POWER} | {
-        "goes_on": goes_on(batch.as_dict())
+        "goes_on": next_rows(batch.game_keys, batch.phase_ix) == np.arange(len(batch)) + 1
     }
     return batch.inputs | steps | {name: it.astype(np.float32) for name, it in arrays.items()}
 

@@ -1,8 +1,7 @@
 """The network with its optimiser: one gradient step for a batch."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from diplo_gen.config.hparams import HParams
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.data.batches.batch import Batch
-from diplo_gen.data.targets.advantages import VTrace
+from diplo_gen.data.targets.advantages import VTrace, choose_advantage_fn
 from diplo_gen.learning.training import losses
 from diplo_gen.learning.training.networks import weights_of
 from diplo_gen.learning.training.optimisers import OPTIMISERS
@@ -36,7 +35,7 @@ class Trainer:
         self, network: Any, settings: LearnerSettings, hparams: HParams, anchor: Any = None
     ) -> None:
         self.network, self._anchor, self._settings = network, anchor, settings
-        self._vtrace = VTrace(**{f.name: getattr(hparams, f.name) for f in fields(VTrace)})
+        self._vtrace = cast(VTrace, choose_advantage_fn("v_trace", hparams))
         self._gamma = tf.Variable(hparams.gamma)
         self._learning_rate = tf.Variable(settings.learning_rate)
         self._entropy_coeff = tf.Variable(settings.entropy_coeff)

@@ -27,15 +27,24 @@ def check_outputs(signature: Signature, outputs: Tensors) -> None:
             raise RunError(f"its output {name!r} has the shape {shape}, not {list(spec.shape)}")
 
 
-def read_origin(outputs: Tensors, version: int) -> Origin:
-    """With the two outputs in which a model may say what its values mean."""
-    gamma, reward_id = (_first_number(outputs, name) for name in ("gamma", "reward_id"))
+def read_origin(outputs: Tensors, version: int, digest: str) -> Origin:
+    """With the outputs in which a model may say what its values mean, and which weights it has.
+
+    A model's own `digest` goes before the server's, since it is the same on any server.
+    """
+    gamma, reward_id, penalty, own_digest = (
+        _first_number(outputs, name)
+        for name in ("gamma", "reward_id", "penalty_per_phase", "digest")
+    )
     if gamma is not None and not 0 <= gamma <= 1:
         raise RunError(f"its output 'gamma' is {gamma}, not 0 to 1")
-    reward_id = None if reward_id == -1 else reward_id  # a user's own reward
-    if reward_id is not None and reward_id not in range(NB_REWARDS):
-        raise RunError(f"its output 'reward_id' is {reward_id}, not 0 to {NB_REWARDS - 1}")
-    return Origin(version, gamma, None if reward_id is None else int(reward_id))
+    if reward_id is not None and reward_id not in range(-1, NB_REWARDS):
+        raise RunError(f"its output 'reward_id' is {reward_id}, not -1 to {NB_REWARDS - 1}")
+    if penalty is not None and not _is_modest([penalty]):
+        raise RunError("its output 'penalty_per_phase' is not finite")
+    if isinstance(own_digest, int):
+        digest = f"{own_digest % 2**64:016x}"
+    return Origin(version, digest, gamma, None if reward_id is None else int(reward_id), penalty)
 
 
 def _first_number(outputs: Tensors, name: str) -> float | None:
@@ -43,7 +52,8 @@ def _first_number(outputs: Tensors, name: str) -> float | None:
         return None
     if outputs[name].dtype.kind not in "iuf" or not outputs[name].size:
         raise RunError(f"its output {name!r} should have a number for each board")
-    return float(outputs[name].flat[0])
+    number: float = outputs[name].item(0)
+    return number
 
 
 def check_answers(queries: Sequence[Query], outputs: Tensors, answers: Sequence[Answer]) -> None:

@@ -16,7 +16,6 @@ from diplo_gen.models.inference.answer_checks import check_outputs, read_origin
 from diplo_gen.models.inference.asks import Ask, Origin
 from diplo_gen.models.inference.client import Endpoint, NoModelError, RefusalError, ServingClient
 from diplo_gen.models.inference.codecs import (
-    AdapterCodec,
     Codec,
     DrawnOrders,
     Taken,
@@ -200,13 +199,13 @@ class Batcher:
         exchange = codec(batch)
         sent_at = time.monotonic()
         try:
-            outputs, version, _ = await self._client.predict(codec.signature.name, exchange.inputs)
+            prediction = await self._client.predict(codec.signature.name, exchange.inputs)
         except RefusalError as error:
             trouble = await self._find_blame(codec, exchange.inputs, error)
             return trouble if self._codec is codec else await self._ask(batch)
         except RunError as error:
             return Trouble(endpoint, str(error))
-        answered_at = time.monotonic()
+        answered_at, (outputs, version, digest) = time.monotonic(), prediction
         if version != self._codec_version and len(self._codecs) > 1:
             with contextlib.suppress(InputError):
                 await self._read_signatures()
@@ -214,11 +213,7 @@ class Batcher:
                 return await self._ask(batch)
         try:
             check_outputs(codec.signature, outputs)
-            origin = (
-                Origin(version)
-                if isinstance(codec, AdapterCodec)
-                else read_origin(outputs, version)
-            )
+            origin = read_origin(outputs, version, digest)
             answers = exchange.take(outputs, version)
         except RunError as error:
             return Trouble(endpoint, str(error), version, seen_at=time.time())

@@ -93,7 +93,7 @@ class Decision:
 
     orders: Sequence[str]
     log_probs: Sequence[float] = ()  # one for each order, or none
-    value: float | None = None  # by default, the power's number of centres
+    value: float | None = None  # what it expects to earn from here, by the run's reward and gamma
     draw_prob: float = 0.0
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams, as_hparams, power_named
-from diplo_gen.data.targets.advantages import MonteCarlo
+from diplo_gen.data.targets.advantages import choose_advantage_fn
 from diplo_gen.data.targets.rewards import choose_reward_fn
 from diplo_gen.engine.game import Game, core_of
 from diplo_gen.engine.maps import FIRST_YEAR, load_map
@@ -70,7 +70,7 @@ def choose_orders(
         settings,
         make_seating([player, "hold"], settings),
         choose_reward_fn(None, settings),
-        MonteCarlo(),
+        choose_advantage_fn("monte_carlo", settings),
         choose_adapter(NATIVE_ADAPTER, settings),
         Cuts(),
         _OnePhase,
@@ -86,5 +86,5 @@ def choose_orders(
 def _decision_in(phase: PhaseHistory, power: str) -> Decision:
     policy, given = phase.policy[power], phase.sampled_orders.get(power) or phase.orders[power]
     return Decision(
-        list(given.value), list(policy.log_probs), phase.state_value[power], policy.draw_prob
+        list(given.value), list(policy.log_probs), phase.state_value.get(power), policy.draw_prob
     )

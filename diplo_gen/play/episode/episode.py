@@ -113,7 +113,7 @@ class _Episode:
         own = {p: it for p, it in seats.items() if not isinstance(it, BotPlayer | ModelPlayer)}
         self._own = OwnSeats(self._trajectory, header, own, key, temperature)
 
-        self._plain = ModelPlay(self._trajectory)
+        self._plain = ModelPlay(self._trajectory, self._recorder.models)
         self._searching: list[SearchingSeats] = []
         asked_by = dict(zip(request.powers, setup.seating.models, strict=True))
         for model in filter(None, dict.fromkeys(setup.seating.models)):
@@ -122,7 +122,7 @@ class _Episode:
             query = Query(self._game, powers, temperature, seeds, key)
             if searchers := [power for power in powers if is_search(seats[power])]:
                 self._searching.append(
-                    SearchingSeats(setup, self._trajectory, models[model], query, searchers)
+                    SearchingSeats(setup, self._plain, models[model], query, searchers)
                 )
             else:
                 self._plain.seats.append(PlainSeats(self._plain, models[model], query))
@@ -136,6 +136,9 @@ class _Episode:
         for partial in self._request.delivered:
             trajectory.replay(inflate(partial))
             recorder.note_delivered()
+        if self._request.delivered:
+            latest = zlib_to_proto(self._request.delivered[-1], SavedGame)
+            recorder.models.restore(latest.models, trajectory.nb_phases())
         year = trajectory.game().year
         cuts = CutSchedule(setup.cuts, self._request.game_number, trajectory.nb_phases(), year())
         await self._own.call_hook("on_game_start")

@@ -19,6 +19,7 @@ from diplo_gen.models.inference.asks import (
     evaluate,
 )
 from diplo_gen.models.inference.interfaces import Answer, Decision, Evaluation, Query
+from diplo_gen.play.episode.model_spans import ModelSpans
 from diplo_gen.play.episode.setup import GameSetup
 from diplo_gen.play.search.boards import Lookahead, set_temperatures
 from diplo_gen.play.search.decisions import Searched, search
@@ -39,8 +40,8 @@ class ModelPlay:
     answers. An error in a request is raised by `play_until`.
     """
 
-    def __init__(self, trajectory: _core.Trajectory) -> None:
-        self.trajectory = trajectory
+    def __init__(self, trajectory: _core.Trajectory, spans: ModelSpans) -> None:
+        self.trajectory, self.spans = trajectory, spans
         self.seats: list[PlainSeats] = []
         self.woken: asyncio.Future[None]
 
@@ -56,7 +57,7 @@ class ModelPlay:
 class PlainSeats(Ask):
     """The seats of one model, none of which searches."""
 
-    __slots__ = ("_decisions", "_mask", "_play", "model")
+    __slots__ = ("_decisions", "_mask", "_origin", "_play", "model")
 
     def __init__(self, play: ModelPlay, model: Evaluator, query: Query) -> None:
         self._mask = load_map(query.game.map_name).mask_of(query.powers)
@@ -64,6 +65,7 @@ class PlainSeats(Ask):
         super().__init__(query, question)
         self._play, self.model = play, model
         self._decisions: Reply | None = None
+        self._origin: Origin | None = None
 
     def take(self, answer: Answer | Drawn | int, origin: Origin) -> None:
         play = self._play
@@ -74,6 +76,10 @@ class PlainSeats(Ask):
                 answer = self._take_from_adapter(answer, origin)
             except Exception as error:
                 return self.fail(error)
+        if origin != self._origin:
+            self._origin, trajectory = origin, play.trajectory
+            is_played = answer == PLAYED_ON or bool(trajectory.done_reason())
+            play.spans.note(self.query.powers, origin, trajectory.nb_phases() - is_played)
         if answer == PLAYED_ON:
             for own in play.seats:
                 own.model.submit(own)
@@ -105,25 +111,27 @@ class SearchingSeats:
     def __init__(
         self,
         setup: GameSetup,
-        trajectory: _core.Trajectory,
+        play: ModelPlay,
         model: Evaluator,
         query: Query,
         searchers: Sequence[str],
     ) -> None:
-        self._setup, self._trajectory, self._model = setup, trajectory, model
+        self._setup, self._model = setup, model
+        self._trajectory, self._spans = play.trajectory, play.spans
         self._query, self._searchers = query, searchers
         self._map = load_map(setup.hparams.map)
-        self._question = _core.Question(trajectory, 0, set_temperatures(setup.hparams), False)
+        self._question = _core.Question(play.trajectory, 0, set_temperatures(setup.hparams), False)
         self._searched: dict[str, Searched] = {}
 
     async def ask(self) -> None:
         setup, query = self._setup, self._query
         self._reply = answer, origin = await evaluate(self._model, query, self._question)
+        self._spans.note(query.powers, origin, self._trajectory.nb_phases())
         self._searched = {}
         if powers := [p for p in self._searchers if query.game.get_orderable_locations(p)]:
             random = Random(f"{query.key}/{self._trajectory.nb_phases()}/search/{powers[0]}")
             lookahead = Lookahead(
-                setup.hparams, setup.reward_fn, self._model, query, origin, random
+                setup.hparams, setup.reward_fn, setup.meaning, self._model, query, origin, random
             )
             self._searched = await search(lookahead, answer, powers)
 

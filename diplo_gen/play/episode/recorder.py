@@ -2,13 +2,15 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from diplo_gen.data.store.item import Item, players_by_power
 from diplo_gen.data.store.layout import game_id_of
-from diplo_gen.data.targets.scoring import Scorer
+from diplo_gen.data.targets.rewards import is_tallied
+from diplo_gen.data.targets.scoring import Scorer, find_returns
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map
+from diplo_gen.play.episode.model_spans import ModelSpans
 from diplo_gen.play.episode.setup import Cuts, GameSetup
 from diplo_gen.play.players.players import name_of
 from diplo_gen.play.players.seating import game_random
@@ -77,6 +79,7 @@ def make_header(setup: GameSetup, request: GameRequest) -> SavedGame:
         learner_powers=[request.powers[seat] for seat in setup.seating.learner_seats],
         players=map(name_of, setup.seating.players),
         reward_fn=str(getattr(setup.reward_fn, "name", type(setup.reward_fn).__name__)),
+        meaning=setup.meaning,
         seed=setup.seed,
         game_number=request.game_number,
         draw_number=request.draw_number,
@@ -111,7 +114,9 @@ class Recorder:
         self._header_bytes = header.SerializeToString()
         self._map = load_map(header.map)
         self._learners = self._map.mask_of(tuple(header.learner_powers))
-        self._scorer = Scorer(trajectory, header.id, self._map, setup.reward_fn, setup.advantage_fn)
+        self._scorer = Scorer(trajectory, header.id, self._map, setup.reward_fn)
+        self._setup = setup
+        self.models = ModelSpans(setup.meaning)
         self._chunks: list[tuple[int, Chunk]] = []  # each with its first phase
         self._last_closing: tuple[tuple[int, int], Chunk] | None = None
         self._nb_encoded = 0
@@ -155,11 +160,33 @@ class Recorder:
             trajectory, header = self._trajectory, self._header
             parts = (
                 trajectory.encode_last_phase(header.id, header.is_compact),
-                trajectory.encode_targets(*self._scorer.score(first)),
+                self._encode_targets(first),
                 self._header_bytes,
             )
             self._last_closing = (first, end), deflate_chunk(b"".join(parts))
         return self._last_closing[1]
+
+    def _encode_targets(self, first: int) -> bytes:
+        setup, rewards = self._setup, self._scorer.rewards(first)
+        values = self.models.drop_foreign(self._trajectory.values(first), first)
+        if self._trajectory.done_reason():
+            values[-1] = 0
+        returns = find_returns(setup.advantage_fn, setup.meaning, rewards, values, self._map)
+        marks = SavedGame(models=self.models.spans, cut_short=self._cut_short(values[-1].tolist()))
+        return self._trajectory.encode_targets(rewards, returns) + marks.SerializeToString()
+
+    def _cut_short(self, last_values: Sequence[float]) -> list[str]:
+        """The powers that have no value at the cut, and may yet earn something."""
+        reward_fn, lacking = self._setup.reward_fn, list(map(math.isnan, last_values))
+        if not any(lacking):
+            return []
+        pays_the_out = not is_tallied(reward_fn) or reward_fn.when_out
+        is_open = pays_the_out or self._setup.meaning.penalty_per_phase
+        earning = -1 if is_open else self._trajectory.game().alive()
+        slots = self._map.slots
+        powers = [it for slot, it in enumerate(slots) if lacking[slot] and earning >> slot & 1]
+        self.models.explain_cut([it for it in powers if it in self._header.learner_powers])
+        return powers
 
     def _make_item(self, first: int, place: SavedGame) -> Item:
         trajectory, header = self._trajectory, self._header

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from diplo_gen.base.plugins import find_plugin, load_plugin, require_method
 from diplo_gen.config.hparams import POWERS, HParams
 from diplo_gen.config.values import parse_weights
 from diplo_gen.data.targets.advantages import AdvantageFunction
+from diplo_gen.data.targets.meaning import describe_returns
 from diplo_gen.data.targets.rewards import RewardFunction
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import Game, core_of, wrap_game
@@ -26,6 +28,7 @@ from diplo_gen.models.inference.past_versions import PastVersions
 from diplo_gen.play.players.players import ModelPlayer, is_search, learner_seats
 from diplo_gen.play.players.seating import ModelAddresses, ModelRef, Seating, game_random
 from diplo_gen.play.starts.requests import GameRequest
+from diplo_gen.protos.game_pb2 import ReturnMeaning
 
 T = TypeVar("T")
 
@@ -117,6 +120,10 @@ class GameSetup:
         is_dipnet = self.adapter and self.adapter.decoder is DIPNET_ADAPTER.decoder
         if is_dipnet and any(map(is_search, self.seating.players)):
             raise InputError("the player 'search' needs logits, which the dipnet adapter has not")
+
+    @functools.cached_property
+    def meaning(self) -> ReturnMeaning:
+        return describe_returns(self.reward_fn, self.advantage_fn, self.hparams)
 
 
 @contextlib.asynccontextmanager

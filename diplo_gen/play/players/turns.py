@@ -43,9 +43,9 @@ class Turn:
     temperature: float
     player_seed: int
     key: str  # names this run's seed, the game, the phase and the power
-    game_id: str = ""
-    history: Sequence[PastPhase] = field(default=(), repr=False, compare=False)
-    done_reason: str = ""  # only for `on_game_end`
+    game_id: str
+    history: Sequence[PastPhase] = field(repr=False, compare=False)
+    done_reason: str  # empty but in `on_game_end`
 
     @functools.cached_property
     def random(self) -> random.Random:

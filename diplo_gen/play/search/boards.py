@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
-from diplo_gen.data.targets.rewards import Floats, RewardFunction, TallyReward, reward_with_id
+from diplo_gen.data.targets.meaning import UNNAMED_REWARD
+from diplo_gen.data.targets.rewards import Floats, RewardFunction, is_tallied, reward_with_id
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import wrap_game
-from diplo_gen.engine.maps import Map, load_map
+from diplo_gen.engine.maps import FIRST_YEAR, Map, load_map
 from diplo_gen.models.inference.asks import Drawn, Evaluator, Origin, Reply, evaluate
 from diplo_gen.models.inference.interfaces import Answer, Evaluation, Query
 from diplo_gen.play.search.tree import JointAction, Node
-from diplo_gen.protos.game_pb2 import State
+from diplo_gen.protos.game_pb2 import ReturnMeaning, State
 
 
 def branch_rewards(
@@ -29,7 +30,7 @@ def branch_rewards(
     tallies: Floats,
 ) -> list[list[float]]:
     """Seven for each game. `tallies` are in pairs: the start's, then the game's."""
-    if isinstance(reward_fn, TallyReward) and type(reward_fn).get_reward is TallyReward.get_reward:
+    if is_tallied(reward_fn):
         rewards: list[list[float]] = reward_fn.get_rewards(tallies, "")[::2].tolist()
         for index, ending in enumerate(endings):
             if ending:
@@ -52,6 +53,7 @@ def branch_rewards(
 
 # Added to the times that an order set was drawn, so that none is ruled out beforehand.
 _PRIOR_FLOOR = 0.1
+_PHASES_A_YEAR = 3  # as a rule: two of movement, and one of retreats or builds
 
 
 # A trained policy repeats itself, so a model that draws whole sets is also asked for hotter ones.
@@ -72,6 +74,7 @@ class Lookahead:
         self,
         hparams: HParams,
         reward_fn: RewardFunction,
+        meaning: ReturnMeaning,
         model: Evaluator,
         root_query: Query,
         origin: Origin,
@@ -79,8 +82,24 @@ class Lookahead:
     ) -> None:
         self.hparams, self.root_query, self.random = hparams, root_query, random
         self.game_map, self._model = load_map(hparams.map), model
-        self.gamma = hparams.gamma if origin.gamma is None else origin.gamma
-        self.reward_fn = reward_fn if origin.reward_id is None else reward_with_id(origin.reward_id)
+        # Rewards are added to the model's values, so they are of the kind that it declares.
+        self.gamma = meaning.gamma if origin.gamma is None else origin.gamma
+        self.reward_fn, self.penalty = reward_fn, meaning.penalty_per_phase
+        if origin.reward_id not in (None, UNNAMED_REWARD):
+            self.reward_fn = reward_with_id(origin.reward_id)
+        if origin.reward_id is not None or origin.penalty_per_phase is not None:
+            self.penalty = origin.penalty_per_phase or 0.0
+
+    def values_of(self, game: _core.Game, answer: Answer | Drawn) -> list[float]:
+        """Nothing trains a model's value of a power that is out, so that one is worked out."""
+        values, alive = _checked_values(answer), game.alive()
+        if alive.bit_count() == len(self.game_map.powers):
+            return values
+        nb_left = _PHASES_A_YEAR * (FIRST_YEAR + self.hparams.max_nb_years - game.year())
+        final = self.reward_fn.when_out if is_tallied(self.reward_fn) else 0.0
+        penalties = self.penalty and self.penalty * sum(self.gamma**n for n in range(nb_left))
+        when_out = self.gamma**nb_left * final - penalties
+        return [value if alive >> slot & 1 else when_out for slot, value in enumerate(values)]
 
     def evaluate(self, game: _core.Game, depth: int) -> asyncio.Future[Reply]:
         """At the depth limit only the values are wanted."""
@@ -106,7 +125,7 @@ class Board(Node):
         answer: Answer | Drawn | None,
     ) -> None:
         """`depth` is the phases left to look at. A game that is over has no `answer`."""
-        values = _values_of(answer) if answer is not None else [0.0] * len(rewards)
+        values = lookahead.values_of(game, answer) if answer is not None else [0.0] * len(rewards)
         super().__init__(rewards, values, is_open=answer is not None and depth > 0)
         # Most nodes stay leaves, and there are hundreds for each game in play.
         if self.is_open and isinstance(answer, Evaluation | Drawn):
@@ -148,7 +167,7 @@ class Board(Node):
             lookahead.reward_fn, lookahead.game_map, self._game, games, endings, tallies
         )
         # The model's values are returns, which count the penalty.
-        if penalty := lookahead.hparams.penalty_per_phase:
+        if penalty := lookahead.penalty:
             rewards = [[reward - penalty for reward in own] for own in rewards]
         replies = [
             None if ending else lookahead.evaluate(game, self._depth - 1)
@@ -164,7 +183,7 @@ class Board(Node):
             raise
 
 
-def _values_of(answer: Answer | Drawn) -> list[float]:
+def _checked_values(answer: Answer | Drawn) -> list[float]:
     if not isinstance(answer, Evaluation | Drawn):
         raise InputError("the player 'search' needs an adapter that gives logits and values")
     values: list[float] = answer.values.tolist()

@@ -54,14 +54,17 @@ def test_teacher_forcing_gives_back_the_request_and_the_log_probs(drawing, tempe
     steps = make_batch([saved]).steps()
     assert "A" in {phase.name[-1] for phase, _ in replay(saved)} or not temperature
     for row, (inputs, phase) in enumerate(zip(seen, saved.phases[:-1], strict=True)):
-        for name in inputs.keys() - {"uniforms"}:
+        for name in inputs.keys() - {"uniforms", "temperature"}:
             sent = inputs[name][0]
             np.testing.assert_array_equal(steps[name][row][tuple(map(slice, sent.shape))], sent)
         for slot, power in enumerate(POWERS):
             given = [it for it in chosen_orders(steps, row, slot) if it != "WAIVE"]
             assert given == list(phase.orders[power].value)
-    np.testing.assert_allclose(drawing_model(steps)["log_probs"], steps["log_probs"], atol=1e-5)
-    assert steps["log_probs"].any() == bool(temperature)
+    assert (steps["temperature"] == np.float32(temperature or 1)).all()
+    assert steps["log_probs"].any() == steps["is_sampled"].any() == bool(temperature)
+    followed = drawing_model(steps)["log_probs"]
+    assert followed.any()  # Greedy play can be imitated too.
+    np.testing.assert_allclose(followed * bool(temperature), steps["log_probs"], atol=1e-5)
 
 
 def test_a_seed_decides_the_game(drawing):

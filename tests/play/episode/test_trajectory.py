@@ -42,7 +42,7 @@ def test_a_record_is_what_the_engine_played():
         assert lists(phase.possible_orders) == game.get_all_possible_orders()
         assert tidy(lists(phase.state.influence)) == tidy(state["influence"])
         assert (phase.state.game_id, phase.state.zobrist_hash) == (saved.id, state["zobrist_hash"])
-        assert dict(phase.state_value) == {p: len(own) for p, own in state["centers"].items()}
+        assert not phase.state_value
         twin = game.__copy__()
         for power, orders in lists(phase.orders).items():
             twin.set_orders(power, orders)
@@ -50,13 +50,14 @@ def test_a_record_is_what_the_engine_played():
 
 
 @pytest.mark.parametrize("name", ["monte_carlo", "n_step", "gae", "v_trace"])
-def test_returns_are_the_estimators_and_a_finished_game_bootstraps_from_nothing(name):
+def test_without_values_every_estimator_gives_the_discounted_rewards(name):
     estimator = get_advantage_fn(name, nb_steps=3, penalty_per_phase=0.1)
     saved = play("random", get_reward_fn("DefaultRewardFunction"), estimator)
     assert dict(saved.phases[-1].state_value) == dict.fromkeys(POWERS, 0)
     for power in POWERS:
-        values = [phase.state_value[power] for phase in saved.phases[:-1]]
-        expected = estimator.get_returns(saved.rewards[power].value, values, 0)
+        rewards = np.array(saved.rewards[power].value) - 0.1
+        tails = (rewards[start:] for start in range(len(rewards)))
+        expected = [own @ 0.99 ** np.arange(len(own)) for own in tails]
         assert list(saved.returns[power].value) == pytest.approx(expected, abs=1e-5)
 
 
@@ -281,7 +282,12 @@ def test_a_compact_record_keeps_all_that_cannot_be_recomputed():
 
 def test_a_two_player_game_records_only_its_own_powers():
     saved = play(["dumbbot", "easy"], "SumOfSquares", hparams={"map": "standard_france_austria"})
-    for powers in (saved.assigned_powers, saved.rewards, saved.phases[0].state_value, saved.kwargs):
+    for powers in (
+        saved.assigned_powers,
+        saved.rewards,
+        saved.phases[-1].state_value,
+        saved.kwargs,
+    ):
         assert sorted(powers) == ["AUSTRIA", "FRANCE"]
     assert sum(own[-1] for own in lists(saved.rewards).values()) == pytest.approx(34)
 

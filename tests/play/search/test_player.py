@@ -130,7 +130,10 @@ def test_a_users_reward_function_is_searched_like_a_built_in_one(fake):
         name = "mix_proportional_custom_int_unit"
         get_reward = get_reward_fn(name).get_reward
 
-    assert without_ids(search(fake, reward=Own())) == without_ids(search(fake))
+    own, built_in = without_ids(search(fake, reward=Own())), without_ids(search(fake))
+    assert (own.phases, own.returns) == (built_in.phases, built_in.returns)
+    assert own.meaning.reward.endswith("Own")
+    assert not own.meaning.HasField("reward_id")
 
 
 def test_searches_share_batches_which_change_nothing(fake):

@@ -7,6 +7,7 @@
 #include "record/choices.h"
 #include "record/order_counts.h"
 #include "record/trimmer.h"
+#include "record/values.h"
 
 namespace diplo {
 namespace {
@@ -17,9 +18,13 @@ struct PowerArrays {
       : shape{nb_boards, kNumPowers},
         is_on_map(filled(shape, false)),
         is_learner(filled(shape, false)),
+        is_alive(filled(shape, false)),
         mask(filled(shape, false)),
         has_policy(filled(shape, false)),
         has_search(filled(shape, false)),
+        has_value(filled(shape, false)),
+        has_next_value(filled(shape, false)),
+        is_cut_short(filled(shape, false)),
         search_values(filled(shape, 0.f)),
         temperatures(filled(shape, 0.f)),
         values(filled(shape, 0.f)),
@@ -29,7 +34,8 @@ struct PowerArrays {
         versions(filled(shape, kNoVersion)) {}
 
   Shape shape;
-  py::array_t<bool> is_on_map, is_learner, mask, has_policy, has_search;
+  py::array_t<bool> is_on_map, is_learner, is_alive, mask, has_policy, has_search;
+  py::array_t<bool> has_value, has_next_value, is_cut_short;
   py::array_t<float> search_values, temperatures, values, next_values, rewards, returns;
   py::array_t<int64_t> versions;
 };
@@ -79,6 +85,18 @@ struct Ends {
   size_t candidates = 0, spans = 0, choices = 0;
 };
 
+// Other writers may give many games one id. Only their complete games can be told apart, by their
+// positions.
+bool is_numbered(const DecodedGame& game) {
+  return game.is_partial || game.seed || game.game_number;
+}
+
+int64_t key_of(const DecodedGame& game, uint64_t course) {
+  uint64_t key = Random{game.seed, game.game_number, course}.next();
+  for (const char letter : game.id) key = scramble(key + static_cast<uint8_t>(letter));
+  return static_cast<int64_t>(key >> 1);
+}
+
 class BatchBuilder {
  public:
   // The nth phase that is added becomes the row `rows[n]`.
@@ -98,9 +116,10 @@ class BatchBuilder {
     spans_.reserve(choices_.capacity());
   }
 
-  void add(const DecodedGame& saved, int game_ix, PowerMask learners) {
+  // Returns a hash of the positions that were played.
+  uint64_t add(const DecodedGame& saved, int game_ix, PowerMask learners) {
     const int nb_played = static_cast<int>(saved.phases.size()) - 1;
-    const bool is_over = saved.has_ending || !saved.is_partial;
+    uint64_t course = 0;
     for (const Power power : game_.map().powers) {
       if (!(learners & mask_of(power)) || saved.start_phase_ix == nb_played) continue;
       if (saved.rewards[power].size() + 1 != saved.phases.size() ||
@@ -115,13 +134,13 @@ class BatchBuilder {
     }
     for (int index = 0; index <= nb_played; ++index) {
       const DecodedPhase phase(game_.variant(), saved.phases[index], Detail::kForLearning);
-      if (index > saved.start_phase_ix && !(index == nb_played && is_over)) {
-        float* next_values =
-            powers_.next_values.mutable_data() + rows_[ends_.size() - 1] * kNumPowers;
-        for (const Power power : game_.map().powers) {
-          if (learners & mask_of(power)) next_values[power] = phase.decisions.values[power];
-        }
+      const Values values = values_of(saved, phase, index);
+      if (index > saved.start_phase_ix) {
+        set_values(rows_[ends_.size() - 1], values, learners, powers_.next_values,
+                   powers_.has_next_value);
       }
+      if (!is_numbered(saved))
+        course = scramble(course + phase.state.unchecked().hash(game_.map()));
       if (index == nb_played) break;
 
       PlayedPhase written = phase.as_written();
@@ -132,14 +151,16 @@ class BatchBuilder {
         boards_.set(row, game_, written.position, last_movement ? &*last_movement : nullptr);
         ByLoc<Offer> offers;
         add_powers(row, saved, phase, index, learners, offers);
+        set_values(row, values, learners, powers_.values, powers_.has_value);
         add_candidates(offers);
         game_ix_.mutable_data()[row] = game_ix;
         phase_ix_.mutable_data()[row] = saved.first_phase_ix + index;
-        done_.mutable_data()[row] = is_over && index + 1 == nb_played;
+        done_.mutable_data()[row] = saved.is_over() && index + 1 == nb_played;
         ends_.push_back({candidates_.size(), spans_.size(), choices_.size()});
       }
       if (written.position.phase.is_movement()) last_movement = std::move(written);
     }
+    return course;
   }
 
   py::dict finish() const {
@@ -149,8 +170,11 @@ class BatchBuilder {
     using py::arg;
     const PowerArrays& own = powers_;
     return py::dict(**arrays, arg("is_on_map") = own.is_on_map, arg("is_learner") = own.is_learner,
-                    arg("mask") = own.mask, arg("has_policy") = own.has_policy,
-                    arg("has_search") = own.has_search, arg("search_values") = own.search_values,
+                    arg("is_alive") = own.is_alive, arg("has_value") = own.has_value,
+                    arg("has_next_value") = own.has_next_value,
+                    arg("is_cut_short") = own.is_cut_short, arg("mask") = own.mask,
+                    arg("has_policy") = own.has_policy, arg("has_search") = own.has_search,
+                    arg("search_values") = own.search_values,
                     arg("temperatures") = own.temperatures, arg("values") = own.values,
                     arg("next_values") = own.next_values, arg("rewards") = own.rewards,
                     arg("returns") = own.returns, arg("versions") = own.versions,
@@ -158,6 +182,15 @@ class BatchBuilder {
   }
 
  private:
+  static void set_values(py::ssize_t row, const Values& values, PowerMask learners,
+                         py::array_t<float>& given, py::array_t<bool>& is_usable) {
+    for (Power power = 0; power < kNumPowers; ++power) {
+      if (!(learners & mask_of(power))) continue;
+      given.mutable_data()[row * kNumPowers + power] = values.given[power];
+      is_usable.mutable_data()[row * kNumPowers + power] = values.usable & mask_of(power);
+    }
+  }
+
   void add_candidates(const ByLoc<Offer>& offers) {
     const LegalOrders& legal = game_.legal_orders();
     const Vocabulary& vocabulary = game_.variant().vocabulary;
@@ -178,17 +211,22 @@ class BatchBuilder {
     const size_t board_start = choices_.size();
     PowerMask ordered = 0;
     for (const auto& [power, order] : phase.orders) ordered |= mask_of(power);
+    const PowerMask alive = game_.position().alive(game_.map());
     for (const Power power : game_.map().powers) {
       const py::ssize_t at = row * kNumPowers + power;
       powers_.is_on_map.mutable_data()[at] = true;
+      powers_.is_alive.mutable_data()[at] = alive & mask_of(power);
       if (!(learners & mask_of(power))) continue;
       const int first_choice = static_cast<int>(choices_.size() - board_start);
       powers_.is_learner.mutable_data()[at] = true;
       powers_.mask.mutable_data()[at] = ordered & mask_of(power);
-      powers_.has_policy.mutable_data()[at] =
-          list_choices(game_, phase, power, board_start, choices_, offers);
-      powers_.temperatures.mutable_data()[at] = saved.temperatures[power];
-      powers_.values.mutable_data()[at] = phase.decisions.values[power];
+      const bool has_policy = list_choices(game_, phase, power, board_start, choices_, offers);
+      powers_.has_policy.mutable_data()[at] = has_policy;
+      // Orders that no policy drew have no temperature, and a learner divides by this one.
+      const float stated = saved.temperatures[power];
+      const bool applies = has_policy || (stated > 0 && !(ordered & mask_of(power)));
+      powers_.temperatures.mutable_data()[at] = applies ? stated : 1;
+      powers_.is_cut_short.mutable_data()[at] = saved.cut_short & mask_of(power);
       powers_.rewards.mutable_data()[at] = saved.rewards[power][index];
       powers_.returns.mutable_data()[at] = saved.returns[power][index];
       powers_.versions.mutable_data()[at] = phase.decisions.versions[power];
@@ -322,17 +360,18 @@ class BatchBuilder {
 };
 
 // `powers` of 0 takes each game's own learner_powers. With a seed, the rows are shuffled.
-// Returns the arrays, and each game's id.
+// Returns the arrays, and each game's id, key and encoded ReturnMeaning.
 py::tuple decode_batch(const std::shared_ptr<PyVariant>& variant,
                        const std::vector<py::bytes>& games, PowerMask powers,
                        std::optional<uint64_t> seed) {
   std::vector<DecodedGame> decoded;
-  py::list ids;
+  py::list ids, keys, meanings;
   size_t nb_boards = 0;
   for (const py::bytes& bytes : games) {
     const DecodedGame& game = decoded.emplace_back(variant->map, std::string_view(bytes));
     nb_boards += game.phases.size() - 1 - game.start_phase_ix;
     ids.append(py::bytes(game.id));
+    meanings.append(py::bytes(game.meaning));
   }
   std::vector<py::ssize_t> rows(nb_boards);
   std::iota(rows.begin(), rows.end(), 0);
@@ -342,9 +381,11 @@ py::tuple decode_batch(const std::shared_ptr<PyVariant>& variant,
   }
   BatchBuilder builder(variant, std::move(rows));
   for (size_t index = 0; index < decoded.size(); ++index) {
-    builder.add(decoded[index], static_cast<int>(index), powers ? powers : decoded[index].learners);
+    const DecodedGame& game = decoded[index];
+    const PowerMask learners = powers ? powers : game.learners;
+    keys.append(key_of(game, builder.add(game, static_cast<int>(index), learners)));
   }
-  return py::make_tuple(builder.finish(), ids);
+  return py::make_tuple(builder.finish(), ids, keys, meanings);
 }
 
 // The options and the steps of sample_orders, from a batch's own arrays.

@@ -153,6 +153,7 @@ void bind_game(py::module_& module) {
       .def("year", [](const Game& self) { return self.position().phase.year; })
       .def("is_done", [](const Game& self) { return self.position().phase.is_completed(); })
       .def("nb_candidates", [](const Game& self) { return self.legal_orders().all().size(); })
+      .def("alive", [](const Game& self) { return self.position().alive(self.map()); })
       .def("center_counts",
            [](const Game& self) { return self.position().center_counts(self.map()); })
       .def("all_possible_orders", &all_possible_orders)

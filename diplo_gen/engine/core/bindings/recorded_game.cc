@@ -1,5 +1,8 @@
 // A saved game to start from. Only the phases that are asked for are decoded.
+#include <cmath>
+
 #include "bindings/arrays.h"
+#include "record/values.h"
 
 namespace diplo {
 namespace {
@@ -50,23 +53,39 @@ class RecordedGame {
     if (!past.empty()) game.set_last_movement(DecodedPhase(*variant_, past).as_written());
   }
 
+  // [phases, 7]: those that a return may bootstrap from, and NaN elsewhere.
+  py::array_t<float> values() const {
+    py::array_t<float> array(Shape{nb_phases(), kNumPowers});
+    for (int index = 0; index < nb_phases(); ++index) {
+      const Values own = values_at(index);
+      for (Power power = 0; power < kNumPowers; ++power) {
+        array.mutable_at(index, power) = own.usable & mask_of(power) ? own.given[power] : NAN;
+      }
+    }
+    return array;
+  }
+
   // [phases played, 7]: how far each of the learner's values was from its return, else 0.
   py::array_t<float> value_errors() const {
     py::array_t<float> errors(Shape{nb_phases() - 1, kNumPowers});
-    for (int phase_ix = 0; phase_ix + 1 < nb_phases(); ++phase_ix) {
-      const ByPower<float> values = decode_values(variant_->map, decoded_.phases[phase_ix]);
+    for (int index = 0; index + 1 < nb_phases(); ++index) {
+      const Values own = values_at(index);
       for (Power power = 0; power < kNumPowers; ++power) {
         const std::vector<float>& returns = decoded_.returns[power];
-        const bool counts =
-            decoded_.learners & mask_of(power) && phase_ix < static_cast<int>(returns.size());
-        errors.mutable_at(phase_ix, power) =
-            counts ? std::abs(returns[phase_ix] - values[power]) : 0;
+        const bool counts = decoded_.learners & own.usable & mask_of(power) &&
+                            index < static_cast<int>(returns.size());
+        errors.mutable_at(index, power) = counts ? std::abs(returns[index] - own.given[power]) : 0;
       }
     }
     return errors;
   }
 
  private:
+  Values values_at(int index) const {
+    const DecodedPhase phase(*variant_, decoded_.phases[index], Detail::kForLearning);
+    return values_of(decoded_, phase, index);
+  }
+
   std::shared_ptr<PyVariant> variant_;
   py::bytes bytes_;
   DecodedGame decoded_;
@@ -83,6 +102,7 @@ void bind_recorded_game(py::module_& module) {
       .def("name", &RecordedGame::name)
       .def("position", &RecordedGame::position)
       .def("add_past", &RecordedGame::add_past)
+      .def("values", &RecordedGame::values)
       .def("value_errors", &RecordedGame::value_errors);
 }
 

@@ -1,5 +1,7 @@
 #include "play/trajectory.h"
 
+#include <cmath>
+
 #include "bindings/arrays.h"
 #include "record/encoder.h"
 #include "record/fields.h"
@@ -23,11 +25,16 @@ py::array_t<double> tallies(const Trajectory& self, int begin) {
   return array;
 }
 
+// NaN where there is none.
 py::array_t<double> values(const Trajectory& self, int begin) {
   py::array_t<double> array({count_positions(self, begin), kNumPowers});
   double* out = array.mutable_data();
   for (int phase_ix = begin; phase_ix <= self.nb_phases(); ++phase_ix) {
-    out = std::copy_n(self.decisions(phase_ix).values.begin(), kNumPowers, out);
+    const Decisions& decisions = self.decisions(phase_ix);
+    const PowerMask lacking = self.map().playing & ~decisions.valued;
+    for (Power power = 0; power < kNumPowers; ++power) {
+      *out++ = lacking & mask_of(power) ? NAN : decisions.values[power];
+    }
   }
   return array;
 }
@@ -69,7 +76,9 @@ void replay(Trajectory& self, std::string_view saved_game) {
   const Variant& variant = self.game().variant();
   const DecodedGame game(variant.map, saved_game);
   for (size_t index = game.start_phase_ix; index + 1 < game.phases.size(); ++index) {
-    self.replay(DecodedPhase(variant, game.phases[index]));
+    DecodedPhase phase(variant, game.phases[index]);
+    if (game.meaning.empty()) phase.decisions.valued = 0;  // They could be of anything.
+    self.replay(phase);
   }
   self.set_position(DecodedPhase(variant, game.phases.back()).playable_position());
 }

@@ -38,19 +38,23 @@ void Trajectory::require_play() const {
   if (is_done()) throw InputError("the game is over");
 }
 
+void Trajectory::require_finite(Power power, const char* what, float number) const {
+  if (std::isfinite(number)) return;
+  throw InputError(what + (" of " + map().power_names[power]) + " is not finite");
+}
+
 void Trajectory::start_decision(Power power) {
   require_play();
   if (has_decided_ & mask_of(power)) throw InputError(map().power_names[power] + " decided twice");
   has_decided_ |= mask_of(power);
 }
 
-// A finished game keeps values of 0: nothing is left to bootstrap from.
+// A finished game has values of 0: nothing is left to earn.
 void Trajectory::open_phase() {
   pending_ = {};
   has_decided_ = has_choices_ = 0;
-  if (is_done()) return;
-  const ByPower<int> centers = game_.position().center_counts(map());
-  std::copy(centers.begin(), centers.end(), pending_.values.begin());
+  if (is_done()) pending_.valued = map().playing;
+  alive_ = game_.position().alive(map());
 }
 
 void Trajectory::take_choices(PowerMask powers, const std::vector<Choice>& choices,
@@ -87,6 +91,7 @@ void Trajectory::give(Power power, const Texts& orders, const std::vector<float>
   if (!log_probs.empty() && log_probs.size() != orders.size()) {
     throw InputError("a decision needs one log-probability for each order, or none");
   }
+  for (const float log_prob : log_probs) require_finite(power, "a log-probability", log_prob);
   const Variant& variant = game_.variant();
   std::vector<WrittenOrder> written;
   for (const std::string_view text : orders) written.push_back(variant.parse(text));
@@ -107,16 +112,20 @@ void Trajectory::give(Power power, const Texts& orders, const std::vector<float>
 
 void Trajectory::assess(Power power, std::optional<float> value, float draw_prob, int64_t version) {
   require_play();
-  if (value && !std::isfinite(*value)) {
-    throw InputError("the value of " + map().power_names[power] + " is not finite");
+  require_finite(power, "the value", value.value_or(0));
+  require_finite(power, "the draw_prob", draw_prob);
+  // Nothing trains a model's value of a power that is out.
+  if (value && alive_ & mask_of(power)) {
+    pending_.values[power] = *value;
+    pending_.valued |= mask_of(power);
   }
-  if (value) pending_.values[power] = *value;
   pending_.draw_probs[power] = draw_prob;
   pending_.versions[power] = version;
 }
 
 void Trajectory::note_search(SearchRecord search) {
   require_play();
+  require_finite(search.power, "the searched value", search.value);
   pending_.searches.push_back(std::move(search));
 }
 

@@ -40,7 +40,7 @@ class Trajectory {
                     int64_t version);
   // A player's own orders. `log_probs` is empty, or has one for each order.
   void give(Power power, const Texts& orders, const std::vector<float>& log_probs);
-  // Without this, a power's value is its number of centres.
+  // Without this, a power has no value.
   void assess(Power power, std::optional<float> value, float draw_prob, int64_t version);
   void note_search(SearchRecord search);
 
@@ -68,6 +68,7 @@ class Trajectory {
 
  private:
   void require_play() const;
+  void require_finite(Power power, const char* what, float number) const;
   void start_decision(Power power);
   void open_phase();
   void process();
@@ -78,7 +79,7 @@ class Trajectory {
   ByPower<Bot> bots_;
   std::vector<PhaseRecord> history_;
   Decisions pending_;
-  PowerMask has_decided_ = 0, has_choices_ = 0;
+  PowerMask has_decided_ = 0, has_choices_ = 0, alive_ = 0;
   int nb_models_ = 0, nb_answers_ = 0;
   Stop stop_;
   Ending ending_;

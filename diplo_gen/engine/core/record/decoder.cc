@@ -76,6 +76,17 @@ float read_temperature(std::string_view kwargs) {
   return 0;
 }
 
+ModelSpan read_span(const Map& map, std::string_view bytes) {
+  using namespace field::model_span;
+  ModelSpan span;
+  for (WireReader reader(bytes); reader.next();) {
+    if (reader.field() == kPowers) span.powers |= mask_of(map.power_named(reader.bytes()));
+    if (reader.field() == kFirstPhaseIx) span.first_phase_ix = reader.number();
+    if (reader.field() == kHasForeignValues) span.has_foreign_values = reader.number();
+  }
+  return span;
+}
+
 OrderId checked_id(const Variant& variant, int64_t token) {
   if (token < 0 || token >= variant.vocabulary.size()) {
     throw InputError("no order has the id " + std::to_string(token));
@@ -114,7 +125,10 @@ DecodedPhase::DecodedPhase(const Variant& variant, std::string_view bytes, Detai
     if (is_sampled && detail == Detail::kAll) as_sampled[power] = entry.texts();
     if (number == kPolicy) read_policy(power, entry.message());
     if (number == kSearch) read_search(power, entry.message());
-    if (number == kStateValue) decisions.values[power] = entry.real();
+    if (number == kStateValue) {
+      decisions.values[power] = entry.real();
+      decisions.valued |= mask_of(power);
+    }
     if (number == kModelVersions) decisions.versions[power] = entry.number();
   }
 }
@@ -194,6 +208,11 @@ DecodedGame::DecodedGame(const Map& map, std::string_view bytes) {
     if (number == kIsPartial) is_partial = reader.number();
     if (number == kDoneReason) has_ending = !reader.bytes().empty();
     if (number == kLearnerPowers) learners |= mask_of(map.power_named(reader.bytes()));
+    if (number == kCutShort) cut_short |= mask_of(map.power_named(reader.bytes()));
+    if (number == kSeed) seed = reader.number();
+    if (number == kGameNumber) game_number = reader.number();
+    if (number == kMeaning) meaning = reader.bytes();
+    if (number == kModels) models.push_back(read_span(map, reader.bytes()));
     if (number == kKwargs) {
       const Entry entry(reader.bytes());
       temperatures[map.power_named(entry.key)] = read_temperature(entry.message());
@@ -218,16 +237,6 @@ Phase decode_phase_name(std::string_view phase) {
     }
   }
   throw InputError("the phase has no name");
-}
-
-ByPower<float> decode_values(const Map& map, std::string_view phase) {
-  ByPower<float> values{};
-  for (WireReader reader(phase); reader.next();) {
-    if (reader.field() != field::phase::kStateValue) continue;
-    const Entry entry(reader.bytes());
-    values[map.power_named(entry.key)] = entry.real();
-  }
-  return values;
 }
 
 std::string_view decode_map_name(std::string_view saved_game) {

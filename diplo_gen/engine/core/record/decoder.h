@@ -37,24 +37,34 @@ struct DecodedPhase {
   std::string_view bytes_;
 };
 
+struct ModelSpan {
+  PowerMask powers = 0;
+  int64_t first_phase_ix = 0;
+  bool has_foreign_values = false;
+};
+
 // From a SavedGame.
 struct DecodedGame {
   DecodedGame(const Map& map, std::string_view bytes);
 
+  bool is_over() const { return has_ending || !is_partial; }
+
   std::string_view id;
+  uint64_t seed = 0, game_number = 0;
+  std::string_view meaning;  // a ReturnMeaning; empty if the game does not say
+  std::vector<ModelSpan> models;
   Texts phases;                        // still encoded
   std::string_view previous_movement;  // likewise; empty if there is none
   int start_phase_ix = 0, first_phase_ix = 0;
   bool is_partial = false, has_ending = false;
   PowerMask learners = 0;  // all, if the game does not say
+  PowerMask cut_short = 0;
   ByPower<float> temperatures{};
   ByPower<std::vector<float>> rewards, returns;
 };
 
 // The name of a PhaseHistory, which is much quicker to read than its position.
 Phase decode_phase_name(std::string_view phase);
-// Likewise its state_value.
-ByPower<float> decode_values(const Map& map, std::string_view phase);
 
 // The map that a SavedGame names.
 std::string_view decode_map_name(std::string_view saved_game);

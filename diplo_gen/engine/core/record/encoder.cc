@@ -222,8 +222,10 @@ void Encoder::write_searches(const Decisions& decisions) {
 void Encoder::write_values(const Decisions& decisions) {
   for (const Power power : map_.powers) {
     const std::string& name = map_.power_names[power];
-    out_.entry(field::phase::kStateValue, name,
-               [&] { out_.real(kValue, decisions.values[power]); });
+    if (decisions.valued & mask_of(power)) {
+      out_.entry(field::phase::kStateValue, name,
+                 [&] { out_.real(kValue, decisions.values[power]); });
+    }
     const int64_t version = decisions.versions[power];
     if (version == kNoVersion) continue;
     out_.entry(field::phase::kModelVersions, name, [&] { out_.number(kValue, version); });

@@ -29,6 +29,7 @@ struct Decisions {
   // A player's own text, kept only where the engine did not take it as it stood.
   std::vector<std::pair<Power, std::string>> written;
   ByPower<float> values{};
+  PowerMask valued = 0;  // the powers that have one
   ByPower<float> draw_probs{};
   ByPower<int64_t> versions{kNoVersion, kNoVersion, kNoVersion, kNoVersion,
                             kNoVersion, kNoVersion, kNoVersion};

@@ -69,6 +69,15 @@ ByPower<int> Position::center_counts(const Map& map) const {
   return counts;
 }
 
+PowerMask Position::alive(const Map& map) const {
+  unsigned holders = 0;
+  for (const Loc center : map.centers) holders |= 1u << owners[center];
+  if ((holders & map.playing) == map.playing) return map.playing;
+  for (const Loc province : occupied) holders |= 1u << units[province].power;
+  for (const DislodgedUnit& entry : dislodged) holders |= 1u << entry.unit.power;
+  return static_cast<PowerMask>(holders & map.playing);
+}
+
 Tally Position::tally(const Map& map) const {
   Tally tally{center_counts(map), {}, {}};
   for (const Loc center : map.centers) {

@@ -87,6 +87,8 @@ struct Position {
   }
   ByPower<int> center_counts(const Map& map) const;
   Tally tally(const Map& map) const;
+  // The powers that have a unit or a centre.
+  PowerMask alive(const Map& map) const;
   const DislodgedUnit* dislodged_from(const Map& map, Loc province) const;
   // All zero before winter. A completed game keeps those of the winter that it ended in.
   ByPower<Adjustment> adjustments(const Map& map) const;

@@ -24,6 +24,8 @@ class PositionBuilder {
   Position playable() const;
   // A position to look at: dislodged units stay, with or without their options.
   Position as_written() const;
+  // Its units and centres, whether or not they make a position.
+  const Position& unchecked() const { return position_; }
   bool lacks_retreat_options() const { return !position_.dislodged.empty() && !has_options_; }
 
  private:

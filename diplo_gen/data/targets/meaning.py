@@ -1,0 +1,48 @@
+"""What a game's returns mean, and whether a model's values mean the same."""
+
+import math
+import numbers
+
+from diplo_gen.config.hparams import HParams
+from diplo_gen.data.targets.advantages import ESTIMATOR_NAMES, PARAMS, AdvantageFunction, Estimator
+from diplo_gen.data.targets.rewards import RewardFunction, describe_reward, id_of_reward
+from diplo_gen.protos.game_pb2 import ModelSpan, ReturnMeaning
+
+UNNAMED_REWARD = -1  # as a `reward_id`
+
+
+def describe_returns(
+    reward_fn: RewardFunction, advantage_fn: AdvantageFunction, hparams: HParams
+) -> ReturnMeaning:
+    """An estimator's own parameters count before the hparams. Of a user's, only `gamma` does."""
+    cls = type(advantage_fn)
+    settings = {name: getattr(hparams, name) for name in PARAMS}
+    for name in PARAMS if isinstance(advantage_fn, Estimator) else ["gamma"]:
+        if isinstance(own := getattr(advantage_fn, name, None), numbers.Real):
+            settings[name] = own
+    return ReturnMeaning(
+        reward=describe_reward(reward_fn),
+        reward_id=id_of_reward(reward_fn),
+        advantage_fn=ESTIMATOR_NAMES.get(cls, f"{cls.__module__}:{cls.__qualname__}"),
+        **settings,
+    )
+
+
+def find_difference(model: ModelSpan, meaning: ReturnMeaning) -> str | None:
+    """How the model's values differ from these returns. What it leaves unsaid is as in the run.
+
+    A model that names its reward and no penalty has none.
+    """
+    if model.HasField("gamma") and not _is_close(model.gamma, meaning.gamma):
+        return f"gamma {model.gamma:g}, not {meaning.gamma:g}"
+    reward_id = meaning.reward_id if meaning.HasField("reward_id") else UNNAMED_REWARD
+    if model.HasField("reward_id") and model.reward_id != reward_id:
+        return f"another reward than {meaning.reward}"
+    states_penalty = model.HasField("penalty_per_phase") or model.HasField("reward_id")
+    if states_penalty and not _is_close(model.penalty_per_phase, meaning.penalty_per_phase):
+        return f"penalty_per_phase {model.penalty_per_phase:g}, not {meaning.penalty_per_phase:g}"
+    return None
+
+
+def _is_close(declared: float, wanted: float) -> bool:
+    return math.isclose(declared, wanted, rel_tol=1e-6)  # A model's numbers have 32 bits.
