@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import gc
 import json
+import math
 import os
 import resource
 import signal
@@ -17,6 +18,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import IO, Any
 
 from diplo_gen.base.errors import InputError, RunError
@@ -60,9 +62,30 @@ def interrupt_on_sigterm() -> None:
 
 
 def count_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Those that this process may run on, or fewer if its cgroup has a CPU quota."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    nb_cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    return math.ceil(min(nb_cores, cpu_quota()))
+
+
+def cpu_quota(root: Path = Path("/")) -> float:
+    """In cores: the least of this process's cgroup and those above it, of version 1 or 2."""
+    # In a container the mount is the container's own cgroup, whatever path is listed for it.
+    mount, groups, quotas = root / "sys/fs/cgroup", {Path()}, [math.inf]
+    with contextlib.suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                own = Path(path.lstrip("/"))
+                groups |= {own, *own.parents}
+    for group in groups:
+        old = [mount / "cpu" / group / f"cpu.cfs_{name}_us" for name in ("quota", "period")]
+        for files in ([mount / group / "cpu.max"], old):
+            with contextlib.suppress(OSError, ValueError):  # No limit is "max", or -1.
+                quota, period = map(int, " ".join(file.read_text() for file in files).split())
+                if quota > 0 and period > 0:
+                    quotas.append(quota / period)
+    return min(quotas)
 
 
 def allow_more_files() -> int:

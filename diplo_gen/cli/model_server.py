@@ -186,8 +186,9 @@ def _runtime(flags: argparse.Namespace) -> RuntimeSettings:
         intra = inter = flags.tensorflow_session_parallelism
     nb_rounds = max(1, flags.num_request_iterations_for_warmup)
     return RuntimeSettings(
-        nb_intra_op_threads=intra,
-        nb_inter_op_threads=-1 if intra == 1 and not inter else inter,
+        # Left to themselves, the frameworks count cores that a CPU quota does not give.
+        nb_intra_op_threads=intra or count_cores(),
+        nb_inter_op_threads=inter or (-1 if intra == 1 else count_cores()),
         gpu_memory_fraction=flags.per_process_gpu_memory_fraction,
         tags=flags.saved_model_tags.split(","),
         allows_xla=flags.xla_cpu_compilation_enabled or flags.xla_gpu_compilation_enabled,
