@@ -12,12 +12,15 @@ import socket
 import threading
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import ray
+from ray._private import ray_constants
+from ray._private.node import Node
 from ray.exceptions import AuthenticationError
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.base.processes import tune_memory
+from diplo_gen.base.processes import count_cores, tune_memory
 from diplo_gen.base.tasks import run_until_first_ends
 from diplo_gen.config.values import checked_address
 from diplo_gen.generator.pools import Pool, WorkerHandle
@@ -38,13 +41,15 @@ def joined_cluster(address: str) -> Iterator[None]:
         yield
         return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    options = {"include_dashboard": False} if address == "local" else {}
     try:
         if address not in ("auto", "local"):
             # Ray itself would try for minutes.
             host, _, port = checked_address(address).rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-        ray.init(address, logging_level=logging.ERROR, **options)
+        if address == "local":
+            _start_on_loopback()
+        else:
+            ray.init(address, logging_level=logging.ERROR)
     except AuthenticationError as error:
         raise InputError(f"cannot join the Ray cluster at ray_address {address}: {error}") from None
     except (OSError, RuntimeError) as error:
@@ -56,6 +61,25 @@ def joined_cluster(address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _start_on_loopback() -> None:
+    """Ray has no option for this, so it is patched while it starts. setup.cfg pins its release."""
+    with (
+        # Otherwise it finds this machine's outward address, and listens there.
+        mock.patch.dict(os.environ, {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        # Even with statistics off, this process calls the metadata addresses of three clouds.
+        mock.patch.object(Node, "start_api_server", autospec=True) as start_api_server,
+    ):
+        start_api_server.side_effect = lambda node, **_: setattr(node, "_webui_url", None)
+        ray.init(
+            "local",
+            num_cpus=count_cores(),
+            resources={"TPU": 0},  # It would ask Google's metadata address about any that it found.
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+        )
 
 
 class RayPool(Pool):

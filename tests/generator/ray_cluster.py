@@ -22,8 +22,8 @@ _UNSHARE = "unshare --map-root-user --net --pid --fork --kill-child --mount-proc
 _ISOLATED = [*_UNSHARE, "sh", "-c", 'ip link set lo up && "$@"', "sh"]
 
 
-def rerun_isolated(test_file):
-    """Runs pytest in a network namespace that has nothing but loopback."""
+def run_isolated(command, keeps_ray_quiet=True):
+    """In a network namespace that has nothing but loopback, with a home folder of its own."""
     if not find_spec("ray"):
         pytest.skip("Ray is not installed")
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "PYTEST_"))}
@@ -34,19 +34,21 @@ def rerun_isolated(test_file):
     ):
         pytest.skip("Ray needs a network namespace: unshare, ip and user namespaces")
     with tempfile.TemporaryDirectory(dir="/tmp") as home:  # Short, for the sockets in it.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        environment |= {
-            _MARK: "1",
-            "HOME": home,
-            "RAY_TMPDIR": home,
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "disabled://none",
-        }
-        command = [sys.executable, "-P", "-m", "pytest", f"--basetemp={home}/tests", test_file]
+        environment |= {_MARK: "1", "HOME": home, "RAY_TMPDIR": home, "PYTEST_DEBUG_TEMPROOT": home}
+        if keeps_ray_quiet:
+            Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+            environment |= {
+                "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+                "RAY_USAGE_STATS_ENABLED": "0",
+                "RAY_USAGE_STATS_REPORT_URL": "disabled://none",
+            }
         return subprocess.run(
             [*_ISOLATED, *command], env=environment, cwd=ROOT, capture_output=True, text=True
         )
+
+
+def rerun_isolated(test_file):
+    return run_isolated([sys.executable, "-P", "-m", "pytest", test_file])
 
 
 @contextlib.contextmanager
