@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -10,6 +11,10 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from diplo_gen.base.access import TLS_PREFIX
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.files import user_path
+
+_MODEL_PATH = re.compile(r"(?:model|search):(.+)", re.IGNORECASE)
+_MOST_PIECES = 100  # that commas cut one path into
 
 
 def fold(value: Any, separator: str = "_") -> Any:
@@ -48,8 +53,42 @@ def _fitting_64_bits(number: int) -> int:
     return number
 
 
+def _is_model_here(name: str) -> bool:
+    match = _MODEL_PATH.fullmatch(name.strip())
+    return match is not None and os.path.isdir(user_path(match[1]))  # noqa: PTH112
+
+
+def _split_names(text: str) -> list[str]:
+    """At commas, but not at those in a model's path, as in model:sweep/lr=0.1,width=8/models."""
+    pieces, names = text.split(","), []
+    while pieces:
+        end = 1
+        if _MODEL_PATH.match(pieces[0].strip()):
+            for ix, piece in enumerate(pieces[1:_MOST_PIECES], 1):
+                joined = ",".join(pieces[: ix + 1])
+                unweighted = joined.rpartition("=")[0] if "=" in piece else joined
+                if _is_model_here(joined) or _is_model_here(unweighted):
+                    end = ix + 1
+                elif ":" in piece:
+                    break
+                elif "/" in piece:  # No name has one, so this is a path even before it exists.
+                    end = ix + 1
+        names.append(",".join(pieces[:end]))
+        del pieces[:end]
+    return names
+
+
+def _split_weight(entry: str) -> tuple[str, str]:
+    if not _MODEL_PATH.match(entry.strip()):
+        name, equals, number = entry.partition("=")
+        return name, number if equals else "1"
+    name, equals, number = entry.rpartition("=")
+    is_in_path = "/" in number or (_is_model_here(entry) and not _is_model_here(name))
+    return (name, number) if equals and not is_in_path else (entry, "1")
+
+
 def _players(value: Any) -> Any:
-    names = value.split(",") if isinstance(value, str) else value
+    names = _split_names(value) if isinstance(value, str) else value
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise ValueError("should be the names of players, such as model,random")
     return [name.strip() if ":" in name else name.strip().lower() for name in names]
@@ -71,11 +110,11 @@ def parse_weights(value: Any) -> dict[str, float]:
     if isinstance(value, Mapping):
         value = [f"{name}={weight}" for name, weight in value.items()]
     weights = {}
-    for entry in value if isinstance(value, list | tuple) else str(value).split(","):
-        name, equals, number = str(entry).partition("=")
+    for entry in value if isinstance(value, list | tuple) else _split_names(str(value)):
+        name, number = _split_weight(str(entry))
         name = _players([name])[0]
         try:
-            weight = float(number) if equals else 1.0
+            weight = float(number)
         except ValueError:
             weight = -1
         if not name or name in weights or not 0 <= weight <= 1e9:

@@ -26,6 +26,7 @@ NEWEST_BUNDLED = "model-2"  # what the player `model` means
 MARK_SUFFIX = "-by-diplo-gen"  # Such a file says who made a version, and is no part of the model.
 COPY_MARK = f"copied{MARK_SUFFIX}"  # in each version that a run has copied as an opponent
 _WRITER_MARK = f"written{MARK_SUFFIX}"  # in each version that its writer may prune
+_PATTERN_MARKS = frozenset("[*?\\")
 _STAGING = ".export-"
 _SECONDS_TO_STAGE = 3600  # A younger folder may be that of another writer.
 
@@ -154,6 +155,22 @@ def prune_versions(base_path: Path, writer: str, keep: int, spare: Collection[in
         with contextlib.suppress(FileNotFoundError):  # Another process has pruned it.
             if number not in spare and _read_mark(folder).get("digest") == weights_digest(folder):
                 discard_version(folder)
+
+
+@contextlib.contextmanager
+def literal_path(folder: Path) -> Iterator[Path]:
+    """A way to the folder for TensorFlow, which takes the path of its variables for a pattern."""
+    if _PATTERN_MARKS.isdisjoint(str(folder)) or not folder.is_dir():
+        yield folder
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        alias = Path(f"/proc/self/fd/{descriptor}")
+        if not alias.is_dir():
+            raise InputError(f"TensorFlow cannot read a path with a bracket, * or ?: {folder}")
+        yield alias
+    finally:
+        os.close(descriptor)
 
 
 def read_files(folder: Path) -> dict[Path, bytes]:

@@ -36,7 +36,14 @@ class OnnxRuntime:
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = settings.nb_intra_op_threads
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._session = onnxruntime.InferenceSession(str(file.resolve()), options, providers)
+        # Weights in a file of their own are beside the model's name, or beside a link's target.
+        named, target = file.parent.resolve() / file.name, file.resolve()
+        try:
+            self._session = onnxruntime.InferenceSession(str(named), options, providers)
+        except Exception:
+            if named == target:
+                raise
+            self._session = onnxruntime.InferenceSession(str(target), options, providers)
 
         self.device = "the CPU" if self._session.get_providers()[0].startswith("CPU") else "a GPU"
 

@@ -1,5 +1,6 @@
 """Runs a SavedModel as TensorFlow Serving does: in a session, by its signatures' tensor names."""
 
+import contextlib
 import hashlib
 import math
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from diplo_gen.models.embedded_server.libtensorflow import Session, disable_xla
+from diplo_gen.models.embedded_server.model_folders import literal_path
 from diplo_gen.models.embedded_server.runtime import Arrays, RuntimeSettings
 from diplo_gen.protos.session_pb2 import ConfigProto, MetaGraphDef, RunOptions
 
@@ -74,7 +76,11 @@ class SavedModelLoader:
         )
         config.gpu_options.per_process_gpu_memory_fraction = settings.gpu_memory_fraction
         config.gpu_options.allow_growth = not settings.gpu_memory_fraction
-        return Session(folder, settings.tags, config.SerializeToString())
+        with contextlib.ExitStack() as held:
+            path = held.enter_context(literal_path(folder))
+            session = Session(path, settings.tags, config.SerializeToString())
+            weakref.finalize(session, held.pop_all().close)  # It may read its assets at any time.
+        return session
 
 
 def _digest_of_graph(folder: Path) -> bytes | None:
@@ -97,5 +103,6 @@ def _state_is_all_in_variables(session: Session) -> bool:
 
 def _restore(session: Session, folder: Path) -> None:
     saver = MetaGraphDef.FromString(session.meta_graph).saver_def
-    prefix = np.array(bytes(folder / "variables/variables"), object)
-    session.run({saver.filename_tensor_name: prefix}, [], [saver.restore_op_name])
+    with literal_path(folder) as path:
+        prefix = np.array(bytes(path / "variables/variables"), object)
+        session.run({saver.filename_tensor_name: prefix}, [], [saver.restore_op_name])

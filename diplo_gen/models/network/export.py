@@ -10,7 +10,12 @@ from tensorflow_serving.apis import prediction_log_pb2
 from diplo_gen.base.errors import InputError
 from diplo_gen.engine.features import model_inputs, sampling_inputs
 from diplo_gen.engine.game import Game
-from diplo_gen.models.embedded_server.model_folders import read_files, staged_version, write_files
+from diplo_gen.models.embedded_server.model_folders import (
+    literal_path,
+    read_files,
+    staged_version,
+    write_files,
+)
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 from diplo_gen.models.network.decoder import answer, is_joint
 from diplo_gen.models.network.network import JointNetwork, Network
@@ -101,7 +106,8 @@ class Exporter:
 def read_network(folder: Path) -> Network:
     """From a version folder of either bundled network, of any size."""
     try:
-        shapes = dict(tf.train.list_variables(str(folder / _VARIABLES)))
+        with literal_path(folder) as path:
+            shapes = dict(tf.train.list_variables(str(path / _VARIABLES)))
         names = {key.split("/")[1]: shapes[key] for key in shapes if key.startswith("weights/")}
         kind = JointNetwork if "relations" in names else Network
         network = kind(0, names["planes"][1], sum(name.startswith("own_") for name in names))
@@ -114,17 +120,21 @@ def read_network(folder: Path) -> Network:
 def read_meaning(folder: Path) -> ValueMeaning:
     """From a version that `Exporter` wrote."""
     try:
-        reader = tf.train.load_checkpoint(str(folder / _VARIABLES))
-        keys = (f"{_DECLARATIONS}/{it}/.ATTRIBUTES/VARIABLE_VALUE" for it in ValueMeaning._fields)
-        return ValueMeaning(*(reader.get_tensor(key).item() for key in keys))
+        with literal_path(folder) as path:
+            reader = tf.train.load_checkpoint(str(path / _VARIABLES))
+            keys = (
+                f"{_DECLARATIONS}/{it}/.ATTRIBUTES/VARIABLE_VALUE" for it in ValueMeaning._fields
+            )
+            return ValueMeaning(*(reader.get_tensor(key).item() for key in keys))
     except (ValueError, tf.errors.OpError):
         raise InputError(f"{folder} does not say what its values mean") from None
 
 
 def read_variables(network: Any, folder: Path) -> None:
     try:
-        status = tf.train.Checkpoint(network).read(str(folder / _VARIABLES))
-        status.expect_partial().assert_existing_objects_matched()
+        with literal_path(folder) as path:
+            status = tf.train.Checkpoint(network).read(str(path / _VARIABLES))
+            status.expect_partial().assert_existing_objects_matched()
     except (AssertionError, ValueError, tf.errors.OpError):
         raise InputError(
             f"{folder} does not have the variables of a {type(network).__name__}"

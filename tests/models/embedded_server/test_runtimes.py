@@ -1,10 +1,15 @@
 """What every runtime must do alike, with one model in each: y is 2 x."""
 
+import math
+
 import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
 
 from diplo_gen import publish_version
+from diplo_gen.models.embedded_server.onnx_model import OnnxRuntime
+from diplo_gen.models.embedded_server.runtime import RuntimeSettings
 from tests.models.embedded_server.servers import model_server, refusal, side_by_side
 from tests.models.embedded_server.test_saved_models import signature
 from tests.onnx_models import write_scaler
@@ -66,3 +71,19 @@ def test_a_bad_request_is_refused_and_the_next_is_answered(stubs):
     for inputs in ({"x": np.ones((1, 1), np.int32)}, {"z": np.ones((1, 1), np.float32)}):
         assert refusal(stubs.predict, inputs) == "INVALID_ARGUMENT"
     assert stubs.scale() == 2
+
+
+@pytest.mark.parametrize("linked", [["model.onnx", "weights"], ["model.onnx"]])
+def test_onnx_weights_are_found_beside_a_link_or_beside_its_target(tmp_path, linked):
+    store, folder = write_scaler(tmp_path / "store", 2), tmp_path / "1"
+    file = store / "model.onnx"
+    onnx.save(
+        onnx.load(file), file, save_as_external_data=True, location="weights", size_threshold=0
+    )
+    folder.mkdir()
+    for name in linked:
+        # A download cache keeps its files under other names.
+        blob = (store / name).rename(store / f"blob-{name}")
+        (folder / name).symlink_to(blob)
+    runtime = OnnxRuntime(folder / "model.onnx", RuntimeSettings())
+    assert runtime.run("", {"x": np.ones((1, 1), np.float32)}, ["y"], math.inf)["y"].item() == 2

@@ -111,6 +111,12 @@ def test_a_session_is_reused_only_once_let_go_and_only_for_its_own_graph(version
     assert full_loads == ["1", "2", "5", "5"]
 
 
+def test_a_path_is_never_taken_for_a_pattern(versions, tmp_path):
+    base = shutil.copytree(versions, tmp_path / "layers=[16]")
+    load = VersionLoader(SETTINGS, None)
+    assert [scale_of(load(base / name)) for name in "125"] == [1, 2, 5]
+
+
 def test_a_version_with_broken_variables_never_answers_with_the_old_ones(versions, tmp_path):
     load = VersionLoader(SETTINGS, None)
     broken = shutil.copytree(versions / "4", tmp_path / "4")
