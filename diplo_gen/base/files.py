@@ -68,16 +68,17 @@ def scratch_folder() -> Iterator[Path]:
     parent = parent if len(str(parent)) <= _LONGEST_SCRATCH_PARENT else Path("/tmp")
     parent.mkdir(parents=True, exist_ok=True)  # A cleaner may have taken it.
     for other in parent.glob(f"{_SCRATCH}*"):
-        with contextlib.suppress(OSError), _locked(other):
+        with contextlib.suppress(OSError), locked_folder(other):
             if time.time() - other.stat().st_mtime > 1:  # Its maker has had time to lock it.
                 shutil.rmtree(other)
     made = tempfile.TemporaryDirectory("", _SCRATCH, parent, ignore_cleanup_errors=True)
-    with made as name, _locked(Path(name), wait=True):
+    with made as name, locked_folder(Path(name), wait=True):
         yield Path(name)
 
 
 @contextlib.contextmanager
-def _locked(folder: Path, wait: bool = False) -> Iterator[None]:
+def locked_folder(folder: Path, wait: bool = False) -> Iterator[None]:
+    """Unless it is to wait, raises BlockingIOError if another has the lock."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

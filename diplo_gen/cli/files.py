@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from diplo_gen.base.errors import require_extra
 from diplo_gen.base.progress import games_bar
@@ -19,7 +18,7 @@ from diplo_gen.models.embedded_server.model_folders import (
 
 
 def import_files(parser: Parser, words: Sequence[str]) -> int:
-    parser.add_argument("paths", nargs="+", type=Path, metavar="FILE", help="or a folder")
+    parser.add_argument("paths", nargs="+", type=folder_path, metavar="FILE", help="or a folder")
     parser.add_flag("out", type=folder_path, required=True, metavar="DIR", help="a run folder")
     arguments = parser.parse(words)
     with games_bar() as bar:
@@ -38,7 +37,9 @@ def import_files(parser: Parser, words: Sequence[str]) -> int:
 
 
 def export_files(parser: Parser, words: Sequence[str]) -> int:
-    parser.add_argument("source", type=Path, metavar="DIR", help="a run folder, or a game file")
+    parser.add_argument(
+        "source", type=folder_path, metavar="DIR", help="a run folder, or a game file"
+    )
     parser.add_flag("out", type=folder_path, required=True, metavar="DIR", help="gets the files")
     parser.add_flag(
         "format",

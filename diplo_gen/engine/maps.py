@@ -12,6 +12,14 @@ from diplo_gen.engine import _core
 FIRST_YEAR = 1901
 _FOLDER = resources.files("diplo_gen.engine") / "map_files"
 
+# MILA's rules that the engine lacks, and what each changes. Its others are about press and servers.
+OTHER_RULES = {
+    "BUILD_ANY": "where a power may build",
+    "HOLD_WIN": "when a power wins",
+    "SHARED_VICTORY": "when a power wins",
+    "DIFFERENT_ADJUDICATION": "how orders are resolved",
+}
+
 
 @dataclass(frozen=True)
 class Map:

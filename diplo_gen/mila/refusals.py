@@ -3,16 +3,9 @@
 from typing import Any, NoReturn
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.engine.maps import OTHER_RULES
 
 GLOBAL = "GLOBAL"
-
-# By rule, what it would change. The other rules are about press, deadlines and servers.
-_RULES_OF_PLAY = {
-    "BUILD_ANY": "where a power may build",
-    "HOLD_WIN": "when a power wins",
-    "SHARED_VICTORY": "when a power wins",
-    "DIFFERENT_ADJUDICATION": "how orders are resolved",
-}
 
 
 def refuse_press(*arguments: Any, **keywords: Any) -> NoReturn:
@@ -24,8 +17,8 @@ def refuse_network(*arguments: Any, **keywords: Any) -> NoReturn:
 
 
 def check_rule(rule: str) -> None:
-    if rule in _RULES_OF_PLAY:
-        raise InputError(f"the rule {rule} changes {_RULES_OF_PLAY[rule]}; diplo_gen.mila lacks it")
+    if rule in OTHER_RULES:
+        raise InputError(f"the rule {rule} changes {OTHER_RULES[rule]}; diplo_gen.mila lacks it")
 
 
 class Message:

@@ -53,8 +53,8 @@ class GameDataset(Sequence[SavedGame]):
         self._places: NDArray[Any] = np.arange(len(self._games))
         self._nb_splits = 0
         if not self and (others := self._games.nb_on_other_maps):
-            where = f"the map {map}" if map else "a supported map"
-            raise InputError(f"no game is on {where}; {others} are on other maps")
+            where = f"the map {map}" if map else "a supported map with supported rules"
+            raise InputError(f"no game is on {where}; {others} were passed over")
         if not self and any(wanted):
             log.warning("no game passes the filters %s", filters)
 

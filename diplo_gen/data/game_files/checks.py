@@ -1,13 +1,18 @@
 """What a game from outside must meet before it is stored."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import Message
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import power_named
 from diplo_gen.engine import _core
 from diplo_gen.engine.features import board_state, prev_orders_state
-from diplo_gen.engine.maps import Map, load_map, map_names, recorded_map
+from diplo_gen.engine.maps import OTHER_RULES, Map, load_map, map_names, recorded_map
 from diplo_gen.protos.codecs import bytes_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
 
@@ -20,8 +25,8 @@ _ROUNDING = 1e-3
 _CICEROS_MAPS = {"fva": "standard_france_austria"}
 
 
-class UnsupportedMapError(InputError):
-    """The game may be sound, but it is on a map that the engine does not have."""
+class UnsupportedGameError(InputError):
+    """The game may be sound, but it is on a map or under a rule that the engine does not have."""
 
 
 class NoGameError(InputError):
@@ -32,8 +37,14 @@ def supported_map(name: str) -> Map:
     spelled = recorded_map(name.strip().lower())
     spelled = _CICEROS_MAPS.get(spelled, spelled)
     if spelled not in map_names():
-        raise UnsupportedMapError(f"the map {name!r:.40} is not supported")
+        raise UnsupportedGameError(f"the map {name!r:.40} is not supported")
     return load_map(spelled)
+
+
+def check_rules(rules: Iterable[str]) -> None:
+    for rule in rules:
+        if change := OTHER_RULES.get(rule.upper()):
+            raise UnsupportedGameError(f"the rule {rule}, which changes {change}, is not supported")
 
 
 def parse_game(data: bytes) -> SavedGame:
@@ -49,6 +60,7 @@ def check_game(game: SavedGame, follows_rules: bool) -> None:
     `follows_rules` also plays each phase, and wants the next one to be what that leads to.
     """
     game_map = supported_map(game.map)
+    check_rules(game.rules)
     if game.is_partial_game or game.start_phase_ix or game.first_phase_ix:
         raise InputError("it is a partial game")
     if not 0 < len(game.id) <= LONGEST_ID:
@@ -108,6 +120,30 @@ def _check_numbers(game: SavedGame) -> None:
         if wrong := [x for x in numbers if not (low <= x <= high and math.isfinite(x))]:
             reason = f"cannot be {wrong[0]:g}" if math.isfinite(wrong[0]) else "is not finite"
             raise InputError(f"{kind} {reason}")
+    for name, number in _real_numbers(game):
+        if not math.isfinite(number):
+            raise InputError(f"a number in {name} is not finite")
+
+
+def _real_numbers(message: Message) -> Iterator[tuple[str, float]]:
+    """Every one, at any depth, with its field's name."""
+    for field in _real_fields(message.DESCRIPTOR):
+        value = getattr(message, field.name)
+        if isinstance(value, Message) and not message.HasField(field.name):
+            continue
+        parts = [value] if isinstance(value, float | Message) else value
+        for part in parts.values() if isinstance(parts, Mapping) else parts:
+            yield from _real_numbers(part) if isinstance(part, Message) else [(field.name, part)]
+
+
+@functools.cache
+def _real_fields(kind: Any) -> list[Any]:
+    reals = FieldDescriptor.TYPE_FLOAT, FieldDescriptor.TYPE_DOUBLE
+    return [
+        field
+        for field in kind.fields
+        if field.type in reals or (field.message_type and _real_fields(field.message_type))
+    ]
 
 
 def _check_texts(game: SavedGame, game_map: Map) -> None:

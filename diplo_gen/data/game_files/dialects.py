@@ -11,7 +11,7 @@ from diplo_gen.engine.spelling import short_phase
 def as_saved_format(value: Any) -> dict[str, Any]:
     """With its own keys in lower case. Raises NoGameError for any other value."""
     if not isinstance(value, dict):
-        raise NoGameError(f"it is JSON of a {type(value).__name__}, not a saved game")
+        raise NoGameError("it is not a saved game, which is a JSON object")
     fields = {key.lower(): field for key, field in value.items()}
     if "variantid" in fields and "gameid" in fields:
         raise NoGameError(

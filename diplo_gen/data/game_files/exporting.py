@@ -2,41 +2,59 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from diplo_gen.base.errors import InputError, RunError
-from diplo_gen.data.game_files.reading import read_games
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.files import read_small_text
+from diplo_gen.data.game_files.json_values import LONGEST_VALUE
+from diplo_gen.data.game_files.out_folder import export_folder
+from diplo_gen.data.game_files.reading import read_for_export
 from diplo_gen.engine.game import Game, core_of
 from diplo_gen.engine.maps import recorded_map
 from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame, StringList
 
 
 def export_games(source: Path, out: Path, on_game: Callable[[], object] = lambda: None) -> int:
-    """Returns the number of games. A file appears whole or not at all."""
-    games = read_games(source)
-    taken: set[str] = set()
-    for game in games:
-        out.mkdir(parents=True, exist_ok=True)
-        path, staging = out / _file_name(game.id, taken), out / ".export"
+    """Returns the number of games. A file appears whole or not at all, and replaces no other."""
+    found_games, taken, staging = read_for_export(source, out), set[str](), out / ".export"
+    with export_folder(out):
         try:
-            staging.write_text(json.dumps(game_to_json(game)), encoding="utf-8")
-            staging.replace(path)
-        except OSError as error:
-            raise RunError(f"cannot write {path}: {error.strerror}") from error
-        on_game()
+            for where, game, _ in found_games:
+                try:
+                    value = game_to_json(game)
+                except InputError as error:
+                    raise InputError(f"{where}: {error}") from None
+                staging.write_text(json.dumps(value), encoding="utf-8")
+                staging.replace(_file_for(value, out, taken))
+                on_game()
+        finally:
+            staging.unlink(missing_ok=True)
     return len(taken)
 
 
-def _file_name(game_id: str, taken: set[str]) -> str:
+def _file_for(game: Mapping[str, Any], out: Path, taken: set[str]) -> Path:
     """An id is anyone's text: it cannot lead out of the folder, or to another game's file."""
-    stem = re.sub(r"[^A-Za-z0-9_~-]", "_", game_id)[:100]
-    while stem.lower() in taken or not stem:
-        stem = f"{stem[:80]}~{hashlib.sha256(f'{stem}/{game_id}'.encode()).hexdigest()[:8]}"
+    stem = re.sub(r"[^A-Za-z0-9_~-]", "_", game["id"])[:100]
+    while stem.lower() in taken or not stem or not _is_free_for(game, out / f"{stem}.json"):
+        digest = hashlib.sha256(f"{stem}/{game['id']}".encode()).hexdigest()
+        stem = f"{stem[:80]}~{digest[:8]}"
     taken.add(stem.lower())
-    return f"{stem}.json"
+    return out / f"{stem}.json"
+
+
+def _is_free_for(game: Mapping[str, Any], path: Path) -> bool:
+    """Whether the file is missing, or says nothing that this game's would not."""
+    if not os.path.lexists(path):
+        return True
+    try:
+        earlier = json.loads(read_small_text(path, LONGEST_VALUE)) if path.is_file() else None
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(earlier, dict) and "phases" in earlier and earlier.items() <= game.items()
 
 
 def game_to_json(game: SavedGame) -> dict[str, Any]:

@@ -16,12 +16,12 @@ import numpy as np
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import POWERS, HParams, power_named
-from diplo_gen.data.game_files.checks import MOST_PHASES, NoGameError, supported_map
+from diplo_gen.data.game_files.checks import MOST_PHASES, NoGameError, check_rules, supported_map
 from diplo_gen.data.game_files.dialects import as_saved_format
 from diplo_gen.data.game_files.json_values import affordable_end
 from diplo_gen.data.targets.advantages import MonteCarlo
 from diplo_gen.data.targets.meaning import describe_returns
-from diplo_gen.data.targets.rewards import MixProportionalCustomIntUnitReward
+from diplo_gen.data.targets.rewards import DoneReason, MixProportionalCustomIntUnitReward
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import Game, core_of
 from diplo_gen.engine.maps import Map, load_map, map_names
@@ -29,6 +29,7 @@ from diplo_gen.protos.game_pb2 import PhaseHistory, ReturnMeaning, SavedGame, St
 
 T = TypeVar("T")
 _LONGEST_LIST = 200
+_OUR_REASONS = {reason.value for reason in DoneReason}
 _NOTATION = re.compile(r"WAIVE|[AF] [A-Z]{3}(/[NSEW]C)?( ([A-Z]{3}(/[NSEW]C)?|[AFHSCRDB-]))+")
 
 
@@ -50,16 +51,18 @@ def game_from_json(value: Any, dropped: list[str]) -> SavedGame:
     game_map = _find_map(_typed(fields.get("map"), str, "map"), phases[0])
     game = SavedGame(map=game_map.name, assigned_powers=game_map.powers, is_compact=True)
     game.rules.extend(_texts(fields.get("rules"), "rules"))
+    check_rules(game.rules)
     engine = Game(game_map.name)
-    for phase_ix, phase in enumerate(phases):
+    for phase_ix, phase in enumerate(_without_repeated_end(phases)):
         try:
             _add_phase(game, game_map, engine, phase, dropped)
         except InputError as error:
             name = " ".join(f"{phase.get('name', phase_ix)!s:.20}".split())
             raise InputError(f"phase {name}: {error}") from None
     # Only this project's exports have it.
-    game.done_reason = _typed(fields.get("done_reason"), str, "done_reason").lower()
-    if game.done_reason == "auto_draw" and game.phases[-1].name == "COMPLETED" and len(phases) > 1:
+    reason = _valid_text(_typed(fields.get("done_reason"), str, "done_reason"))
+    game.done_reason = reason.lower() if reason.lower() in _OUR_REASONS else reason
+    if game.done_reason == "auto_draw" and game.phases[-1].name == "COMPLETED" and game.phases[1:]:
         del game.phases[-1]  # The export added it.
     if not game.done_reason and game.phases[-1].name == "COMPLETED":
         game.done_reason = "game_engine"
@@ -68,6 +71,15 @@ def game_from_json(value: Any, dropped: list[str]) -> SavedGame:
     digest = hashlib.sha256(game.SerializeToString(deterministic=True)).hexdigest()
     game.id = digest[:16] if given_id in (None, "") else _valid_text(str(given_id))
     return game
+
+
+def _without_repeated_end(phases: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A game that was loaded from a file has its present phase in its history too, unplayed."""
+    if len(phases) > 1:
+        earlier, last = phases[-2:]
+        if last.get("name") and earlier.get("name") == last["name"] and not earlier.get("results"):
+            return [*phases[:-2], last]
+    return phases
 
 
 def _find_map(name: str, first_phase: Mapping[str, Any]) -> Map:

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.data.game_files.checks import NoGameError, UnsupportedMapError, parse_game
+from diplo_gen.base.files import user_path
+from diplo_gen.data.game_files.checks import NoGameError, UnsupportedGameError, parse_game
 from diplo_gen.data.game_files.json_values import read_json_values
 from diplo_gen.data.game_files.mila_json import game_from_json
 from diplo_gen.data.game_files.walking import walk
@@ -63,20 +64,27 @@ def read_games(path: str | os.PathLike[str]) -> Iterator[SavedGame]:
 
     Damage raises InputError when reached. A file in the tree that is no game gets a warning.
     """
-    return _raising(scan_for_use(Path(path)))
+    return (found.game for found in _complete(scan_for_use(user_path(os.fspath(path)))))
 
 
-def _raising(scan: Scan) -> Iterator[SavedGame]:
+def read_for_export(source: Path, out: Path) -> Iterator[Found]:
+    """As `read_games`, but never what the export has written itself."""
+    if _is_same(source, out) and source.is_dir() and not is_run_folder(source):
+        raise InputError(f"{out} is the folder that the games are read from; choose another")
+    return _complete(scan_for_use(source, leave_out=out))
+
+
+def _complete(scan: Scan) -> Iterator[Found]:
     for found in scan:
         if isinstance(found, InputError):
             raise found
         if not found.game.is_partial_game:
-            yield found.game
+            yield found
 
 
-def scan_for_use(path: Path) -> Scan:
+def scan_for_use(path: Path, leave_out: Path | None = None) -> Scan:
     """As `scan_games`, but a folder's files that are no games are passed over."""
-    scan = scan_games(path)
+    scan = scan_games(path, leave_out=leave_out)
     return _passing_over(scan, path) if path.is_dir() else scan
 
 
@@ -102,7 +110,7 @@ def scan_games(
 ) -> Scan:
     """Gives an error in the place of what is broken, and goes on where it can.
 
-    A run folder counts as one file. `leave_out` is one that is not to be read as part of a tree.
+    A run folder counts as one file. `leave_out` is a folder to pass over in a tree.
     """
     if not path.exists():
         raise InputError(f"there is no file or folder {path}")
@@ -110,9 +118,15 @@ def scan_games(
 
 
 def _scan_tree(top: Path, on_file: Callable[[], object], leave_out: Path | None) -> Scan:
+    def is_left_out(path: Path) -> bool:
+        return path != top and leave_out is not None and _is_same(path, leave_out)
+
+    def is_whole(path: Path) -> bool:
+        return is_left_out(path) or is_run_folder(path)
+
     is_empty = True
-    for path in walk(top, is_run_folder) if top.is_dir() else [top]:
-        if isinstance(path, Path) and path != top and leave_out and path.samefile(leave_out):
+    for path in walk(top, is_whole) if top.is_dir() else [top]:
+        if isinstance(path, Path) and is_left_out(path):
             continue
         is_empty = False
         on_file()
@@ -122,6 +136,12 @@ def _scan_tree(top: Path, on_file: Callable[[], object], leave_out: Path | None)
             yield from _scan_run_folder(path) if path.is_dir() else _scan_file(path)
     if is_empty:
         raise InputError(f"{top} is not a run folder, and holds no game files")
+
+
+def _is_same(path: Path, other: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return path.samefile(other)
+    return False
 
 
 def is_run_folder(folder: Path) -> bool:
@@ -199,7 +219,7 @@ def _unless_foreign(scan: Scan, path: Path) -> Scan:
     doubts: list[InputError] = []
     try:
         for found in itertools.islice(scan, _MOST_DOUBTS):
-            if isinstance(found, Found | UnsupportedMapError):
+            if isinstance(found, Found | UnsupportedGameError):
                 break
             doubts.append(found)
         else:

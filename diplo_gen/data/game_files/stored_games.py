@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import unnamed_file
 from diplo_gen.config.hparams import POWERS
-from diplo_gen.data.game_files.checks import UnsupportedMapError
+from diplo_gen.data.game_files.checks import UnsupportedGameError
 from diplo_gen.data.game_files.filters import checked_filters
 from diplo_gen.data.game_files.identities import identity_of
 from diplo_gen.data.game_files.reading import is_run_folder, scan_for_use
@@ -131,7 +131,7 @@ class StoredGames:
         ids = []
         for found in scan_for_use(path):
             if isinstance(found, InputError):
-                if not isinstance(found, UnsupportedMapError):
+                if not isinstance(found, UnsupportedGameError):
                     raise found
                 self.nb_on_other_maps += 1
             elif not found.game.is_partial_game and self._is_on_the_map(found.game.map):

@@ -8,9 +8,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from diplo_gen.base.errors import RunError
+from diplo_gen.base.errors import InputError
+from diplo_gen.base.files import sync_path
 from diplo_gen.config.hparams import POWERS
-from diplo_gen.data.game_files.reading import read_games
+from diplo_gen.data.game_files.out_folder import export_folder
+from diplo_gen.data.game_files.reading import read_for_export
 from diplo_gen.data.store.item import final_centers, players_by_power, score_of
 from diplo_gen.engine.maps import centers_to_win, load_map, recorded_map
 from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame
@@ -56,27 +58,32 @@ Row = tuple[Any, ...]
 
 def export_tables(source: Path, out: Path, on_game: Callable[[], object] = lambda: None) -> int:
     """Returns the number of games. The files appear only once all three are whole."""
-    games, count = read_games(source), 0
-    staging = {name: out / f".{name}.parquet" for name in _COLUMNS}
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as stack:
-            tables = {
-                name: stack.enter_context(_table(name, path)) for name, path in staging.items()
-            }
-            for game in games:
-                tables["games"]([_game_row(game)])
-                tables["phases"](list(_phase_rows(game)))
-                tables["orders"](list(_order_rows(game)))
-                count += 1
-                on_game()
-        for name, path in staging.items():
-            path.replace(out / f"{name}.parquet")
-    except OSError as error:
-        raise RunError(f"cannot write to {out}: {error.strerror or error}") from error
-    finally:
-        for path in filter(Path.exists, staging.values()):
-            path.unlink()
+    found_games, count = read_for_export(source, out), 0
+    staging = {out / f"{name}.parquet": out / f".{name}.parquet" for name in _COLUMNS}
+    with export_folder(out):
+        try:
+            with contextlib.ExitStack() as stack:
+                add_games, add_phases, add_orders = (
+                    stack.enter_context(_table(name, path))
+                    for name, path in zip(_COLUMNS, staging.values(), strict=True)
+                )
+                for where, game, _ in found_games:
+                    try:
+                        add_games([_game_row(game)])
+                        add_phases(list(_phase_rows(game)))
+                        add_orders(list(_order_rows(game)))
+                    except InputError as error:
+                        raise InputError(f"{where}: {error}") from None
+                    count += 1
+                    on_game()
+            # A kill between two renames must not leave tables of two exports side by side.
+            for path in staging:
+                path.unlink(missing_ok=True)
+            for path, staged in staging.items():
+                staged.replace(path)
+        finally:
+            for staged in staging.values():
+                staged.unlink(missing_ok=True)
     return count
 
 
@@ -91,9 +98,11 @@ def _table(name: str, path: Path) -> Iterator[Callable[[list[Row]], None]]:
             writer.write_table(pa.table([*map(list, zip(*waiting, strict=True))], schema=schema))
             waiting.clear()
 
-    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+    # Given a name, pyarrow would take one with a colon for a URI.
+    with path.open("wb") as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
         yield add
         add([], least=1)
+    sync_path(path)
 
 
 def _of_powers(game: SavedGame, *finders: Callable[[str], Any]) -> list[Any]:

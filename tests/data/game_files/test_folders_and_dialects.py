@@ -3,6 +3,7 @@ import json
 
 import diplomacy
 import pytest
+from diplomacy.utils.export import to_saved_game_format
 
 from diplo_gen import GameDataset, InputError, proto_to_zlib, read_games
 from diplo_gen.data.game_files.exporting import game_to_json
@@ -52,6 +53,21 @@ def test_milas_to_dict_is_a_game(tmp_path):
     assert "A BUR" in game.phases[1].state.units["FRANCE"].value
 
 
+def test_a_present_phase_that_is_also_in_the_history_was_not_played(tmp_path):
+    theirs = diplomacy.Game()
+    theirs.process()
+    as_dict, saved = theirs.to_dict(), to_saved_game_format(theirs)
+    as_dict["state_history"]["F1901M"] = theirs.get_state()
+    saved["phases"] += saved["phases"][-1:]
+    for value in (as_dict, saved):
+        assert [phase.name for phase in read_one(tmp_path, value).phases] == ["S1901M", "F1901M"]
+
+
+def test_a_game_under_a_rule_that_changes_play_is_named(tmp_path):
+    with pytest.raises(InputError, match="BUILD_ANY"):
+        read_one(tmp_path, diplomacy.Game(rules=["BUILD_ANY"]).to_dict())
+
+
 def test_ciceros_name_for_the_duel_is_understood(tmp_path):
     duel = play(hparams={"map": "standard_france_austria"})
     assert read_one(tmp_path, game_to_json(duel) | {"map": "fva"}).map == duel.map
@@ -67,6 +83,7 @@ def test_an_order_that_names_no_real_place_costs_only_itself(tmp_path):
     ("text", "name"),
     [
         ('{"gameID": 1, "variantID": 1, "phases": [{"units": []}]}', "webDiplomacy"),
+        ("4,NME ( b o t )\n4,,HLO ( ITA )\n", "not a saved game"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n", "LFS"),
     ],
 )

@@ -1,6 +1,11 @@
+import copy
+import functools
 import gzip
 import io
 import json
+import math
+import os
+from pathlib import Path
 
 import pytest
 from diplomacy.utils.export import from_saved_game_format
@@ -21,6 +26,7 @@ from tests.games import (
     state_dict,
     tidy,
 )
+from tests.in_process import in_process
 
 
 @pytest.fixture(scope="module")
@@ -167,6 +173,62 @@ def test_folders_merge_and_two_games_with_one_id_are_both_kept(tmp_path, values)
         report = import_games([tmp_path / "a", tmp_path / "b"], tmp_path / "both", pytest.fail)
         assert (report.nb_imported, report.nb_already_there) == (nb_new, 4 - nb_new)
     assert len({game.id for game in read_games(tmp_path / "both")}) == 3
+
+
+def test_any_text_may_be_a_done_reason(tmp_path, values):
+    reasons = ["Austria_Fell", "cut in mid-emoji \ud83d", "PHASE_LIMIT"]
+    found = read(tmp_path, as_lines(values[0] | {"done_reason": own} for own in reasons))
+    assert [it.done_reason for it in found] == ["Austria_Fell", "cut in mid-emoji ?", "phase_limit"]
+
+
+@pytest.mark.parametrize("number", [math.nan, -math.inf])
+def test_a_number_that_is_not_finite_is_never_stored(tmp_path, games, number):
+    broken = [copy.deepcopy(games[0]) for _ in range(3)]
+    broken[0].returns["ITALY"].value[1] = number
+    broken[1].phases[1].state_value["ITALY"] = number
+    broken[2].previous_movement.CopyFrom(games[0].phases[0])
+    broken[2].previous_movement.policy["ITALY"].draw_prob = number
+    records = map(proto_to_zlib, [*broken, games[1]])
+    (tmp_path / "games").write_bytes(b"".join(length_prefix(len(it)) + it for it in records))
+    problems = []
+    import_games([tmp_path / "games"], tmp_path / "run", problems.append)
+    assert ["not finite" in str(problem) for problem in problems] == [True] * 3
+    assert list(read_games(tmp_path / "run")) == games[1:2]
+
+
+@pytest.mark.parametrize("form", ["json", "parquet"])
+def test_an_out_is_a_local_folder_for_one_export_at_a_time(tmp_path, values, form, monkeypatch):
+    export = export_games
+    if form == "parquet":
+        pytest.importorskip("pyarrow")
+        from diplo_gen.data.game_files.tables import export_tables as export
+    monkeypatch.chdir(tmp_path)
+    Path("games").write_text(as_lines(values))
+    for out in ("run:7", f"file:{tmp_path}/elsewhere", os.fsdecode(b"caf\xe9")):
+        second = functools.partial(in_process, "export", "games", "--format", form, "--out", out)
+        answers = []
+        export(Path("games"), Path(out), lambda: answers.append(second()))  # noqa: B023
+        assert [(status, "in use" in errors) for status, _, errors in answers] == [(2, True)] * 3
+        assert second()[0] == 0
+        assert len(list(Path(out).iterdir())) == 3
+    Path("cut").write_text(as_lines(values)[:99])
+    for source, out in (("cut", "new"), ("games", "cut"), ("games", "x" * 300)):
+        assert in_process("export", source, "--format", form, "--out", out)[0] == 2
+    assert (Path("new").exists(), Path("elsewhere").exists()) == (False, False)
+
+
+def test_an_export_replaces_no_file_that_says_more_and_never_reads_its_own(tmp_path, values):
+    source, out = tmp_path / "all", tmp_path / "all/json"
+    out.mkdir(parents=True)
+    (source / "games").write_text(as_lines(value | {"id": n} for n, value in enumerate(values)))
+    theirs = {"0.json": "my notes", "1.json": json.dumps(values[0] | {"id": "1"})}
+    for name, text in theirs.items():
+        (out / name).write_text(text)
+    assert [export_games(source, out), export_games(source, out)] == [3, 3]
+    assert {name: (out / name).read_text() for name in theirs} == theirs
+    assert len(list(out.iterdir())) == 5
+    with pytest.raises(InputError, match="choose another"):
+        export_games(out, out)
 
 
 def test_an_id_stays_text_in_a_file_name(tmp_path, values):
