@@ -115,13 +115,12 @@ def descend(optimiser, loss):
 
 
 def value_loss(outputs, batch):
-    own = tensors({"returns": batch.returns, "mine": batch.is_learner})
+    own = tensors({"returns": batch.returns, "mine": batch.is_learner & batch.is_alive})
     return mean_over((outputs["values"] - own["returns"]) ** 2, own["mine"]) / 20
 
 
 def imitation_loss(network, batch):
     steps = tensors(batch.steps())
-    steps["temperature"] = torch.ones_like(steps["temperature"])  # Imported games record none.
     outputs = network(steps)
     return value_loss(outputs, batch) - mean_over(outputs["log_probs"], steps["weights"])
 

@@ -64,6 +64,15 @@ def test_sequences_run_across_partial_games_and_stop_at_a_gap(games):
     assert stretches == [[0, 1, 2], [2], [4, 5]]
 
 
+def test_sequences_keep_each_copy_of_a_stretch_that_was_drawn_twice():
+    _, updates = play_in_parts(hparams={"update_phases": 4})
+    first, second = (part for _, part in updates[1:3])
+    batch = make_batch([second, first, second, second])
+    arrays, mask = batch.sequences(8)
+    stretches = [own[real].tolist() for own, real in zip(arrays["phase_ix"], mask, strict=True)]
+    assert stretches == [list(range(4, 12)), list(range(8, 12)), list(range(8, 12))]
+
+
 def test_the_flat_form_has_the_options_of_the_mask(games):
     batch = make_batch([*games, play(hparams={"max_nb_years": 10})])
     flat, firsts = batch.flat(), np.cumsum(batch.candidate_counts) - batch.candidate_counts

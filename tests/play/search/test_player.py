@@ -125,6 +125,24 @@ def test_a_leaf_is_worth_its_reward_and_its_discounted_value(fake):
     assert phase.state_value["FRANCE"] == 0
 
 
+@pytest.mark.parametrize(
+    ("declared", "expected"), [({}, -0.1 / (1 - 0.5)), ({"penalty_per_phase": 0.0}, 0)]
+)
+def test_a_power_that_goes_out_is_worth_its_penalties_whatever_the_model_says(
+    fake, declared, expected
+):
+    def hopeful(inputs):
+        outputs = knows_nothing(inputs)
+        stated = {name: np.float32([it] * len(outputs["values"])) for name, it in declared.items()}
+        return outputs | stated | {"values": outputs["values"] + 10}
+
+    fake.model = hopeful
+    start = state_bytes("W1901A", {"FRANCE": ["A GAS"], "ITALY": ["A ROM"]}, {"ITALY": ["ROM"]})
+    settings = {"gamma": 0.5, "penalty_per_phase": 0.1, "search_simulations": 200}
+    phase = search(fake, start=start, max_nb_years=5, **settings).phases[0]
+    assert phase.search["FRANCE"].value == pytest.approx(expected, abs=0.06)
+
+
 def test_a_users_reward_function_is_searched_like_a_built_in_one(fake):
     class Own:
         name = "mix_proportional_custom_int_unit"
