@@ -7,7 +7,7 @@ def step_log_probs(inputs, board, power, step, earlier, temperature):
     """Of the step's options. `earlier` are the power's chosen options, which sway the scores."""
     start, size = (inputs[name][board, power, step] for name in ("step_starts", "step_sizes"))
     ids, provinces = (inputs[name][board] for name in ("options", "option_provinces"))
-    scores = 2 * np.sin(ids[start : start + size] + sum(int(ids[it]) for it in earlier))
+    scores = 2 * np.sin(ids[start : start + size].astype(int) + sum(int(ids[it]) for it in earlier))
     closed = [provinces[it] for it in earlier if provinces[it] >= 0]
     scores = np.where(np.isin(provinces[start : start + size], closed), -np.inf, scores)
     scores = scores.astype(np.float64) / (temperature or 1e-9)

@@ -8,11 +8,14 @@ import grpc
 import numpy as np
 
 from diplo_gen import make_ndarray, make_tensor_proto
-from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE
+from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 from diplo_gen.protos import serving_pb2 as pb
+from tests.drawing_model import drawing_model
 
 
 class LightServing:
+    signature = NATIVE_SIGNATURE
+
     def __init__(self):
         self.version, self.nb_batches = 1, 0
         self.failed, self.nb_listed, self.scale = set(), 0, 1
@@ -35,8 +38,8 @@ class LightServing:
 
     def metadata(self, data, context):
         signatures, reply = pb.SignatureDefMap(), pb.GetModelMetadataResponse()
-        own, native = signatures.signature_def[NATIVE_SIGNATURE.name], NATIVE_SIGNATURE
-        for infos, specs in ((own.inputs, native.inputs), (own.outputs, native.outputs)):
+        own, wanted = signatures.signature_def[self.signature.name], self.signature
+        for infos, specs in ((own.inputs, wanted.inputs), (own.outputs, wanted.outputs)):
             for name, spec in specs.items():
                 infos[name].dtype = make_tensor_proto(np.zeros(1, spec.dtype)).dtype
                 infos[name].tensor_shape.unknown_rank = True
@@ -44,19 +47,32 @@ class LightServing:
         reply.model_spec.version.value = self.version
         return reply
 
-    def predict(self, data, context):
+    def answer(self, inputs):
         """In whole numbers, so that the batch size cannot change a draw."""
+        logits = make_ndarray(inputs["candidates"]) % 5 * self.scale
+        return {"logits": np.float32(logits), "values": np.ones((len(logits), 7), np.float32)}
+
+    def predict(self, data, context):
         if not self.may_answer.is_set():
             self.is_stuck.set()
             self.may_answer.wait(100)
-        candidates = make_ndarray(pb.PredictRequest.FromString(data).inputs["candidates"])
-        outputs = {"logits": candidates % 5 * self.scale, "values": np.ones((len(candidates), 7))}
+        outputs = self.answer(pb.PredictRequest.FromString(data).inputs)
         self.nb_batches += 1
         reply = pb.PredictResponse(
-            outputs={name: make_tensor_proto(own, np.float32) for name, own in outputs.items()}
+            outputs={name: make_tensor_proto(own) for name, own in outputs.items()}
         )
         reply.model_spec.version.value = self.version
         return reply
+
+
+class DrawingServing(LightServing):
+    """With the signature of the default model."""
+
+    signature = SAMPLE_ORDERS
+
+    def answer(self, inputs):
+        outputs = drawing_model({name: make_ndarray(tensor) for name, tensor in inputs.items()})
+        return outputs | {"log_probs": outputs["log_probs"] * np.float32(self.scale)}
 
 
 @contextlib.contextmanager

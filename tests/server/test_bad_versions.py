@@ -7,7 +7,7 @@ import pytest
 
 from diplo_gen import VersionError, read_games
 from tests.commands import diplo_gen, wait_for
-from tests.light_serving import light_serving
+from tests.light_serving import DrawingServing, LightServing, light_serving
 from tests.onnx_models import write_player
 from tests.server.servers import Server, drain, flags_for, versions_in
 
@@ -145,8 +145,9 @@ def test_a_new_run_whose_only_version_is_bad_is_a_mistake(tmp_path):
     assert "version 1" in result.stderr
 
 
-def test_with_an_outside_server_play_waits_for_the_next_version_through_a_restart(tmp_path):
-    with light_serving() as model:
+@pytest.mark.parametrize("kind", [LightServing, DrawingServing])
+def test_with_an_outside_server_play_waits_for_the_next_version_through_a_restart(tmp_path, kind):
+    with light_serving(kind()) as model:
         flags = {"players": "model", "serving": model.address} | SMALL
         with Server(tmp_path, **flags) as server, server.stream() as stream:
             stream.read_quota()

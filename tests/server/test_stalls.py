@@ -8,11 +8,13 @@ import socket
 import tempfile
 import threading
 
+import pytest
+
 from diplo_gen.base import files
 from tests.commands import is_gone, wait_for
-from tests.light_serving import light_serving
+from tests.light_serving import DrawingServing, light_serving
 from tests.onnx_models import write_player
-from tests.server.servers import Server
+from tests.server.servers import Server, versions_in
 
 ENDLESS = {"nb_transitions_per_update": 10**9, "record": "compact", "max_disk_gb": 0.05}
 
@@ -56,19 +58,25 @@ class Proxy:
                     sink.sendall(data)
 
 
+@pytest.mark.slow
 def test_a_connection_that_goes_silent_is_dialled_again(tmp_path):
     with (
-        light_serving() as model,
+        light_serving(DrawingServing()) as model,
         contextlib.closing(Proxy(model.address)) as proxy,
         Server(tmp_path, players="model", serving=proxy.address, **ENDLESS) as server,
     ):
         goes_on(server)
         proxy.go_silent()
+        # Games go on being stored for a while, but only a new connection can tell of this version.
         model.version = 2
-        goes_on(server)
-        assert (server.status()["version"], server.status()["worker_restarts"]) == (2, 0)
+        with server.stream(name=None, kind="all") as stream:
+            while 2 not in versions_in([stream.read(90)]):  # The worker has dialled again.
+                pass
+        wait_for(lambda: server.status()["version"] == 2)  # So has the server's own poll.
+        assert server.status()["worker_restarts"] == 0
 
 
+@pytest.mark.slow
 def test_a_hung_embedded_server_is_named_and_restarted_and_so_is_one_that_dies_starting(tmp_path):
     model = write_player(tmp_path / "model/7")
     with Server(tmp_path / "run", players=f"model:{model}", worker_timeout=20, **ENDLESS) as server:
@@ -89,6 +97,7 @@ def test_a_hung_embedded_server_is_named_and_restarted_and_so_is_one_that_dies_s
         assert (server.health(), server.status()["version"]) == ((200, "ok\n"), 7)
 
 
+@pytest.mark.slow
 def test_a_player_that_never_answers_fails_the_health_check(tmp_path):
     with Server(tmp_path, players="tests.play.own_players:Sleeps", worker_timeout=5) as server:
         wait_for(lambda: server.health()[0] == 503)
@@ -96,6 +105,7 @@ def test_a_player_that_never_answers_fails_the_health_check(tmp_path):
         assert "diplo_gen_stalled 1.0" in server.get("/metrics")
 
 
+@pytest.mark.slow
 def test_a_cleaned_temporary_folder_does_no_harm_and_a_kill_leaves_nothing_in_it(tmp_path):
     temporary = tempfile.mkdtemp()
     popen, model = {"env": os.environ | {"TMPDIR": temporary}}, write_player(tmp_path / "1")

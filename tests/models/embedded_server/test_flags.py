@@ -1,11 +1,12 @@
 """The command line of `diplo-gen model-server`, and the files in serving/."""
 
+import itertools
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
-import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from google.protobuf import text_format
 from tensorflow_serving.config import model_server_config_pb2
 
 from diplo_gen import InputError
+from diplo_gen.models.embedded_server import server as server_module
 from diplo_gen.models.embedded_server.config import read_config
 from diplo_gen.protos import serving_config_pb2
 from tests.commands import ROOT, Background
@@ -65,14 +67,20 @@ def test_the_health_service_needs_its_flag(base):
     assert refusal(check) == "UNIMPLEMENTED"
 
 
-def test_without_polling_a_new_version_goes_unseen(base):
-    seconds = settings_of(
-        "--model_base_path", base, "--file_system_poll_wait_seconds=0"
-    ).poll_seconds
-    with model_server("--model_base_path", base, poll_seconds=seconds) as stubs:
-        write_scaler(base, 2)
-        time.sleep(0.4)
-        assert stubs.scale() == 1
+@pytest.mark.parametrize(("flags", "served"), [([], 2), (["--file_system_poll_wait_seconds=0"], 1)])
+def test_a_new_version_goes_unseen_only_without_polling(base, monkeypatch, flags, served):
+    minutes, answers = itertools.count(0, 60), []
+    monkeypatch.setattr(server_module, "time", SimpleNamespace(monotonic=lambda: next(minutes)))
+    server = server_module.ModelServer(settings_of("--model_base_path", base, *flags))
+    write_scaler(base, 2)
+
+    def ask_between_rounds(seconds):
+        answers.append(stubs.scale())
+        return len(answers) == 4
+
+    with Stubs(f"127.0.0.1:{server.port}") as stubs:
+        server.serve_until(SimpleNamespace(wait=ask_between_rounds))
+    assert answers == [1, served, served, served]
 
 
 def test_rest_is_off_with_tf_servings_value_for_off(base):
