@@ -70,8 +70,7 @@ services:
       # Without nocopy, the still empty volume would take this image's owner of /models: root.
       - { type: volume, source: models, target: /models, read_only: true, volume: { nocopy: true } }
       - ../serving:/config:ro
-    # Only REST. The gRPC port would let anyone who reaches it replace the model config.
-    ports: ["127.0.0.1:8501:8501"]
+    # No port is published, since TensorFlow Serving checks no token.
     healthcheck:
       # The image has no curl. The status route would list every version that was ever loaded.
       test:

@@ -46,7 +46,7 @@ def joined_cluster(address: str) -> Iterator[None]:
             # Ray itself would try for minutes.
             host, _, port = checked_address(address).rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-        if address == "local":
+        if address == "local" or (address, os.environ.get("RAY_ADDRESS")) == ("auto", "local"):
             _start_on_loopback()
         else:
             ray.init(address, logging_level=logging.ERROR)

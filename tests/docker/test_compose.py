@@ -37,7 +37,7 @@ def test_compose_reads_it_with_nothing_set_and_publishes_on_loopback_only():
     services = resolved("compose.yaml")
     published = [port for service in services.values() for port in service.get("ports", ())]
     assert {port["host_ip"] for port in published} == {"127.0.0.1"}
-    assert 8500 not in {port["target"] for port in published}
+    assert {port["target"] for port in published} == {8600, 8601}  # They check the token.
     stages = re.findall(r"^FROM .* AS (\S+)", (DOCKER / "Dockerfile").read_text(), re.M)
     for name in ("init", "generator", "learner"):
         build = services[name]["build"]
@@ -53,6 +53,14 @@ def test_the_gpu_file_changes_the_model_server_and_the_learner_and_keeps_the_tok
     }
     assert services["serving"]["image"] == plain["serving"]["image"] + "-gpu"
     assert plain["learner"]["environment"].items() <= services["learner"]["environment"].items()
+
+
+def test_a_token_in_the_env_file_stays_out_of_git_and_of_images(tmp_path):
+    shutil.copy(ROOT / ".gitignore", tmp_path)
+    for words in (["init", "--quiet"], ["check-ignore", "--quiet", "docker/.env"]):
+        subprocess.run([program("git"), *words], cwd=tmp_path, check=True)
+    rules = (ROOT / ".dockerignore").read_text().splitlines()
+    assert not [rule for rule in rules[rules.index("**/.env") :] if rule.startswith("!")]
 
 
 def test_hadolint_finds_nothing():
