@@ -12,6 +12,7 @@ from importlib import metadata
 from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError, RunError, unknown_name
+from diplo_gen.base.invocation import set_command
 from diplo_gen.base.processes import interrupt_on_sigterm, tune_memory
 from diplo_gen.cli.arguments import Parser
 from diplo_gen.data.store.layout import INDEX_FILE
@@ -90,6 +91,7 @@ def _dispatch(words: Sequence[str]) -> int:
         return 0
     if name not in COMMANDS:
         raise unknown_name("command", name, COMMANDS)
+    set_command(["diplo-gen", *words])
     command = COMMANDS[name]
     module, _, function = command.function.partition(".")
     run: Callable[[Parser, Sequence[str]], int] = getattr(

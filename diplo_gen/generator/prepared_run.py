@@ -11,10 +11,11 @@ from diplo_gen.generator.idle_settings import mention_idle_settings
 from diplo_gen.generator.pools import LocalPool, Pool
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.generator.sizing import Purpose, Sizes, choose_sizes
+from diplo_gen.generator.weights import checked_weights
 from diplo_gen.models.inference.codecs import make_codecs
 from diplo_gen.play.episode.setup import GameSetup
 from diplo_gen.play.players.model_servers import ServedModels, serve_models
-from diplo_gen.play.players.seating import ModelAddresses
+from diplo_gen.play.players.seating import ModelAddresses, Seating
 from diplo_gen.play.starts.mixture import Starts
 from diplo_gen.play.starts.own_games import OwnFolder
 
@@ -52,6 +53,8 @@ def prepare_run(
     Raises InputError for whatever is wrong, and makes the quick checks first.
     """
     hparams, setup = spec.hparams, spec.make_setup()
+    _check_serving_is_used(hparams, setup.seating)
+    weights = checked_weights(folder, setup.seating, purpose) if folder else {}
     if setup.seating.all_models:
         make_codecs(setup.adapter, hparams)
     with contextlib.ExitStack() as stack:
@@ -66,7 +69,19 @@ def prepare_run(
         mention_idle_settings(setup, purpose)
         path = folder.path if folder else None
         models = stack.enter_context(serve_models(setup.seating, hparams, path, has_played))
+        if folder:
+            folder.record_command(models=weights)
         yield PreparedRun(spec, setup, sizes, starts, pool, models, nb_games is None, has_played)
+
+
+def _check_serving_is_used(hparams: HParams, seating: Seating) -> None:
+    """If only a user's own class could be asking that server, there is no telling."""
+    is_asked = any(not model.is_embedded for model in seating.all_models)
+    if hparams.serving and not is_asked and (seating.embedded or seating.has_only_bots):
+        raise InputError(
+            f"no seat would ask the server {hparams.serving:.200}: only the players `model` and "
+            "`search`, without a path, play through it; name one of them, or leave serving out"
+        )
 
 
 def _open_pool(hparams: HParams, stack: contextlib.ExitStack) -> Pool:

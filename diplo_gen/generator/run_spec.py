@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from diplo_gen.base.errors import InputError
@@ -13,11 +13,12 @@ from diplo_gen.config.start_entries import with_absolute_paths
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.data.targets.advantages import AdvantageFunction, choose_advantage_fn
 from diplo_gen.data.targets.rewards import RewardFunction, choose_reward_fn
+from diplo_gen.models.embedded_server.model_folders import BUNDLED
 from diplo_gen.models.inference.adapter_choice import choose_adapter
 from diplo_gen.models.inference.interfaces import Adapter
 from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
 from diplo_gen.play.episode.setup import Cuts, GameSetup, find_env_constructor
-from diplo_gen.play.players.players import parse_player, settled
+from diplo_gen.play.players.players import ModelPlayer, is_search, parse_player, settled
 from diplo_gen.play.players.seating import make_seating
 
 
@@ -57,24 +58,49 @@ def settle_hparams(
     folder: RunFolder, given: Mapping[str, Any], changeable: Role = Role.DELIVERY
 ) -> HParams:
     """The given hparams over the folder's. Refuses a change that would mix two kinds of game."""
-    stored = folder.manifest.hparams
+    stored, has_played = folder.manifest.hparams, folder.index.totals.next_game_number > 0
+    if stored is None and has_played:
+        raise InputError(
+            f"{folder.path} holds the games of a tournament; choose another folder, to which "
+            "diplo-gen import can copy them"
+        )
     given = {hparam_key(key): value for key, value in given.items()}
-    hparams = _with_lasting_names(as_hparams((stored or {}) | given))
+    hparams = as_hparams((stored or {}) | given)
     earlier = None if stored is None else as_hparams(stored)
+    if earlier and has_played:
+        hparams = _with_same_bundled(hparams, earlier)
+    hparams = _with_lasting_names(hparams)
     # A server's agents bring players of their own, which inherit its settings.
     refuse_idle(hparams, {*given, "players"} if Role.CURRICULUM in changeable else given, earlier)
     if earlier is None:
         return with_seed(hparams)
     if hparams.seed is None:
         hparams = hparams.replace(seed=earlier.seed)
-    for key in HParams.model_fields if folder.index.totals.next_game_number else ():
+    # What an upgrade has changed is still what most of the folder was played with.
+    before_upgrade = (folder.manifest.upgraded or {}).get("hparams_before", {})
+    for key in HParams.model_fields if has_played else ():
         before, now = getattr(earlier, key), getattr(hparams, key)
-        if before != now and key not in keys_with(changeable):
+        is_same = now in (before, before_upgrade.get(key, before))
+        if not is_same and key not in keys_with(changeable):
             raise InputError(
                 f"{folder.path} was started with {key} {_shown(before)}, not {_shown(now)}; "
                 "leave that out to go on with it, or choose another folder"
             )
     return hparams
+
+
+def _with_same_bundled(hparams: HParams, earlier: HParams) -> HParams:
+    """The command that started a folder goes on with it, though `model` is now a newer one."""
+    if hparams.serving or len(hparams.players) != len(earlier.players):
+        return hparams
+    players = [*map(parse_player, hparams.players)]
+    for seat, (now, then) in enumerate(
+        zip(players, map(parse_player, earlier.players), strict=True)
+    ):
+        is_open = isinstance(now, ModelPlayer) and now.path is None
+        if is_open and isinstance(then, ModelPlayer) and then.path in BUNDLED.values():
+            players[seat] = replace(then, searches=is_search(now))
+    return hparams.replace(players=[player.name for player in players])
 
 
 def _with_lasting_names(hparams: HParams) -> HParams:

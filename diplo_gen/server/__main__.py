@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from diplo_gen.base.access import Access
+from diplo_gen.base.invocation import set_command
 from diplo_gen.base.processes import report, run_as_child
 from diplo_gen.server.environment_service import GameLimits
 from diplo_gen.server.serve import Ports, serve
@@ -12,6 +13,7 @@ from diplo_gen.server.serve import Ports, serve
 
 def main(given: dict[str, Any]) -> None:
     logging.basicConfig(format="diplo-gen: %(message)s", level=logging.WARNING)
+    set_command(given["command"])
     serve(
         Path(given["out"]),
         given["hparams"],

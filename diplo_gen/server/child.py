@@ -8,6 +8,7 @@ from typing import Any
 
 from diplo_gen.base.access import Access, is_loopback
 from diplo_gen.base.errors import RunError
+from diplo_gen.base.invocation import current_command
 from diplo_gen.base.processes import Child
 from diplo_gen.config.hparams import HParams
 from diplo_gen.server.serve import Ports
@@ -26,6 +27,7 @@ class ServerChild:
         # A certificate need not name any address by which this machine reaches itself.
         is_plain = is_loopback(access.host) and not access.tls_cert
         given = {
+            "command": current_command(),
             "out": str(out),
             "hparams": hparams.model_dump(exclude_unset=True),
             "access": access.to_json(),

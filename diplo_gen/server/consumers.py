@@ -74,8 +74,7 @@ class Consumers:
         self._folder = folder
         self.by_key: dict[str, Consumer] = {}
         for key, fields in folder.index.note("consumers", {}).items():
-            fields.pop("sent", None)
-            self.by_key[key] = Consumer(**fields | {"reader": Reader(*fields.get("reader", [key]))})
+            self.by_key[key] = Consumer(**fields | {"reader": Reader(*fields["reader"])})
         self.connections: Counter[str] = Counter()
         self.read_offsets: dict[str, int] = {}  # as each last said, in this session
         self.read_lags: dict[str, ReadLag] = {}

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -10,7 +10,7 @@ import grpc
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.game_files.checks import check_game, parse_game
 from diplo_gen.data.store.item import Item, item_of
-from diplo_gen.data.store.replay import Windows, sample_entries
+from diplo_gen.data.store.replay import Ranks, Windows, sample_entries
 from diplo_gen.data.store.stretches import Stretches
 from diplo_gen.engine.maps import recorded_map
 from diplo_gen.generator.sizing import Sizes
@@ -124,7 +124,7 @@ class ReplayService:
             raise InputError(f"the game is refused: {error}") from None
         return item_of(game, payload, game_number=None)
 
-    def _ranks(self, window: pb.Window) -> Sequence[int]:
+    def _ranks(self, window: pb.Window) -> Ranks:
         if min(window.last_games, window.last_versions) < 0:
             raise InputError("a window cannot be negative")
         return self._windows.ranks(

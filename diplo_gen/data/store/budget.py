@@ -1,4 +1,4 @@
-"""Keeps a run folder within its disk budget by dropping its oldest files."""
+"""Keeps a server's stream within its disk budget by dropping its oldest files."""
 
 from collections.abc import Callable
 
@@ -11,6 +11,7 @@ _FILES_A_BUDGET = 16
 class DiskBudget:
     """Deletes files for the folder's writer, on its thread.
 
+    Files that other commands have written are neither counted nor dropped.
     The index forgets a file before it is deleted, so a crash leaves at worst a spare file.
     """
 
@@ -22,17 +23,24 @@ class DiskBudget:
         self.dropped_through: int = folder.index.note("dropped_through", 0)
         # By the kind of reader: the last offset that such a reader can no longer get.
         self._dropped: dict[str, int] = folder.index.note("dropped_by_kind", {})
+        folder.begin_stream()
+        self._other_bytes = sum(
+            size
+            for kind, writer in folder.writers.items()
+            for number, size in writer.sizes.items()
+            if not folder.is_of_stream(kind, number)
+        )
         for writer in folder.writers.values():
             writer.most_bytes = min(SEGMENT_BYTES, max(1, most_bytes // _FILES_A_BUDGET))
 
     @property
     def used_bytes(self) -> int:
         records = sum(sum(writer.sizes.values()) for writer in self._folder.writers.values())
-        return records + self._folder.index.size_in_bytes()
+        return records - self._other_bytes + self._folder.index.size_in_bytes()
 
     def oldest_offset(self, kind: str) -> int:
         """A reader of this kind that resumes after it misses nothing."""
-        return self._dropped.get(kind, self.dropped_through)
+        return self._dropped.get(kind, 0)
 
     def is_due_after(self, nb_bytes: int) -> bool:
         """Counts an append. Returns whether a file's worth has come since `enforce` last ran."""
@@ -58,7 +66,8 @@ class DiskBudget:
     def _oldest_file(self, is_full_game: bool) -> tuple[int, bool, int] | None:
         """Its last offset, its kind and its number, if no writer and no game needs it."""
         writer, index = self._folder.writers[is_full_game], self._folder.index
-        segment = min(writer.sizes, default=writer.newest)
+        own = (number for number in writer.sizes if self._folder.is_of_stream(is_full_game, number))
+        segment = min(own, default=writer.newest)
         if segment == writer.newest:
             return None
         last = index.last_in_segment(is_full_game, segment)

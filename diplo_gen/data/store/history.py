@@ -61,6 +61,7 @@ def _line(sample: Mapping[str, float]) -> str:
     rounded = {
         key: float(f"{value:.6g}") if key.startswith(LEARNER_PREFIX) else round(value, 3)
         for key, value in sample.items()
+        if math.isfinite(value)
     }
     return json.dumps(rounded, separators=(",", ":")) + "\n"
 

@@ -11,8 +11,9 @@ from isal import isal_zlib
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import POWERS
+from diplo_gen.data.store import format_1
 from diplo_gen.data.store.item import Item, score_of
-from diplo_gen.data.store.layout import INDEX_FILE
+from diplo_gen.data.store.layout import FORMAT_VERSION, INDEX_FILE
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS items (
@@ -59,8 +60,18 @@ BEGIN DELETE FROM priorities WHERE offset = old.offset; END;
 """
 
 
+def format_of(db: sqlite3.Connection) -> int:
+    """Format 1 did not mark its index, so it has the 0 of an empty one."""
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def create_tables(db: sqlite3.Connection) -> None:
+    """Those that it lacks, in a transaction that the caller commits."""
+    db.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {FORMAT_VERSION};")
+
+
 StreamKind = Literal["transitions", "games", "all"]
-_STREAM_KINDS = {"transitions": "end_phase > begin_phase", "games": "is_full_game", "all": "1"}
+STREAM_KINDS = {"transitions": "end_phase > begin_phase", "games": "is_full_game", "all": "1"}
 
 
 # What a game's shard follows from. Numbers share a run's own games out evenly.
@@ -77,7 +88,7 @@ class Selection(NamedTuple):
     seen: Sequence[Sequence[int]] = ()
 
     def as_sql(self) -> str:
-        conditions = [_STREAM_KINDS[self.kind]]
+        conditions = [STREAM_KINDS[self.kind]]
         if self.nb_shards > 1:
             conditions.append(f"{_SHARD_KEY} % {self.nb_shards:d} = {self.shard:d}")
         for offsets in self.seen:
@@ -183,33 +194,46 @@ class IndexReader:
 
     def last_offsets_in_segment(self, is_full_game: bool, segment: int) -> dict[str, int]:
         """By the kind of reader that wants the item. 0 where there is none."""
-        columns = ", ".join(f"max(offset * ({wanted}))" for wanted in _STREAM_KINDS.values())
+        columns = ", ".join(f"max(offset * ({wanted}))" for wanted in STREAM_KINDS.values())
         where = "WHERE is_full_game = ? AND segment = ?"
         (row,) = self.rows(f"SELECT {columns} FROM items {where}", is_full_game, segment)
-        return {kind: offset or 0 for kind, offset in zip(_STREAM_KINDS, row, strict=True)}
+        return {kind: offset or 0 for kind, offset in zip(STREAM_KINDS, row, strict=True)}
 
     def oldest_version_between(self, after: int, last: int) -> int | None:
-        where = f"WHERE offset > ? AND offset <= ? AND {_STREAM_KINDS['transitions']}"
+        where = f"WHERE offset > ? AND offset <= ? AND {STREAM_KINDS['transitions']}"
         ((version,),) = self.rows(f"SELECT min(oldest_version) FROM items {where}", after, last)
         return cast("int | None", version)
 
-    def ranks(self) -> range:
-        """Of the complete games that are still there."""
+    def has_other_version_than(self, version: int) -> bool:
+        return (
+            self.first("WHERE game_number IS NOT NULL AND newest_version != ?", version) is not None
+        )
+
+    def rank_runs(self) -> list[range]:
+        """Of the complete games that are still there. Those that were dropped lie between them."""
         kept = "FROM items WHERE game_rank IS NOT NULL"
         ((first, last),) = self.rows(
             f"SELECT (SELECT min(game_rank) {kept}), (SELECT max(game_rank) {kept})"
         )
-        return range(first, last + 1) if first else range(0)
+        if first is None:
+            return []
+        gaps = [gap for gap in self.note("dropped_ranks", []) if first < gap[0] < last]
+        edges = [first, *(edge for gap in gaps for edge in gap), last + 1]
+        return list(map(range, edges[::2], edges[1::2]))
+
+    def ranks(self) -> range:
+        """Of the newest complete games, back to the last one that was dropped."""
+        return (self.rank_runs() or [range(0)])[-1]
 
     def stretches_between(self, after: int, last: int) -> list[tuple[int, int, float | None]]:
         """The offset, the number of phases and the priority of each item that holds new phases."""
         source = "items LEFT JOIN priorities USING (offset)"
-        where = f"WHERE offset > ? AND offset <= ? AND {_STREAM_KINDS['transitions']}"
+        where = f"WHERE offset > ? AND offset <= ? AND {STREAM_KINDS['transitions']}"
         columns = "offset, end_phase - begin_phase, priority"
         return self.rows(f"SELECT {columns} FROM {source} {where} ORDER BY offset", after, last)
 
     def stretches_in_segment(self, is_full_game: bool, segment: int) -> list[int]:
-        where = f"WHERE is_full_game = ? AND segment = ? AND {_STREAM_KINDS['transitions']}"
+        where = f"WHERE is_full_game = ? AND segment = ? AND {STREAM_KINDS['transitions']}"
         return [
             it for (it,) in self.rows(f"SELECT offset FROM items {where}", is_full_game, segment)
         ]
@@ -247,11 +271,8 @@ def read_index(folder: Path) -> Iterator[IndexReader | None]:
     with contextlib.ExitStack() as stack:
         try:
             connection = stack.enter_context(contextlib.closing(sqlite3.connect(uri, uri=True)))
-            # A writer adds these tables to an index that lacks them. Until then they read as empty.
-            connection.execute("PRAGMA temp_store = MEMORY")
-            for table, columns in (("lineups", "players"), ("starts", "name, score")):
-                if not connection.execute(f"PRAGMA table_info({table})").fetchall():
-                    connection.execute(f"CREATE TEMP TABLE {table} (offset, {columns})")
+            if format_of(connection) < FORMAT_VERSION:
+                _read_later_tables_as_empty(connection)
             connection.execute("BEGIN")
             connection.execute("SELECT 1 FROM items LIMIT 1").fetchall()
             reader = IndexReader(connection)
@@ -261,6 +282,13 @@ def read_index(folder: Path) -> Iterator[IndexReader | None]:
             yield reader
         except sqlite3.Error as error:
             raise damaged_index(folder, error) from None
+
+
+def _read_later_tables_as_empty(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA temp_store = MEMORY")
+    for table, columns in format_1.LATER_TABLES.items():
+        if not db.execute(f"PRAGMA table_info({table})").fetchall():
+            db.execute(f"CREATE TEMP TABLE {table} ({columns})")
 
 
 def damaged_index(folder: Path, error: sqlite3.Error) -> InputError:
@@ -279,7 +307,9 @@ class Index(IndexReader):
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
             self._db.execute("PRAGMA wal_autocheckpoint = 256")
-            self._db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
+            if not format_of(self._db):
+                create_tables(self._db)
+                self._db.commit()
             self.totals = Totals(*self.note("totals", ()))
         except sqlite3.Error:
             self._db.close()
@@ -368,10 +398,17 @@ class Index(IndexReader):
 
     def forget_segment(self, is_full_game: bool, segment: int) -> None:
         where = "WHERE is_full_game = ? AND segment = ?"
+        ranks = f"SELECT min(game_rank), max(game_rank) + 1 FROM items {where}"
+        ((first, end),) = self.rows(ranks, is_full_game, segment)
+        if first is not None:
+            gaps = self.note("dropped_ranks", [])  # Files are dropped in order.
+            if gaps and gaps[-1][1] == first:
+                first = gaps.pop()[0]
+            self.set_note("dropped_ranks", [*gaps, (first, end)])
         self._db.execute(f"DELETE FROM items {where}", (is_full_game, segment))
 
     def set_note(self, key: str, value: object) -> None:
-        text = json.dumps(value)
+        text = json.dumps(value, allow_nan=False)
         if self._notes.get(key) != text:  # A commit that changes nothing waits for no disk.
             self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, text))
             self._notes[key] = text

@@ -21,7 +21,7 @@ class Positions:
 
     def __init__(self, run_id: str, index: Index) -> None:
         self._run_id, self._index = run_id, index
-        # Each has its first offset and its name. Items from before there were any are in "0".
+        # Each has its first offset and its name. "0" is that of the empty stream.
         self._epochs: list[list[Any]] = index.note("epochs", [[0, "0"]])
         del self._epochs[: self._find(index.note("dropped_through", 0))]
         self.start_epoch(index.totals.offset + 1)

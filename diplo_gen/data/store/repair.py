@@ -12,9 +12,10 @@ import time
 from pathlib import Path
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.data.store.index import Entry, Index, Selection
+from diplo_gen.data.store import stream_files
+from diplo_gen.data.store.index import STREAM_KINDS, Entry, Index, Selection
 from diplo_gen.data.store.item import Item, item_of
-from diplo_gen.data.store.layout import INDEX_FILE, game_id_of, records_folder
+from diplo_gen.data.store.layout import INDEX_FILE, Manifest, game_id_of, records_folder
 from diplo_gen.data.store.positions import Positions
 from diplo_gen.data.store.segments import list_segments, read_record, segment_path
 from diplo_gen.protos.codecs import proto_to_zlib, zlib_to_proto
@@ -24,7 +25,7 @@ from diplo_gen.protos.game_pb2 import SavedGame
 log = logging.getLogger(__name__)
 
 
-def repair(root: Path, run_id: str, index: Index, positions: Positions) -> list[Item]:
+def repair(root: Path, manifest: Manifest, index: Index, positions: Positions) -> list[Item]:
     """Returns the partial games to append, so that the stream has every phase once.
 
     Raises InputError, naming file and offset, for damage that is more than a torn end.
@@ -36,6 +37,7 @@ def repair(root: Path, run_id: str, index: Index, positions: Positions) -> list[
         # Microseconds are above any offset that an earlier index can have reached.
         index.totals = index.totals._replace(offset=time.time_ns() // 1000)
         index.set_note("dropped_through", index.totals.offset)
+        index.set_note("dropped_by_kind", dict.fromkeys(STREAM_KINDS, index.totals.offset))
         log.warning(
             "rebuilding %s; consumers' positions are lost, and replay's priorities are uniform",
             root / INDEX_FILE,
@@ -44,13 +46,13 @@ def repair(root: Path, run_id: str, index: Index, positions: Positions) -> list[
     lost = [
         entry
         for kind in (False, True)
-        for entry in _repair_files(root, run_id, index, kind, is_rebuilding)
+        for entry in _repair_files(root, manifest, index, kind, is_rebuilding)
     ]
     if lost:
         positions.start_epoch(min(entry.offset for entry in lost))
     if is_rebuilding:
         suspects = index.games_with_gaps()
-        if any(numbers and numbers[0] > 0 for numbers in segments):
+        if any(numbers != list(range(len(numbers))) for numbers in segments):
             index.forget_games_without_a_start()
     else:
         found = index.entries_between(last_indexed, index.totals.offset, Selection())
@@ -60,7 +62,7 @@ def repair(root: Path, run_id: str, index: Index, positions: Positions) -> list[
 
 
 def _repair_files(
-    root: Path, run_id: str, index: Index, is_full_game: bool, is_rebuilding: bool
+    root: Path, manifest: Manifest, index: Index, is_full_game: bool, is_rebuilding: bool
 ) -> list[Entry]:
     """Returns the entries whose records are gone."""
     folder, indexed, lost = records_folder(root, is_full_game), index.segments(is_full_game), []
@@ -70,11 +72,13 @@ def _repair_files(
     on_disk = list_segments(folder)
     for segment in on_disk:
         path = segment_path(folder, segment)
-        if indexed and segment < indexed[0]:
-            path.unlink()  # The disk budget had dropped it from the index.
-        elif not indexed or segment >= indexed[-1]:
+        if indexed and segment < indexed[-1]:
+            is_of_stream = stream_files.contains(manifest.stream_spans(is_full_game), segment)
+            if is_of_stream and not index.last_in_segment(is_full_game, segment):
+                path.unlink()  # The disk budget had dropped it from the index.
+        else:
             try:
-                _index_rest(path, run_id, index, is_full_game)
+                _index_rest(path, manifest.id, index, is_full_game)
             except InputError as error:
                 is_torn = isinstance(error, TornRecordError) or not is_rebuilding
                 if segment != on_disk[-1] or not is_torn:

@@ -4,11 +4,35 @@ import random
 from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from diplo_gen.data.store.index import Entry, IndexReader
 from diplo_gen.data.store.run_folder import RunFolder
 
 _WINDOWS_KEPT = 4
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """Ranges of ranks, as one sequence."""
+
+    runs: list[range]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.runs))
+
+    def __getitem__(self, place: int) -> int:
+        for run in self.runs:
+            if place < len(run):
+                return run[place]
+            place -= len(run)
+        raise IndexError(place)
+
+    def since(self, first: int) -> "_Runs":
+        return _Runs([range(max(first, run.start), run.stop) for run in self.runs])
+
+
+Ranks = Sequence[int] | _Runs
 
 
 class Windows:
@@ -19,18 +43,22 @@ class Windows:
         # By first and last version, the least recently used first: the last rank seen, and the
         # ranks.
         self._known: dict[tuple[int, int], tuple[int | None, array[int]]] = {}
+        self._run_starts: list[int] = []  # They change when games are dropped.
 
-    def ranks(self, last_games: int, last_versions: int, current: int = 2**63 - 1) -> Sequence[int]:
+    def ranks(self, last_games: int, last_versions: int, current: int = 2**63 - 1) -> Ranks:
         """The ranks of the window's committed games. 0 sets no limit.
 
         A game that no model played is in no window of versions. Nor is one of a version above the
         `current` one: that is an outside actor's word, or from before a rollback.
         """
         index, last = self._folder.index, self._folder.committed.games
-        oldest = index.first("WHERE game_rank IS NOT NULL ORDER BY game_rank")
-        if not (oldest and oldest.game_rank and oldest.game_rank <= last):
+        ranks = _Runs([range(run.start, min(run.stop, last + 1)) for run in index.rank_runs()])
+        if not ranks:
             return ()
-        ranks = range(oldest.game_rank, last + 1)[-last_games:]
+        if (starts := [run.start for run in ranks.runs]) != self._run_starts:
+            self._run_starts, self._known = starts, {}
+        if 0 < last_games < len(ranks):
+            ranks = ranks.since(ranks[len(ranks) - last_games])
         if not last_versions:
             return ranks
         where = "WHERE game_rank IS NOT NULL AND game_rank <= ? AND newest_version <= ?"
@@ -41,7 +69,6 @@ class Windows:
             return ()
         versions = latest.newest_version - last_versions + 1, latest.newest_version
         last_seen, known = self._known.pop(versions, (None, array("q")))
-        del known[: bisect_left(known, oldest.game_rank)]
         known.extend(rank for rank in index.ranks_of_versions(*versions, last_seen) if rank <= last)
         self._known[versions] = last, known
         if len(self._known) > _WINDOWS_KEPT:
@@ -49,8 +76,6 @@ class Windows:
         return known[bisect_left(known, ranks[0]) :]
 
 
-def sample_entries(
-    index: IndexReader, ranks: Sequence[int], count: int, seed: int | None
-) -> list[Entry]:
+def sample_entries(index: IndexReader, ranks: Ranks, count: int, seed: int | None) -> list[Entry]:
     drawn = random.Random(seed).choices(ranks, k=count)
     return [entry for rank in drawn for entry in index.select("WHERE game_rank = ?", rank)]

@@ -60,11 +60,11 @@ def _read_span(path: Path, position: int, size: int) -> bytes:
 class SegmentWriter:
     """Appends to the newest file, and starts another when that one is full."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, least_number: int = 0) -> None:
         self.folder = folder
         self.most_bytes = SEGMENT_BYTES
         self.sizes = {n: segment_path(folder, n).stat().st_size for n in list_segments(folder)}
-        self.newest = max(self.sizes, default=0)
+        self.newest = max([least_number, *self.sizes])
         self._descriptor: int | None = None
         self._is_synced = True
         self._unchecked: list[int] = []
@@ -73,9 +73,7 @@ class SegmentWriter:
     def append(self, payload: bytes) -> tuple[int, int, int]:
         """Returns the segment, and where the record starts and ends. A failure writes nothing."""
         if self.sizes.get(self.newest, 0) >= self.most_bytes:
-            self.check()
-            self.close()
-            self.newest += 1
+            self.start_new_file()
         descriptor = self._open()
         position = self.sizes[self.newest]
         if os.fstat(descriptor).st_size != position:  # Writing would leave a hole.
@@ -93,6 +91,13 @@ class SegmentWriter:
         self.sizes[self.newest] = position + written
         self._nb_only_cached += written
         return self.newest, position, position + written
+
+    def start_new_file(self) -> None:
+        """It is made with its first record."""
+        if self.newest in self.sizes:
+            self.check()
+            self.close()
+            self.newest += 1
 
     def read(self, number: int, position: int, end: int) -> bytes:
         """As `read_record`, but quicker for a record of the newest file, which is open already."""

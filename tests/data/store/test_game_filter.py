@@ -85,6 +85,6 @@ def test_a_games_players_are_indexed_as_it_is_stored(tmp_path):
 def test_an_index_without_the_table_of_players_still_lists_its_games(tmp_path):
     store(tmp_path, [battle()])
     with contextlib.closing(sqlite3.connect(tmp_path / "index.sqlite")) as db:
-        db.executescript("DROP TRIGGER drop_lineup; DROP TABLE lineups")
+        db.executescript("DROP TRIGGER drop_lineup; PRAGMA user_version = 0; DROP TABLE lineups")
     page = GameFinder(RunReader(tmp_path)).page(GameFilter())
     assert (page.nb_matching, page.players) == (1, [])

@@ -1,11 +1,13 @@
 import json
 import os
+import resource
 import shutil
 import zlib
+from pathlib import Path
 
 import pytest
 
-from diplo_gen import InputError, SavedGame, read_games
+from diplo_gen import InputError, RunError, SavedGame, read_games
 from diplo_gen.data.game_files.importing import import_games
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.protos.framing import read_records
@@ -100,12 +102,41 @@ def test_a_lost_index_is_rebuilt_from_the_files(folder, original):
         assert rebuilt.index.note("dropped_through") > earlier.index.totals.offset
 
 
-@pytest.mark.parametrize("name", ["games", "partials", "index.sqlite", "lock"])
+@pytest.mark.parametrize(
+    "name", ["games", "partials", "index.sqlite", "lock", "history.jsonl", "changes.jsonl"]
+)
 def test_a_users_own_files_are_never_taken_for_a_runs(tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(InputError, match=name):
         RunFolder(tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_run_that_cannot_start_removes_only_what_it_made(tmp_path):
+    seeded, new = tmp_path / "seeded", tmp_path / "new"
+    (seeded / "opponents").mkdir(parents=True)
+    for folder, name in ((seeded, "opponents/mine"), (new, "mine")):
+        with pytest.raises(KeyError), RunFolder(folder):  # noqa: PT012
+            (folder / name).write_text("mine")
+            raise KeyError
+        assert [path for path in folder.rglob("*") if path.is_file()] == [folder / name]
+
+
+def test_every_report_of_a_full_disk_names_it(folder):
+    with RunFolder(folder) as opened:
+        with pytest.raises(RunError, match="make room"), opened.writing():
+            Path("/dev/full").write_text("a record")
+        with pytest.raises(RunError, match=r"No space left.*make room"):
+            opened.commit()
+
+
+@pytest.mark.parametrize("most_bytes", [0, 5000])
+def test_a_disk_that_is_full_from_the_start_is_not_taken_for_damage(folder, most_bytes):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
+
+    result = diplo_gen("run", "--out", folder, "--num-games", 6, preexec_fn=limit_file_size)
+    assert (result.returncode, "make room on the disk" in result.stderr) == (1, True)
 
 
 def test_losing_several_imported_games_is_damage(original, tmp_path):
@@ -123,7 +154,7 @@ def test_two_writers_cannot_open_one_folder(folder):
 
 def test_a_folder_of_a_later_format_is_refused(folder):
     manifest = json.loads((folder / "run.json").read_text())
-    (folder / "run.json").write_text(json.dumps(manifest | {"format_version": 2, "new": 1}))
+    (folder / "run.json").write_text(json.dumps(manifest | {"format_version": 3, "new": 1}))
     with pytest.raises(InputError, match="newer diplo-gen"):
         list(read_games(folder))
 

@@ -1,0 +1,102 @@
+"""Brings a run folder of an earlier format to the present one. No game is rewritten.
+
+There are two steps, each atomic and each marked in what it changes, so after a kill the next call
+does what is left. run.json goes first, since from then on no earlier release writes to the folder.
+"""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import sqlite3
+from pathlib import Path
+
+from diplo_gen.base.files import read_small_text
+from diplo_gen.data.store import format_1, stream_files
+from diplo_gen.data.store.failures import opening
+from diplo_gen.data.store.index import IndexReader, Totals, create_tables, format_of
+from diplo_gen.data.store.layout import (
+    FORMAT_VERSION,
+    INDEX_FILE,
+    MANIFEST_FILE,
+    RECORDS_FOLDERS,
+    Manifest,
+    read_manifest,
+    write_manifest,
+)
+from diplo_gen.data.store.lock import locked
+from diplo_gen.engine.maps import load_map
+
+log = logging.getLogger(__name__)
+
+
+def upgrade(folder: Path) -> None:
+    """Does nothing if it is no run folder. Raises InputError if it is in use, or is newer."""
+    if read_manifest(folder) is not None:
+        with opening(folder), locked(folder):
+            upgrade_under_lock(folder)
+
+
+def upgrade_under_lock(folder: Path) -> None:
+    if (manifest := read_manifest(folder)) is None:
+        return
+    path = folder / INDEX_FILE
+    with contextlib.closing(sqlite3.connect(path if path.exists() else ":memory:")) as db:
+        is_old_index = format_of(db) < FORMAT_VERSION
+        if is_old_index:
+            _upgrade_index(db)
+        if manifest.format_version < FORMAT_VERSION:
+            write_manifest(folder, _upgraded(folder, manifest, IndexReader(db)))
+            log.info("%s now has format %d, which earlier releases refuse", folder, FORMAT_VERSION)
+        db.commit()
+
+
+def _upgrade_index(db: sqlite3.Connection) -> None:
+    """In a transaction that stays open."""
+    create_tables(db)
+    notes = {key: json.loads(text) for key, text in db.execute("SELECT key, json FROM notes")}
+    changed = [(key, json.dumps(it)) for key, it in format_1.index_notes(notes).items()]
+    db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", changed)
+
+
+def _upgraded(folder: Path, manifest: Manifest, index: IndexReader) -> Manifest:
+    """`manifest` has been read as format 2 means it, and lacks only what the index knows."""
+    written = json.loads(read_small_text(folder / MANIFEST_FILE)).get("hparams") or {}
+    hparams = manifest.hparams or {}
+    before = {key: it for key, it in written.items() if hparams[key] != it}
+    if format_1.had_every_seat(hparams):
+        before["learner_seats"] = nb_seats = len(load_map(hparams.get("map", "standard")).powers)
+        log.warning(
+            "from now on the learner of %s has only the seats of its first player; "
+            "learner_seats %d gives it all of them again",
+            folder,
+            nb_seats,
+        )
+    return dataclasses.replace(
+        manifest,
+        format_version=FORMAT_VERSION,
+        upgraded={
+            "from_format": manifest.format_version,
+            "last_offset": Totals(*index.note("totals", ())).offset,
+            "hparams_before": before,
+        },
+        stream_files={
+            name: _stream_files(index, is_full_game, manifest.num_games)
+            for is_full_game, name in RECORDS_FOLDERS.items()
+        },
+    )
+
+
+def _stream_files(
+    index: IndexReader, is_full_game: bool, num_games: int | None
+) -> stream_files.Spans:
+    """Format 1 mixed games in one file. It is the stream's only if they all surely are."""
+    if index.note("throttle") is None:  # The folder has never been served.
+        return []
+    others = index.rows(
+        "SELECT DISTINCT segment FROM items WHERE is_full_game = ? "
+        "AND (game_number IS NULL OR game_number < ?)",
+        is_full_game,
+        num_games or 0,
+    )
+    return stream_files.all_but((it for (it,) in others), index.segments(is_full_game).stop)
