@@ -41,12 +41,44 @@ def test_stretches_come_as_often_as_their_priorities_say_also_after_a_restart(tm
             ({10**9: 1}, "unknown key"),
             ({first: -1}, "-1"),
             ({first: 1e999}, "inf"),
+            ({first: float("nan")}, "nan"),
         ):
             with pytest.raises(InputError, match=cause):
                 replay.update_priorities({items[1].offset: 99} | bad)
         stream.commit()  # It is synced with the priorities before it.
     with Server(tmp_path) as server, ReplayClient(server.address) as replay:
         assert_frequencies(replay, chances, by_priority=True)
+
+
+def test_an_outlier_weighs_only_while_it_stands_and_is_in_the_window(tmp_path):
+    def chances(**options):
+        drawn = replay.sample_stretches(300, seed=1, by_priority=True, **options)
+        return sorted({round(it.probability * it.nb_stretches, 6) for it in drawn})
+
+    def next_quota():
+        stream.new_version()
+        return stream.read_quota()
+
+    with (
+        Server(tmp_path, record="compact", nb_transitions_per_update=300) as server,
+        server.stream() as stream,
+        ReplayClient(server.address) as replay,
+    ):
+        keys = [item.offset for item in drain(stream)]
+        replay.update_priorities(dict.fromkeys(keys, 0.05) | {keys[0]: 5000})
+        newer = [item.offset for item in next_quota()]
+        drawn = replay.sample_stretches(300, seed=1, by_priority=True)
+        assert {it.key for it in drawn} == {keys[0], *newer}  # New ones have the highest.
+
+        replay.update_priorities({keys[0]: 0.05})
+        assert chances() == [1]
+        next_quota()
+        assert chances() == [1]
+
+        replay.update_priorities({keys[0]: 5000})
+        items = next_quota()
+        replay.update_priorities({items[0].offset: 0.05})
+        assert chances(last_phases=len(make_batch(items))) == [1]
 
 
 def test_a_stretch_that_the_disk_budget_drops_leaves_no_key(tmp_path):
@@ -75,3 +107,28 @@ def test_a_learners_metrics_are_shown_as_text_and_their_number_is_bounded(tmp_pa
             stream.log_metrics({f"loss {number}": 1 for number in range(64)})
         with pytest.raises(InputError, match="numbers"):
             stream.log_metrics({"loss": "low"})
+
+
+def test_no_number_that_is_not_finite_is_stored(tmp_path):
+    def refuse(name):
+        pytest.fail(f"{name} is stored")
+
+    with Server(tmp_path) as server, server.stream() as stream:
+        stream.log_metrics({"sound": 1.797e308, "lost": float("nan"), "burst": float("-inf")})
+        for hparams in (
+            {"temperature": float("nan")},
+            {"nb_transitions_per_update": float("inf")},
+            {"start_strategy": {"beginning": float("inf")}},
+            {"start_strategy": "beginning=nan"},
+        ):
+            with pytest.raises(InputError):
+                stream.set_hparams(hparams)
+        stream.set_hparams({"temperature": 0.5})
+        server.process.terminate()
+        server.finish()
+    lines = [line for path in tmp_path.glob("*.jsonl") for line in path.read_text().splitlines()]
+    stored = [
+        json.loads(text, parse_constant=refuse)
+        for text in (*lines, (tmp_path / "run.json").read_text())
+    ]
+    assert any("learner/sound" in fields for fields in stored)
