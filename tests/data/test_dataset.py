@@ -13,7 +13,6 @@ from diplo_gen.data.store.item import final_centers
 from diplo_gen.models.embedded_server.model_folders import NEWEST_BUNDLED
 from tests.commands import diplo_gen
 from tests.data.test_batch_forms import assert_same_rows, keys_of
-from tests.games import POWERS, lists
 from tests.in_process import in_process
 
 
@@ -169,27 +168,3 @@ def test_an_epoch_has_every_phase_once(folder, size, monkeypatch):
     assert (games.nb_phases, keys != sorted(keys)) == (len(keys), True)
     assert_same_rows(shuffled[sorted(range(len(keys)), key=keys.__getitem__)], whole)
     assert keys_of(Batch.join(games.batches(size, shuffle=True, seed=1))) == keys
-
-
-def test_the_tables_have_a_row_for_each_game_phase_and_order(folder, tmp_path):
-    parquet = pytest.importorskip("pyarrow.parquet")
-    assert in_process("export", folder, "--format=parquet", "--out", tmp_path)[0] == 0
-    games, phases, orders = (
-        parquet.read_table(tmp_path / f"{name}.parquet").to_pylist()
-        for name in ("games", "phases", "orders")
-    )
-    stored = list(read_games(folder))
-    assert [(it["game_id"], it["start_strategy"], it["player_italy"]) for it in games] == [
-        (game.id, game.start_strategy, "dumbbot") for game in stored
-    ]
-    assert [it["return_italy"] for it in phases] == [
-        it for game in stored for it in game.returns["ITALY"].value
-    ]
-    assert [(it["game_id"], it["phase"], it["order"], it["results"]) for it in orders] == [
-        (game.id, phase.name, order, [it for it in lists(phase.results)[unit] if it])
-        for game in stored
-        for phase in game.phases
-        for power in POWERS
-        for order in phase.orders[power].value
-        for unit in [" ".join(order.split()[:2])]
-    ]

@@ -11,6 +11,7 @@ from typing import Any
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import read_small_text
 from diplo_gen.data.game_files.json_values import LONGEST_VALUE
+from diplo_gen.data.game_files.origin import ORIGIN_KEY, origin_to_json
 from diplo_gen.data.game_files.out_folder import export_folder
 from diplo_gen.data.game_files.reading import read_for_export
 from diplo_gen.engine.game import Game, core_of
@@ -58,7 +59,7 @@ def _is_free_for(game: Mapping[str, Any], path: Path) -> bool:
 
 
 def game_to_json(game: SavedGame) -> dict[str, Any]:
-    """MILA's format has no place for `done_reason`, and its reader passes over it."""
+    """MILA's reader passes over `done_reason` and the origin, which are our own keys."""
     engine = Game(recorded_map(game.map))
     phases = [_phase_to_json(phase, index, engine) for index, phase in enumerate(game.phases)]
     if game.done_reason == "auto_draw":
@@ -72,6 +73,7 @@ def game_to_json(game: SavedGame) -> dict[str, Any]:
         "map": engine.map_name,
         "rules": list(game.rules),
         "done_reason": game.done_reason,
+        ORIGIN_KEY: origin_to_json(game),
         "phases": phases,
     }
 

@@ -3,10 +3,12 @@
 Users' held-out games depend on every detail here, so none of it may change.
 """
 
+import copy
 import hashlib
 import re
 
 from diplo_gen.data.game_files.checks import LONGEST_ID
+from diplo_gen.protos.game_pb2 import SavedGame
 
 _DIGEST_LENGTH = 12
 _LONGEST_STEM = LONGEST_ID - _DIGEST_LENGTH - 1
@@ -14,9 +16,16 @@ _NUMBERED = re.compile(r"(.+)-([0-9]+)")
 _GROUP = 10  # games, numbered in a row
 
 
-def distinct_id(game_id: str, digest: str) -> str:
+def digest_of(game: SavedGame) -> str:
+    """Of all but its `meaning`, which an earlier release's import of the same file lacks."""
+    content = copy.deepcopy(game)
+    content.ClearField("meaning")
+    return hashlib.sha256(content.SerializeToString(deterministic=True)).hexdigest()
+
+
+def distinct_id(game: SavedGame) -> str:
     """For a game whose id another has taken. Its identity stays."""
-    return f"{game_id[:_LONGEST_STEM]}~{digest[:_DIGEST_LENGTH]}"
+    return f"{game.id[:_LONGEST_STEM]}~{digest_of(game)[:_DIGEST_LENGTH]}"
 
 
 def identity_of(game_id: str, nb_phases: int, centers: bytes) -> int:

@@ -1,13 +1,12 @@
 """Games of any supported kind into a run folder."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.game_files.checks import check_game
-from diplo_gen.data.game_files.identities import distinct_id
+from diplo_gen.data.game_files.identities import digest_of, distinct_id
 from diplo_gen.data.game_files.reading import Found, scan_games
 from diplo_gen.data.store.item import item_of
 from diplo_gen.data.store.run_folder import RunFolder
@@ -66,8 +65,7 @@ def _store(folder: RunFolder, found: Found | InputError) -> bool:
             if _is_stored(folder, game):
                 return False
             # Another game has this id. Both are kept.
-            digest = hashlib.sha256(game.SerializeToString(deterministic=True)).hexdigest()
-            game.id, payload = distinct_id(game.id, digest), None
+            game.id, payload = distinct_id(game), None
             if folder.has_game(game.id):
                 return False
         check_game(game, follows_rules=False)
@@ -79,4 +77,5 @@ def _store(folder: RunFolder, found: Found | InputError) -> bool:
 
 def _is_stored(folder: RunFolder, game: SavedGame) -> bool:
     complete = [entry for entry in folder.index.entries_of(game.id) if entry.is_full_game]
-    return any(zlib_to_proto(folder.read(entry), SavedGame) == game for entry in complete)
+    digest = digest_of(game)
+    return any(digest_of(zlib_to_proto(folder.read(it), SavedGame)) == digest for it in complete)

@@ -5,7 +5,6 @@ Positions, orders and results are kept as the file has them, spelling aside. Mes
 
 import copy
 import functools
-import hashlib
 import itertools
 import json
 import re
@@ -18,7 +17,9 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import POWERS, HParams, power_named
 from diplo_gen.data.game_files.checks import MOST_PHASES, NoGameError, check_rules, supported_map
 from diplo_gen.data.game_files.dialects import as_saved_format
+from diplo_gen.data.game_files.identities import digest_of
 from diplo_gen.data.game_files.json_values import affordable_end
+from diplo_gen.data.game_files.origin import ORIGIN_KEY, add_origin
 from diplo_gen.data.targets.advantages import MonteCarlo
 from diplo_gen.data.targets.meaning import describe_returns
 from diplo_gen.data.targets.rewards import DoneReason, MixProportionalCustomIntUnitReward
@@ -48,7 +49,9 @@ def game_from_json(value: Any, dropped: list[str]) -> SavedGame:
         raise InputError("it is not a saved game: it has no phases")
     if len(phases) > MOST_PHASES:
         raise InputError(f"it should have 1 to {MOST_PHASES} phases, not {len(phases)}")
-    game_map = _find_map(_typed(fields.get("map"), str, "map"), phases[0])
+    game_map = supported_map(_typed(fields.get("map"), str, "map"))
+    if ORIGIN_KEY not in fields:
+        game_map = _find_map(game_map, phases[0])
     game = SavedGame(map=game_map.name, assigned_powers=game_map.powers, is_compact=True)
     game.rules.extend(_texts(fields.get("rules"), "rules"))
     check_rules(game.rules)
@@ -68,8 +71,8 @@ def game_from_json(value: Any, dropped: list[str]) -> SavedGame:
         game.done_reason = "game_engine"
     _add_targets(game, game_map)
     given_id = fields.get("id", fields.get("game_id"))
-    digest = hashlib.sha256(game.SerializeToString(deterministic=True)).hexdigest()
-    game.id = digest[:16] if given_id in (None, "") else _valid_text(str(given_id))
+    game.id = digest_of(game)[:16] if given_id in (None, "") else _valid_text(str(given_id))
+    add_origin(game, _typed(fields.get(ORIGIN_KEY), dict, ORIGIN_KEY))
     return game
 
 
@@ -82,9 +85,8 @@ def _without_repeated_end(phases: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return phases
 
 
-def _find_map(name: str, first_phase: Mapping[str, Any]) -> Map:
+def _find_map(game_map: Map, first_phase: Mapping[str, Any]) -> Map:
     """dipcc calls its two-player games standard too, and gives the other powers nothing."""
-    game_map = supported_map(name)
     state = _fields(first_phase.get("state"), "state")
     if game_map.name == "standard" and str(state.get("name", "")).upper() == "S1901M":
         present = {

@@ -1,6 +1,7 @@
 """Games out as three Parquet tables: a row for each game, each phase and each order."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,17 @@ from diplo_gen.config.hparams import POWERS
 from diplo_gen.data.game_files.out_folder import export_folder
 from diplo_gen.data.game_files.reading import read_for_export
 from diplo_gen.data.store.item import final_centers, players_by_power, score_of
+from diplo_gen.engine import _core
 from diplo_gen.engine.maps import centers_to_win, load_map, recorded_map
-from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame
+from diplo_gen.protos.game_pb2 import SavedGame
 
 _ROWS_A_GROUP = 50_000
 _TEXT, _SMALL, _REAL = pa.string(), pa.int16(), pa.float32()
+_MEANING = {
+    "advantage_fn": _TEXT,
+    **dict.fromkeys(("gamma", "penalty_per_phase", "lambda_", "c_bar", "p_bar"), pa.float64()),
+    "nb_steps": pa.int32(),
+}
 
 
 def _by_power(**columns: Any) -> dict[str, Any]:
@@ -35,6 +42,8 @@ _COLUMNS = {
         **dict.fromkeys(("done_reason", "winner", "first_power", "actor"), _TEXT),
         "learner_powers": pa.list_(_TEXT),
         **_by_power(player=_TEXT, centers=_SMALL, score=_REAL),
+        "reward": _TEXT,
+        **_MEANING,
     },
     "phases": {
         "game_id": _TEXT,
@@ -42,7 +51,7 @@ _COLUMNS = {
         "phase": _TEXT,
         "year": _SMALL,
         **_by_power(centers=_SMALL, units=_SMALL, version=pa.int64(), value=_REAL, reward=_REAL),
-        **_by_power(**{"return": _REAL}),
+        **_by_power(**{"return": _REAL}, has_value=pa.bool_(), digest=_TEXT),
     },
     "orders": {
         "game_id": _TEXT,
@@ -51,6 +60,9 @@ _COLUMNS = {
         "version": pa.int64(),
         "log_prob": _REAL,
         "results": pa.list_(_TEXT),
+        "is_learner": pa.bool_(),
+        "temperature": _REAL,
+        "digest": _TEXT,
     },
 }
 Row = tuple[Any, ...]
@@ -128,51 +140,86 @@ def _game_row(game: SavedGame) -> Row:
         next((power for power in POWERS if counts[power] >= centers_to_win()), None),
         game.assigned_powers[0] if game.players and game.assigned_powers else None,
         game.actor or None,
-        list(game.learner_powers),
+        _learners(game),
         *_of_powers(
             game, lambda it: players[it] or None, counts.get, lambda it: score_of(it, centers)
         ),
+        game.meaning.reward or game.reward_fn or None,
+        *(getattr(game.meaning, it) if game.HasField("meaning") else None for it in _MEANING),
     )
+
+
+def _learners(game: SavedGame) -> list[str]:
+    return list(game.learner_powers or load_map(recorded_map(game.map)).powers)
+
+
+def _digests(game: SavedGame, phase_ix: int) -> dict[str, str]:
+    """Of the model that answered for each power in that phase."""
+    asked = game.phases[phase_ix].model_versions
+    spans = (span for span in game.models if span.first_phase_ix <= phase_ix)
+    latest = {power: span.digest for span in spans for power in span.powers}
+    return {power: digest for power, digest in latest.items() if digest and power in asked}
 
 
 def _phase_rows(game: SavedGame) -> Iterator[Row]:
     """Of the phases that were played. The position reached is in the game's own row."""
-    for phase_ix, phase in enumerate(game.phases[:-1]):
-        year = int(phase.name[1:5]) if phase.name[1:5].isdecimal() else None
-        yield game.id, phase_ix, phase.name, year, *_figures_of(game, phase_ix, phase)
+    for phase_ix, valued in enumerate(_valued_powers(game)):
+        name = game.phases[phase_ix].name
+        year = int(name[1:5]) if name[1:5].isdecimal() else None
+        yield game.id, phase_ix, name, year, *_figures_of(game, phase_ix, valued)
 
 
-def _figures_of(game: SavedGame, phase_ix: int, phase: PhaseHistory) -> list[Any]:
+def _valued_powers(game: SavedGame) -> list[set[str]]:
+    """For each phase played: those whose value is one of the game's own reward and gamma."""
+    valued = [set[str]() for _ in game.phases[:-1]]
+    if any(phase.state_value for phase in game.phases[:-1]):
+        game_map = load_map(recorded_map(game.map))
+        everyone = game_map.mask_of(game_map.powers)
+        rows, *_ = _core.decode_batch(game_map.core, [game.SerializeToString()], everyone, None)
+        for powers, flags in zip(valued[::-1], rows["has_value"][::-1].tolist(), strict=False):
+            powers.update(itertools.compress(POWERS, flags))
+    return valued
+
+
+def _figures_of(game: SavedGame, phase_ix: int, valued: set[str]) -> list[Any]:
+    phase = game.phases[phase_ix]
+
     def target(lists: Any, power: str) -> float | None:
         return lists[power].value[phase_ix] if phase_ix < len(lists[power].value) else None
+
+    def value(power: str) -> float | None:
+        """Writers that state no meaning put a number where there was no value."""
+        return phase.state_value.get(power) if power in valued or game.HasField("meaning") else None
 
     return _of_powers(
         game,
         lambda power: len(phase.state.centers[power].value),
         lambda power: len(phase.state.units[power].value),
         phase.model_versions.get,
-        phase.state_value.get,
+        value,
         lambda power: target(game.rewards, power),
         lambda power: target(game.returns, power),
+        valued.__contains__,
+        _digests(game, phase_ix).get,
     )
 
 
 def _order_rows(game: SavedGame) -> Iterator[Row]:
-    players = dict(zip(POWERS, players_by_power(game), strict=True))
+    players, learners = dict(zip(POWERS, players_by_power(game), strict=True)), _learners(game)
     for phase_ix, phase in enumerate(game.phases[:-1]):
+        digests = _digests(game, phase_ix)
         for power in sorted(phase.orders):
             policy = phase.policy[power]
             log_probs = {
                 loc[:3]: it for loc, it in zip(policy.locs, policy.log_probs, strict=False)
             }
+            temperature = (
+                game.kwargs[power].temperature if log_probs and power in game.kwargs else None
+            )
             start = game.id, phase_ix, phase.name, power, players.get(power) or None
+            end = power in learners, temperature, digests.get(power)
             for order in phase.orders[power].value:
                 labels = phase.results.get(" ".join(order.split()[:2]))
                 results = None if labels is None else [it for it in labels.value if it]
-                yield (
-                    *start,
-                    order,
-                    phase.model_versions.get(power),
-                    log_probs.get(order[2:5]),
-                    results,
-                )
+                version, log_prob = phase.model_versions.get(power), log_probs.get(order[2:5])
+                yield *start, order, version, log_prob, results, *end

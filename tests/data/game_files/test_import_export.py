@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from diplomacy.utils.export import from_saved_game_format
 
-from diplo_gen import InputError, proto_to_bytes, proto_to_zlib, read_games
+from diplo_gen import InputError, make_batch, proto_to_bytes, proto_to_zlib, read_games
 from diplo_gen.data.game_files import json_values
 from diplo_gen.data.game_files.exporting import export_games, game_to_json
 from diplo_gen.data.game_files.importing import import_games
@@ -103,6 +103,7 @@ def test_single_and_framed_records_are_read_and_a_cut_is_an_error(tmp_path, game
             read(tmp_path, cut)
 
 
+@pytest.mark.slow
 def test_a_broken_game_is_named_with_its_line_and_the_rest_is_kept(tmp_path, values):
     lines = as_lines(values).splitlines()
     broken = [
@@ -157,6 +158,7 @@ def test_a_draw_is_completed_in_mila_and_comes_back_the_same(tmp_path):
     assert story(read(tmp_path, json.dumps(game_to_json(game)))[0]) == story(game)
 
 
+@pytest.mark.slow
 def test_nothing_to_import_is_a_mistake_that_leaves_no_folder(tmp_path):
     (tmp_path / "notes.txt").write_text("hello")
     for name in ("notes.txt", "missing.json"):
@@ -240,6 +242,7 @@ def test_an_id_stays_text_in_a_file_name(tmp_path, values):
 
 
 @pytest.mark.parametrize("record", ["full", "compact"])
+@pytest.mark.slow
 def test_mila_opens_an_export_with_its_outcome(tmp_path, record):
     flags = ["--players", "dumbbot,random", "--seed", 1, "--max-nb-years", 11, "--record", record]
     diplo_gen("run", "--out", tmp_path / "run", "--num-games", 5, *flags)
@@ -255,6 +258,7 @@ def test_mila_opens_an_export_with_its_outcome(tmp_path, record):
         assert history == [tidy(lists(phase.orders)) for phase in game.phases[:-1]]
 
 
+@pytest.mark.slow
 def test_every_reference_file_is_imported_and_exports_for_mila(tmp_path, reference_data):
     patterns = [
         "human/games.jsonl.gz",
@@ -279,3 +283,28 @@ def test_every_reference_file_is_imported_and_exports_for_mila(tmp_path, referen
         assert tidy(theirs.get_centers()) == tidy(
             lists(stored[theirs.game_id].phases[-1].state.centers)
         )
+
+
+def test_json_keeps_who_played_and_whose_orders_are_the_learners(tmp_path):
+    units = {"FRANCE": ["A PAR"], "AUSTRIA": ["A VIE"]}
+    start = state_bytes("S1901M", units, {"FRANCE": ["PAR"], "AUSTRIA": ["VIE"]})
+    hparams = {"power": "FRANCE", "seed": 2**64 - 1}
+    game = play(["dumbbot", "random"], hparams=hparams, initial_state_bytes=start)
+    game.models.add(powers=["FRANCE"], version=3, digest="abc", gamma=0.96)
+    (back,) = read(tmp_path, json.dumps(game_to_json(game)))
+    for name in ("map", "players", "assigned_powers", "learner_powers", "models", "seed"):
+        assert getattr(back, name) == getattr(game, name)
+    assert make_batch([back]).mask.tolist() == make_batch([game]).mask.tolist()
+    for origin in ({"learner_powers": ["Gaul"]}, {"seed": -1}, {"players": ["\ud83d"]}, []):
+        with pytest.raises(InputError, match="line 1"):
+            read(tmp_path, json.dumps(game_to_json(game) | {"diplo_gen": origin}))
+
+
+def test_what_an_earlier_release_imported_is_already_there(tmp_path, values):
+    (tmp_path / "games.json").write_text(as_lines(it | {"id": "one"} for it in values))
+    for number, game in enumerate(read_games(tmp_path / "games.json")):
+        game.ClearField("meaning")
+        (tmp_path / f"{number}.pb").write_bytes(proto_to_bytes(game))
+    import_games(sorted(tmp_path.glob("*.pb")), tmp_path / "run", pytest.fail)
+    report = import_games([tmp_path / "games.json"], tmp_path / "run", pytest.fail)
+    assert (report.nb_imported, report.nb_already_there) == (0, 3)
