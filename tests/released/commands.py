@@ -18,9 +18,9 @@ def pinned_lines(name):
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def diplo_gen(*words):
+def diplo_gen(*words, cwd=None):
     """The output of a command that has to succeed."""
-    result = subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True)
+    result = subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, cwd=cwd)
     assert result.returncode == 0, result.stderr
     return result.stdout
 

@@ -1,29 +1,19 @@
 """The released flags, routes, figures and gRPC methods are all still there."""
 
 import json
-import subprocess
-from pathlib import Path
 from urllib.parse import quote
 
 import grpc
 import pytest
-from google.protobuf import descriptor_pb2
-from grpc_tools import protoc
 
 from diplo_gen import GameStream, ReplayClient
-from tests.released.commands import COMMAND, PINS, diplo_gen, pinned_lines, serving
-
-FLAGS = json.loads((PINS / "flags.json").read_text())
-PROTOS = Path(__file__).resolve().parents[2] / "proto"
+from tests.released.commands import pinned_lines, serving
+from tests.released.describing import describe_flags, describe_protos
 
 
-@pytest.mark.parametrize("command", FLAGS)
-def test_a_command_takes_its_released_flags(command):
-    """The words are read from left to right, so the help shows only if all before it are sound."""
-    words = " ".join(FLAGS[command]).split()
-    assert diplo_gen(command, *words, "--help").startswith("usage")
-    unknown = subprocess.run([*COMMAND, command, "--unheard-of", "--help"], capture_output=True)
-    assert unknown.returncode == 2
+@pytest.mark.slow
+def test_the_commands_take_their_released_flags():
+    assert set(pinned_lines("flags.txt")) - set(describe_flags()) == set()
 
 
 @pytest.fixture(scope="module")
@@ -71,33 +61,8 @@ def test_the_released_routes_answer_with_their_kind_of_content(server):
     assert totals | {"nb_games", "version", "quota", "gamma"} <= set(stats)
 
 
-def describe_protos(scratch):
-    """A line for each method, field and enum value of the messages that users' programs see."""
-    sources = [f"diplo_gen/protos/{name}.proto" for name in ("game", "stream", "environment")]
-    compiled = scratch / "descriptors"
-    assert protoc.main(["protoc", f"-I{PROTOS}", f"-o{compiled}", *sources]) == 0
-
-    def describe(message, prefix):
-        name = f"{prefix}{message.name}"
-        for field in message.field:
-            kind = field.type_name or field.Type.Name(field.type)
-            yield f"{name}.{field.name} = {field.number} {field.Label.Name(field.label)} {kind}"
-        for enum in message.enum_type:
-            yield from (f"{name}.{value.name} = {value.number}" for value in enum.value)
-        for nested in message.nested_type:
-            yield from describe(nested, f"{name}.")
-
-    for file in descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file:
-        for service in file.service:
-            for it in service.method:
-                reply = "stream " * it.server_streaming + it.output_type
-                yield f"/{file.package}.{service.name}/{it.name} {it.input_type} -> {reply}"
-        for message in file.message_type:
-            yield from describe(message, "")
-
-
-def test_the_proto_files_keep_their_released_methods_and_fields(tmp_path):
-    assert set(pinned_lines("grpc.txt")) <= set(describe_protos(tmp_path))
+def test_the_proto_files_keep_their_released_methods_and_fields():
+    assert set(pinned_lines("grpc.txt")) - set(describe_protos()) == set()
 
 
 def test_the_server_has_every_released_method(server):

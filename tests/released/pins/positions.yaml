@@ -1,0 +1,2 @@
+start_strategy:
+  - {kind: positions, files: [duel.yaml], power: France}
