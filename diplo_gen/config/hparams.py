@@ -211,8 +211,8 @@ class HParams(pydantic.BaseModel):
         Role.AGENT_INHERITS,
         ge=-1e9,
         le=1e9,
-        description="Subtracted from each reward when returns are computed. Recorded rewards keep "
-        "it.",
+        description="Subtracted from each reward when returns are computed. The recorded rewards "
+        "are without it.",
     )
 
     # The model
@@ -261,7 +261,7 @@ class HParams(pydantic.BaseModel):
         Role.AGENT_INHERITS,
         ge=1,
         le=100_000,
-        description="In each search: half build better sets, half weigh them.",
+        description="A search's budget. Each tries a power's sets of orders against the others'.",
     )
     search_candidates: Whole = _field(
         8,
@@ -286,7 +286,7 @@ class HParams(pydantic.BaseModel):
         ge=0,
         le=1e6,
         description="What a search pays, in reward, for each nat by which it leaves the policy. "
-        "0: it matches regrets.",
+        "0: it is not held to the policy.",
     )
 
     # Throughput and delivery
