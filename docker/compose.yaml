@@ -100,9 +100,11 @@ services:
       - --serving=serving:8500
       - --serving-folder=/models
       - --mode=${DIPLO_GEN_MODE:-self-play}
-      # What `diplo-gen train` gives a generator of its own. It takes gamma from here.
+      # What `diplo-gen train` gives a generator of its own. It takes them from here.
       - --record=compact
       - --gamma=0.96
+      - --advantage_fn=v_trace
+      - --lambda_=0.75
       - --update_phases=16
       # Play goes on while the learner works and while its version loads.
       - --quotas-ahead=1

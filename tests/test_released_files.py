@@ -8,7 +8,9 @@ from diplo_gen import ReplayClient, as_hparams, make_batch, make_report, read_ga
 from diplo_gen.config.hparams_file import read_hparams_file
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.learning.training.checkpoint import read_checkpoint
+from diplo_gen.learning.training.folder import Layout
 from diplo_gen.learning.training.trainer import Trainer
+from diplo_gen.learning.training.upgrade import upgrade
 from diplo_gen.models.network.network import Network
 from tests.commands import ROOT
 from tests.games import check_delivery, replay
@@ -48,8 +50,12 @@ def test_a_server_goes_on_with_the_folder_its_consumer_and_its_count(folder):
     assert {game.game_number for game in check_delivery(item.game for item in items)} > {0, 1, 2, 3}
 
 
-def test_a_learners_checkpoint_is_restored():
-    checkpoint = read_checkpoint(FILES / "checkpoint.npz")
+def test_a_learners_checkpoint_is_restored(tmp_path):
+    layout = Layout(tmp_path, tmp_path / "models")
+    layout.learner.mkdir()
+    shutil.copy(FILES / "checkpoint.npz", layout.checkpoint)
+    upgrade(layout)
+    checkpoint = read_checkpoint(layout.checkpoint)
     assert (checkpoint.progress.version, checkpoint.progress.offset) == (278, 194494)
     trainer = Trainer(Network(), LearnerSettings(), as_hparams(None))
     trainer.restore(checkpoint.arrays)

@@ -16,7 +16,8 @@ from diplo_gen.cli.arguments import (
 from diplo_gen.cli.output import new_run_path, show_rows
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.config.values import checked_address
-from diplo_gen.learning.training.plan import TRAINING_HPARAMS, Layout
+from diplo_gen.learning.training.folder import Layout
+from diplo_gen.learning.training.plan import TRAINING_HPARAMS
 from diplo_gen.learning.training.train import Outcome, Remote, train_attached
 from diplo_gen.learning.training.train import train as train_alone
 from diplo_gen.server.serve import Ports

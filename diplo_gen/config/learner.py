@@ -23,7 +23,7 @@ class LearnerSettings(pydantic.BaseModel):
         None,
         gt=0,
         le=1,
-        description="Stop when the mean score of the last 100 evaluation games reaches this.",
+        description="Stop when the evaluation score, over 100 games or more, reaches this.",
     )
 
     # The network
@@ -77,10 +77,15 @@ class LearnerSettings(pydantic.BaseModel):
     initial_temperature: float | None = Field(
         None,
         gt=0,
-        description="The network's own temperature at the start. That of `init` if not set, or 1.",
+        description="The network's own temperature at the start. If not set, that of the model "
+        "which the run starts from, or 1.",
     )
-    final_temperature: float = Field(
-        0.5, gt=0, le=1, description="The network's own temperature at the end of the budget."
+    final_temperature: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="The network's own temperature at the end of the budget. If not set, 0.5, or "
+        "the first if that is lower.",
     )
 
     # Before self-play
@@ -111,6 +116,11 @@ class LearnerSettings(pydantic.BaseModel):
         ge=0,
         description="With N, versions 1, N + 1, 2N + 1 and so on are never pruned. 0: none.",
     )
+
+    def temperatures(self) -> tuple[float, float]:
+        """At the start and at the end of the budget."""
+        first = self.initial_temperature or 1
+        return first, self.final_temperature or min(first, 0.5)
 
     def describe_budget(self) -> str:
         limits = [

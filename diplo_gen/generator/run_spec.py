@@ -69,7 +69,7 @@ def settle_hparams(
     earlier = None if stored is None else as_hparams(stored)
     if earlier and has_played:
         hparams = _with_same_bundled(hparams, earlier)
-    hparams = _with_lasting_names(hparams)
+    hparams = with_lasting_names(hparams)
     # A server's agents bring players of their own, which inherit its settings.
     refuse_idle(hparams, {*given, "players"} if Role.CURRICULUM in changeable else given, earlier)
     if earlier is None:
@@ -103,7 +103,7 @@ def _with_same_bundled(hparams: HParams, earlier: HParams) -> HParams:
     return hparams.replace(players=[player.name for player in players])
 
 
-def _with_lasting_names(hparams: HParams) -> HParams:
+def with_lasting_names(hparams: HParams) -> HParams:
     """They mean the same from another working folder, and in a later release."""
     return hparams.replace(
         expert_dataset=[user_path(path).resolve() for path in hparams.expert_dataset],

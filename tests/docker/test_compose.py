@@ -73,7 +73,7 @@ def test_the_learners_tensorflow_is_the_model_servers_release():
 
 
 def test_the_generator_has_the_settings_that_training_gives_its_own():
-    flags = {f"--{key}={TRAINING_HPARAMS[key]}" for key in ("gamma", "record")}
+    flags = {f"--{key}={value}" for key, value in TRAINING_HPARAMS.items()}
     assert flags <= set(SERVICES["generator"]["command"])
 
 

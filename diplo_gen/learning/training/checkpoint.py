@@ -1,4 +1,4 @@
-"""Weights, optimiser and stream offset in one file, so that they can never disagree."""
+"""Weights, optimiser and stream position in one file, so that they can never disagree."""
 
 import dataclasses
 import io
@@ -15,9 +15,7 @@ from numpy.typing import NDArray
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import replace_file
 
-FORMAT_VERSION = 1
-# That of a checkpoint which does not say.
-_FIRST_NETWORK = {"network": "independent", "width": 16, "blocks": 3}
+FORMAT_VERSION = 2  # of the checkpoint and of settings.json
 
 
 @dataclass
@@ -25,11 +23,13 @@ class Progress:
     version: int = 1  # of the weights
     nb_updates: int = 0
     offset: int | None = None  # of the last item learnt from
-    position: str | None = None  # of that item; a checkpoint of format 1 may have only the offset
+    position: str | None = None  # of that item; after an upgrade, the server is asked for it
     seconds: float = 0.0
     nb_transitions: int = 0
     nb_games: int = 0  # that the server had completed
     judged_version: int = 0  # the last to be published or turned away, and evaluated if due
+    adopted_version: int | None = None  # one that the run found in play, and went on from
+    opponent: str | None = None  # that the scores below are against
     recent_scores: list[float] = field(default_factory=list)
     best_score: float | None = None
     best_version: int | None = None
@@ -38,16 +38,21 @@ class Progress:
 
 class Checkpoint(NamedTuple):
     progress: Progress
-    settings: dict[str, Any]  # as the user gave them
     arrays: Mapping[str, NDArray[Any]]
-    network: Mapping[str, Any] = _FIRST_NETWORK  # its name and its sizes
+    network: Mapping[str, Any]  # its name and its sizes
+
+
+class Archive(NamedTuple):
+    """The file as it is, in any format up to the present one."""
+
+    notes: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     notes = {
         "format_version": FORMAT_VERSION,
         "progress": dataclasses.asdict(checkpoint.progress),
-        "settings": checkpoint.settings,
         "network": checkpoint.network,
     }
     arrays: dict[str, Any] = {"notes": np.array(json.dumps(notes)), **checkpoint.arrays}
@@ -57,6 +62,14 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 
 
 def read_checkpoint(path: Path) -> Checkpoint | None:
+    """Of a folder that has been upgraded."""
+    if not (archive := read_archive(path)):
+        return None
+    notes, arrays = archive
+    return Checkpoint(Progress(**notes["progress"]), arrays, notes["network"])
+
+
+def read_archive(path: Path) -> Archive | None:
     if not path.exists():
         return None
     try:
@@ -64,12 +77,8 @@ def read_checkpoint(path: Path) -> Checkpoint | None:
             arrays = dict(file)
         notes = json.loads(arrays.pop("notes").item())
         if notes["format_version"] <= FORMAT_VERSION:
-            return Checkpoint(
-                Progress(**notes["progress"]),
-                notes["settings"],
-                arrays,
-                notes.get("network", _FIRST_NETWORK),
-            )
+            Progress(**notes["progress"])
+            return Archive(notes, arrays)
     except (ValueError, KeyError, TypeError, EOFError, AttributeError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path} is damaged ({error}); delete it to go on from the newest version"

@@ -33,8 +33,7 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
         stream.new_version(None if settings.gate else progress.version)
 
         figures, stats = Means(), replay.stats()
-        session.follow_server(stats["gamma"], stats["reward_fn"])
-        schedule = session.trainer.follow_schedule(session.share_of_budget(), stats["gamma"])
+        schedule = session.trainer.follow_schedule(session.share_of_budget())
         items: list[StreamItem] = []
         batches = _epochs(_read_quota(session, stream), items, settings)
         for batch in _with_replay(batches, replay, settings) if stats["nb_games"] else batches:
@@ -45,8 +44,7 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
                 "published; the last checkpoint is sound"
             )
 
-        progress.version += 1
-        progress.nb_updates += 1
+        session.count_update()
         progress.offset, progress.position = stream.offset, stream.position
         progress.nb_transitions += sum(item.nb_transitions for item in items)
         progress.nb_games = int(replay.stats()["total_games"])

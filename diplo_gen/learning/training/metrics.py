@@ -5,13 +5,12 @@ import logging
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping
-from pathlib import Path
 
 import tensorflow as tf
 from tensorflow.core.framework import summary_pb2
 
 from diplo_gen.learning.training.checkpoint import Progress
-from diplo_gen.learning.training.plan import METRICS_FILE
+from diplo_gen.learning.training.folder import Layout
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +30,9 @@ class Means:
 
 
 class Metrics:
-    def __init__(self, folder: Path, budget: str) -> None:
-        self._lines = folder / METRICS_FILE
-        self._events = tf.summary.create_file_writer(str(folder / "tensorboard"))
+    def __init__(self, layout: Layout, budget: str) -> None:
+        self._lines = layout.metrics
+        self._events = tf.summary.create_file_writer(str(layout.learner / "tensorboard"))
         self._budget = budget
         self.latest: dict[str, float] = {}  # for the dashboard
 
@@ -53,13 +52,15 @@ class Metrics:
         )
         self.record("update", progress, figures)
 
-    def record(self, kind: str, progress: Progress, figures: Mapping[str, float]) -> None:
+    def record(
+        self, kind: str, progress: Progress, figures: Mapping[str, float], **names: str
+    ) -> None:
         counts = {
             "games": progress.nb_games,
             "transitions": progress.nb_transitions,
             "seconds": round(progress.seconds, 1),
         }
-        line = {"kind": kind, "version": progress.version, **counts, **figures}
+        line = {"kind": kind, "version": progress.version, **names, **counts, **figures}
         prefix = "" if kind == "update" else f"{kind}_"
         self.latest |= {prefix + name: float(value) for name, value in figures.items()}
         with self._lines.open("a") as lines:

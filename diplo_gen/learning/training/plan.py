@@ -1,21 +1,20 @@
 """What `diplo-gen train` was asked to do, checked before TensorFlow loads."""
 
-import contextlib
-import json
-from collections.abc import Mapping
+import secrets
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
-from diplo_gen.config.hparams_file import read_hparams_file
 from diplo_gen.config.learner import LearnerSettings, split_settings
-from diplo_gen.data.store.layout import read_manifest
+from diplo_gen.data.targets.rewards import id_of_reward
 from diplo_gen.engine.maps import load_map
-from diplo_gen.generator.run_spec import RunSpec, with_seed
-from diplo_gen.learning.training.checkpoint import Checkpoint, Progress, read_checkpoint
+from diplo_gen.generator.run_spec import RunSpec, with_lasting_names, with_seed
+from diplo_gen.learning.training.checkpoint import Checkpoint, read_checkpoint
+from diplo_gen.learning.training.folder import Layout, Stored, read_metrics, read_settings
 from diplo_gen.models.embedded_server.model_folders import (
     BUNDLED,
     NEWEST_BUNDLED,
@@ -29,87 +28,83 @@ from diplo_gen.play.players.players import (
     is_search,
     make_player,
     parse_player,
+    settled,
 )
 
 # Where training's defaults differ from those of `serve`.
 TRAINING_HPARAMS = {"gamma": 0.96, "lambda_": 0.75, "advantage_fn": "v_trace", "record": "compact"}
-SETTINGS_FILE, METRICS_FILE = "settings.json", "metrics.jsonl"  # in the learner's folder
 
-
-@dataclass(frozen=True)
-class Layout:
-    out: Path
-    models: Path  # the base path that a model server watches
-
-    @property
-    def learner(self) -> Path:
-        return self.out / "learner"
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.learner / "checkpoint.npz"
-
-    @property
-    def best(self) -> Path:
-        return self.out / "best"
+# An attached learner has its server's. Only the second and third kinds may be given in their place.
+SERVERS_OWN = ("map", "reward_fn", "gamma", "penalty_per_phase")
+_OF_MATCHES = ("max_nb_years",)
+_OF_V_TRACE = ("lambda_", "c_bar", "p_bar")
 
 
 @dataclass(frozen=True)
 class Plan:
+    """In `hparams`, a `model` or `search` without a path stands for the learner's versions."""
+
     layout: Layout
-    given: dict[str, Any]  # now and at earlier starts
+    stored: Stored  # for settings.json: what was given, now and at earlier starts
     settings: LearnerSettings
     hparams: HParams
     checkpoint: Checkpoint | None
-
-    def moved(self, stored: Mapping[str, Any]) -> dict[str, Any]:
-        """A folder's hparams name the learner's versions by a path, which moves with the run."""
-        if stored.get("learner_seats") is None:  # Earlier releases counted opponents' seats too.
-            stored = {**stored, "learner_seats": self.hparams.learner_seats}
-        then, given = as_hparams(stored).players, map(parse_player, self.hparams.players)
-        if len(then) != len(self.hparams.players):
-            return dict(stored)
-        players = [
-            now
-            if isinstance(it, ModelPlayer)
-            and not it.path
-            and is_search(parse_player(old)) == it.searches
-            and isinstance(parse_player(old), ModelPlayer)
-            else old
-            for old, it, now in zip(then, given, self.generator_hparams().players, strict=True)
-        ]
-        return {**stored, "players": players}
+    has_trained: bool  # If so, `init` and `imitate` are behind it.
 
     def generator_hparams(self) -> HParams:
-        """With the learner's versions in the place of `model` and `search`."""
-        if self.hparams.serving:
-            return self.hparams
-        models = self.layout.models.absolute()
-        players = [
-            replace(it, path=it.path or models) if isinstance(it, ModelPlayer) else it
-            for it in map(parse_player, self.hparams.players)
-        ]
-        return self.hparams.replace(players=[player.name for player in players])
+        return self.hparams.replace(players=self.seated(self.hparams.players))
+
+    def seated(self, names: Sequence[str]) -> list[str]:
+        """With the learner's versions named by where they are now."""
+        path = None if self.hparams.serving else self.layout.models.absolute()
+        players = map(parse_player, names)
+        return [(replace(it, path=path) if is_learner(it) else it).name for it in players]
 
 
-def make_plan(layout: Layout, given_now: Mapping[str, Any]) -> Plan:
-    checkpoint = read_checkpoint(layout.checkpoint)
-    given = dict(checkpoint.settings) if checkpoint else _recall_settings(layout)
-    given |= {hparam_key(key): value for key, value in given_now.items()}
-    given = _with_own_model(given, layout)
-    if not checkpoint and recall_progress(layout, 2**63).nb_updates:
-        given["init"] = None  # The run has lost its checkpoint, and goes on from its own versions.
-    if (manifest := read_manifest(layout.out)) and (manifest.hparams or {}).get(
-        "adapter"
-    ) == "native":
-        given.setdefault("adapter", "native")  # It was the default in the first release.
-    settings, rest = split_settings(given)
-    hparams = _with_own_seats(with_seed(as_hparams(TRAINING_HPARAMS | rest)))
-    _check(settings, hparams, checkpoint)
-    return Plan(layout, given | {"seed": hparams.seed}, settings, hparams, checkpoint)
+def is_learner(player: object) -> TypeGuard[ModelPlayer]:
+    return isinstance(player, ModelPlayer) and not player.path
 
 
-def _with_own_model(given: dict[str, Any], layout: Layout) -> dict[str, Any]:
+def make_plan(
+    layout: Layout, given_now: Mapping[str, Any], server: Mapping[str, Any] | None = None
+) -> Plan:
+    """The folder must have been upgraded. `server` has the hparams of one that runs already."""
+    before, checkpoint = read_settings(layout), read_checkpoint(layout.checkpoint)
+    if checkpoint and not before:
+        raise InputError(f"{layout.settings} is missing; restore it, or choose another folder")
+    before = before or Stored(secrets.token_hex(6), {})
+    now = {hparam_key(key): value for key, value in given_now.items()}
+    settings, rest = split_settings(_with_own_model(before.given | now, now, layout))
+    settings = _with_lasting_settings(settings)
+    own = with_seed(as_hparams(TRAINING_HPARAMS | rest))
+    hparams = own.replace(**_inherited(server, own, rest, now)) if server else own
+    has_trained = bool(checkpoint or any(read_metrics(layout, "update")))
+    if has_trained:
+        _check_same_start(settings, split_settings(before.given)[0])
+    else:
+        _check_start(settings)
+    _check_network(settings, hparams, checkpoint)
+    _check(settings, hparams)
+
+    lasting = with_lasting_names(own).model_dump(mode="json", include={*rest, "seed"})
+    players = [parse_player(name).name for name in own.players]
+    given = settings.model_dump(mode="json") | lasting | {"players": players}
+    return Plan(layout, before._replace(given=given), settings, hparams, checkpoint, has_trained)
+
+
+def find_init(text: str) -> Path:
+    """The version folder that the setting `init` means."""
+    path = BUNDLED.get(text) or Path(text)
+    try:
+        check_model_path(path)
+    except InputError as error:
+        raise InputError(f"init: {error}") from None
+    return path if is_version_folder(path) else max(find_versions(path).items())[1]
+
+
+def _with_own_model(
+    given: dict[str, Any], now: Mapping[str, Any], layout: Layout
+) -> dict[str, Any]:
     """A first player `model:PATH` is fine-tuned: the learner starts from it, in its seats."""
     players = [*map(parse_player, as_hparams({"players": given.get("players")}).players)]
     path = players[0].path if players and isinstance(players[0], ModelPlayer) else None
@@ -122,109 +117,99 @@ def _with_own_model(given: dict[str, Any], layout: Layout) -> dict[str, Any]:
     given = given | {"players": [player.name for player in own]}
     if path == layout.models.absolute():
         return given
-    if given.get("init") and user_path(str(given["init"])).absolute() != path:
+    if now.get("init") and _lasting_init(str(now["init"])) != _lasting_init(str(path)):
         raise InputError(
             f"init and the first player, {players[0].name}, both give weights; leave one out"
         )
     return given | {"init": str(path)}
 
 
-def _with_own_seats(hparams: HParams) -> HParams:
-    """A learner that took an opponent's orders for its own would learn from the wrong policy."""
-    nb_seats = len(load_map(hparams.map).powers)
-    players = fill_seats([*map(parse_player, hparams.players)], nb_seats)
-    is_own = [isinstance(it, ModelPlayer) and not it.path for it in players]
-    if all(is_own) or not is_own[0]:
-        return hparams
-    nb_own = is_own.index(False)
-    if (hparams.learner_seats or 0) > nb_own:
-        raise InputError(
-            f"learner_seats is {hparams.learner_seats}, but seat {nb_own + 1} is "
-            f"{players[nb_own].name}'s; name the learner's model first, once for each of its seats"
-        )
-    is_open = hparams.mode == "self-play" and not hparams.learner_seats
-    return hparams.replace(learner_seats=nb_own) if is_open else hparams
+def _with_lasting_settings(settings: LearnerSettings) -> LearnerSettings:
+    """Its names mean the same from another working folder, and in a later release."""
+    names = {
+        "init": settings.init and _lasting_init(settings.init),
+        "imitate": tuple(str(user_path(path).resolve()) for path in settings.imitate),
+        "eval_opponent": settled(parse_player(settings.eval_opponent), HParams()).name,
+    }
+    return settings.model_copy(update=names)
 
 
-def find_init(text: str) -> Path:
-    """The version folder that the setting `init` means."""
+def _lasting_init(text: str) -> str:
     if text.lower() in ("bundled", "model", *BUNDLED):
-        return BUNDLED.get(text.lower(), BUNDLED[NEWEST_BUNDLED])
-    path = user_path(text)
-    try:
-        check_model_path(path)
-    except InputError as error:
-        raise InputError(f"init: {error}") from None
-    return path if is_version_folder(path) else max(find_versions(path).items())[1]
+        return text.lower() if text.lower() in BUNDLED else NEWEST_BUNDLED
+    path = user_path(text).resolve()
+    return next((name for name, it in BUNDLED.items() if it.resolve() == path), str(path))
 
 
-def _recall_settings(layout: Layout) -> dict[str, Any]:
-    """What the folder's other files still say of a run that has lost its checkpoint."""
-    path = layout.learner / SETTINGS_FILE
-    if not path.exists():
-        return {}
-    settings = read_hparams_file(path) | {"imitate": None, "init": None}
-    manifest = read_manifest(layout.out)
-    if manifest and manifest.hparams:
-        stored = as_hparams(manifest.hparams)
-        first = parse_player(stored.players[0])
-        own = first.path if isinstance(first, ModelPlayer) else None
-        players = [
-            replace(it, path=None) if isinstance(it, ModelPlayer) and it.path == own else it
-            for it in map(parse_player, stored.players)
-        ]
-        settings |= stored.model_dump() | {"players": [player.name for player in players]}
-    return settings
+def _inherited(
+    server: Mapping[str, Any], own: HParams, given: Mapping[str, Any], now: Mapping[str, Any]
+) -> dict[str, Any]:
+    def meaning(key: str, value: Any) -> Any:
+        number = id_of_reward(value) if key == "reward_fn" else None
+        return value if number is None else number
+
+    for key in SERVERS_OWN:
+        if key in now and meaning(key, getattr(own, key)) != meaning(key, server[key]):
+            raise InputError(
+                f"the server's games have {key} {server[key]}, not {getattr(own, key)}; "
+                "leave it out here, or give it to the server"
+            )
+    usual = (*_OF_MATCHES, *(_OF_V_TRACE if server["advantage_fn"] == own.advantage_fn else ()))
+    return {key: server[key] for key in (*SERVERS_OWN, *(it for it in usual if it not in given))}
 
 
-def recall_progress(layout: Layout, version: int) -> Progress:
-    """How far a run that has lost its checkpoint had come with this version, by its metrics."""
-    progress = Progress(version)
-    with contextlib.suppress(OSError), (layout.learner / METRICS_FILE).open("rb") as lines:
-        for line in lines:
-            with contextlib.suppress(ValueError, KeyError, TypeError):  # A line may be torn.
-                figures = json.loads(line)
-                if figures["kind"] == "update" and figures["version"] <= version:
-                    progress.nb_updates += 1
-                    progress.seconds, progress.nb_games = figures["seconds"], figures["games"]
-                    progress.nb_transitions = figures["transitions"]
-                elif (layout.best / str(figures["version"])).is_dir():
-                    progress.best_score = figures["recent_score"]
-                    progress.best_version, progress.games_to_best = (
-                        figures["version"],
-                        figures["games"],
-                    )
-    return progress
+def _check_start(settings: LearnerSettings) -> None:
+    if settings.init:
+        find_init(settings.init)
+    for path in map(Path, settings.imitate):
+        if not path.exists():
+            raise InputError(f"imitate: there is no file or folder {path}")
 
 
-def _check(settings: LearnerSettings, hparams: HParams, checkpoint: Checkpoint | None) -> None:
-    is_new = checkpoint is None
-    then_network = checkpoint.network["network"] if checkpoint else "joint"
+def _check_same_start(settings: LearnerSettings, before: LearnerSettings) -> None:
+    for key in ("init", "imitate"):
+        if (now := getattr(settings, key)) and now != getattr(_with_lasting_settings(before), key):
+            raise InputError(
+                f"this run has its weights already, and did not start with that {key}; "
+                "leave it out to go on, or choose another folder"
+            )
+
+
+def _check_network(
+    settings: LearnerSettings, hparams: HParams, checkpoint: Checkpoint | None
+) -> None:
     if settings.network not in (None, "joint", "independent") and ":" not in str(settings.network):
         raise unknown_name("network", settings.network, ("joint", "independent", "module:Class"))
-    if (settings.network or then_network) == "joint" and hparams.adapter != "auto":
-        raise InputError(
-            "the joint network has only the signature sample_orders; leave adapter out, "
-            "or give --network independent"
-        )
     for key, then in checkpoint.network.items() if checkpoint else ():
         if (now := getattr(settings, key)) not in (None, then):
             raise InputError(
                 f"this run's checkpoint has {key} {then}, not {now}; choose another folder"
             )
-    if settings.init and is_new:
-        find_init(settings.init)
     if hparams.adapter not in ("auto", "native"):
-        raise InputError("train learns the bundled network, whose adapter is native")
+        raise InputError("train serves its network through our own signatures; leave adapter out")
+    network = checkpoint.network["network"] if checkpoint else settings.network or "joint"
+    if network == "joint" and hparams.adapter != "auto":
+        raise InputError(
+            "the joint network has only the signature sample_orders; leave adapter out, "
+            "or give --network independent"
+        )
+
+
+def _check(settings: LearnerSettings, hparams: HParams) -> None:
+    players = fill_seats([*map(parse_player, hparams.players)], len(load_map(hparams.map).powers))
+    # A learner that took an opponent's orders for its own would learn from the wrong policy.
+    for seat, player in enumerate(players[: hparams.learner_seats or 0], 1):
+        if is_learner(players[0]) and not is_learner(player):
+            raise InputError(
+                f"learner_seats is {hparams.learner_seats}, but seat {seat} is {player.name}'s; "
+                "name the learner's model first, once for each of its seats"
+            )
     if hparams.advantage_fn != TRAINING_HPARAMS["advantage_fn"]:
         raise InputError("train corrects for lag with v_trace; leave advantage_fn out")
-    if hparams.temperature == 0 and not is_search(parse_player(hparams.players[0])):
+    if hparams.temperature == 0 and not is_search(players[0]):
         raise InputError("at temperature 0 nothing is explored, so train could learn nothing")
     RunSpec("", hparams).make_setup()
     if settings.target_score and not settings.eval_every:
         raise InputError("target_score needs evaluation games, but eval_every is 0")
     if settings.eval_every:
         make_player(settings.eval_opponent)
-    for path in map(user_path, settings.imitate if is_new else ()):
-        if not path.exists():
-            raise InputError(f"imitate: there is no file or folder {path}")

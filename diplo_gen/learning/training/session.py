@@ -1,7 +1,7 @@
-"""A training run's state, and what becomes of each version: published, judged, kept, pruned."""
+"""A training run's state, and what becomes of each version: published, judged, kept."""
 
+import contextlib
 import logging
-import shutil
 import statistics
 import time
 from dataclasses import replace
@@ -9,23 +9,20 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from diplo_gen.base.files import replace_file
-from diplo_gen.config.hparams import HParams, Role, keys_with
-from diplo_gen.data.targets.rewards import id_of_reward
+from diplo_gen.base.errors import InputError
+from diplo_gen.config.hparams import Role, keys_with
 from diplo_gen.learning.arena.arena import play_match
 from diplo_gen.learning.arena.match import Gate, Match
 from diplo_gen.learning.training.checkpoint import Checkpoint, Progress, write_checkpoint
+from diplo_gen.learning.training.folder import recall_progress, write_settings
 from diplo_gen.learning.training.imitation import imitate
 from diplo_gen.learning.training.metrics import Metrics
 from diplo_gen.learning.training.networks import make_network, start_network
-from diplo_gen.learning.training.plan import SETTINGS_FILE, Plan, find_init, recall_progress
+from diplo_gen.learning.training.plan import Plan, find_init
+from diplo_gen.learning.training.publisher import Publisher, meaning_of
 from diplo_gen.learning.training.trainer import Trainer
-from diplo_gen.models.embedded_server.model_folders import (
-    clear_staging,
-    discard_version,
-    find_versions,
-)
-from diplo_gen.models.network.export import Exporter, ValueMeaning
+from diplo_gen.models.embedded_server.model_folders import find_versions, versions_by
+from diplo_gen.models.network.export import read_meaning
 
 log = logging.getLogger(__name__)
 
@@ -36,73 +33,55 @@ _UPDATES_WITHOUT_BUDGET = 1000
 class Session:
     """Owns the network, the checkpoint and the folder of versions. The learner's loop calls it.
 
-    It goes on from the checkpoint; failing that from the newest version; failing that anew. Judging
-    a version blocks for its matches. A crash loses only what came after the last `save`.
+    It goes on from the checkpoint; failing that from `init` or the newest version; failing that
+    anew. Judging a version blocks for its matches. A crash loses what came after the last `save`.
     """
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._layout, self.settings = plan, plan.layout, plan.settings
-        self.progress = plan.checkpoint.progress if plan.checkpoint else Progress()
-        self._started = time.monotonic() - self.progress.seconds
-        self.metrics = Metrics(self._layout.learner, self.settings.describe_budget())
-        self._layout.models.mkdir(parents=True, exist_ok=True)
-        for folder in (self._layout.models, self._layout.learner, self._layout.best):
-            clear_staging(folder)
-
-        newest = max(find_versions(self._layout.models), default=0)
-        seed = plan.hparams.seed or 0
-        if plan.checkpoint:
-            self._network = plan.checkpoint.network
+        plan.layout.models.mkdir(parents=True, exist_ok=True)
+        checkpoint, source, seed = plan.checkpoint, _find_source(plan), plan.hparams.seed or 0
+        if checkpoint:
+            self.progress, self._network = checkpoint.progress, checkpoint.network
             network = make_network(self._network, seed)
-        elif newest and not self.settings.init:
-            network, self._network = start_network(plan, self._layout.models / str(newest), True)
-            self.progress = recall_progress(self._layout, newest)
-            self._started -= self.progress.seconds
-            log.warning(
-                "there is no checkpoint, so training goes on from version %d with a new optimiser",
-                newest,
-            )
         else:
-            source = find_init(self.settings.init) if self.settings.init else None
-            network, self._network = start_network(plan, source)
-            self.progress.version = newest + 1
-            if source and not self.settings.initial_temperature:
-                # The checkpoint remembers it, since `init` may be gone by a restart.
-                found = {"initial_temperature": float(network.temperature)}
-                self.settings = self.settings.model_copy(update=found)
-                self._plan = replace(plan, given=plan.given | found, settings=self.settings)
-        log.info(
-            "the learner runs on %s",
-            "a GPU" if tf.config.list_logical_devices("GPU") else "the CPU",
-        )
+            keeps_kind = plan.has_trained or not plan.settings.init
+            network, self._network = start_network(plan, source, keeps_kind)
+            plan = _with_first_temperature(plan, float(network.temperature))
+            self.progress = Progress()
+            if source and plan.has_trained:
+                self.progress = recall_progress(plan.layout, int(source.name))
+                self.progress.adopted_version = self.progress.version
+        self.plan, self._layout, self.settings = plan, plan.layout, plan.settings
+        self._started = time.monotonic() - self.progress.seconds
+        self.metrics = Metrics(self._layout, self.settings.describe_budget())
+        device = "a GPU" if tf.config.list_logical_devices("GPU") else "the CPU"
+        log.info("the learner runs on %s", device)
         anchor = make_network(self._network, seed) if self.settings.kl_coeff else None
         self.trainer = Trainer(network, self.settings, plan.hparams, anchor)
-        self.meaning = _meaning_of(plan.hparams)
-        self._exporter = Exporter(network)
-        if plan.checkpoint:
-            self.trainer.restore(plan.checkpoint.arrays)
-        elif self.settings.imitate and not self.progress.nb_updates:
-            self.progress.version = newest + 1
-            self.metrics.record("imitation", self.progress, imitate(self.trainer, plan))
-        if not plan.checkpoint:
+        self._publisher = Publisher(plan, network, meaning_of(plan.hparams))
+        if checkpoint:
+            self.trainer.restore(checkpoint.arrays)
+        else:
+            if not plan.has_trained:
+                self._begin(source)
             self.trainer.anchor_here()
-        if newest > self.progress.version:  # A server would never go back to a lower number.
-            self.progress.version = newest + 1
+        self._judge_against(self.settings.eval_opponent)
+        write_settings(self._layout, plan.stored)
         self.save()
-        # Reports tell runs apart by this.
-        replace_file(self._layout.learner / SETTINGS_FILE, self.settings.model_dump_json().encode())
-        if not (self.settings.gate and self.progress.nb_updates and newest):
+        has_player = bool(find_versions(self._layout.models))
+        if not (self.settings.gate and self.progress.nb_updates and has_player):
             self._publish()
 
     def save(self) -> None:
         self.progress.seconds = time.monotonic() - self._started
-        checkpoint = Checkpoint(
-            self.progress, self._plan.given, self.trainer.state(), self._network
-        )
+        checkpoint = Checkpoint(self.progress, self.trainer.state(), self._network)
         write_checkpoint(self._layout.checkpoint, checkpoint)
 
-    def follow_server(self, gamma: float, reward_fn: str) -> None:
-        self.meaning = _meaning_of(self._plan.hparams.replace(gamma=gamma, reward_fn=reward_fn))
+    def count_update(self) -> None:
+        """The weights are now those of a new version."""
+        self.progress.nb_updates += 1
+        self._take_next_number()
+        self._publisher.meaning = meaning_of(self.plan.hparams)
 
     def share_of_budget(self) -> float:
         versions, minutes = self.settings.versions, self.settings.minutes
@@ -135,26 +114,59 @@ class Session:
 
     def publish_again(self) -> int:
         """The same weights, as the next version. Returns its number."""
-        self.progress.version = self.progress.judged_version = self.progress.version + 1
+        self._take_next_number()
+        self.progress.judged_version = self.progress.version
         self.save()
         self._publish()
         return self.progress.version
 
+    def _begin(self, source: Path | None) -> None:
+        """Makes the first version: the one in play, if the run starts from that as it is."""
+        settings, temperature = self.settings, self.trainer.network.temperature
+        is_in_play = not (settings.init or settings.imitate or settings.network)
+        is_in_play &= settings.initial_temperature == float(temperature)
+        if source and is_in_play:
+            self.progress.version = self.progress.adopted_version = int(source.name)
+        else:
+            self.progress.version = self._publisher.next_number(0)
+        temperature.assign(settings.initial_temperature)
+        if source:
+            with contextlib.suppress(InputError):  # One that declares nothing means the run's.
+                self._publisher.meaning = read_meaning(source)
+        if settings.imitate:
+            self.metrics.record("imitation", self.progress, imitate(self.trainer, self.plan))
+
+    def _judge_against(self, opponent: str) -> None:
+        progress = self.progress
+        if progress.opponent not in (None, opponent):
+            log.info("scores against %s no longer count for the best version", progress.opponent)
+            progress.recent_scores = []
+            progress.best_score = progress.best_version = progress.games_to_best = None
+        progress.opponent = opponent
+
+    def _take_next_number(self) -> None:
+        self.progress.version = self._publisher.next_number(self.progress.version)
+
     def _is_due(self, every: int) -> bool:
         return self.progress.nb_updates % every == 0 or self.is_finished()
 
+    def _is_in_play(self) -> bool:
+        version = self.progress.version
+        is_ours = version == self.progress.adopted_version or self._publisher.has_published(version)
+        return is_ours and version == max(find_versions(self._layout.models), default=None)
+
     def _publish(self) -> None:
-        self._export_once(self._layout.models)
-        keep_every = self.settings.keep_every
-        versions = sorted(find_versions(self._layout.models).items())
-        for version, folder in versions[: -self.settings.keep_versions]:
-            if not keep_every or (version - 1) % keep_every:
-                discard_version(folder)
+        if self._is_in_play():
+            return
+        if max(find_versions(self._layout.models), default=-1) >= self.progress.version:
+            self._take_next_number()
+            self.save()
+        self._publisher.publish(self.progress.version)
 
     def _passes_gate(self) -> bool:
-        version, player = max(find_versions(self._layout.models).items())
-        if version == self.progress.version:
+        if self._is_in_play():
             return True
+        version, player = max(find_versions(self._layout.models).items())
         gate = Gate(self.settings.acceptance_rate)
         match = self._play(f"model:{player}", self.settings.gate_games, gate)
         is_accepted, rate = gate.accepts(match), match.rate
@@ -165,39 +177,62 @@ class Session:
         return is_accepted
 
     def _evaluate(self) -> None:
-        progress, opponent = self.progress, self.settings.eval_opponent
-        match = self._play(opponent, self.settings.nb_evaluation_games)
-        scores = [game.score for game in match.games]
-        progress.recent_scores = (progress.recent_scores + scores)[-SCORED_GAMES:]
+        progress = self.progress
+        match = self._play(self.settings.eval_opponent, self.settings.nb_evaluation_games)
+        scores, opponent = [game.score for game in match.games], match.players[1]
+        # Earlier versions' games only make up for too few of its own.
+        progress.recent_scores = (progress.recent_scores + scores)[
+            -max(SCORED_GAMES, len(scores)) :
+        ]
         mean, wins = statistics.fmean(progress.recent_scores), match.outcomes()["win"]
         figures = {"score": match.score, "win": wins / len(scores), "recent_score": mean}
-        self.metrics.record("evaluation", progress, figures)
+        self.metrics.record("evaluation", progress, figures, opponent=opponent)
         words = progress.version, match.score, opponent, wins, len(scores)
         log.info("version %d scores %.3f against %s, with %d wins in %d games", *words)
-        if len(progress.recent_scores) == SCORED_GAMES and mean > (progress.best_score or -1):
-            self._export_alone(self._layout.best)
+        is_better = progress.best_score is None or mean > progress.best_score
+        if len(progress.recent_scores) >= SCORED_GAMES and is_better:
+            self._publisher.keep_as_best(progress.version)
             progress.best_score, progress.best_version = mean, progress.version
             progress.games_to_best = progress.nb_games
 
     def _play(self, opponent: str, num_games: int, gate: Gate | None = None) -> Match:
-        candidate = self._export_alone(self._layout.learner / "candidate")
-        hparams = self._plan.hparams
+        candidate = self._publisher.write_candidate(self.progress.version)
+        hparams = self.plan.hparams
         seed = ((hparams.seed or 0) + (self.progress.version << 32)) % 2**64
         given = hparams.model_dump(include=set(keys_with(Role.MATCH))) | {"seed": seed}
         given["temperature"] = hparams.temperature or 1
         return play_match(f"model:{candidate}", opponent, num_games, given, gate=gate)
 
-    def _export_once(self, base_path: Path) -> Path:
-        folder = base_path / str(self.progress.version)
-        return folder if folder.exists() else self._exporter.export(folder, self.meaning)
 
-    def _export_alone(self, base_path: Path) -> Path:
-        folder = self._export_once(base_path)
-        for other in set(find_versions(base_path).values()) - {folder}:
-            shutil.rmtree(other)
-        return folder
+def _find_source(plan: Plan) -> Path | None:
+    """The version folder that a run without a checkpoint takes its weights from."""
+    if plan.checkpoint:
+        return None
+    if plan.settings.init and not plan.has_trained:
+        return find_init(plan.settings.init)
+    own = versions_by(plan.layout.models, plan.stored.id) if plan.has_trained else None
+    if not (versions := own or find_versions(plan.layout.models)):
+        if plan.has_trained:
+            raise InputError(
+                f"{plan.layout.out} has lost its checkpoint, and {plan.layout.models} has no "
+                "version to go on from; choose another folder"
+            )
+        return None
+    number, folder = max(versions.items())
+    if plan.has_trained:
+        log.warning(
+            "there is no checkpoint, so training goes on from version %d with a new optimiser",
+            number,
+        )
+    else:
+        log.info("training starts from version %d in %s", number, plan.layout.models)
+    return folder
 
 
-def _meaning_of(hparams: HParams) -> ValueMeaning:
-    number = id_of_reward(hparams.reward_fn)
-    return ValueMeaning(hparams.gamma, -1 if number is None else number, hparams.penalty_per_phase)
+def _with_first_temperature(plan: Plan, own: float) -> Plan:
+    """The schedule starts from the network's own, unless it is given. That is kept as a setting."""
+    if plan.settings.initial_temperature or plan.has_trained:
+        return plan
+    found = {"initial_temperature": own}
+    stored = plan.stored._replace(given=plan.stored.given | found)
+    return replace(plan, stored=stored, settings=plan.settings.model_copy(update=found))

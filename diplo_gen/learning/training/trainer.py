@@ -36,26 +36,23 @@ class Trainer:
     ) -> None:
         self.network, self._anchor, self._settings = network, anchor, settings
         self._vtrace = cast(VTrace, choose_advantage_fn("v_trace", hparams))
-        self._gamma = tf.Variable(hparams.gamma)
+        self._gamma = hparams.gamma
         self._learning_rate = tf.Variable(settings.learning_rate)
         self._entropy_coeff = tf.Variable(settings.entropy_coeff)
         self._weights = weights_of(network)
         self._optimiser = OPTIMISERS[settings.optimizer](self._weights)
         self._graphs: dict[str, Any] = {}
 
-    def follow_schedule(self, progress: float, gamma: float) -> Figures:
-        """`progress` goes from 0 to 1 over the budget. `gamma` is that of the server."""
+    def follow_schedule(self, progress: float) -> Figures:
+        """`progress` goes from 0 to 1 over the budget."""
         settings = self._settings
         values = {
             "learning_rate": settings.learning_rate * np.interp(progress, [0.5, 1], [1, 0.05]),
             "entropy_coeff": np.interp(
                 progress, [0, 1], [settings.entropy_coeff, settings.final_entropy_coeff]
             ),
-            "temperature": np.interp(
-                progress, [0, 1], [settings.initial_temperature or 1, settings.final_temperature]
-            ),
+            "temperature": np.interp(progress, [0, 1], settings.temperatures()),
         }
-        self._gamma.assign(gamma)
         self._learning_rate.assign(values["learning_rate"])
         self._entropy_coeff.assign(values["entropy_coeff"])
         for network in filter(None, (self.network, self._anchor)):

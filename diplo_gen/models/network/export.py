@@ -54,10 +54,11 @@ class Exporter:
         }
         setattr(network, _DECLARATIONS, self._declared)
 
-    def export(self, target: Path, meaning: ValueMeaning) -> Path:
+    def export(self, target: Path, meaning: ValueMeaning, writer: str | None = None) -> Path:
+        """Only that `writer` may prune it."""
         for name, number in (meaning._asdict() | {"digest": self._digest()}).items():
             self._declared[name].assign(number)
-        with staged_version(target) as folder:
+        with staged_version(target, writer) as folder:
             if self._graph_files:
                 write_files(folder, self._graph_files)
                 tf.train.Checkpoint(self._network).write(str(folder / _VARIABLES))

@@ -14,6 +14,7 @@ from typing import Any
 from diplo_gen.base.errors import InputError, require_extra
 from diplo_gen.base.files import read_small_text
 from diplo_gen.config.hparams import HParams
+from diplo_gen.config.learner import split_settings
 from diplo_gen.data.store.history import SECONDS_BETWEEN_SAMPLES, History
 from diplo_gen.data.store.run_reader import RunReader
 from diplo_gen.watch.analysis.curves import (
@@ -156,8 +157,9 @@ def _settings_of(reader: RunReader) -> str | None:
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
+    """The learner's own. The hparams beside them are in run.json too."""
     text = read_small_text(path)
     try:
-        return dict(json.loads(text))
-    except (ValueError, TypeError) as error:
+        return split_settings(dict(json.loads(text)))[0].model_dump()
+    except (ValueError, TypeError, InputError) as error:
         raise InputError(f"{path} is damaged: {error}") from None

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +5,8 @@ import pytest
 
 from diplo_gen import InputError, make_batch, read_games
 from diplo_gen.config.hparams_file import read_hparams_file
-from diplo_gen.learning.training.plan import Layout, make_plan
+from diplo_gen.learning.training.folder import Layout
+from diplo_gen.learning.training.plan import make_plan
 from diplo_gen.models.embedded_server.model_folders import BUNDLED
 from diplo_gen.models.network.export import read_network
 from tests.commands import ROOT, diplo_gen
@@ -51,30 +51,11 @@ def test_a_model_that_is_named_as_the_player_is_fine_tuned(tmp_path):
 def test_the_learner_never_takes_an_opponents_orders_for_its_own(tmp_path):
     players = ",".join(["model"] * 3 + ["model-1"] * 4)
     train(
-        tmp_path, f"--players={players}", "--init=bundled", "--versions=1", "--learning-rate=1e-9"
+        tmp_path, f"--players={players}", "--init=bundled", "--versions=2", "--learning-rate=1e-9"
     )
     assert metrics(tmp_path, "update")[0]["kl"] < 1e-3
-
-    # As a folder is that was written before there was such an hparam.
-    manifest = json.loads((tmp_path / "run.json").read_text())
-    del manifest["hparams"]["learner_seats"]
-    (tmp_path / "run.json").write_text(json.dumps(manifest))
-    train(tmp_path, "--versions=2")
     seats = {(len(it.learner_powers), *it.players[2:4]) for it in read_games(tmp_path)}
     assert seats == {(3, f"model:{tmp_path / 'models'}", "model-1")}
-
-
-@pytest.mark.parametrize(
-    ("given", "seats"),
-    [
-        ({"players": "model,dumbbot"}, 1),
-        ({"players": "search,model"}, None),
-        ({"players": "model,model,model,easy,easy,easy,easy", "learner_seats": 2}, 2),
-        ({"players": "model,model,model,easy,easy,easy,easy", "mode": "supervised"}, None),
-    ],
-)
-def test_in_self_play_train_leaves_out_the_seats_of_other_players(tmp_path, given, seats):
-    assert make_plan(Layout(tmp_path, tmp_path / "models"), given).hparams.learner_seats == seats
 
 
 def test_train_refuses_to_give_the_learner_an_opponents_seat(tmp_path):

@@ -1,0 +1,85 @@
+"""Training folders of both earlier releases become format 2, wherever a kill falls."""
+
+import contextlib
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from diplo_gen import InputError
+from diplo_gen.learning.training import upgrade as module
+from diplo_gen.learning.training.checkpoint import read_archive
+from diplo_gen.learning.training.folder import Layout, read_settings
+from diplo_gen.learning.training.plan import make_plan
+from diplo_gen.learning.training.upgrade import upgrade
+from diplo_gen.models.embedded_server.model_folders import versions_by
+from tests.commands import ROOT
+
+RELEASES = {
+    "format-1": ("independent", ("model",), 12, 150),
+    "format-1-5e0ede2": ("joint", ("model", "dumbbot"), 24, 60),
+}
+
+
+def copy_of(release, folder):
+    shutil.copytree(ROOT / "tests/fixtures" / release / "trained", folder / "run")
+    return Layout(folder / "run", folder / "run/models")
+
+
+def killed(*arguments):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("step", [None, "mark_version", "write_settings", "write_checkpoint"])
+@pytest.mark.parametrize("release", RELEASES)
+def test_nothing_is_lost_though_a_kill_comes_before_any_step(release, step, tmp_path, monkeypatch):
+    layout = copy_of(release, tmp_path)
+    shutil.copytree(layout.models / "3", layout.models / "1")
+    before = read_archive(layout.checkpoint)
+    with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+        if step:
+            patch.setattr(module, step, killed)
+        upgrade(layout)
+    upgrade(layout)
+
+    plan = make_plan(layout, {})
+    found = plan.checkpoint.network["network"], plan.hparams.players, plan.hparams.seed
+    assert (*found, plan.settings.minibatch_size) == RELEASES[release]
+    assert vars(plan.checkpoint.progress).items() >= before.notes["progress"].items()
+    np.testing.assert_equal(plan.checkpoint.arrays, before.arrays)
+    assert read_archive(layout.checkpoint).notes["format_version"] == 2
+    assert list(versions_by(layout.models, plan.stored.id)) == [2, 3]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_without_its_checkpoint_a_folder_keeps_its_settings(release, tmp_path):
+    layout = copy_of(release, tmp_path)
+    layout.checkpoint.unlink()
+    upgrade(layout)
+    plan = make_plan(layout, {})
+    assert (plan.hparams.players, plan.hparams.seed, plan.settings.minibatch_size) == RELEASES[
+        release
+    ][1:]
+    assert (plan.has_trained, plan.hparams.max_nb_years) == (True, 2)
+
+
+@pytest.mark.parametrize(
+    ("release", "name"), [("format-1", "model-1"), ("format-1-5e0ede2", "model-2")]
+)
+def test_an_opponent_named_model_stays_the_one_that_it_was(release, name, tmp_path):
+    layout = copy_of(release, tmp_path)
+    layout.settings.write_text(layout.settings.read_text().replace('"dumbbot"', '"model"'))
+    upgrade(layout)
+    assert make_plan(layout, {}).settings.eval_opponent == name
+
+
+def test_a_later_format_and_missing_settings_are_refused(tmp_path):
+    layout = copy_of("format-1", tmp_path)
+    upgrade(layout)
+    layout.settings.write_text(json.dumps(read_settings(layout).given | {"format_version": 3}))
+    with pytest.raises(InputError, match="newer diplo-gen"):
+        upgrade(layout)
+    layout.settings.unlink()
+    with pytest.raises(InputError, match=r"settings\.json is missing"):
+        make_plan(layout, {})
