@@ -132,6 +132,7 @@ class Containers:
         )
 
 
+@pytest.mark.slow
 def test_the_services_run_as_local_processes_until_the_learner_has_published(tmp_path):
     here = Containers(tmp_path)
     here.run_init()

@@ -19,6 +19,8 @@ from tests.generator.running import generating, workers
 from tests.light_serving import light_serving
 from tests.server.servers import Server, read_transitions
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster():

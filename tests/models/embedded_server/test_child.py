@@ -64,6 +64,7 @@ def test_init_model_needs_no_tensorflow_and_writes_its_version_once(tmp_path, wi
     assert read_files(tmp_path / "new/player/1") == read_files(BUNDLED["model-2"])
 
 
+@pytest.mark.slow
 def test_an_onnx_model_plays_where_tensorflow_cannot_be_imported(tmp_path, without_tensorflow):
     words = ["run", "--num-games=2", "--workers=1", "--max_nb_years=2"]
     player = f"model:{write_player(tmp_path / 'mine')}"

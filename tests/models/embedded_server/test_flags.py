@@ -152,6 +152,7 @@ sys.exit(main(sys.argv[2:]))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_that_comes_while_a_version_is_unloaded_stops_it(base, stop):
     words = [str(stop.value), "model-server", "--port=0", f"--model_base_path={base}"]
     script = [sys.executable, "-c", SIGNALLED_IN_A_FINALISER, *words]

@@ -29,7 +29,7 @@ def test_it_answers_in_typed_fields_what_the_saved_model_computes(stubs, model_f
     assert (spec.name, spec.version.value, spec.signature_name) == ("player", 1, "serving_default")
     signature = tf.saved_model.load(model_folder / "1").signatures["serving_default"]
     for name, expected in signature(**inputs).items():
-        assert reply.outputs[name].float_val
+        assert not reply.outputs[name].tensor_content
         np.testing.assert_allclose(tf.make_ndarray(reply.outputs[name]), expected, atol=1e-4)
 
 

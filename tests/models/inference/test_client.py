@@ -77,6 +77,7 @@ def test_a_refusal_that_may_be_for_good_is_given_up_on_sooner(fake, monkeypatch,
         predict(fake, version=4)
 
 
+@pytest.mark.slow
 def test_many_clients_on_few_slots_slow_down_and_do_not_fail(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(client, "DOUBT_PATIENCE", 0)
     inputs, nb_refused = model_inputs([Game()] * 16), 0
