@@ -14,6 +14,8 @@ from tests.models.embedded_server.servers import model_server, refusal, side_by_
 from tests.models.embedded_server.test_saved_models import signature
 from tests.onnx_models import write_scaler
 
+pytestmark = pytest.mark.slow
+
 
 def write_saved_model(base):
     with publish_version(base, 2) as folder:

@@ -23,6 +23,8 @@ class View(Background):
 def games():
     solo = play(["dumbbot", "random"], hparams={"max_nb_years": 30}, power_assignments="FRANCE")
     assert len(solo.phases[-1].state.centers["FRANCE"].value) >= 18
+    for phase in solo.phases:  # as if a model had played it
+        phase.state_value.update(dict.fromkeys(solo.assigned_powers, 1.0))
     odd = copy_of(battle(), id=HOSTILE + " \n", done_reason=HOSTILE, start_source=HOSTILE)
     odd = copy_of(odd, assigned_powers=POWERS, players=[HOSTILE] * 7)
     odd.phases[0].results["A MUN"].value.append(HOSTILE)

@@ -16,6 +16,7 @@ from tests.server.servers import Server
 from tests.watch.web.conftest import View
 from tests.watch.web.folders import HOSTILE
 
+pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
 
 
