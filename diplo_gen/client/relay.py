@@ -13,7 +13,7 @@ from diplo_gen.base.errors import RunError
 from diplo_gen.base.processes import Child, report, run_as_child
 from diplo_gen.client.channel import Channel
 from diplo_gen.client.game_stream import GameStream, StreamItem
-from diplo_gen.client.shards import checked_shard, without_suffix
+from diplo_gen.client.shards import checked_shard, offset_in, without_suffix
 from diplo_gen.protos import stream_pb2 as pb
 
 _MOST_ITEMS = 16  # in one answer
@@ -27,6 +27,12 @@ class Place:
     shard: tuple[int, int]
     position: str
     phase_ix: int = 0
+
+    def is_after(self, other: "Place") -> bool:
+        return (offset_in(self.position), self.phase_ix) > (
+            offset_in(other.position),
+            other.phase_ix,
+        )
 
     def commit(self, channel: Channel, name: str) -> None:
         shard = checked_shard(self.shard)
@@ -59,9 +65,6 @@ class Relay:
             for it in self._answer()["items"]
         ]
 
-    def commit(self, place: Place) -> None:
-        self._child.send(dataclasses.astuple(place))
-
     def close(self) -> None:
         self._child.stop()
 
@@ -78,9 +81,7 @@ def _serve(settings: dict[str, Any], requests: "queue.SimpleQueue[Any]") -> None
         stream._holds_up_others = True
         report(position=stream.position)
         while True:
-            if place := requests.get():
-                Place(*place).commit(stream._channel, settings["name"])
-                continue
+            requests.get()
             items = [
                 next(stream),
                 *itertools.islice(iter(stream._read_if_ready, None), _MOST_ITEMS),

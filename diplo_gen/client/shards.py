@@ -5,7 +5,7 @@ import operator
 from diplo_gen.base.errors import InputError
 from diplo_gen.protos import stream_pb2 as pb
 
-_MOST_SHARDS = 1000
+MOST_SHARDS = 1000
 
 
 def checked_shard(shard: tuple[int, int] | None) -> pb.Shard:
@@ -13,13 +13,17 @@ def checked_shard(shard: tuple[int, int] | None) -> pb.Shard:
         index, count = map(operator.index, (0, 1) if shard is None else shard)
     except (TypeError, ValueError):
         index, count = 0, 0
-    if not 0 <= index < count <= _MOST_SHARDS:
-        raise InputError(f"shard {shard!r:.60} should be (i, n), with 0 <= i < n <= {_MOST_SHARDS}")
+    if not 0 <= index < count <= MOST_SHARDS:
+        raise InputError(f"shard {shard!r:.60} should be (i, n), with 0 <= i < n <= {MOST_SHARDS}")
     return pb.Shard(index=index, count=count)
 
 
 def position_suffix(shard: pb.Shard) -> str:
     return f"@{shard.index}/{shard.count}" if shard.count > 1 else ""
+
+
+def offset_in(position: str) -> int:
+    return int(position.partition("@")[0].rpartition(":")[2])
 
 
 def without_suffix(position: str, shard: pb.Shard) -> str:

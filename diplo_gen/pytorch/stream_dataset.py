@@ -3,8 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,14 +19,7 @@ from diplo_gen.config.values import checked_address
 from diplo_gen.data.batches.batch import Batch, checked_size
 from diplo_gen.data.batches.make_batch import make_batch
 from diplo_gen.protos import stream_pb2 as pb
-
-_BATCHES_NOT_COMMITTED = 8  # More than a loader fetches ahead of the learner from one worker.
-
-
-class _Rows(dict[str, Any]):
-    """A batch, which knows where its shard goes on after it."""
-
-    place: Place
+from diplo_gen.pytorch.bookmarks import Bookmarks, Rows
 
 
 class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
@@ -37,9 +29,12 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
     Each worker of each rank reads its own shard of the name, so every phase comes once. Ranks are
     torch.distributed's, unless `shard` gives this process's. All need the same number of workers.
 
-    With `auto_commit`, a restart repeats each worker's last eight batches at most. To repeat none,
-    turn it off, `mark` each batch that has been learnt from, and save `state_dict()` with the
-    weights."""
+    A batch is done once the learner has read from it or, if it uses `mark`, has marked it. What a
+    loader has only fetched is not. A new iteration goes on after the batches that are done.
+
+    With `auto_commit`, `new_version` commits them, so a restart goes on from that version's data.
+    That is the default until the learner uses `mark` or `state_dict`, for a checkpoint of its own.
+    """
 
     def __init__(
         self,
@@ -48,7 +43,7 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         batch_size: int = 256,
         *,
         shard: tuple[int, int] | None = None,
-        auto_commit: bool = True,
+        auto_commit: bool | None = None,
         token: str | None = None,
         tls_ca: str | os.PathLike[str] | None = None,
         insecure: bool = False,
@@ -66,33 +61,34 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
             "insecure": insecure,
             "connect_timeout": connect_timeout,
         }
-        self._places: dict[tuple[int, int], Place] = {}
+        self._bookmarks = Bookmarks(follows_reads=auto_commit is not False)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         rank, nb_ranks = self._rank or _distributed_rank() or (0, 1)
         worker = torch.utils.data.get_worker_info()
         number, nb_workers = (worker.id, worker.num_workers) if worker else (0, 1)
         shard = int(rank * nb_workers + number), int(nb_ranks * nb_workers)
-        recent: deque[Place] = deque(maxlen=_BATCHES_NOT_COMMITTED)
-        with contextlib.closing(
-            Relay(self._access | {"name": self._name, "shard": shard})
-        ) as relay:
-            for batch, place in self._cut_batches(relay, shard):
+        start = self._bookmarks.uncommitted(shard)
+        settings = {"name": self._name, "shard": shard, "position": start and start.position}
+        with contextlib.closing(Relay(self._access | settings)) as relay:
+            for batch, place in self._cut_batches(relay, shard, start.phase_ix if start else 0):
                 arrays = batch.as_dict()
-                rows = _Rows(game_ids=arrays.pop("game_ids").tolist())
+                rows = Rows(game_ids=arrays.pop("game_ids").tolist())
                 rows.update({name: torch.from_numpy(array) for name, array in arrays.items()})
-                rows.place = place
-                recent.append(place)
-                if self._auto_commit and len(recent) == recent.maxlen:
-                    relay.commit(recent[0])
+                rows.key, rows.place = self._bookmarks.key, place
                 yield rows
 
-    def _cut_batches(self, relay: Relay, shard: tuple[int, int]) -> Iterator[tuple[Batch, Place]]:
+    def _cut_batches(
+        self, relay: Relay, shard: tuple[int, int], first_phase: int
+    ) -> Iterator[tuple[Batch, Place]]:
         size, position = self._batch_size, relay.first_position
         parts: list[Batch] = []
         befores: list[str] = []  # by row: the position before its item
         while True:
             items = relay.read()
+            if first_phase > items[0].resume_phase:
+                items[0] = dataclasses.replace(items[0], resume_phase=first_phase)
+            first_phase = 0
             rows = make_batch(items)
             if any(item.resume_phase for item in items):
                 rows = rows[
@@ -115,34 +111,45 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def mark(self, batch: Mapping[str, Any]) -> None:
         """Notes that the learner is done with this batch, as the loader gave it."""
-        if not isinstance(batch, _Rows):
+        if not isinstance(batch, Rows):
             raise InputError(
                 "mark takes a batch just as a DataLoader with batch_size=None gives it"
             )
-        self._places[batch.place.shard] = batch.place
+        self._leave_commits_to_the_learner()
+        self._bookmarks.mark(batch.place)
 
     def state_dict(self) -> dict[str, Any]:
-        """Where this rank's workers go on after the batches that have been marked."""
-        return {"places": [dataclasses.astuple(place) for place in self._places.values()]}
+        """Where this rank's workers go on after the batches that are done."""
+        self._leave_commits_to_the_learner()
+        return {"places": [*map(dataclasses.astuple, self._bookmarks.places.values())]}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Before iterating, on every rank that saved one."""
-        places = (Place((shard[0], shard[1]), *rest) for shard, *rest in state["places"])
-        self._places = {place.shard: place for place in places}
-        self.commit()
-        self._places = {}  # The loader may now have another number of workers.
+        self._leave_commits_to_the_learner()
+        self._commit(Place((shard[0], shard[1]), *rest) for shard, *rest in state["places"])
+        self._bookmarks.clear()  # The loader may now have another number of workers.
 
     def commit(self) -> None:
         """Has the server store those places, so that it may drop the games before them."""
+        self._commit(self._bookmarks.places.values())
+        self._bookmarks.note_committed()
+
+    def _commit(self, places: Iterable[Place]) -> None:
         with contextlib.closing(Channel(**self._access)) as channel:
-            for place in self._places.values():
+            for place in places:
                 place.commit(channel, self._name)
 
+    def _leave_commits_to_the_learner(self) -> None:
+        """A commit beyond its checkpoint would let the server drop what a restart needs."""
+        self._auto_commit = self._auto_commit or False
+
     def new_version(self, version: int | None = None) -> None:
-        """As `GameStream.new_version`. With a number, any or all of the ranks may call it."""
+        """As `GameStream.new_version`. Every rank calls it, with the same number."""
         request = pb.NewVersionRequest(
             name=self._name, version=checked_number("version", version), offset=-1
         )
+        if self._auto_commit is not False:
+            self.commit()
         with contextlib.closing(Channel(**self._access)) as channel:
             channel.call("Stream/NewVersion", request, pb.Done)
 

@@ -130,6 +130,9 @@ class Consumers:
                 "and those go on from the last commits that were made before the change"
             )
         own = self.register(reader, offset)
+        if own.resume_phases and offset <= own.committed:  # It goes back on its last commit.
+            begun = self._folder.index.next_offset(own.committed, own.selection)
+            own.resume_phases.pop(str(begun), None)
         own.committed = offset
         own.seen = [offsets for offsets in own.seen if max(offsets) > offset]
         following = self._folder.index.next_offset(offset, own.selection) if resume_phase else None

@@ -1,15 +1,22 @@
+import dataclasses
+import itertools
 import json
 import os
+import pickle
 import subprocess
 import sys
+import threading
 from collections import defaultdict
 
 import pytest
 
+from diplo_gen import InputError
 from tests.commands import ROOT
 from tests.server.servers import Server
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
+
+from diplo_gen.pytorch import StreamDataset  # noqa: E402
 
 
 def run_ranks(server, folder, attempt):
@@ -23,6 +30,7 @@ def run_ranks(server, folder, attempt):
             rank.kill()
 
 
+@pytest.mark.slow
 def test_ranks_and_their_loader_workers_see_each_phase_once_across_a_restart(tmp_path):
     phases, owners = defaultdict(list), defaultdict(set)
     for attempt in ("first", "second"):
@@ -34,3 +42,88 @@ def test_ranks_and_their_loader_workers_see_each_phase_once_across_a_restart(tmp
                     owners[game_id].add(rank)
     assert all(own == list(range(len(own))) for own in phases.values())
     assert {len(own) for own in owners.values()} == {1}
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("serve")
+    with Server(folder, record="compact", nb_transitions_per_update=5000) as server:
+        yield server.address
+
+
+def loader_of(dataset, nb_workers=0, **options):
+    return torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=nb_workers, **options)
+
+
+def phases_of(batch):
+    return list(zip(batch["game_ids"], batch["phase_ix"].tolist(), strict=True))
+
+
+def learn(loader, nb_batches):
+    return [phase for batch in itertools.islice(loader, nb_batches) for phase in phases_of(batch)]
+
+
+def assert_each_once(phases):
+    by_game = defaultdict(list)
+    for game_id, phase_ix in phases:
+        by_game[game_id].append(phase_ix)
+    assert all(own == list(range(len(own))) for own in by_game.values())
+    assert len(phases) > len(by_game)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "nb_workers", "options"),
+    [
+        ("alone", 0, {}),
+        ("fork", 2, {"multiprocessing_context": "fork", "prefetch_factor": 12}),
+        ("spawn", 1, {"multiprocessing_context": "spawn", "persistent_workers": True}),
+    ],
+)
+def test_by_default_no_phase_is_lost_or_repeated(address, name, nb_workers, options):
+    dataset = pickle.loads(pickle.dumps(original := StreamDataset(address, name, batch_size=7)))
+    loader = loader_of(dataset, nb_workers, **options)
+    phases = learn(loader, 5) + learn(loader, 4)
+    dataset.new_version()
+    learn(loader, 2)  # The learner dies before these are in any version.
+    del loader
+    assert original.state_dict() == {"places": []}
+    phases += learn(loader_of(StreamDataset(address, name, batch_size=7)), 30)
+    assert_each_once(phases)
+
+
+@pytest.mark.slow
+def test_a_learner_goes_back_to_any_checkpoint_and_only_it_commits(address):
+    dataset = StreamDataset(address, "careful", batch_size=3)
+    batches = iter(loader_of(dataset))
+    learn(batches, 2)
+    checkpoint, following = dataset.state_dict(), learn(batches, 9)
+    dataset.commit()
+    last = learn(batches, 1)
+    dataset.new_version()
+    del batches
+    restarted = StreamDataset(address, "careful", batch_size=3)
+    assert learn(loader_of(restarted), 1) == last
+    with pytest.raises(InputError, match="commit"):
+        learn(loader_of(restarted, 2), 1)
+    restarted.load_state_dict(checkpoint)
+    assert learn(loader_of(restarted), 10) == following + last
+
+
+def test_a_batch_is_done_when_the_learner_reads_it_unless_it_marks_its_own(address):
+    dataset = StreamDataset(address, "marking", batch_size=3)
+    first, second, third = itertools.islice(dataset, 3)
+
+    def _pin_memory_loop():
+        third.items()
+
+    assert torch.utils.data._utils.pin_memory._pin_memory_loop  # Its thread is named after it.
+    pinning = threading.Thread(target=_pin_memory_loop)
+    pinning.start()
+    pinning.join()
+    assert dataset.state_dict() == {"places": []}
+    assert {**second} and first["mask"] is not None  # noqa: PT018
+    assert dataset.state_dict() == {"places": [dataclasses.astuple(second.place)]}
+    dataset.mark(first)
+    phases_of(third)
+    assert dataset.state_dict() == {"places": [dataclasses.astuple(first.place)]}
