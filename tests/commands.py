@@ -49,7 +49,7 @@ def cpu_seconds(processes):
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
-def wait_until_idle(processes):
+def wait_until_idle(processes, unless=lambda: False):
     """A process that polls or plays never gets there, and a busy machine only delays it."""
 
     def is_idle():
@@ -58,7 +58,7 @@ def wait_until_idle(processes):
         are_asleep = all(process.status() == psutil.STATUS_SLEEPING for process in processes)
         return are_asleep and cpu_seconds(processes) == before
 
-    wait_for(is_idle)
+    wait_for(lambda: unless() or is_idle())
 
 
 class Background:

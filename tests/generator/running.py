@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from diplo_gen import SavedGame, start_game_generator
-from tests.commands import wait_for
+from tests.commands import wait_for, wait_until_idle
 
 
 def workers():
@@ -40,13 +40,20 @@ class Running:
             messages.append(self.take()[1])
         return messages
 
-    def learn_until_paused(self, most):
-        total, timeout = 0, 60
-        with contextlib.suppress(queue.Empty):
-            while total < most:
-                count, _ = self.take(timeout)
+    def learn_until_paused(self, least, most):
+        """Play has paused once its workers are idle and nothing is left to take."""
+        total = 0
+        while total < most:
+            try:
+                count, _ = self.take(0.1 if total >= least else 60)
+            except queue.Empty:
+                assert total >= least
+                wait_until_idle(workers(), unless=lambda: not self.games.empty())
+                if self.games.empty():
+                    break
+            else:
                 self.counts.put(count)
-                total, timeout = total + count, 1.5
+                total += count
         return total
 
 

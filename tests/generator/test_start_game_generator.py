@@ -1,5 +1,4 @@
 import multiprocessing
-import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -14,7 +13,7 @@ from diplo_gen import (
     Signature,
     TensorSpec,
 )
-from tests.commands import cpu_seconds, wait_for
+from tests.commands import wait_for, wait_until_idle
 from tests.games import by_number, check_delivery, count_transitions, play
 from tests.generator.running import generating, workers
 
@@ -23,11 +22,8 @@ from tests.generator.running import generating, workers
 def test_play_pauses_at_the_quota_using_no_cpu_until_a_new_version(mode, all_seats_quota):
     with generating(mode=mode, nb_transitions_per_update=3000, workers=2) as running:
         for _ in range(2):
-            total = running.learn_until_paused(most=all_seats_quota + 4000)
+            total = running.learn_until_paused(all_seats_quota, all_seats_quota + 4000)
             assert all_seats_quota <= total < all_seats_quota + 4000
-            before = cpu_seconds(workers())
-            time.sleep(1)
-            assert cpu_seconds(workers()) - before < 0.1
             running.counts.put(NEW_VERSION)
 
 
@@ -35,10 +31,13 @@ def test_a_paused_worker_asks_the_model_nothing(fake):
     with generating(players="model", serving=fake.address, max_nb_years=100, maxsize=0) as running:
         wait_for(lambda: fake.batches)
         running.counts.put(10**6)
-        time.sleep(1.5)
-        asked = len(fake.batches)
-        time.sleep(1)
-        assert len(fake.batches) == asked
+
+        def count_if_at_rest():
+            before = len(fake.batches)
+            wait_until_idle(workers())
+            return len(fake.batches) == before and before
+
+        asked = wait_for(count_if_at_rest)
         assert running.games.empty()
         running.counts.put(NEW_VERSION)
         wait_for(lambda: len(fake.batches) > asked)

@@ -12,9 +12,10 @@ QUOTA = 100
 class Script:
     """Each method is one word of a test's script."""
 
-    def __init__(self, nb_servers, max_lag=None):
+    def __init__(self, nb_servers, max_lag=None, ahead=0):
         self.now, self.settings = 0.0, (QUOTA, [f"server-{n}" for n in range(nb_servers)], max_lag)
-        self.throttle = Throttle(*self.settings, clock=lambda: self.now)
+        self.ahead = ahead
+        self.throttle = Throttle(*self.settings, clock=lambda: self.now, quotas_ahead=ahead)
 
     def run(self, script):
         for step in script.split("; "):
@@ -66,7 +67,7 @@ class Script:
 
     def restart_server(self):
         marks, total = dataclasses.replace(self.throttle.marks), self.throttle.total
-        self.throttle = Throttle(*self.settings, marks, total, lambda: self.now)
+        self.throttle = Throttle(*self.settings, marks, total, lambda: self.now, self.ahead)
 
 
 def outcome(throttle):
@@ -175,6 +176,38 @@ WITH_A_READER = [
 )
 def test_events_lead_to_this_count_and_version(nb_servers, script, expected):
     assert outcome(Script(nb_servers).run(script)) == expected
+
+
+# Each row is a claim, max_policy_lag, a script, and then what is pending and whether play is held.
+A_QUOTA_AHEAD = [
+    ("play goes on past the learner's quota", None, "play 199", (199, False)),
+    ("and is held at the second", None, "play 200", (200, True)),
+    (
+        "a release frees the quota that was read",
+        None,
+        "play 210; announce 2 100; serve 2",
+        (110, False),
+    ),
+    ("play goes on while the version loads", None, "play 200; announce 2 100", (100, False)),
+    ("for one quota", None, "play 200; announce 2 100; play 100", (200, True)),
+    (
+        "which the load does not add to",
+        None,
+        "play 200; announce 2 100; play 100; serve 2",
+        (200, True),
+    ),
+    ("a restart keeps the lead", None, "play 150; restart_server; serve 1", (150, False)),
+    ("a lag of 1 leaves no play during a load", 1, "play 200; announce 2 100", (200, True)),
+    ("a lag of 0 leaves no lead", 0, "play 100", (100, True)),
+]
+
+
+@pytest.mark.parametrize(
+    ("max_lag", "script", "expected"), [pytest.param(*row[1:], id=row[0]) for row in A_QUOTA_AHEAD]
+)
+def test_play_is_at_most_so_many_quotas_ahead(max_lag, script, expected):
+    throttle = Script(1, max_lag, ahead=1).run(f"serve 1; restart_learner 0; {script}")
+    assert (throttle.pending, throttle.is_holding) == expected
 
 
 def test_a_learner_is_told_of_a_version_that_stays_bad_until_a_later_one_comes():

@@ -5,6 +5,7 @@ SIMULATION_STEPS=1000000 is the long check. A step is a tenth of a second.
 
 import dataclasses
 import os
+import statistics
 from collections import deque
 from random import Random
 
@@ -199,6 +200,9 @@ def simulate(world, nb_steps):
     for _ in range(nb_steps):
         world.step()
         world.check()
+    # The bound at each step has to allow for a quota more, but as a rule only an overshoot is left.
+    usual = statistics.fmean(world.unread_when_calm or [0])
+    assert usual < WINDOW * LARGEST_ITEM, "a backlog is the rule"
     return world
 
 
@@ -215,6 +219,14 @@ class Forgetful(Throttle):
         self.marks.counted_from = self.total
 
 
+class Generous(Throttle):
+    """It plays most of a second quota, which is within the bound at every step."""
+
+    @property
+    def is_full(self):
+        return self.pending >= self.quota * (1.6 + self.lead.quotas)
+
+
 class Deaf(Throttle):
     def note_opening(self, name, position, is_new_process):
         return super().note_opening(name, position, None)
@@ -224,7 +236,8 @@ class Deaf(Throttle):
 
 
 @pytest.mark.parametrize(
-    ("broken", "symptom"), [(Forgetful, "backlog|old versions"), (Deaf, "deadlock")]
+    ("broken", "symptom"),
+    [(Forgetful, "backlog|old versions"), (Generous, "is the rule"), (Deaf, "deadlock")],
 )
 def test_the_simulation_catches_a_throttle_that_is_broken(broken, symptom):
     with pytest.raises(AssertionError, match=symptom):
