@@ -15,7 +15,7 @@ from tests.commands import ROOT, Background
 NB_VERSIONS = int(os.environ.get("SOAK_VERSIONS", "16"))
 NB_GAMES_AT_ONCE = 8
 # The server's resident bytes, and the objects in this process, which is the client.
-MOST_GROWTH = {"server": 40 << 20, "client": 5000}
+MOST_GROWTH = {"server": 20 << 20, "client": 5000}
 
 
 @pytest.mark.slow
