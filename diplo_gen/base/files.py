@@ -18,12 +18,36 @@ _LONGEST_SCRATCH_PARENT = 60  # The whole path of a Unix socket is limited to ab
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """After a crash or a power cut, the file has either its old content or the new."""
+    """After a crash or a power cut, the file has either its old content or the new.
+
+    Writers take turns, since they share the name that a killed one may have left behind.
+    """
     staging = path.with_name(f"{path.name}.new")
-    staging.write_bytes(content)
-    sync_path(staging)
-    staging.replace(path)
+    with _open_alone(staging) as file:
+        file.truncate(0)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+        staging.replace(path)
     sync_path(path.parent)
+
+
+@contextlib.contextmanager
+def _open_alone(path: Path) -> Iterator[IO[bytes]]:
+    while True:
+        with path.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            # The writer before may have renamed it while this one waited.
+            if _is_named(file, path):
+                yield file
+                return
+
+
+def _is_named(file: IO[bytes], path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:
+        return False
 
 
 def sync_tree(folder: Path) -> None:
