@@ -70,6 +70,10 @@ def main(words: Sequence[str] | None = None) -> int:
         )
     except (PermissionError, FileExistsError, NotADirectoryError) as error:
         return _fail(2, f"{error.filename}: {error.strerror}")
+    except OSError as error:
+        if error.filename is None:
+            raise
+        return _fail(1, f"{error.filename}: {error.strerror}")
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
 

@@ -95,7 +95,10 @@ def _players(value: Any) -> Any:
 
 
 def _path(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if isinstance(path, str) and "\0" in path:
+        raise ValueError("a path cannot contain a NUL")
+    return path
 
 
 def _paths(value: Any) -> Any:

@@ -49,6 +49,7 @@ def test_a_number_can_be_written_in_several_ways(tmp_path, written):
         ("seed: 1\nSeed: 2", "seed is set twice"),
         ("hparams:\n  seed: 1", "not nested"),
         ("start_strategy:\n\t- kind: beginning\n    weight: 2", "line 2 is indented with a tab"),
+        ('expert_dataset: "a\\0"', "NUL"),
         ("seed = 1", "name: value"),
         ("seed: 1\nplayers: [random", "line 2"),
         ("#" * 2**21, "limit"),

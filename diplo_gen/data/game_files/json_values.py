@@ -106,7 +106,9 @@ def read_json_values(file: io.BufferedIOBase) -> Iterator[Value]:
             ):
                 window.extend()
                 continue
-            invalid = f"it is not valid JSON ({error.msg.removesuffix(' at')})"
+            line = window.line + text.count("\n", window.start, error.pos)
+            place = f" in line {line}" if line > window.line else ""
+            invalid = f"it is not valid JSON ({error.msg.removesuffix(' at')}{place})"
             if not ran_out:
                 problem = invalid
             elif is_too_dense:

@@ -146,6 +146,12 @@ def test_a_cut_anywhere_in_a_line_costs_only_that_game(values):
         ]
 
 
+def test_a_mistake_in_an_indented_game_is_named_with_its_own_line(tmp_path, values):
+    lines = json.dumps(values[0], indent=1).splitlines()
+    with pytest.raises(InputError, match="in line 501"):
+        read(tmp_path, "\n".join([*lines[:500], "// a note", *lines[500:]]))
+
+
 def test_an_array_cut_between_games_is_an_error(tmp_path, values):
     with pytest.raises(InputError, match="not closed"):
         read(tmp_path, json.dumps(values)[:-1])
@@ -165,6 +171,11 @@ def test_nothing_to_import_is_a_mistake_that_leaves_no_folder(tmp_path):
         result = diplo_gen("import", tmp_path / name, "--out", tmp_path / "run")
         assert (result.returncode, name in result.stderr) == (2, True)
         assert not (tmp_path / "run").exists()
+
+
+def test_a_name_that_the_disk_cannot_hold_gets_one_line(tmp_path):
+    status, _, errors = in_process("import", "x" * 300, "--out", tmp_path / "run")
+    assert (status > 0, errors.count("\n"), "too long" in errors) == (True, 1, True)
 
 
 def test_folders_merge_and_two_games_with_one_id_are_both_kept(tmp_path, values):
