@@ -66,6 +66,7 @@ def play_phase(game, choose):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_a_seeded_program_sees_the_same_game(seed):
     def program(engine):
         rules = ["NO_PRESS", "DONT_SKIP_PHASES"] if seed == 5 else None

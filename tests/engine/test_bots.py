@@ -24,6 +24,7 @@ def test_solo_rates_are_within_ten_points_of_dipnets_players(one, six, published
     assert 100 * solo_rate(one, six, 1001) == pytest.approx(published, abs=10)
 
 
+@pytest.mark.slow
 def test_the_responder_wins_most_of_its_games_against_dumbbots():
     assert solo_rate("responder", "dumbbot", 70) >= 0.8
 

@@ -13,6 +13,7 @@ from tests.engine.reference.positions import coordinated_case
 from tests.games import position_of, tidy
 
 
+@pytest.mark.slow
 def test_crowded_boards_come_out_as_the_equations_say():
     nb_paradoxes = nb_rings = 0
     for seed in range(10**6, 10**6 + 2000):
@@ -25,6 +26,7 @@ def test_crowded_boards_come_out_as_the_equations_say():
     assert nb_rings > 3
 
 
+@pytest.mark.slow
 def test_crowded_boards_differ_from_mila_only_in_the_documented_ways():
     seen = compare.compare(range(400))
     assert [what for what in seen if what.startswith("WRONG")] == []

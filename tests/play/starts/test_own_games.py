@@ -55,6 +55,7 @@ def test_positions_and_seats_are_drawn_in_proportion_to_the_error(tmp_path):
     assert [counts[key] for key in wanted] == pytest.approx([250, 750, 1000], abs=70)
 
 
+@pytest.mark.slow
 def test_run_starts_from_its_own_games_also_when_it_goes_on(tmp_path):
     flags = "--out", tmp_path, "--players=random", "--workers=1", "--max-nb-years=4"
     for count in (8, 16):
@@ -65,6 +66,7 @@ def test_run_starts_from_its_own_games_also_when_it_goes_on(tmp_path):
     assert {it.start_source.partition("@")[0] for it in games[8:]} <= {it.id for it in games}
 
 
+@pytest.mark.slow
 def test_a_server_goes_on_with_them_as_the_disk_budget_drops_them(tmp_path):
     strategy = "[beginning, {kind: own_games, priority: value_error}]"
     with (

@@ -64,6 +64,7 @@ def test_the_environment_observes_it(experts):
     assert observations["FRANCE"]["observation"]["prev_orders_state"].any()
 
 
+@pytest.mark.slow
 def test_partial_games_carry_it_and_so_does_a_worker_that_takes_over(experts, tmp_path):
     flags = {"start_strategy": late_starts(experts, "RA"), "update_phases": 1}
     with (
@@ -84,6 +85,7 @@ def test_partial_games_carry_it_and_so_does_a_worker_that_takes_over(experts, tm
         assert whole.game.start_strategy == "uniform"
 
 
+@pytest.mark.slow
 def test_an_agent_gets_the_past_and_the_environment_of_the_server(experts, tmp_path):
     flags = {"start_strategy": late_starts(experts), "env_constructor": f"{OWN}:EndsIn1903"}
     flags["start_strategy"][0]["years"] = 1902
