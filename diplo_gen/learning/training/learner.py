@@ -73,10 +73,15 @@ def _epochs(
     """The first pass learns while the games arrive, and fills `seen`."""
     for items in _minibatches(fresh, settings.minibatch_size):
         seen += items
-        yield make_batch(items)
+        yield _in_order(items)
     for _ in range(settings.nb_mini_epochs - 1):
         random.Random(seen[0].offset).shuffle(seen)
-        yield from map(make_batch, _minibatches(seen, settings.minibatch_size))
+        yield from map(_in_order, _minibatches(seen, settings.minibatch_size))
+
+
+def _in_order(items: list[StreamItem]) -> Batch:
+    """With a game's partials next to each other, its returns run on through them."""
+    return make_batch(sorted(items, key=lambda item: (item.game_id, item.offset)))
 
 
 def _minibatches(items: Iterable[StreamItem], size: int) -> Iterator[list[StreamItem]]:

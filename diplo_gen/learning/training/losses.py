@@ -1,4 +1,4 @@
-"""The learner's losses and targets, on the arrays of `examples_of`."""
+"""The learner's losses, on the arrays of `examples_of`."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,31 +8,28 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from diplo_gen.data.batches.batch import Batch
-from diplo_gen.data.batches.order import next_rows
-from diplo_gen.data.targets.advantages import VTrace
+from diplo_gen.learning.training.returns import return_arrays
 from diplo_gen.models.network.decoder import Decoder
+from diplo_gen.models.network.export import ValueMeaning
 from diplo_gen.models.network.geography import CENTER_OWNER, NB_POWERS, geography
 
 _LEAST_SEARCH_SHARE = 0.02  # A set that a search all but ruled out is not worth its cost.
-_BY_POWER = ("rewards", "next_values", "is_learner", "has_search", "search_values")
 
 
-def examples_of(batch: Batch, is_imitation: bool = False) -> dict[str, NDArray[Any]]:
-    """Set 0 is the one played, and any others are those that searches weighed."""
+def imitation_examples(batch: Batch) -> dict[str, NDArray[Any]]:
     steps = batch.steps()
-    if is_imitation:
-        return batch.inputs | steps | {"temperature": np.ones_like(steps["temperature"])}
-    is_sampled = batch.has_policy & ~batch.has_search & (batch.temperatures > 0)
-    steps["weights"] *= is_sampled[:, None, :, None]
-    steps["temperature"] = np.where(steps["temperature"] > 0, steps["temperature"], np.float32(1))
+    return batch.inputs | steps | {"temperature": np.ones_like(steps["temperature"])}
+
+
+def examples_of(batch: Batch, meaning: ValueMeaning) -> dict[str, NDArray[Any]]:
+    """Set 0 is the one played, and any others are those that searches weighed."""
+    steps, arrays = batch.steps(), return_arrays(batch, meaning)
+    steps["weights"] *= steps.pop("is_sampled")[..., None] * arrays["has_return"][:, None, :, None]
     if batch.has_search.any():
         searched = batch.steps(of_search=True)
         searched["weights"] *= searched["weights"] >= _LEAST_SEARCH_SHARE
         for name in ("choices", "log_probs", "weights", "temperature"):
             steps[name] = np.concatenate([steps[name], searched[name]], axis=1)
-    arrays = {name: getattr(batch, name) for name in _BY_POWER} | {
-        "goes_on": next_rows(batch.game_keys, batch.phase_ix) == np.arange(len(batch)) + 1
-    }
     return batch.inputs | steps | {name: it.astype(np.float32) for name, it in arrays.items()}
 
 
@@ -121,30 +118,3 @@ def policy_loss(
     clipped = tf.clip_by_value(ratios, 1 - epsilon, 1 + epsilon)
     gains = tf.minimum(ratios * advantages, clipped * advantages)
     return -policy.mean(tf.where(is_sampled > 0, gains, policy.weights * policy.log_probs))
-
-
-def vtrace_targets(
-    examples: Mapping[str, Any], values: Any, log_ratios: Any, vtrace: VTrace, gamma: Any
-) -> tuple[Any, Any]:
-    """As `Batch.vtrace`, inside the graph: the advantages and the values to learn."""
-
-    def later(rows: Any, span: Any = 1) -> Any:
-        return tf.reshape(tf.pad(rows[span:], [[0, span], [0, 0]]), tf.shape(values))
-
-    def double_span(span: Any, sums: Any, traces: Any) -> tuple[Any, Any, Any]:
-        sums, traces = sums + traces * later(sums, span), traces * later(traces, span)
-        return 2 * span, *(tf.ensure_shape(it, values.shape) for it in (sums, traces))
-
-    follows, ratios = examples["goes_on"][:, None], tf.exp(log_ratios)
-    reached = tf.where(follows > 0, later(values), examples["next_values"])
-    errors = examples["rewards"] - vtrace.penalty_per_phase + gamma * reached - values
-    traces = gamma * vtrace.lambda_ * tf.minimum(ratios, vtrace.c_bar) * follows
-    first = (
-        1,
-        *(
-            tf.ensure_shape(it, values.shape)
-            for it in (tf.minimum(ratios, vtrace.p_bar) * errors, traces)
-        ),
-    )
-    _, sums, _ = tf.while_loop(lambda span, *_: span < tf.shape(values)[0], double_span, first)
-    return errors + gamma * follows * later(sums), values + sums

@@ -4,8 +4,6 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from diplo_gen.config.hparams import HParams
-from diplo_gen.data.targets.rewards import id_of_reward
 from diplo_gen.learning.training.plan import Plan
 from diplo_gen.models.embedded_server.model_folders import (
     clear_staging,
@@ -16,11 +14,6 @@ from diplo_gen.models.embedded_server.model_folders import (
 from diplo_gen.models.network.export import Exporter, ValueMeaning
 
 _SECONDS_TO_STAGE = 3600  # A younger folder in a shared base path may be another writer's.
-
-
-def meaning_of(hparams: HParams) -> ValueMeaning:
-    number = id_of_reward(hparams.reward_fn)
-    return ValueMeaning(hparams.gamma, -1 if number is None else number, hparams.penalty_per_phase)
 
 
 class Publisher:

@@ -19,7 +19,8 @@ from diplo_gen.learning.training.imitation import imitate
 from diplo_gen.learning.training.metrics import Metrics
 from diplo_gen.learning.training.networks import make_network, start_network
 from diplo_gen.learning.training.plan import Plan, find_init
-from diplo_gen.learning.training.publisher import Publisher, meaning_of
+from diplo_gen.learning.training.publisher import Publisher
+from diplo_gen.learning.training.returns import meaning_of
 from diplo_gen.learning.training.trainer import Trainer
 from diplo_gen.models.embedded_server.model_folders import find_versions, versions_by
 from diplo_gen.models.network.export import read_meaning

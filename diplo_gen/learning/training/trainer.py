@@ -1,7 +1,7 @@
 """The network with its optimiser: one gradient step for a batch."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from diplo_gen.config.hparams import HParams
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.data.batches.batch import Batch
-from diplo_gen.data.targets.advantages import VTrace, choose_advantage_fn
 from diplo_gen.learning.training import losses
 from diplo_gen.learning.training.networks import weights_of
 from diplo_gen.learning.training.optimisers import OPTIMISERS
+from diplo_gen.learning.training.returns import meaning_of, vtrace_targets
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 
 Figures = dict[str, float]
@@ -35,8 +35,7 @@ class Trainer:
         self, network: Any, settings: LearnerSettings, hparams: HParams, anchor: Any = None
     ) -> None:
         self.network, self._anchor, self._settings = network, anchor, settings
-        self._vtrace = cast(VTrace, choose_advantage_fn("v_trace", hparams))
-        self._gamma = hparams.gamma
+        self._hparams = hparams
         self._learning_rate = tf.Variable(settings.learning_rate)
         self._entropy_coeff = tf.Variable(settings.entropy_coeff)
         self._weights = weights_of(network)
@@ -60,14 +59,19 @@ class Trainer:
         return {name: float(value) for name, value in values.items()}
 
     def reinforce(self, batch: Batch) -> Figures:
-        return self._run(self._reinforce, losses.examples_of(batch))
+        if not batch.is_learner.any():
+            return {}
+        # The games of bots have no policy to improve, but they still teach values.
+        return self._run(self._reinforce, losses.examples_of(batch, meaning_of(self._hparams)))
 
     def imitate(self, batch: Batch) -> Figures:
-        return self._run(self._imitate, losses.examples_of(batch, is_imitation=True))
+        examples = losses.imitation_examples(batch)
+        return self._run(self._imitate, examples) if examples["weights"].any() else {}
 
     def judge_imitation(self, batch: Batch) -> Figures:
         """The `loss` and the `accuracy` on so many `orders`. Nothing is learnt."""
-        return self._run(self._imitation_loss, losses.examples_of(batch, is_imitation=True))
+        examples = losses.imitation_examples(batch)
+        return self._run(self._imitation_loss, examples) if examples["weights"].any() else {}
 
     def anchor_here(self) -> None:
         if self._anchor is not None:
@@ -104,20 +108,22 @@ class Trainer:
         settings, policy = self._settings, losses.read_policy(self.network, examples)
         values, by_step = policy.values, tf.stop_gradient(losses.log_ratios(policy, examples))
         by_seat = tf.math.unsorted_segment_sum(by_step, losses.seats_of(policy), tf.size(values))
-        present = tf.ensure_shape(tf.stop_gradient(values), examples["rewards"].shape)
-        advantages, targets = losses.vtrace_targets(
-            examples, present, tf.reshape(by_seat, tf.shape(values)), self._vtrace, self._gamma
+        present = tf.ensure_shape(tf.stop_gradient(values), examples["earned"].shape)
+        advantages, targets = vtrace_targets(
+            examples, present, tf.reshape(by_seat, tf.shape(values)), self._hparams
         )
         # A search knows more than one game's luck does, and one game's outcome more than a search.
-        targets += examples["has_search"] * (examples["search_values"] - targets) / 2
+        targets += examples["has_search_value"] * (examples["search_values"] - targets) / 2
         stakes = losses.stakes_of(examples, settings.size_exponent)
         advantages, errors = (
             advantages / stakes,
-            (values - targets) / stakes * examples["is_learner"],
+            (values - targets) / stakes * examples["has_return"],
         )
         figures = {
             "policy_loss": losses.policy_loss(policy, examples, advantages, settings.epsilon),
-            "value_loss": tf.reduce_sum(errors**2) / tf.reduce_sum(examples["is_learner"]),
+            "value_loss": tf.math.divide_no_nan(
+                tf.reduce_sum(errors**2), tf.reduce_sum(examples["has_return"])
+            ),
             "entropy": policy.entropy(),
             "kl": policy.mean(by_step**2) / 2,
         }
@@ -139,9 +145,6 @@ class Trainer:
         }
 
     def _run(self, graph: _Graph, examples: Mapping[str, NDArray[Any]]) -> Figures:
-        # The games of bots have no policy to improve, but they still teach values.
-        if not examples.get("is_learner", examples["weights"]).any():
-            return {}
         if graph.__name__ not in self._graphs:
             specs = {
                 name: tf.TensorSpec(_SHAPES.get(name, (None, *array.shape[1:])), array.dtype)

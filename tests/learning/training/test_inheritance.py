@@ -21,7 +21,7 @@ def started(folder, **settings):
 @pytest.fixture(scope="module")
 def examples():
     batch = make_batch([play("model", hparams={"max_nb_years": 3})])
-    return {name: tf.constant(array) for name, array in losses.examples_of(batch).items()}
+    return {name: tf.constant(array) for name, array in losses.imitation_examples(batch).items()}
 
 
 @pytest.mark.parametrize(

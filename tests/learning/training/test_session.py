@@ -26,6 +26,7 @@ class Tiny(tf.Module):
 
     def __init__(self, seed):
         self.weight = tf.Variable(float(seed))
+        self.temperature = tf.Variable(1.0, trainable=False)
 
     def __call__(self, inputs):
         outputs = {"logits": inputs["candidates"], "values": inputs["builds_due"]}

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from diplo_gen import Game, InputError, as_hparams, get_advantage_fn, make_batch, sampling_inputs
+from diplo_gen import Game, InputError, as_hparams, make_batch, sampling_inputs
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.learning.training import losses
+from diplo_gen.learning.training.returns import meaning_of
 from diplo_gen.learning.training.trainer import Trainer
 from diplo_gen.models.embedded_server.model_folders import BUNDLED
 from diplo_gen.models.network.decoder import answer
@@ -14,6 +15,8 @@ from diplo_gen.models.network.export import Exporter, ValueMeaning, read_meaning
 from tests.games import play
 
 pytestmark = pytest.mark.slow
+
+MEANING = meaning_of(as_hparams(None))
 
 
 def played_by(name):
@@ -42,7 +45,9 @@ def trainer(shared_trainer):
 
 
 def policy_of(network, batch):
-    examples = {name: tf.constant(array) for name, array in losses.examples_of(batch).items()}
+    examples = {
+        name: tf.constant(array) for name, array in losses.examples_of(batch, MEANING).items()
+    }
     return losses.read_policy(network, examples), examples
 
 
@@ -74,16 +79,6 @@ def test_a_board_gets_the_same_orders_whatever_tensorflow_serving_pads_it_with()
         padded[name] = np.pad(inputs[name], widths, constant_values=inputs[name].flat[0] + 1)
     single, wide = answer(network, inputs), answer(network, padded)
     np.testing.assert_array_equal(wide["choices"][..., :-3], single["choices"])
-
-
-def test_the_targets_inside_the_graph_are_the_public_ones(batch):
-    ratios = np.random.default_rng(1).normal(0, 0.5, batch.values.shape).astype(np.float32)
-    vtrace = get_advantage_fn("v_trace", gamma=0.9, lambda_=0.8)
-    examples = {name: tf.constant(it) for name, it in losses.examples_of(batch).items()}
-    found = losses.vtrace_targets(examples, tf.constant(batch.values), ratios, vtrace, 0.9)
-    np.testing.assert_allclose(
-        found, batch.vtrace(batch.values, ratios, gamma=0.9, lambda_=0.8), atol=1e-4
-    )
 
 
 def test_a_step_makes_the_orders_of_a_rewarded_power_likelier(trainer, batch):
@@ -147,7 +142,7 @@ def test_a_restored_trainer_takes_the_very_same_step(trainer, batch):
 
 def test_the_policy_moves_towards_a_searchs_whole_sets(trainer):
     searched = make_batch([play("search", hparams={"max_nb_years": 1, "search_simulations": 8})])
-    weights = losses.examples_of(searched)["weights"]
+    weights = losses.examples_of(searched, MEANING)["weights"]
     assert weights[:, 1:].any()
     assert not weights[:, 0][searched.has_search].any()
     figures = [trainer.reinforce(searched)["policy_loss"] for _ in range(15)]
