@@ -27,6 +27,7 @@ COMMANDS = {
     "run": Command("run.run", "Play a number of games into a run folder."),
     "serve": Command("serve.serve", "Play without end, throttled by a learner on the stream."),
     "train": Command("train.train", "Train a network by self-play."),
+    "check": Command("check.check", "Try a model before a run is spent on it."),
     "arena": Command("arena.arena", "Play one A against six B, and report how A does."),
     "tournament": Command("tournament.tournament", "Rate any number of players by Elo."),
     "agent": Command("agent.agent", "Play search games for a server, from any machine."),
