@@ -3,15 +3,21 @@
 import contextlib
 import os
 import time
+from types import SimpleNamespace
 
 import pytest
 
-from diplo_gen import Game, InputError
+from diplo_gen import Game, InputError, as_hparams
 from diplo_gen.client.channel import BusyError, Channel, LostGameError
+from diplo_gen.generator.prepared_run import prepare_run
+from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.protos import environment_pb2 as pb
 from diplo_gen.protos.game_pb2 import StringList
 from diplo_gen.protos.stream_pb2 import Done
-from tests.games import lists, position_of, state_dict, tidy
+from diplo_gen.server import environment_service
+from diplo_gen.server.environment_service import EnvironmentService, GameLimits
+from diplo_gen.server.state import RefusalError
+from tests.games import lists, position_of, run, state_dict, tidy
 from tests.server.servers import Server
 
 
@@ -39,7 +45,7 @@ class Client:
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     popen = {"env": os.environ | {"DIPLO_GEN_TOKEN": "secret"}}
-    flags = {"max_nb_years": 1, "max_open_games": 2, "open_game_timeout": 3}
+    flags = {"max_nb_years": 1, "max_open_games": 2}
     with Server(tmp_path_factory.mktemp("run"), popen, **flags) as started:
         yield started
 
@@ -96,17 +102,42 @@ def test_a_mistake_is_refused_and_changes_nothing(client):
     assert client.give("a", 0).state.units == before.state.units
 
 
-def test_open_games_are_capped_and_only_abandoned_ones_expire(client):
+def test_open_games_are_capped(client):
     client.open("a")
     client.open("b")
     with pytest.raises(BusyError, match="2 games are open"):
         client.open("c")
-    for _ in range(16):
-        time.sleep(0.2)
-        client.observe("a")
+    client.close("b")
     client.open("c")
-    with pytest.raises(LostGameError, match="idle for 3 s"):
-        client.observe("b")
+
+
+def test_only_abandoned_games_expire(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(environment_service, "time", clock)
+    spec = RunSpec("test", as_hparams({"players": "hold", "seed": 1}))
+    with prepare_run(spec, "games", 1) as prepared:
+        service = EnvironmentService(prepared, GameLimits(2, 3), SimpleNamespace(start_version=0))
+        now = 0
+        for game_id in "ab":
+            run(service.open(pb.OpenRequest(game_id=game_id)))
+        now = 2
+        run(service.observe(pb.GameHandle(game_id="a")))
+        now = 4
+        run(service.open(pb.OpenRequest(game_id="c")))
+        run(service.observe(pb.GameHandle(game_id="a")))
+        with pytest.raises(RefusalError, match="idle for 3 s"):
+            run(service.observe(pb.GameHandle(game_id="b")))
+
+
+@pytest.mark.slow
+def test_the_timeout_is_the_one_that_the_server_was_given(tmp_path):
+    with Server(tmp_path, open_game_timeout=1) as server:
+        client = Client(server.address, None)
+        with contextlib.closing(client.channel):
+            client.open("a")
+            time.sleep(1.1)  # Any longer does no harm.
+            with pytest.raises(LostGameError, match="idle for 1 s"):
+                client.observe("a")
 
 
 def test_the_service_is_behind_the_token(server):
