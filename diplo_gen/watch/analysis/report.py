@@ -1,5 +1,6 @@
 """The numbers of a report on one run or several. Runs that differ only in seed form a group."""
 
+import contextlib
 import csv
 import io
 import json
@@ -13,9 +14,10 @@ from typing import Any
 
 from diplo_gen.base.errors import InputError, require_extra
 from diplo_gen.base.files import read_small_text
-from diplo_gen.config.hparams import HParams
+from diplo_gen.config.hparams import HParams, Role, keys_with
 from diplo_gen.config.learner import split_settings
 from diplo_gen.data.store.history import SECONDS_BETWEEN_SAMPLES, History
+from diplo_gen.data.store.layout import CHANGES_FILE
 from diplo_gen.data.store.run_reader import RunReader
 from diplo_gen.watch.analysis.curves import (
     Curve,
@@ -151,9 +153,21 @@ def _settings_of(reader: RunReader) -> str | None:
     path = reader.folder / _LEARNER_SETTINGS
     if path.exists():  # `train` has a model server of its own, on any free port.
         settings |= _read_settings(path) | {"serving": None}
+    settings["changes"] = _changes_of(reader.folder)
     text = json.dumps(settings | {"seed": None}, sort_keys=True)
     own_folder = json.dumps(str(reader.folder.resolve()))[1:-1]
     return text.replace(f"{own_folder}/", "DIR/").replace(f'{own_folder}"', 'DIR"')
+
+
+def _changes_of(folder: Path) -> list[dict[str, Any]]:
+    """What the hparams that decide the games were before each change, whenever that came."""
+    changes, ignored = [], keys_with(Role.DELIVERY)
+    with contextlib.suppress(OSError), (folder / CHANGES_FILE).open("rb") as lines:
+        for line in lines:
+            with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):  # torn
+                before = json.loads(line)["before"]
+                changes.append({key: it for key, it in before.items() if key not in ignored})
+    return [*filter(None, changes)]
 
 
 def _read_settings(path: Path) -> dict[str, Any]:

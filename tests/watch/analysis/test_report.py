@@ -82,6 +82,13 @@ def test_runs_that_differ_only_in_seed_are_averaged_with_a_band(tmp_path):
     assert curves["phases_per_second"] == ([1], [20], [10], [30], [2])
 
 
+def test_a_run_that_began_with_other_settings_is_not_averaged_with_the_rest(tmp_path):
+    for name, before in (("a", {}), ("b", {"workers": 2}), ("c", {"temperature": 3})):
+        folder = store(tmp_path / name, [GAME], seed=ord(name))
+        (folder / "changes.jsonl").write_text(json.dumps({"before": before}) + "\n{")
+    assert list(make_report(*sorted(tmp_path.iterdir())).folders) == ["a + b", "c"]
+
+
 def test_training_runs_are_told_apart_by_the_learners_settings_not_their_own_paths(tmp_path):
     for name, seed, rate in (("a", 1, 0.1), ("b", 2, 0.1), ("c", 1, 0.2)):
         folder = store(
