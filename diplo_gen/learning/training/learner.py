@@ -38,10 +38,10 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
         batches = _epochs(_read_quota(session, stream), items, settings)
         for batch in _with_replay(batches, replay, settings) if stats["nb_games"] else batches:
             figures.add(session.trainer.reinforce(batch))
-        if "loss" not in figures.means():
+        if "loss" not in figures.means() or not session.trainer.is_finite():
             raise RunError(
-                f"no step towards version {progress.version + 1} had a finite loss, so it is not "
-                "published; the last checkpoint is sound"
+                f"the loss or the weights of version {progress.version + 1} are not finite, so it "
+                "is not published; the last checkpoint is sound"
             )
 
         session.count_update()

@@ -81,6 +81,10 @@ class Trainer:
     def state(self) -> dict[str, NDArray[np.float32]]:
         return {name: variable.numpy() for name, variable in self._variables().items()}
 
+    def is_finite(self) -> bool:
+        """A step with a finite gradient can still overflow the weights or the optimiser."""
+        return all(np.isfinite(array).all() for array in self.state().values())
+
     def restore(self, state: Mapping[str, NDArray[np.float32]]) -> None:
         """A state that has no anchor is its own. One of another optimiser leaves this one new."""
         variables, own = self._variables(), self._optimiser.variables

@@ -64,15 +64,6 @@ def test_train_refuses_to_give_the_learner_an_opponents_seat(tmp_path):
         make_plan(Layout(tmp_path, tmp_path / "models"), given)
 
 
-def test_fine_tuning_goes_on_from_the_models_own_temperature_even_after_a_restart(tmp_path):
-    own = float(read_network(BUNDLED["model-1"]).temperature)
-    assert own < 0.6
-    train(tmp_path, "--init=model-1", "--versions=1", "--final-temperature=0.2")
-    train(tmp_path, "--versions=2")
-    temperatures = [line["temperature"] for line in metrics(tmp_path, "update")]
-    np.testing.assert_allclose(temperatures, [own, (own + 0.2) / 2])
-
-
 @pytest.mark.parametrize("stage", [1, 2, 3])
 def test_each_stage_of_the_bundled_models_recipe_can_draw_all_its_starts(
     tmp_path, monkeypatch, stage

@@ -7,6 +7,9 @@ import pytest
 import tensorflow as tf
 
 from diplo_gen import HParams, InputError
+from diplo_gen.data.store.changes import store_hparams
+from diplo_gen.data.store.layout import read_manifest
+from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.learning.arena.match import GameResult, Match
 from diplo_gen.learning.training import session as module
 from diplo_gen.learning.training.folder import Layout
@@ -15,6 +18,7 @@ from diplo_gen.learning.training.session import Session
 from diplo_gen.models.embedded_server.model_folders import BUNDLED, find_versions, weights_digest
 from diplo_gen.models.network.export import read_meaning, read_network
 from tests.commands import ROOT
+from tests.in_process import in_process
 
 pytestmark = pytest.mark.slow
 
@@ -113,3 +117,18 @@ def test_the_best_version_is_judged_by_all_its_games_against_one_opponent(tmp_pa
     assert list(find_versions(tmp_path / "best")) == [3]
     lines = (tmp_path / "learner/metrics.jsonl").read_text().splitlines()
     assert [json.loads(line)["opponent"] for line in lines] == ["dumbbot", "dumbbot", "easy"]
+
+
+def test_what_was_set_in_its_server_outlasts_a_restart_with_the_first_command(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("diplo_gen.learning.training.train.prepare_tensorflow", lambda *_, **__: 0)
+    monkeypatch.setattr(Session, "is_finished", lambda self: True)  # so that no server starts
+    flags = "train", "--out", tmp_path, "--temperature=0.9", f"--network={TINY['network']}"
+    assert in_process(*flags, "--eval-every=0", "--http-port=0")[0] == 0
+    with RunFolder(tmp_path) as folder:
+        steered = folder.manifest.hparams | {"temperature": 0.3}
+        store_hparams(folder, steered, "set", started_with={"temperature": 0.9})
+    for words in (flags, flags[:3]):
+        assert in_process(*words, "--http-port=0")[0] == 0
+        assert read_manifest(tmp_path).hparams["temperature"] == 0.3

@@ -128,6 +128,12 @@ def test_a_loss_that_is_not_finite_changes_nothing(trainer, batch):
     np.testing.assert_equal(trainer.state(), before)
 
 
+def test_weights_that_a_step_has_overflowed_are_noticed(trainer):
+    assert trainer.is_finite()
+    trainer.restore(trainer.state() | {"value": trainer.state()["value"] * np.inf})
+    assert not trainer.is_finite()
+
+
 def test_a_restored_trainer_takes_the_very_same_step(trainer, batch):
     trainer.reinforce(batch)
     saved = trainer.state()
