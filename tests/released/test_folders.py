@@ -1,15 +1,20 @@
-"""Folders that the release wrote open and go on, wherever they are moved to."""
+"""Folders that earlier releases wrote open and go on, wherever they are moved to."""
 
 import json
 import shutil
 from pathlib import Path
 
-from diplo_gen import GameStream, make_batch, read_games
+import pytest
+
+from diplo_gen import GameStream, ReplayClient, make_batch, read_games
 from tests.released.commands import diplo_gen, serving
 
 FIXTURES = Path(__file__).resolve().parent.parent / "fixtures/format-1"
+LATER_FIXTURES = FIXTURES.with_name("format-1-5e0ede2")
 QUOTA = 300  # of the served folder
 COMMITTED, LAST_OFFSET = 35, 60
+
+pytestmark = pytest.mark.slow
 
 
 def new_phases(item):
@@ -53,6 +58,37 @@ def test_a_consumer_in_mid_stream_gets_every_other_phase_once_though_the_folder_
     for game in games:
         own = [ix for game_id, ix in phases if game_id == game.id]
         assert own == list(range(len(game.phases) - 1))
+
+
+def test_a_server_goes_on_with_its_consumers_settings_priorities_and_imported_games(tmp_path):
+    folder = shutil.copytree(LATER_FIXTURES / "served", tmp_path / "run")
+    stored = list(read_games(folder))
+    with serving(folder, "--max-disk-gb=0.0001") as server, ReplayClient(server.address) as replay:
+        assert server.status()["hparams"]["temperature"] == 0.5
+        drawn = replay.sample_stretches(500, seed=1, by_priority=True)
+        chances = {it.key: it.probability for it in drawn}
+        assert chances[1] == pytest.approx(10 * chances[6])
+        with GameStream(server.address, "archive", "games") as archive:
+            assert archive.position == "4cf9b21c27e7:803544b3:9"
+        replay.drop_consumer("archive")
+        with GameStream(server.address, position="4cf9b21c27e7:803544b3:18") as stream:
+            items = learn(stream)
+            assert items[0].offset == 19
+            while server.status()["oldest_offset"] < 60:
+                items += learn(stream)
+    phases = [phase for item in items for phase in new_phases(item)]
+    assert len(phases) == len(set(phases))
+    assert len(items[-1].game.learner_powers) == 1
+    assert list(read_games(folder))[: len(stored)] == stored
+
+
+@pytest.mark.parametrize(("name", "model"), [("run", "model-2"), ("run-adapter", "model-1")])
+def test_a_run_goes_on_with_the_model_that_it_had(name, model, tmp_path):
+    folder = shutil.copytree(LATER_FIXTURES / name, tmp_path / "run")
+    stored = list(read_games(folder))
+    diplo_gen("run", "--out", folder, "--num-games", len(stored) + 1)
+    *earlier, new = read_games(folder)
+    assert (earlier, new.players[0]) == (stored, model)
 
 
 def updates(folder):
