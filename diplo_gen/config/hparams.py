@@ -363,7 +363,7 @@ class HParams(pydantic.BaseModel):
         Role.DELIVERY,
         gt=0,
         le=1e9,
-        description="serve drops the oldest games to stay within this.",
+        description="serve drops the oldest games of its own stream to stay within this.",
     )
     record: Annotated[Literal["full", "compact"], folded("_")] = _field(
         "full", Role.AGENT_INHERITS, description="compact leaves out what a reader can recompute."

@@ -9,6 +9,8 @@ from diplo_gen import read_games
 from tests.commands import Background, children_of, diplo_gen, is_gone, wait_for
 from tests.games import by_number, replay
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["--players", "dumbbot,random", "--seed", 7, "--max-nb-years", 6]
 
 

@@ -19,6 +19,7 @@ from tests.generator.running import generating, workers
 
 
 @pytest.mark.parametrize(("mode", "all_seats_quota"), [("self-play", 3000), ("supervised", 21_000)])
+@pytest.mark.slow
 def test_play_pauses_at_the_quota_using_no_cpu_until_a_new_version(mode, all_seats_quota):
     with generating(mode=mode, nb_transitions_per_update=3000, workers=2) as running:
         for _ in range(2):
@@ -27,6 +28,7 @@ def test_play_pauses_at_the_quota_using_no_cpu_until_a_new_version(mode, all_sea
             running.counts.put(NEW_VERSION)
 
 
+@pytest.mark.slow
 def test_a_paused_worker_asks_the_model_nothing(fake):
     with generating(players="model", serving=fake.address, max_nb_years=100, maxsize=0) as running:
         wait_for(lambda: fake.batches)
@@ -56,6 +58,7 @@ def test_each_transition_is_counted_once(update_phases):
 
 
 @pytest.mark.parametrize("players", ["tests.play.own_players:OwnRandom", "model"])
+@pytest.mark.slow
 def test_a_killed_workers_games_go_on_from_their_last_partial(fake, players):
     hparams = {"players": players, "serving": fake.address, "max_nb_years": 8, "auto_draw": True}
     with generating(update_phases=4, games_per_worker=6, **hparams) as running:
@@ -69,6 +72,7 @@ def test_a_killed_workers_games_go_on_from_their_last_partial(fake, players):
         assert game == by_number([undisturbed])[number]
 
 
+@pytest.mark.slow
 def test_a_callers_own_pool_and_local_classes_are_used():
     class Constant:
         def get_reward(self, *arguments):
@@ -129,12 +133,14 @@ def test_new_versions_reach_the_start_strategy():
         ({"gama": 1}, InputError, "gamma"),
     ],
 )
+@pytest.mark.slow
 def test_what_cannot_work_stops_the_generator(hparams, error, named):
     with pytest.raises(error, match=named), generating(games_per_worker=1, **hparams) as running:
         running.future.result(120)
     assert not workers()
 
 
+@pytest.mark.slow
 def test_one_game_that_kills_every_worker_stops_the_generator():
     hparams = {"players": "tests.play.own_players:CrashesInOneGame", "games_per_worker": 2}
     with pytest.raises(RunError, match="seed 1, game 2: 10 workers"):  # noqa: SIM117

@@ -11,6 +11,8 @@ from tests.light_serving import DrawingServing, LightServing, light_serving
 from tests.onnx_models import write_player
 from tests.server.servers import Server, drain, flags_for, versions_in
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"nb_transitions_per_update": 400, "record": "compact"}
 
 

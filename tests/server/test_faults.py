@@ -14,6 +14,8 @@ from tests.commands import diplo_gen, is_gone, wait_for
 from tests.games import by_number, check_delivery, play
 from tests.server.servers import Server, flags_for, read_transitions
 
+pytestmark = pytest.mark.slow
+
 HPARAMS = {"max_nb_years": 12, "nb_transitions_per_update": 500}
 
 

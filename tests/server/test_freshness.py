@@ -23,6 +23,7 @@ def served(tmp_path):
 
 
 @pytest.mark.parametrize("announces", ["before the model", "after the model", "never"])
+@pytest.mark.slow
 def test_a_learner_that_leaves_each_overshoot_unread_stays_fresh(served, announces):
     (server, model), offsets, nb_read = served, [], 0
     with server.stream(kind="all") as stream:

@@ -79,6 +79,7 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.slow
 def test_a_file_past_the_limits_is_refused_in_a_short_line_and_little_memory(tmp_path, name):
     path = tmp_path / name
     path.parent.mkdir(exist_ok=True)
@@ -108,6 +109,7 @@ def test_a_file_past_the_limits_is_refused_in_a_short_line_and_little_memory(tmp
 
 
 @pytest.mark.parametrize("which", ["grpc", "http"])
+@pytest.mark.slow
 def test_idle_connections_cannot_use_up_the_servers_files(tmp_path, which):
     popen = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (400, 400))}
     with Server(tmp_path, popen, max_disk_gb=0.003) as server, contextlib.ExitStack() as held:

@@ -12,6 +12,8 @@ from diplo_gen import InputError, ReplayClient, RunError, make_batch, read_games
 from tests.commands import diplo_gen, wait_for
 from tests.server.servers import Server, drain, flags_for, phases_in
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"record": "compact", "nb_transitions_per_update": 1000}
 
 

@@ -21,6 +21,7 @@ def assert_frequencies(replay, chances, **options):
     assert misfit < len(expected) + 5 * (2 * len(expected)) ** 0.5
 
 
+@pytest.mark.slow
 def test_stretches_come_as_often_as_their_priorities_say_also_after_a_restart(tmp_path):
     with (
         Server(tmp_path) as server,
@@ -50,6 +51,7 @@ def test_stretches_come_as_often_as_their_priorities_say_also_after_a_restart(tm
         assert_frequencies(replay, chances, by_priority=True)
 
 
+@pytest.mark.slow
 def test_an_outlier_weighs_only_while_it_stands_and_is_in_the_window(tmp_path):
     def chances(**options):
         drawn = replay.sample_stretches(300, seed=1, by_priority=True, **options)
@@ -81,6 +83,7 @@ def test_an_outlier_weighs_only_while_it_stands_and_is_in_the_window(tmp_path):
         assert chances(last_phases=len(make_batch(items))) == [1]
 
 
+@pytest.mark.slow
 def test_a_stretch_that_the_disk_budget_drops_leaves_no_key(tmp_path):
     with (
         Server(tmp_path, max_disk_gb=0.002) as server,

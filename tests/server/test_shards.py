@@ -37,6 +37,7 @@ def assert_whole(server, offsets):
 
 
 @pytest.mark.parametrize("is_numbered", [True, False])
+@pytest.mark.slow
 def test_shards_split_each_quota_by_game_and_release_once_a_version(tmp_path, is_numbered):
     with Server(tmp_path) as server, shards(server, 3) as streams:
         offsets, games = [], [set(), set(), set()]
@@ -61,6 +62,7 @@ def test_a_shard_with_no_share_gets_an_empty_quota(tmp_path):
         assert sum(map(count, shares)) >= 30
 
 
+@pytest.mark.slow
 def test_each_shard_sees_its_items_once_through_kills_and_a_change_of_their_number(tmp_path):
     with Server(tmp_path) as server, shards(server, 2) as streams:
         offsets = offsets_in(read_shares(streams))
@@ -83,6 +85,7 @@ def test_each_shard_sees_its_items_once_through_kills_and_a_change_of_their_numb
         assert_whole(server, sorted(offsets))
 
 
+@pytest.mark.slow
 def test_two_readers_of_one_shard_are_warned(tmp_path, caplog):
     with Server(tmp_path) as server, shards(server, 2):
         assert not caplog.text

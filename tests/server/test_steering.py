@@ -9,6 +9,8 @@ from tests.commands import diplo_gen, wait_for
 from tests.light_serving import light_serving
 from tests.server.servers import DEFAULTS, Server, count
 
+pytestmark = pytest.mark.slow
+
 MIXTURE = "[{kind: beginning}, {kind: random_opening, name: Wild, weight: 0}]"
 
 

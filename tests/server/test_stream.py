@@ -126,6 +126,7 @@ def test_the_example_with_only_grpc_reads_the_stream(paused):
     assert [line.split()[1] for line in result.stdout.splitlines()] == ids[:5]
 
 
+@pytest.mark.slow
 def test_the_example_learner_runs(tmp_path):
     with Server(tmp_path) as server:
         command = [sys.executable, ROOT / "examples/consumer.py", server.address]
@@ -145,6 +146,7 @@ def test_a_damaged_item_is_reported_after_those_before_it(tmp_path):
                 drain(stream)
 
 
+@pytest.mark.slow
 def test_the_disk_budget_drops_the_oldest_but_waits_for_a_named_consumer(tmp_path):
     def size():
         return sum(path.stat().st_size for path in tmp_path.glob("*/*.pbz"))
@@ -185,6 +187,7 @@ def test_the_disk_budget_drops_the_oldest_but_waits_for_a_named_consumer(tmp_pat
             assert read_transitions(stream, 1)[0].offset > 1
 
 
+@pytest.mark.slow
 def test_among_bots_a_game_is_one_partial_and_then_the_same_phases_complete(tmp_path):
     with Server(tmp_path, update_phases=None) as server, server.stream(kind="all") as stream:
         items = read_transitions(stream, 1500)

@@ -8,6 +8,8 @@ from tests.games import check_delivery, count_transitions
 from tests.light_serving import light_serving
 from tests.server.servers import Server, count, drain, read_transitions, versions_in
 
+pytestmark = pytest.mark.slow
+
 
 def read_round(stream, quota, batch_size=8):
     """One worker's quota and its overshoot."""

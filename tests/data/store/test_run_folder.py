@@ -176,6 +176,7 @@ def spoil_a_record(folder):
         (spoil_a_record, "delete it and index.sqlite", ["games/00000000.pbz", "index.sqlite"]),
     ],
 )
+@pytest.mark.slow
 def test_the_advice_about_damage_works(folder, original, spoil, advice, to_delete):
     spoil(folder)
     refused = diplo_gen("run", "--out", folder)
