@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from diplo_gen.base.errors import InputError, RunError
+from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
 from diplo_gen.learning.arena.entrants import Entrants
 from diplo_gen.learning.checking import draws
@@ -131,7 +131,7 @@ class _Trial:
                 findings.note_error(name, "in a later request", error)
             if findings.faults.get(TWICE):  # Any other comparison would only show that again.
                 break
-        with contextlib.suppress(FaultError, RunError):
+        with contextlib.suppress(FaultError):
             findings.boards_per_second = await self._time()
 
     async def _ask_each_alone(self) -> None:

@@ -79,9 +79,9 @@ class Probe:
 
     async def play(self, boards: Sequence[Board]) -> None:
         """Only what a worker does for a request."""
-        exchange = self.codec([_Asked(board) for board in boards])
+        exchange = _guarded(lambda: self.codec([_Asked(board) for board in boards]), {})
         outputs, version, _ = await self._predict(exchange.inputs)
-        exchange.take(outputs, version)
+        _guarded(lambda: exchange.take(outputs, version), outputs)
 
     async def _predict(self, inputs: Tensors) -> tuple[dict[str, NDArray[Any]], int, str]:
         try:

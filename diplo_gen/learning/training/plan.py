@@ -102,24 +102,28 @@ def find_init(text: str) -> Path:
     return path if is_version_folder(path) else max(find_versions(path).items())[1]
 
 
-def _with_own_model(
-    given: dict[str, Any], now: Mapping[str, Any], layout: Layout
-) -> dict[str, Any]:
-    """A first player `model:PATH` is fine-tuned: the learner starts from it, in its seats."""
-    players = [*map(parse_player, as_hparams({"players": given.get("players")}).players)]
-    path = players[0].path if players and isinstance(players[0], ModelPlayer) else None
-    if path is None:
-        return given
+def as_learners(names: Any) -> tuple[list[str], Path | None]:
+    """The players with the learner in the place of the first one's model, and that model's path."""
+    players = [*map(parse_player, as_hparams({"players": names}).players)]
+    path = players[0].path if isinstance(players[0], ModelPlayer) else None
     own = (
         replace(it, path=None) if isinstance(it, ModelPlayer) and it.path == path else it
         for it in players
     )
-    given = given | {"players": [player.name for player in own]}
-    if path == layout.models.absolute():
+    return [player.name for player in own], path
+
+
+def _with_own_model(
+    given: dict[str, Any], now: Mapping[str, Any], layout: Layout
+) -> dict[str, Any]:
+    """A first player `model:PATH` is fine-tuned: the learner starts from it, in its seats."""
+    players, path = as_learners(given.get("players"))
+    given = given | {"players": players}
+    if path is None or path == layout.models.absolute():
         return given
     if now.get("init") and _lasting_init(str(now["init"])) != _lasting_init(str(path)):
         raise InputError(
-            f"init and the first player, {players[0].name}, both give weights; leave one out"
+            f"init and the first player, model:{path}, both give weights; leave one out"
         )
     return given | {"init": str(path)}
 

@@ -1,7 +1,6 @@
 """Brings a training folder of format 1, which both 0.1.0 releases wrote, to the present format."""
 
 import secrets
-from dataclasses import replace
 from typing import Any
 
 from diplo_gen.config.hparams import as_hparams
@@ -19,12 +18,12 @@ from diplo_gen.learning.training.folder import (
     read_settings,
     write_settings,
 )
+from diplo_gen.learning.training.plan import as_learners
 from diplo_gen.models.embedded_server.model_folders import (
     find_versions,
     is_saved_model,
     mark_version,
 )
-from diplo_gen.play.players.players import ModelPlayer, parse_player
 
 _FIRST_NETWORK = {"network": "independent", "width": 16, "blocks": 3}
 
@@ -40,11 +39,7 @@ def upgrade(layout: Layout) -> None:
     if stored.format_version == 1 if stored else notes:
         resolved = stored.given if stored else {}
         given = resolved | (notes["settings"] if notes else _hparams_of_the_run(layout))
-        is_first_release = "network" not in (notes or resolved)
-        if is_first_release and str(given.get("eval_opponent")).lower() == "model":
-            given["eval_opponent"] = "model-1"
-        # The default of format 1. Left open, it would be the first temperature if that is lower.
-        given["final_temperature"] = given.get("final_temperature") or 0.5
+        given = _in_present_terms(given, is_first_release="network" not in (notes or resolved))
         upgraded = Stored(secrets.token_hex(6), given)
         _mark_versions(layout, upgraded.id)
         write_settings(layout, upgraded)
@@ -55,19 +50,28 @@ def upgrade(layout: Layout) -> None:
         write_checkpoint(layout.checkpoint, Checkpoint(progress, arrays, network))
 
 
+def _in_present_terms(given: dict[str, Any], is_first_release: bool) -> dict[str, Any]:
+    players, path = as_learners(given.get("players"))
+    init = str(path or given.get("init") or "")
+    for old, name in (("model-1", "model-1"), ("model", "model-2")):
+        init = name if init.endswith(f"/network/bundled/{old}") else init  # of that installation
+    is_first_model = is_first_release and str(given.get("eval_opponent")).lower() == "model"
+    return given | {
+        "players": players,
+        "init": init or None,
+        "eval_opponent": "model-1" if is_first_model else given.get("eval_opponent"),
+        # Left open, it would now be the first temperature if that is lower.
+        "final_temperature": given.get("final_temperature") or 0.5,
+    }
+
+
 def _hparams_of_the_run(layout: Layout) -> dict[str, Any]:
     """Without its checkpoint, only run.json has them. It names the learner's seats by a path."""
     manifest = read_manifest(layout.out)
     if not (manifest and manifest.hparams):
         return {}
-    hparams = as_hparams(manifest.hparams)
-    players = [*map(parse_player, hparams.players)]
-    own = players[0].path if isinstance(players[0], ModelPlayer) else None
-    names = [
-        (replace(it, path=None) if isinstance(it, ModelPlayer) and it.path == own else it).name
-        for it in players
-    ]
-    return hparams.model_dump(mode="json", exclude={"adapter"}) | {"players": names}
+    hparams = as_hparams(manifest.hparams).model_dump(mode="json", exclude={"adapter"})
+    return hparams | {"players": as_learners(hparams["players"])[0]}
 
 
 def _mark_versions(layout: Layout, run_id: str) -> None:

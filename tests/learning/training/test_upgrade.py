@@ -74,6 +74,21 @@ def test_an_opponent_named_model_stays_the_one_that_it_was(release, name, tmp_pa
     assert make_plan(layout, {}).settings.eval_opponent == name
 
 
+@pytest.mark.parametrize(
+    ("stored", "first_player"),
+    [
+        ({"players": "model:/elsewhere/models"}, "model:/elsewhere/models"),
+        ({"init": "/old/diplo_gen/models/network/bundled/model-1"}, "model-1"),
+    ],
+)
+def test_the_command_that_began_a_fine_tuning_goes_on_with_it(stored, first_player, tmp_path):
+    layout = copy_of("format-1", tmp_path)
+    layout.settings.write_text(json.dumps(json.loads(layout.settings.read_text()) | stored))
+    upgrade(layout)
+    for given in ({}, {"players": first_player}):
+        assert make_plan(layout, given).hparams.players == ("model",)
+
+
 def test_a_later_format_and_missing_settings_are_refused(tmp_path):
     layout = copy_of("format-1", tmp_path)
     upgrade(layout)
