@@ -15,7 +15,7 @@ position = checkpoint.read_text() if checkpoint and checkpoint.exists() else Non
 with GameStream(arguments.address, position=position) as stream:
     for update in range(3):
         batch = make_batch(stream.read_quota())
-        advantages = (batch.returns - batch.values)[batch.mask]
+        advantages = (batch.returns - batch.values * batch.has_value)[batch.mask]
         print(f"update {update}: {len(advantages)} transitions, advantage {advantages.mean():.3f}")
         # Here: train, save the weights together with the position, and publish the model.
         if checkpoint:

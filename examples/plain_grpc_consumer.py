@@ -2,6 +2,8 @@
 
 pip install grpcio grpcio-tools
 python examples/plain_grpc_consumer.py [HOST:PORT]
+
+For a server with TLS, DIPLO_GEN_TLS_CA names the certificate to trust.
 """
 
 import itertools
@@ -26,8 +28,16 @@ with tempfile.TemporaryDirectory() as generated:
 token = os.environ.get("DIPLO_GEN_TOKEN")
 metadata = [("authorization", f"Bearer {token}")] if token else []
 address = sys.argv[1] if len(sys.argv) > 1 else "localhost:8600"
+options = [("grpc.max_receive_message_length", -1)]
+# Local credentials refuse any host but this one, so the token never crosses a network in the clear.
+ca_file = os.environ.get("DIPLO_GEN_TLS_CA")
+credentials = (
+    grpc.ssl_channel_credentials(Path(ca_file).read_bytes())
+    if ca_file
+    else grpc.local_channel_credentials()
+)
 
-with grpc.insecure_channel(address, [("grpc.max_receive_message_length", -1)]) as channel:
+with grpc.secure_channel(address, credentials, options) as channel:
     stream = stream_pb2_grpc.StreamStub(channel)
     replies = stream.Read(stream_pb2.ReadRequest(name="example"), metadata=metadata)
     for item in itertools.islice((item for reply in replies for item in reply.items), 5):

@@ -71,9 +71,8 @@ class Background:
             stdout=subprocess.PIPE,
             stderr=self._errors,
             text=True,
-            cwd=ROOT,
             start_new_session=True,
-            **options,
+            **{"cwd": ROOT} | options,
         )
 
     @property

@@ -10,9 +10,9 @@ from diplo_gen import Batch, as_hparams
 from diplo_gen.cli import main
 from diplo_gen.cli.arguments import Parser, given_hparams
 from diplo_gen.config.learner import LearnerSettings
-from tests.commands import ROOT
+from tests.commands import ROOT, Background, diplo_gen
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("name", ["python", "engine", "models", "dashboard", "starts", "mila"])
@@ -20,6 +20,22 @@ def test_the_snippets_run(name, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{name}.md").read_text(), re.S)
     assert snippets
     subprocess.run([sys.executable, "-c", "\n".join(snippets)], cwd=tmp_path, check=True)
+
+
+@pytest.mark.slow
+def test_the_readmes_learner_runs_as_written_beside_its_commands(tmp_path):
+    readme = (ROOT / "README.md").read_text().replace("\\\n", "")
+    (loop,) = re.findall(r"```python\n(.*?)```", readme, re.S)
+    (block,) = (it for it in re.findall(r"```sh\n(.*?)```", readme, re.S) if "init-model" in it)
+    *before, serve = map(shlex.split, re.findall(r"^diplo-gen (.*)", block, re.M))
+    for words in before:
+        diplo_gen(*words, cwd=tmp_path, check=True)
+    small = "--port=0", "--http-port=0", "--workers=1", "--nb-transitions-per-update=500"
+    with Background(*serve, *small, "--games-per-worker=4", cwd=tmp_path) as server:
+        loop = loop.replace("localhost:8600", server.read_line().split()[2])
+        checks = "assert batch.has_value[batch.mask].all() and not batch.is_cut_short.any()"
+        program = f"{loop}\n{checks}\nassert batch.versions.max() == 2"
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
 def commands_in_the_docs():

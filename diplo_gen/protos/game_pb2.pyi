@@ -297,6 +297,7 @@ class ModelSpan(google.protobuf.message.Message):
     FIRST_PHASE_IX_FIELD_NUMBER: builtins.int
     VERSION_FIELD_NUMBER: builtins.int
     DIGEST_FIELD_NUMBER: builtins.int
+    FILES_DIGEST_FIELD_NUMBER: builtins.int
     GAMMA_FIELD_NUMBER: builtins.int
     REWARD_ID_FIELD_NUMBER: builtins.int
     PENALTY_PER_PHASE_FIELD_NUMBER: builtins.int
@@ -307,7 +308,11 @@ class ModelSpan(google.protobuf.message.Message):
     """In the whole game."""
     version: builtins.int
     digest: builtins.str
-    """Of the weights. Empty if neither the model nor its server tells it."""
+    """Of the weights: the model's own output `digest`, which any server passes on, or else
+    `files_digest`.
+    """
+    files_digest: builtins.str
+    """Of the version's files, as in run.json. Empty unless the server is ours."""
     gamma: builtins.float
     """What the model says that its values mean, where it does."""
     reward_id: builtins.int
@@ -321,13 +326,14 @@ class ModelSpan(google.protobuf.message.Message):
         first_phase_ix: builtins.int = ...,
         version: builtins.int = ...,
         digest: builtins.str = ...,
+        files_digest: builtins.str = ...,
         gamma: builtins.float | None = ...,
         reward_id: builtins.int | None = ...,
         penalty_per_phase: builtins.float | None = ...,
         has_foreign_values: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["_gamma", b"_gamma", "_penalty_per_phase", b"_penalty_per_phase", "_reward_id", b"_reward_id", "gamma", b"gamma", "penalty_per_phase", b"penalty_per_phase", "reward_id", b"reward_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_gamma", b"_gamma", "_penalty_per_phase", b"_penalty_per_phase", "_reward_id", b"_reward_id", "digest", b"digest", "first_phase_ix", b"first_phase_ix", "gamma", b"gamma", "has_foreign_values", b"has_foreign_values", "penalty_per_phase", b"penalty_per_phase", "powers", b"powers", "reward_id", b"reward_id", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_gamma", b"_gamma", "_penalty_per_phase", b"_penalty_per_phase", "_reward_id", b"_reward_id", "digest", b"digest", "files_digest", b"files_digest", "first_phase_ix", b"first_phase_ix", "gamma", b"gamma", "has_foreign_values", b"has_foreign_values", "penalty_per_phase", b"penalty_per_phase", "powers", b"powers", "reward_id", b"reward_id", "version", b"version"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_gamma", b"_gamma"]) -> typing_extensions.Literal["gamma"] | None: ...
     @typing.overload

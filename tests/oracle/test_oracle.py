@@ -1,19 +1,19 @@
 import ast
 import dataclasses
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 
-from diplo_gen import get_advantage_fn, read_games
+from diplo_gen import read_games
 from diplo_gen.data.batches import forms, make_batch, vtrace
 from diplo_gen.play.episode import model_spans, recorder
 from diplo_gen.play.players import seating
+from tests.commands import ROOT
 from tests.oracle import calculation
 from tests.oracle.comparison import cases, compare, same
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def test_the_oracle_imports_nothing_of_the_product():
@@ -29,16 +29,17 @@ def test_masks_counts_rewards_returns_and_vtrace_are_the_oracles(model, case):
 
 
 @pytest.mark.parametrize("release", ["format-1", "format-1-5e0ede2"])
-def test_returns_that_a_release_stored_wrongly_can_be_computed_again(release):
-    games = [game for name in ("run", "served") for game in read_games(FIXTURES / release / name)]
-    estimator, nb_wrong = get_advantage_fn("monte_carlo", gamma=0.99), 0
-    for game in games:
+@pytest.mark.parametrize("name", ["run", "served"])
+def test_the_changelogs_program_mends_the_returns_that_a_release_stored(release, name):
+    folder, names = ROOT / "tests/fixtures" / release / name, {}
+    (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "CHANGELOG.md").read_text(), re.S)
+    exec(program.replace("runs/old", str(folder)), names)
+    for game in names["games"]:
         for power in game.rewards:
             paid = calculation.rewards(game, power, game.reward_fn)
             right = [calculation.discounted(paid[start:], 0.99) for start in range(len(paid))]
-            same(estimator.get_targets(game, power).reward_target, right, "computed again")
-            nb_wrong += not np.allclose(game.returns[power].value, right, atol=0.01)
-    assert nb_wrong
+            same(game.returns[power].value, right, "computed again")
+    assert names["games"] != list(read_games(folder))
 
 
 def after(patch, owner, name, change):

@@ -27,7 +27,7 @@ def check_outputs(signature: Signature, outputs: Tensors) -> None:
             raise RunError(f"its output {name!r} has the shape {shape}, not {list(spec.shape)}")
 
 
-def read_origin(outputs: Tensors, version: int, digest: str) -> Origin:
+def read_origin(outputs: Tensors, version: int, files_digest: str) -> Origin:
     """With the outputs in which a model may say what its values mean, and which weights it has.
 
     A model's own `digest` goes before the server's, since it is the same on any server.
@@ -42,9 +42,9 @@ def read_origin(outputs: Tensors, version: int, digest: str) -> Origin:
         raise RunError(f"its output 'reward_id' is {reward_id}, not -1 to {NB_REWARDS - 1}")
     if penalty is not None and not _is_modest([penalty]):
         raise RunError("its output 'penalty_per_phase' is not finite")
-    if isinstance(own_digest, int):
-        digest = f"{own_digest % 2**64:016x}"
-    return Origin(version, digest, gamma, None if reward_id is None else int(reward_id), penalty)
+    digest = f"{own_digest % 2**64:016x}" if isinstance(own_digest, int) else files_digest
+    reward_id = None if reward_id is None else int(reward_id)
+    return Origin(version, digest, files_digest, gamma, reward_id, penalty)
 
 
 def _first_number(outputs: Tensors, name: str) -> float | None:

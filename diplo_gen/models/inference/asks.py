@@ -25,7 +25,8 @@ class Origin(NamedTuple):
     """The version that answered, and what it says that its values mean, if it does."""
 
     version: int
-    digest: str = ""  # of its weights
+    digest: str
+    files_digest: str
     gamma: float | None = None
     reward_id: int | None = None
     penalty_per_phase: float | None = None

@@ -36,8 +36,8 @@ class ModelSpans:
         for span in spans:
             if span.first_phase_ix < nb_phases:
                 stated = {field.name: value for field, value in span.ListFields()}
-                declared = (stated.get(name) for name in Origin._fields[2:])
-                origin = Origin(span.version, span.digest, *declared)
+                declared = map(stated.get, Origin._field_defaults)
+                origin = Origin(span.version, span.digest, span.files_digest, *declared)
                 self.note(tuple(span.powers), origin, span.first_phase_ix)
 
     def drop_foreign(self, values: Floats, first_phase_ix: int) -> Floats:

@@ -122,6 +122,11 @@ def test_a_game_that_is_taken_over_remembers_whose_values_were_foreign(model):
     assert make_batch([mixed]).has_value.all(axis=1).tolist()[:4] == [False] * 3 + [True]
 
 
+def test_a_game_that_was_in_play_at_an_upgrade_does_not_bootstrap_from_its_old_fillers():
+    first, again = play_and_resume({"players": "dumbbot"}, rewrite=without_meaning)
+    assert without_ids(again) == without_ids(first)
+
+
 def test_the_log_says_once_which_setting_would_spare_the_cuts(model, caplog):
     model_spans._log_once.cache_clear()
     model.begin([{"gamma": 0.5}])

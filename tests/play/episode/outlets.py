@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from diplo_gen import SavedGame, as_hparams, zlib_to_proto
+from diplo_gen import SavedGame, as_hparams, proto_to_zlib, zlib_to_proto
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.play.episode.episode import play_game
 from diplo_gen.play.episode.setup import open_batchers
@@ -22,7 +22,7 @@ class KeepingOutlet:
         self.items.append(make_item().zlib)
 
 
-def play_and_resume(hparams, in_between=lambda: None):
+def play_and_resume(hparams, in_between=lambda: None, rewrite=lambda partial: partial):
     """The complete game, and the one that goes on from its first partial."""
     hparams = as_hparams({"seed": 1, "max_nb_years": 2, "update_phases": 3} | hparams)
     setup, request = RunSpec("run", hparams).make_setup(), GameRequest(0, tuple(POWERS))
@@ -35,5 +35,6 @@ def play_and_resume(hparams, in_between=lambda: None):
 
     first = run(play(request))
     in_between()
-    second = run(play(dataclasses.replace(request, delivered=(first[0],))))
+    delivered = proto_to_zlib(rewrite(zlib_to_proto(first[0], SavedGame)))
+    second = run(play(dataclasses.replace(request, delivered=(delivered,))))
     return zlib_to_proto(first[-1], SavedGame), zlib_to_proto(second[-1], SavedGame)
