@@ -140,7 +140,7 @@ def imitate(network, path, nb_epochs):
 def ppo_loss(network, anchor, batch, kl_coeff):
     steps = tensors(batch.steps())
     surprises = torch.as_tensor(batch.returns - batch.values, device=DEVICE)[:, None, :, None]
-    outputs, weights = network(steps), steps["weights"]
+    outputs, weights = network(steps), steps["weights"] * steps["is_sampled"][..., None]
     with torch.no_grad():
         anchored = anchor(steps)["log_probs"]
 

@@ -258,7 +258,9 @@ class ReturnMeaning(google.protobuf.message.Message):
     reward: builtins.str
     """A built-in reward's name, with any parameters, or a user's own as module:Class."""
     reward_id: builtins.int
-    """As a model's output `reward_id`. Only for a built-in reward without parameters."""
+    """For a model's output of this name: 0 to 10 for a built-in reward without parameters, and else
+    a number below -1 that follows from `reward`.
+    """
     advantage_fn: builtins.str
     """monte_carlo, n_step, gae, v_trace, or a user's own as module:Class."""
     gamma: builtins.float
@@ -272,7 +274,7 @@ class ReturnMeaning(google.protobuf.message.Message):
         self,
         *,
         reward: builtins.str = ...,
-        reward_id: builtins.int | None = ...,
+        reward_id: builtins.int = ...,
         advantage_fn: builtins.str = ...,
         gamma: builtins.float = ...,
         penalty_per_phase: builtins.float = ...,
@@ -281,9 +283,7 @@ class ReturnMeaning(google.protobuf.message.Message):
         c_bar: builtins.float = ...,
         p_bar: builtins.float = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing_extensions.Literal["_reward_id", b"_reward_id", "reward_id", b"reward_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_reward_id", b"_reward_id", "advantage_fn", b"advantage_fn", "c_bar", b"c_bar", "gamma", b"gamma", "lambda_", b"lambda_", "nb_steps", b"nb_steps", "p_bar", b"p_bar", "penalty_per_phase", b"penalty_per_phase", "reward", b"reward", "reward_id", b"reward_id"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing_extensions.Literal["_reward_id", b"_reward_id"]) -> typing_extensions.Literal["reward_id"] | None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["advantage_fn", b"advantage_fn", "c_bar", b"c_bar", "gamma", b"gamma", "lambda_", b"lambda_", "nb_steps", b"nb_steps", "p_bar", b"p_bar", "penalty_per_phase", b"penalty_per_phase", "reward", b"reward", "reward_id", b"reward_id"]) -> None: ...
 
 global___ReturnMeaning = ReturnMeaning
 

@@ -12,6 +12,7 @@ from diplo_gen.data.game_files.checks import check_game, parse_game
 from diplo_gen.data.store.item import Item, item_of
 from diplo_gen.data.store.replay import Ranks, Windows, sample_entries
 from diplo_gen.data.store.stretches import Stretches
+from diplo_gen.data.targets.meaning import check_meaning
 from diplo_gen.engine.maps import recorded_map
 from diplo_gen.generator.sizing import Sizes
 from diplo_gen.protos import stream_pb2 as pb
@@ -120,6 +121,7 @@ class ReplayService:
             if recorded_map(game.map) != self._state.hparams.map:
                 raise InputError(f"this run is on the map {self._state.hparams.map}")
             check_game(game, follows_rules=True)
+            check_meaning(game, self._state.hparams)
         except InputError as error:
             raise InputError(f"the game is refused: {error}") from None
         return item_of(game, payload, game_number=None)

@@ -88,6 +88,8 @@ def teleport(game):
     [
         (lambda game: setattr(game, "is_partial_game", True), "partial"),
         (lambda game: setattr(game, "id", ""), "id"),
+        (lambda game: setattr(game.meaning, "gamma", 0.5), "gamma is 0.5, and this run's is 0.99"),
+        (lambda game: setattr(game.meaning, "reward_id", 3), "this run's is DefaultReward"),
         (lambda game: setattr(game, "map", "ancmed"), "map"),
         (lambda game: game.ClearField("phases"), "phases"),
         (lambda game: game.rewards["ITALY"].value.append(1), "rewards of ITALY"),

@@ -61,7 +61,7 @@ class Batch:
       mask               bool     [T, 7]  It is the learner's and gave orders: a transition.
       has_policy         bool     [T, 7]  Its `log_probs` were recorded.
       has_search         bool     [T, 7]  A search chose its orders.
-      search_values      float32  [T, 7]  The position's value, as that search saw it.
+      search_values      float32  [T, 7]  Its value of the position, of the same kind as `values`.
       temperatures       float32  [T, 7]  At which its orders were drawn. 1 if no policy drew them.
       values             float32  [T, 7]  The position's value, as its player gave it, or else 0.
       has_value          bool     [T, 7]  That is a value of this row's reward and gamma.
@@ -85,7 +85,7 @@ class Batch:
       c_bar              float32  [T]  The run's hparam.
       p_bar              float32  [T]  The run's hparam.
       penalty_per_phase  float32  [T]  The run's hparam.
-      reward_id          int32    [T]  As a model's output of that name. -1 for a user's own.
+      reward_id          int32    [T]  For a model to declare. Below -1 for a user's own reward.
 
     A number, a slice, a mask or an array of rows indexes it, and gives a Batch.
     """

@@ -10,7 +10,6 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import power_named
 from diplo_gen.data.batches.batch import Batch
 from diplo_gen.data.batches.vtrace import SETTINGS, UNSTATED
-from diplo_gen.data.targets.meaning import UNNAMED_REWARD
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map, recorded_map
 from diplo_gen.protos.codecs import bytes_to_proto, inflate_in_pieces
@@ -48,24 +47,20 @@ def decode_games(
     wanted = [powers] if isinstance(powers, str) else powers or ()
     mask = game_map.mask_of(tuple({power_named(power, game_map.powers) for power in wanted}))
     arrays, ids, keys, meanings = _core.decode_batch(game_map.core, games, mask, shuffling_seed)
-    numbers = np.array(list(map(_numbers_of, meanings)), np.float32).reshape(-1, len(SETTINGS) + 1)
     by_game = {
         "game_ids": np.array([it.decode(errors="replace") for it in ids], np.str_),
         "game_keys": np.array(keys, np.int64),
-        "reward_id": numbers[:, -1].astype(np.int32),
-        **dict(zip(SETTINGS, numbers.T, strict=False)),
     }
+    stated = list(map(_parse_meaning, meanings))
+    for name in (*SETTINGS, "reward_id"):
+        numbers = [getattr(it, name, UNSTATED) for it in stated]
+        by_game[name] = np.array(numbers, np.float32 if name in SETTINGS else np.int32)
     return Batch(**arrays, **{name: own[arrays["game_ix"]] for name, own in by_game.items()})
 
 
 @functools.lru_cache(maxsize=64)
-def _numbers_of(encoded: bytes) -> tuple[float, ...]:
-    """A ReturnMeaning's settings, and then its reward's id."""
-    if not encoded:
-        return (UNSTATED,) * (len(SETTINGS) + 1)
-    meaning = bytes_to_proto(encoded, ReturnMeaning)
-    reward_id = meaning.reward_id if meaning.HasField("reward_id") else UNNAMED_REWARD
-    return *(getattr(meaning, name) for name in SETTINGS), reward_id
+def _parse_meaning(encoded: bytes) -> ReturnMeaning | None:
+    return bytes_to_proto(encoded, ReturnMeaning) if encoded else None
 
 
 def _as_bytes(item: HasZlib | SavedGame | bytes) -> bytes:

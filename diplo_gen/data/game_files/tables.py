@@ -1,11 +1,11 @@
 """Games out as three Parquet tables: a row for each game, each phase and each order."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -15,7 +15,7 @@ from diplo_gen.config.hparams import POWERS
 from diplo_gen.data.game_files.out_folder import export_folder
 from diplo_gen.data.game_files.reading import read_for_export
 from diplo_gen.data.store.item import final_centers, players_by_power, score_of
-from diplo_gen.engine import _core
+from diplo_gen.data.targets.values import given_values, usable_values
 from diplo_gen.engine.maps import centers_to_win, load_map, recorded_map
 from diplo_gen.protos.game_pb2 import SavedGame
 
@@ -163,43 +163,30 @@ def _digests(game: SavedGame, phase_ix: int) -> dict[str, str]:
 
 def _phase_rows(game: SavedGame) -> Iterator[Row]:
     """Of the phases that were played. The position reached is in the game's own row."""
-    for phase_ix, valued in enumerate(_valued_powers(game)):
+    values, is_usable = given_values(game), np.isfinite(usable_values(game)).tolist()
+    for phase_ix, own in enumerate(values):
         name = game.phases[phase_ix].name
         year = int(name[1:5]) if name[1:5].isdecimal() else None
-        yield game.id, phase_ix, name, year, *_figures_of(game, phase_ix, valued)
+        yield game.id, phase_ix, name, year, *_figures_of(game, phase_ix, own, is_usable[phase_ix])
 
 
-def _valued_powers(game: SavedGame) -> list[set[str]]:
-    """For each phase played: those whose value is one of the game's own reward and gamma."""
-    valued = [set[str]() for _ in game.phases[:-1]]
-    if any(phase.state_value for phase in game.phases[:-1]):
-        game_map = load_map(recorded_map(game.map))
-        everyone = game_map.mask_of(game_map.powers)
-        rows, *_ = _core.decode_batch(game_map.core, [game.SerializeToString()], everyone, None)
-        for powers, flags in zip(valued[::-1], rows["has_value"][::-1].tolist(), strict=False):
-            powers.update(itertools.compress(POWERS, flags))
-    return valued
-
-
-def _figures_of(game: SavedGame, phase_ix: int, valued: set[str]) -> list[Any]:
+def _figures_of(
+    game: SavedGame, phase_ix: int, values: dict[str, float], is_usable: list[bool]
+) -> list[Any]:
     phase = game.phases[phase_ix]
 
     def target(lists: Any, power: str) -> float | None:
         return lists[power].value[phase_ix] if phase_ix < len(lists[power].value) else None
-
-    def value(power: str) -> float | None:
-        """Writers that state no meaning put a number where there was no value."""
-        return phase.state_value.get(power) if power in valued or game.HasField("meaning") else None
 
     return _of_powers(
         game,
         lambda power: len(phase.state.centers[power].value),
         lambda power: len(phase.state.units[power].value),
         phase.model_versions.get,
-        value,
+        values.get,
         lambda power: target(game.rewards, power),
         lambda power: target(game.returns, power),
-        valued.__contains__,
+        lambda power: is_usable[POWERS.index(power)],
         _digests(game, phase_ix).get,
     )
 

@@ -11,10 +11,9 @@ from numpy.typing import ArrayLike
 
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.base.plugins import load_plugin, require_method
-from diplo_gen.config.hparams import HParams, as_hparams, power_named
+from diplo_gen.config.hparams import POWERS, HParams, as_hparams, power_named
 from diplo_gen.data.targets.rewards import Floats, fold_name
-from diplo_gen.engine import _core
-from diplo_gen.engine.maps import load_map, recorded_map
+from diplo_gen.data.targets.values import usable_values
 from diplo_gen.protos.game_pb2 import ReturnMeaning, SavedGame
 
 PARAMS = ("gamma", "penalty_per_phase", "nb_steps", "lambda_", "c_bar", "p_bar")
@@ -98,9 +97,7 @@ class Estimator(ABC):
         With another gamma or penalty than the game's, its values are not used.
         """
         power = power_named(power_name, tuple(saved_game.rewards))
-        game_map = load_map(recorded_map(saved_game.map))
-        recorded = _core.RecordedGame(game_map.core, saved_game.SerializeToString())
-        values = recorded.values()[:, game_map.slots.index(power)].astype(np.float64)
+        values = usable_values(saved_game)[:, POWERS.index(power)]
         own, meaning = self, saved_game.meaning
         if saved_game.HasField("meaning"):
             own = self.completed_by(meaning)

@@ -3,12 +3,13 @@
 import math
 import numbers
 
+from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.targets.advantages import ESTIMATOR_NAMES, PARAMS, AdvantageFunction, Estimator
 from diplo_gen.data.targets.rewards import RewardFunction, describe_reward, id_of_reward
-from diplo_gen.protos.game_pb2 import ModelSpan, ReturnMeaning
+from diplo_gen.protos.game_pb2 import ModelSpan, ReturnMeaning, SavedGame
 
-UNNAMED_REWARD = -1  # as a `reward_id`
+UNNAMED_REWARD = -1  # as a model's `reward_id`: one of its user's own, whichever that is
 
 
 def describe_returns(
@@ -35,13 +36,25 @@ def find_difference(model: ModelSpan, meaning: ReturnMeaning) -> str | None:
     """
     if model.HasField("gamma") and not _is_close(model.gamma, meaning.gamma):
         return f"gamma {model.gamma:g}, not {meaning.gamma:g}"
-    reward_id = meaning.reward_id if meaning.HasField("reward_id") else UNNAMED_REWARD
-    if model.HasField("reward_id") and model.reward_id != reward_id:
+    fitting = (meaning.reward_id, UNNAMED_REWARD) if meaning.reward_id < 0 else (meaning.reward_id,)
+    if model.HasField("reward_id") and model.reward_id not in fitting:
         return f"another reward than {meaning.reward}"
     states_penalty = model.HasField("penalty_per_phase") or model.HasField("reward_id")
     if states_penalty and not _is_close(model.penalty_per_phase, meaning.penalty_per_phase):
         return f"penalty_per_phase {model.penalty_per_phase:g}, not {meaning.penalty_per_phase:g}"
     return None
+
+
+def check_meaning(game: SavedGame, hparams: HParams) -> None:
+    """Raises InputError if the game says that its returns are not of these hparams' kind."""
+    if not game.HasField("meaning"):
+        return
+    own = game.meaning
+    if own.reward_id != id_of_reward(hparams.reward_fn):
+        raise InputError(f"its reward is {own.reward:.200}, and this run's is {hparams.reward_fn}")
+    for name in ("gamma", "penalty_per_phase"):
+        if not _is_close(found := getattr(own, name), wanted := getattr(hparams, name)):
+            raise InputError(f"its {name} is {found:g}, and this run's is {wanted:g}")
 
 
 def _is_close(declared: float, wanted: float) -> bool:

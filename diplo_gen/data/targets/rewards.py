@@ -1,5 +1,6 @@
 """DipNet's eleven reward functions, on arrays."""
 
+import zlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import StrEnum
@@ -238,12 +239,13 @@ def reward_with_id(number: int) -> RewardFunction:
     return _CLASSES[number]()
 
 
-def id_of_reward(reward: RewardFunction | str) -> int | None:
-    """None for a user's own, and for a built-in one with parameters."""
-    if isinstance(reward, str):
-        return None if ":" in reward else id_of_reward(get_reward_fn(reward))
-    cls = type(reward)
-    return _CLASSES.index(cls) if cls in _CLASSES and vars(reward) == vars(cls()) else None
+def id_of_reward(reward: RewardFunction | str) -> int:
+    """A user's own, or a built-in one with parameters, gets a number below -1 from its name."""
+    reward_fn = get_reward_fn(reward) if isinstance(reward, str) else reward
+    name = describe_reward(reward_fn)
+    if name in _BY_NAME:
+        return _CLASSES.index(_BY_NAME[name])
+    return -2 - zlib.crc32(name.encode()) % 2**30
 
 
 def describe_reward(reward_fn: RewardFunction) -> str:

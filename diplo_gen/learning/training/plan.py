@@ -149,8 +149,7 @@ def _inherited(
     server: Mapping[str, Any], own: HParams, given: Mapping[str, Any], now: Mapping[str, Any]
 ) -> dict[str, Any]:
     def meaning(key: str, value: Any) -> Any:
-        number = id_of_reward(value) if key == "reward_fn" else None
-        return value if number is None else number
+        return id_of_reward(value) if key == "reward_fn" else value
 
     for key in SERVERS_OWN:
         if key in now and meaning(key, getattr(own, key)) != meaning(key, server[key]):

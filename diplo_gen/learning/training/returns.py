@@ -11,16 +11,12 @@ from diplo_gen.config.hparams import HParams
 from diplo_gen.data.batches.batch import Batch
 from diplo_gen.data.batches.order import next_rows
 from diplo_gen.data.batches.vtrace import UNSTATED
-from diplo_gen.data.targets.meaning import UNNAMED_REWARD
 from diplo_gen.data.targets.rewards import id_of_reward
 from diplo_gen.models.network.export import ValueMeaning
 
 
 def meaning_of(hparams: HParams) -> ValueMeaning:
-    number = id_of_reward(hparams.reward_fn)
-    return ValueMeaning(
-        hparams.gamma, UNNAMED_REWARD if number is None else number, hparams.penalty_per_phase
-    )
+    return ValueMeaning(hparams.gamma, id_of_reward(hparams.reward_fn), hparams.penalty_per_phase)
 
 
 def return_arrays(batch: Batch, meaning: ValueMeaning) -> dict[str, NDArray[Any]]:
@@ -55,7 +51,7 @@ def return_arrays(batch: Batch, meaning: ValueMeaning) -> dict[str, NDArray[Any]
         "has_return": batch.is_learner & batch.is_alive & has_reward & (has_rest | ~is_last),
         "is_out": is_out,
         "values_when_out": values_when_out,
-        "has_search_value": batch.has_search & has_meaning,
+        "has_search_value": batch.has_search & batch.has_value & has_meaning,
         "search_values": batch.search_values,
     }
 

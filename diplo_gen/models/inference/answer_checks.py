@@ -38,8 +38,8 @@ def read_origin(outputs: Tensors, version: int, files_digest: str) -> Origin:
     )
     if gamma is not None and not 0 <= gamma <= 1:
         raise RunError(f"its output 'gamma' is {gamma}, not 0 to 1")
-    if reward_id is not None and reward_id not in range(-1, NB_REWARDS):
-        raise RunError(f"its output 'reward_id' is {reward_id}, not -1 to {NB_REWARDS - 1}")
+    if reward_id is not None and not (-(2**31) <= reward_id < NB_REWARDS and reward_id % 1 == 0):
+        raise RunError(f"its output 'reward_id' is {reward_id}, which no reward has")
     if penalty is not None and not _is_modest([penalty]):
         raise RunError("its output 'penalty_per_phase' is not finite")
     digest = f"{own_digest % 2**64:016x}" if isinstance(own_digest, int) else files_digest

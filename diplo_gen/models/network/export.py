@@ -34,7 +34,7 @@ class ValueMeaning(NamedTuple):
     """What a network's values predict. Each field becomes an output of that name."""
 
     gamma: float
-    reward_id: int  # -1 for a user's own reward
+    reward_id: int
     penalty_per_phase: float
 
 

@@ -120,12 +120,22 @@ def seat_players(given: Sequence[AnyPlayer | str], nb_seats: int) -> tuple[AnyPl
     return players
 
 
-def learner_seats(players: Sequence[AnyPlayer], hparams: HParams) -> tuple[int, ...]:
-    """The seats whose orders a learner may take for its own policy's."""
+def learner_seats(entries: Sequence[AnyPlayer | str], hparams: HParams) -> tuple[int, ...]:
+    """The seats whose orders a learner may take for its own policy's. `entries` has one a seat."""
     if hparams.learner_seats or hparams.mode != "self-play":
         return tuple(range(hparams.learner_seats or 1))
-    kinds = [(type(player), name_of(player)) for player in players]
-    return tuple(seat for seat, kind in enumerate(kinds) if kind == kinds[0])
+    players = [parse_player(it) if isinstance(it, str) else it for it in entries]
+    return tuple(seat for seat, player in enumerate(players) if _is_alike(player, players[0]))
+
+
+def _is_alike(one: object, other: object) -> bool:
+    """Two objects of one class may hold different networks."""
+    if type(one) is not type(other):
+        return False
+    try:
+        return bool(one == other or one.__getstate__() == other.__getstate__())
+    except (ValueError, RuntimeError):  # Arrays and tensors do not compare as a whole.
+        return False
 
 
 def shares_learners_model(players: Sequence[AnyPlayer], seat: int) -> bool:

@@ -18,6 +18,7 @@ from diplo_gen.play.players.players import (
     AnyPlayer,
     BotPlayer,
     ModelPlayer,
+    fill_seats,
     learner_seats,
     make_player,
     seat_players,
@@ -109,7 +110,10 @@ def make_seating(
         raise InputError("the hparam serving_folder is set, but serving is not")
     seated = seat_players(given, len(load_map(hparams.map).powers))
     players = tuple(settled(player, hparams) for player in seated)
-    learners = learner_seats(players, hparams)
+    # A class that is named is made once a seat, so its name says which seats are alike.
+    entries = zip(players, fill_seats(given, len(players)), strict=True)
+    kinds = [player if isinstance(player, ModelPlayer) else entry for player, entry in entries]
+    learners = learner_seats(kinds, hparams)
     if len(learners) > len(players):
         raise InputError(f"learner_seats is {len(learners)}, but this map has {len(players)} seats")
     league = League(players, hparams) if hparams.mode == "league" else None

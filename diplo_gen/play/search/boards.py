@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
-from diplo_gen.data.targets.meaning import UNNAMED_REWARD
 from diplo_gen.data.targets.rewards import Floats, RewardFunction, is_tallied, reward_with_id
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import wrap_game
@@ -85,7 +84,7 @@ class Lookahead:
         # Rewards are added to the model's values, so they are of the kind that it declares.
         self.gamma = meaning.gamma if origin.gamma is None else origin.gamma
         self.reward_fn, self.penalty = reward_fn, meaning.penalty_per_phase
-        if origin.reward_id not in (None, UNNAMED_REWARD):
+        if origin.reward_id is not None and origin.reward_id >= 0:
             self.reward_fn = reward_with_id(origin.reward_id)
         if origin.reward_id is not None or origin.penalty_per_phase is not None:
             self.penalty = origin.penalty_per_phase or 0.0

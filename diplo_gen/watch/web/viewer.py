@@ -7,8 +7,9 @@ from typing import Any
 from tornado import web
 
 from diplo_gen.data.store.run_reader import RunReader, Summary
+from diplo_gen.data.targets.values import given_values
 from diplo_gen.engine.maps import load_map
-from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame
+from diplo_gen.protos.game_pb2 import SavedGame
 from diplo_gen.watch.analysis.orders import probability_of, rulings_at
 from diplo_gen.watch.drawing.board import draw_saved_phase
 
@@ -24,13 +25,14 @@ class Viewer:
         summary = self._find(game_id)
         game = self._load(summary)
         powers = load_map(summary.map).powers
+        values = [*given_values(game), {}]  # The last phase's are only to bootstrap from.
         return {
             "id": game.id,
             "ending": summary.ending,
             "start_source": game.start_source,
             "powers": powers,
             "players": dict(zip(game.assigned_powers, game.players, strict=False)),
-            "phases": [_describe_phase(game, ix, powers) for ix in range(len(game.phases))],
+            "phases": [_describe_phase(game, ix, powers, own) for ix, own in enumerate(values)],
         }
 
     def draw(self, game_id: str, phase: int | str) -> str:
@@ -44,8 +46,10 @@ class Viewer:
         )
 
 
-def _describe_phase(game: SavedGame, phase_ix: int, powers: tuple[str, ...]) -> dict[str, Any]:
-    phase, is_last = game.phases[phase_ix], phase_ix == len(game.phases) - 1
+def _describe_phase(
+    game: SavedGame, phase_ix: int, powers: tuple[str, ...], values: dict[str, float]
+) -> dict[str, Any]:
+    phase = game.phases[phase_ix]
     centers = phase.state.centers
     orders = [
         {
@@ -60,15 +64,10 @@ def _describe_phase(game: SavedGame, phase_ix: int, powers: tuple[str, ...]) -> 
     return {
         "name": phase.name,
         "centers": [len(centers[power].value) if power in centers else 0 for power in powers],
-        # Those of the last phase are only for returns to bootstrap from.
-        "values": [None if is_last else _value_of(phase, power) for power in powers],
+        "values": [_finite(values.get(power)) for power in powers],
         "versions": dict(phase.model_versions),
         "orders": orders,
     }
-
-
-def _value_of(phase: PhaseHistory, power: str) -> float | None:
-    return _finite(phase.state_value.get(power))
 
 
 def _finite(number: float | None) -> float | None:

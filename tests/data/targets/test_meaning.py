@@ -17,6 +17,7 @@ from diplo_gen import (
     get_reward_fn,
     make_batch,
 )
+from diplo_gen.data.targets.values import given_values
 from diplo_gen.play.episode import model_spans
 from tests.games import POWERS, dipnet_games, play, without_ids
 from tests.light_serving import light_serving
@@ -66,6 +67,37 @@ def test_a_reward_with_parameters_is_not_the_one_that_its_id_names(model):
     assert 0 <= make_batch([small]).returns.min() < make_batch([small]).returns.max() < 1
 
 
+def test_a_model_that_declares_one_users_reward_does_not_fit_another(model):
+    rewards = [get_reward_fn("SumOfSquares", pot_size=size) for size in (1, 2)]
+    model.begin([{"reward_id": make_batch([play("hold", rewards[0])]).reward_id[0]}])
+    games = (play("model", reward, hparams={"serving": model.address}) for reward in rewards)
+    assert [make_batch([game]).has_value.any() for game in games] == [True, False]
+
+
+def test_two_objects_of_one_class_are_one_player_only_if_they_hold_the_same():
+    class Weighted(OwnRandom):
+        def __init__(self, weights):
+            self.weights = weights
+
+    new, old = np.ones(3), np.zeros(3)
+    seatings = [Weighted(new), Weighted(old)], [Weighted(new) for _ in POWERS], [Weighted(old)]
+    assert [len(play(players).learner_powers) for players in seatings] == [1, 7, 7]
+
+
+def test_games_that_share_an_id_and_a_seed_are_told_apart():
+    games = [play("dumbbot"), play("random")]
+    games[1].id = games[0].id
+    (mixed,) = make_batch(games).minibatches(1000, shuffle=True, seed=0)
+    arrays, mask = mixed.sequences(100)
+    assert [len({*own}) for own in arrays["game_ix"]] == [1, 1]
+    assert mask.sum() == len(mixed)
+
+
+def test_a_probability_in_the_place_of_its_logarithm_stops_the_game():
+    with pytest.raises(GameError, match=r"log-probability of \w+ is above 0"):
+        play(Spoiler("log_prob", 0.7))
+
+
 def test_targets_of_another_gamma_do_not_bootstrap_from_the_games_values():
     game = play(Hopeful())
     rewards = np.array(game.rewards["ITALY"].value)
@@ -100,6 +132,7 @@ def test_an_older_games_fillers_are_not_taken_for_values(model, player):
     assert not new.has_value.all()
     for name in ("values", "has_value", "next_values", "has_next_value"):
         np.testing.assert_array_equal(getattr(old, name), getattr(new, name), name)
+    assert given_values(without_meaning(game)) == given_values(game)
 
 
 def test_dipnets_scripted_players_have_no_values_and_its_models_do(reference_data):

@@ -151,7 +151,7 @@ def test_a_users_reward_function_is_searched_like_a_built_in_one(fake):
     own, built_in = without_ids(search(fake, reward=Own())), without_ids(search(fake))
     assert (own.phases, own.returns) == (built_in.phases, built_in.returns)
     assert own.meaning.reward.endswith("Own")
-    assert not own.meaning.HasField("reward_id")
+    assert own.meaning.reward_id < -1
 
 
 def test_searches_share_batches_which_change_nothing(fake):

@@ -85,12 +85,7 @@ struct Ends {
   size_t candidates = 0, spans = 0, choices = 0;
 };
 
-// Other writers may give many games one id. Only their complete games can be told apart, by their
-// positions.
-bool is_numbered(const DecodedGame& game) {
-  return game.is_partial || game.seed || game.game_number;
-}
-
+// Games may share an id and even a seed, so the `course` of a complete one counts too.
 int64_t key_of(const DecodedGame& game, uint64_t course) {
   uint64_t key = Random{game.seed, game.game_number, course}.next();
   for (const char letter : game.id) key = scramble(key + static_cast<uint8_t>(letter));
@@ -116,7 +111,7 @@ class BatchBuilder {
     spans_.reserve(choices_.capacity());
   }
 
-  // Returns a hash of the positions that were played.
+  // Returns a hash of a complete game's positions.
   uint64_t add(const DecodedGame& saved, int game_ix, PowerMask learners) {
     const int nb_played = static_cast<int>(saved.phases.size()) - 1;
     uint64_t course = 0;
@@ -139,8 +134,7 @@ class BatchBuilder {
         set_values(rows_[ends_.size() - 1], values, learners, powers_.next_values,
                    powers_.has_next_value);
       }
-      if (!is_numbered(saved))
-        course = scramble(course + phase.state.unchecked().hash(game_.map()));
+      if (!saved.is_partial) course = scramble(course + phase.state.unchecked().hash(game_.map()));
       if (index == nb_played) break;
 
       PlayedPhase written = phase.as_written();

@@ -8,6 +8,8 @@
 
 namespace diplo {
 
+constexpr float kMostLogProb = 1e-3f;  // for rounding
+
 Trajectory::Trajectory(const Game& start, uint64_t seed, uint64_t game_number, EndingRules rules,
                        ByPower<Bot> bots)
     : game_(start.shared_variant()),
@@ -91,7 +93,11 @@ void Trajectory::give(Power power, const Texts& orders, const std::vector<float>
   if (!log_probs.empty() && log_probs.size() != orders.size()) {
     throw InputError("a decision needs one log-probability for each order, or none");
   }
-  for (const float log_prob : log_probs) require_finite(power, "a log-probability", log_prob);
+  for (const float log_prob : log_probs) {
+    require_finite(power, "a log-probability", log_prob);
+    if (log_prob <= kMostLogProb) continue;
+    throw InputError("a log-probability of " + map().power_names[power] + " is above 0");
+  }
   const Variant& variant = game_.variant();
   std::vector<WrittenOrder> written;
   for (const std::string_view text : orders) written.push_back(variant.parse(text));
