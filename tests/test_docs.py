@@ -15,6 +15,7 @@ from tests.commands import ROOT, Background, diplo_gen
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["python", "engine", "models", "dashboard", "starts", "mila"])
 def test_the_snippets_run(name, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{name}.md").read_text(), re.S)

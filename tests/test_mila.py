@@ -107,6 +107,7 @@ def test_history_is_the_same_when_nothing_was_looked_at_during_play():
     assert_same(program)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MAPS)
 def test_the_map_is_described_alike(name):
     def program(engine):

@@ -16,6 +16,7 @@ def solo_rate(one, six, nb_games):
     return wins / nb_games
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("one", "six", "published"),
     [("dumbbot", "random", 86.4), ("dumbbot", "easy", 72.9), ("easy", "random", 85.7)],

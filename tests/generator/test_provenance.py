@@ -67,6 +67,7 @@ def test_a_version_that_has_played_cannot_come_back_with_other_weights(tmp_path)
         assert commands(folder)[-1]["models"][f"model:{base}"]["digest"] != second["digest"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("players", ["dumbbot", "model-1", "model:elsewhere,random"])
 def test_a_server_that_no_seat_would_ask_is_refused(players, tmp_path):
     result = diplo_gen(

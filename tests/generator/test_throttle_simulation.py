@@ -206,6 +206,7 @@ def simulate(world, nb_steps):
     return world
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(NB_WORLDS))
 def test_play_never_deadlocks_and_the_backlog_and_the_lag_stay_bounded(seed):
     assert simulate(World(seed), NB_STEPS // NB_WORLDS).nb_updates > 10

@@ -22,7 +22,6 @@ def test_the_oracle_imports_nothing_of_the_product():
     assert imports == ["import math"]
 
 
-@pytest.mark.slow
 @given(case=cases())
 def test_masks_counts_rewards_returns_and_vtrace_are_the_oracles(model, case):
     compare(case, model)

@@ -20,6 +20,7 @@ def learn(*words):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)  # It traces the network twice, which is slow on a busy machine.
 def test_the_transformer_imitates_is_served_learns_and_meets_the_other_signature(tmp_path):
     bots, models, match = (tmp_path / name for name in ("bots", "models", "match"))

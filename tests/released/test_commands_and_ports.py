@@ -10,8 +10,9 @@ from diplo_gen import GameStream, ReplayClient
 from tests.released.commands import pinned_lines, serving
 from tests.released.describing import describe_flags, describe_protos
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_the_commands_take_their_released_flags():
     assert set(pinned_lines("flags.txt")) - set(describe_flags()) == set()
 

@@ -44,6 +44,7 @@ def test_a_learner_that_leaves_each_overshoot_unread_stays_fresh(served, announc
         assert unread < QUOTA  # Left to pile up, the overshoots would be several quotas by now.
 
 
+@pytest.mark.slow
 def test_a_learner_that_reads_no_stream_gets_a_whole_quota_for_each_release(served):
     server, _ = served
     with server.stream() as stream, ReplayClient(server.address) as replay:
@@ -74,6 +75,7 @@ def test_read_quota_gives_a_backlog_one_quota_at_a_time(served):
         assert QUOTA <= count(stream.read_quota()) < QUOTA + 28
 
 
+@pytest.mark.slow
 def test_the_items_of_a_read_quota_that_raises_are_read_again(served):
     server, model = served
     with server.stream() as stream:
@@ -88,6 +90,7 @@ def test_the_items_of_a_read_quota_that_raises_are_read_again(served):
         assert stream.read(60).offset == offset + 1
 
 
+@pytest.mark.slow
 def test_a_reader_of_complete_games_is_told_that_they_carry_no_quota(served):
     with served[0].stream(kind="games") as stream, pytest.raises(InputError, match="update_phases"):  # noqa: PT012
         for _ in range(5):

@@ -46,6 +46,7 @@ def peak_bytes(process):
         return next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bomb", BOMBS)
 def test_a_small_save_that_would_parse_into_gigabytes_is_refused(server, bomb):
     with ReplayClient(server.address) as replay, pytest.raises(InputError, match="more parts"):

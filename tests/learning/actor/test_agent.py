@@ -48,6 +48,7 @@ def agents_games(folder):
     return [game for game in read_games(folder) if game.actor]
 
 
+@pytest.mark.slow
 def test_the_games_of_two_agents_reach_the_stream(network, server):
     remote = flags(network, server, name="Zoë's/1", num_games=3, environment=server.address)
     alone = flags(network, server, name="b", num_games=2, temperature=0, games_per_worker=2)
@@ -72,6 +73,7 @@ def test_the_games_of_two_agents_reach_the_stream(network, server):
         assert (game.phases[-1].name, game.returns) == ("S1904M", game.rewards)
 
 
+@pytest.mark.slow
 def test_the_environment_referees_as_the_agents_own_engine_does(network, tmp_path):
     rules = SMALL | {"max_nb_years": 12, "auto_draw": True}
     with Server(tmp_path, max_open_games=1, **rules) as server:
@@ -125,6 +127,7 @@ def test_a_save_whose_reply_is_lost_is_made_again_and_stored_once(network, serve
         assert [item.game.actor for item in drain(stream)].count("retried") == 1
 
 
+@pytest.mark.slow
 def test_an_agent_plays_on_through_a_restart_and_stops_while_the_server_is_away(network, tmp_path):
     with Server(tmp_path, **SMALL) as first:
         words = flags(network, first, environment=first.address, games_per_worker=8)
@@ -147,6 +150,7 @@ def test_an_agent_plays_on_through_a_restart_and_stops_while_the_server_is_away(
     assert {LINE.fullmatch(line)[1] for line in lines} <= set(stored)
 
 
+@pytest.mark.slow
 def test_a_game_too_old_for_the_lag_is_reported_and_left_out(network, tmp_path):
     with light_serving() as newer:
         newer.version = 5
@@ -158,6 +162,7 @@ def test_a_game_too_old_for_the_lag_is_reported_and_left_out(network, tmp_path):
     assert agents_games(tmp_path) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "named"),
     [

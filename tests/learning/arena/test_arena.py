@@ -42,6 +42,7 @@ def test_on_paired_seeds_a_player_scores_exactly_a_seventh_against_itself_and_is
     assert not figures["accepted"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("a", "b", "accepted"), [("dumbbot", "easy", True), ("hold", "easy", False)]
 )
@@ -57,6 +58,7 @@ def test_a_map_for_two_has_two_seats_and_prints_a_table():
     assert [row[:2] for row in rows] == [["AUSTRIA", "2"], ["FRANCE", "2"], ["all", "4"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

@@ -20,6 +20,7 @@ def spread_of_steps(kind):
     return sizes.max() / sizes.min()
 
 
+@pytest.mark.slow
 def test_soap_steps_alike_along_every_axis_where_adam_follows_the_noisiest():
     assert spread_of_steps(Soap) < 1.3
     assert spread_of_steps(Adam) > 3

@@ -22,6 +22,7 @@ def boards(count=3):
     return games
 
 
+@pytest.mark.slow
 def test_it_answers_in_typed_fields_what_the_saved_model_computes(stubs, model_folder):
     inputs = model_inputs(boards())
     reply = stubs.prediction.Predict(predict_request(inputs))

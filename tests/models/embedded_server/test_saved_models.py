@@ -61,6 +61,7 @@ def stubs(versions, tmp_path_factory):
         yield stubs
 
 
+@pytest.mark.slow
 def test_shapes_are_not_compared_with_the_signature(stubs):
     assert stubs.predict({"x": np.ones((1, 3, 2), np.float32)})["y"].tolist() == [[2] * 6]
     assert stubs.predict({"x": np.ones((0, 2, 3), np.float32)})["y"].shape == (0, 6)

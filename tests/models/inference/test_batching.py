@@ -143,6 +143,7 @@ def test_a_wrong_signature_is_refused_before_any_request(fake, changes, named):
     assert not fake.batches
 
 
+@pytest.mark.slow
 def test_a_server_without_the_model_and_one_that_is_not_there_are_named(fake):
     fake.versions = {}
     with pytest.raises(InputError, match="has no model 'player'"):

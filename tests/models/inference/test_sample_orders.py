@@ -76,6 +76,7 @@ def test_a_seed_decides_the_game(drawing):
     assert first.phases[0].orders != other.phases[0].orders
 
 
+@pytest.mark.slow
 def test_imported_orders_come_in_the_order_of_the_steps(reference_data):
     batch = make_batch(read_games(reference_data / "human/games.jsonl.gz"))
     steps = batch.steps()

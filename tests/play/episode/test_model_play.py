@@ -26,6 +26,7 @@ def recompute_log_probs(phase, power, logit_of, temperature):
             yield logit_of[order] / temperature - np.logaddexp.reduce(logits / temperature)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("temperature", [0, 0.3, 1, 2.5])
 def test_the_record_and_the_model_give_the_recorded_log_probs(serving, model_folder, temperature):
     model = tf.saved_model.load(model_folder / "1").signatures["serving_default"]
@@ -54,6 +55,7 @@ def test_the_record_and_the_model_give_the_recorded_log_probs(serving, model_fol
             assert list(phase.orders[power].value) == [o for o in drawn if o != "WAIVE"]
 
 
+@pytest.mark.slow
 def test_builds_are_drawn_without_replacement_as_often_as_their_log_probs_say(fake):
     start = state_bytes("W1901A", {}, {"RUSSIA": ["STP", "MOS"]})
     hparams = {"serving": fake.address, "max_nb_years": 1, "temperature": 5}

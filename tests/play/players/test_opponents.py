@@ -97,6 +97,7 @@ def test_a_league_that_cannot_be_is_refused(players, hparams, message):
         play(players, hparams={"mode": "league"} | hparams)
 
 
+@pytest.mark.slow
 def test_the_supervised_opponent_is_the_first_version_even_once_that_is_pruned(tmp_path):
     models, out = tmp_path / "models", tmp_path / "run"
     publish(models, 1, 2)
@@ -131,6 +132,7 @@ def test_the_staggered_copy_is_refreshed_on_the_embedded_server(tmp_path):
     wait_for(lambda: seats() == [{4}] + [{3}] * 6)
 
 
+@pytest.mark.slow
 def test_a_league_goes_on_through_new_versions_a_dead_worker_and_a_restart(tmp_path):
     models, out, messages = tmp_path / "models", tmp_path / "run", []
     publish(models, 1)
@@ -187,6 +189,7 @@ def external(tmp_path_factory):
         yield folder, server.read_line().split()[-1]
 
 
+@pytest.mark.slow
 def test_a_league_on_the_users_server_keeps_its_lineup_and_outlives_its_versions(external):
     folder, address = external
     hparams = {"serving": address, "mode": "league", "league": "past=3,latest,easy"}

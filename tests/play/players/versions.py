@@ -6,6 +6,7 @@ from onnx import TensorProto, helper
 
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE
 from tests.onnx_models import write_onnx
+from tests.oracle.calculation import is_alive
 
 
 def publish(base_path, *versions):
@@ -37,6 +38,8 @@ def versions_by_seat(game, phases=slice(0, -1)):
     seats = [set() for _ in game.assigned_powers]
     for phase in game.phases[phases]:
         for power, version in phase.model_versions.items():
-            assert phase.state_value[power] == version
+            assert phase.state_value.get(power) == (
+                version if is_alive(phase.state, power) else None
+            )
             seats[list(game.assigned_powers).index(power)].add(version)
     return seats

@@ -202,6 +202,7 @@ def test_values_that_are_not_finite_are_an_error(fake):
         search(fake)
 
 
+@pytest.mark.slow
 def test_run_searches_with_a_model_by_path_on_a_map_of_two_powers(tmp_path):
     write_player(tmp_path / "model")
     flags = ["--players=search:model,model:model", "--map=standard_france_austria", "--workers=1"]

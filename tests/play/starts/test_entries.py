@@ -202,6 +202,7 @@ def test_a_character_that_a_name_cannot_have_is_shown(character):
         draw([{"kind": "beginning", "name": f"a{character}b"}])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", range(3))
 def test_the_manuals_recipes_play_from_each_of_their_entries(experts, tmp_path, number):
     *recipes, duel = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/starts.md").read_text(), re.S)

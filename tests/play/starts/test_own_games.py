@@ -43,6 +43,7 @@ def test_starts_come_from_the_last_games_and_from_the_opening_until_there_are_an
             assert {(it[0], it[-1]) for it in sources} == {(name, "M") for name in names}
 
 
+@pytest.mark.slow
 def test_positions_and_seats_are_drawn_in_proportion_to_the_error(tmp_path):
     with RunFolder(tmp_path) as folder:
         store_game(folder, "a", [(0, "ITALY", 1), (1, "FRANCE", -3)])

@@ -22,6 +22,7 @@ def phases_from_the_end(folder, requests):
         yield game_id, len(phases) - 1 - index
 
 
+@pytest.mark.slow
 def test_uniform_draws_every_game_and_phase_but_never_the_end(experts):
     starts = strategy("uniform", experts)
     drawn = list(phases_from_the_end(experts, (starts.request(1, n, 0) for n in range(600))))

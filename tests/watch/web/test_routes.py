@@ -64,6 +64,7 @@ def test_view_writes_nothing_and_outlives_a_lost_file(tmp_path):
         assert (view.finish()[0], view.errors) == (0, "")
 
 
+@pytest.mark.slow
 def test_a_mistake_gets_one_line_and_status_2(view, tmp_path):
     taken = view.url.rpartition(":")[2]
     for words, named in [
