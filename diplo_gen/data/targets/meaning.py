@@ -5,8 +5,19 @@ import numbers
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
-from diplo_gen.data.targets.advantages import ESTIMATOR_NAMES, PARAMS, AdvantageFunction, Estimator
-from diplo_gen.data.targets.rewards import RewardFunction, describe_reward, id_of_reward
+from diplo_gen.data.targets.advantages import (
+    ESTIMATOR_NAMES,
+    PARAMS,
+    AdvantageFunction,
+    Estimator,
+    choose_advantage_fn,
+)
+from diplo_gen.data.targets.rewards import (
+    RewardFunction,
+    choose_reward_fn,
+    describe_reward,
+    id_of_reward,
+)
 from diplo_gen.protos.game_pb2 import ModelSpan, ReturnMeaning, SavedGame
 
 UNNAMED_REWARD = -1  # as a model's `reward_id`: one of its user's own, whichever that is
@@ -50,10 +61,13 @@ def check_meaning(game: SavedGame, hparams: HParams) -> None:
     if not game.HasField("meaning"):
         return
     own = game.meaning
-    if own.reward_id != id_of_reward(hparams.reward_fn):
+    run = describe_returns(
+        choose_reward_fn(None, hparams), choose_advantage_fn(None, hparams), hparams
+    )
+    if own.reward_id != run.reward_id:
         raise InputError(f"its reward is {own.reward:.200}, and this run's is {hparams.reward_fn}")
     for name in ("gamma", "penalty_per_phase"):
-        if not _is_close(found := getattr(own, name), wanted := getattr(hparams, name)):
+        if not _is_close(found := getattr(own, name), wanted := getattr(run, name)):
             raise InputError(f"its {name} is {found:g}, and this run's is {wanted:g}")
 
 

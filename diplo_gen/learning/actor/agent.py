@@ -22,6 +22,7 @@ from diplo_gen.client.channel import LostGameError, StaleGameError
 from diplo_gen.config.hparams import HParams, Role, as_hparams, keys_with
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.layout import game_id_of
+from diplo_gen.data.targets.rewards import id_of_reward
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec, with_seed
 from diplo_gen.learning.actor.services import Service, open_remote_game
@@ -59,7 +60,15 @@ def agent_hparams(own: Mapping[str, Any], of_run: Mapping[str, Any]) -> HParams:
     hparams = with_seed(as_hparams(inherited | dict(own)))
     if hparams.map != of_run["map"]:
         raise InputError(f"the run is on the map {of_run['map']}, not {hparams.map}")
+    for key in own.keys() & {"reward_fn", "gamma", "penalty_per_phase"}:
+        if _as_compared(own[key]) != _as_compared(of_run[key]):
+            raise InputError(f"the run's games have {key} {of_run[key]}, not {own[key]}")
     return hparams
+
+
+def _as_compared(setting: str | float) -> str | float:
+    """A built-in reward has several names."""
+    return id_of_reward(setting) if isinstance(setting, str) and ":" not in setting else setting
 
 
 LONGEST_NAME = 100

@@ -174,6 +174,8 @@ def test_a_game_too_old_for_the_lag_is_reported_and_left_out(network, tmp_path):
         ({"replay_buffer": None}, "give --replay_buffer"),
         ({"num_games": 0}, "at least 1"),
         ({"temperature": -1}, "temperature"),
+        ({"gamma": 0.5}, "the run's games have gamma 0.0, not 0.5"),
+        ({"reward_fn": "SumOfSquares"}, "the run's games have reward_fn"),
         ({"name": "x" * 101}, "--name"),
         ({"map": "standard_france_austria"}, "the run is on the map standard,"),
     ],
@@ -193,4 +195,7 @@ def test_an_agent_imports_no_class_that_the_server_names():
     of_run = as_hparams({"reward_fn": "their.module:Reward"}).model_dump()
     with pytest.raises(InputError, match="give --reward_fn yourself"):
         agent_hparams({}, of_run)
-    assert agent_hparams({"reward_fn": "my.module:Reward"}, of_run).reward_fn == "my.module:Reward"
+    assert (
+        agent_hparams({"reward_fn": "their.module:Reward"}, of_run).reward_fn
+        == "their.module:Reward"
+    )
