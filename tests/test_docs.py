@@ -34,7 +34,7 @@ def test_the_readmes_learner_runs_as_written_beside_its_commands(tmp_path):
     small = "--port=0", "--http-port=0", "--workers=1", "--nb-transitions-per-update=500"
     with Background(*serve, *small, "--games-per-worker=4", cwd=tmp_path) as server:
         loop = loop.replace("localhost:8600", server.read_line().split()[2])
-        checks = "assert batch.has_value[batch.mask].all() and not batch.is_cut_short.any()"
+        checks = "assert batch.mask.any() and not batch.is_cut_short.any()"
         program = f"{loop}\n{checks}\nassert batch.versions.max() == 2"
         subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 

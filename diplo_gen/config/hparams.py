@@ -349,7 +349,7 @@ class HParams(pydantic.BaseModel):
         ge=0,
         le=10_000,
         description="Cut a partial game after at most this many phases. 0: never. If not set, "
-        "`serve` cuts every 32 and `train` every 16.",
+        "`serve` cuts every 32 and `train` every 16, where the returns can bootstrap.",
     )
     max_policy_lag: Whole | None = _field(
         None,

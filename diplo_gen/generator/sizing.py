@@ -46,7 +46,7 @@ def choose_sizes(
             cuts = Cuts(phases, cuts.seconds, at_the_end=bool(phases or cuts.seconds))
         elif hparams.update_phases is None and not cuts.seconds:
             phases = _TRAINING_UPDATE_PHASES if purpose == "training" else _USUAL_UPDATE_PHASES
-            cuts = Cuts(0 if seating.has_only_bots else phases, at_the_end=True)
+            cuts = Cuts(0 if seating.has_only_bots else phases, at_the_end=True, need_values=True)
     first_games = games = hparams.games_per_worker or games
     if nb_games:
         first_games = min(games, math.ceil(nb_games / workers))
@@ -54,7 +54,7 @@ def choose_sizes(
         # Games join as others get on, so that a learner does not see them all in one year.
         first_games = min(games, hparams.batch_size)
     # Where a game is one partial, every other item is a complete game, which adds no transitions.
-    window = pool.window * (2 if cuts == Cuts(at_the_end=True) else 1)
+    window = pool.window * (2 if cuts.at_the_end and not (cuts.phases or cuts.seconds) else 1)
     return Sizes(workers, games, first_games, cuts, min(window, hparams.batch_size))
 
 

@@ -8,7 +8,7 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.data.game_files.checks import check_game
 from diplo_gen.data.game_files.identities import digest_of, distinct_id
 from diplo_gen.data.game_files.reading import Found, scan_games
-from diplo_gen.data.store.item import item_of
+from diplo_gen.data.store.item import as_imported, item_of
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.protos.codecs import proto_to_zlib, zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
@@ -71,7 +71,7 @@ def _store(folder: RunFolder, found: Found | InputError) -> bool:
         check_game(game, follows_rules=False)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    folder.append(item_of(game, payload or proto_to_zlib(game), game_number=None))
+    folder.append(as_imported(item_of(game, payload or proto_to_zlib(game), game_number=None)))
     return True
 
 

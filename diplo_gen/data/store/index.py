@@ -71,7 +71,13 @@ def create_tables(db: sqlite3.Connection) -> None:
 
 
 StreamKind = Literal["transitions", "games", "all"]
-STREAM_KINDS = {"transitions": "end_phase > begin_phase", "games": "is_full_game", "all": "1"}
+_HAS_NEW_PHASES = "end_phase > begin_phase"
+STREAM_KINDS = {
+    # An outside game without a transition of the learner's, such as an imported one, is not its.
+    "transitions": f"{_HAS_NEW_PHASES} AND (game_number IS NOT NULL OR nb_learner_transitions)",
+    "games": "is_full_game",
+    "all": "1",
+}
 
 
 # What a game's shard follows from. Numbers share a run's own games out evenly.
@@ -228,12 +234,12 @@ class IndexReader:
     def stretches_between(self, after: int, last: int) -> list[tuple[int, int, float | None]]:
         """The offset, the number of phases and the priority of each item that holds new phases."""
         source = "items LEFT JOIN priorities USING (offset)"
-        where = f"WHERE offset > ? AND offset <= ? AND {STREAM_KINDS['transitions']}"
+        where = f"WHERE offset > ? AND offset <= ? AND {_HAS_NEW_PHASES}"
         columns = "offset, end_phase - begin_phase, priority"
         return self.rows(f"SELECT {columns} FROM {source} {where} ORDER BY offset", after, last)
 
     def stretches_in_segment(self, is_full_game: bool, segment: int) -> list[int]:
-        where = f"WHERE is_full_game = ? AND segment = ? AND {STREAM_KINDS['transitions']}"
+        where = f"WHERE is_full_game = ? AND segment = ? AND {_HAS_NEW_PHASES}"
         return [
             it for (it,) in self.rows(f"SELECT offset FROM items {where}", is_full_game, segment)
         ]

@@ -51,6 +51,11 @@ def players_by_power(game: SavedGame) -> tuple[str, ...]:
     return tuple(seated.get(power, "")[:_LONGEST_NAME] for power in POWERS)
 
 
+def as_imported(item: Item) -> Item:
+    """Whoever played it was not this folder's learner, so it counts toward no quota."""
+    return item._replace(nb_learner_transitions=0)
+
+
 def item_of(game: SavedGame, zlib: bytes, game_number: int | None, is_repeat: bool = False) -> Item:
     """The envelope of a game that came without one. `is_repeat`: its partials have been stored."""
     played = game.phases[game.start_phase_ix : -1]

@@ -14,7 +14,7 @@ from pathlib import Path
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.store import stream_files
 from diplo_gen.data.store.index import STREAM_KINDS, Entry, Index, Selection
-from diplo_gen.data.store.item import Item, item_of
+from diplo_gen.data.store.item import Item, as_imported, item_of
 from diplo_gen.data.store.layout import INDEX_FILE, Manifest, game_id_of, records_folder
 from diplo_gen.data.store.positions import Positions
 from diplo_gen.data.store.segments import list_segments, read_record, segment_path
@@ -78,7 +78,7 @@ def _repair_files(
                 path.unlink()  # The disk budget had dropped it from the index.
         else:
             try:
-                _index_rest(path, manifest.id, index, is_full_game)
+                _index_rest(path, manifest, index, is_full_game)
             except InputError as error:
                 is_torn = isinstance(error, TornRecordError) or not is_rebuilding
                 if segment != on_disk[-1] or not is_torn:
@@ -153,8 +153,9 @@ def _cut_partial(game: SavedGame, begin: int, end: int) -> SavedGame:
     return partial
 
 
-def _index_rest(path: Path, run_id: str, index: Index, is_full_game: bool) -> None:
+def _index_rest(path: Path, manifest: Manifest, index: Index, is_full_game: bool) -> None:
     segment = int(path.stem)
+    is_of_stream = stream_files.contains(manifest.stream_spans(is_full_game), segment)
     last = index.last_in_segment(is_full_game, segment)
     with path.open("rb") as file:
         position = file.seek(last.end_position if last else 0)
@@ -165,7 +166,8 @@ def _index_rest(path: Path, run_id: str, index: Index, is_full_game: bool) -> No
                     raise InputError("the game has no phases")
             except InputError as error:
                 raise damaged_record(str(path), record.position, error) from None
-            is_own = game.id == game_id_of(run_id, game.game_number)
+            is_own = game.id == game_id_of(manifest.id, game.game_number)
             is_repeat = is_full_game and bool(index.entries_of(game.id))
             item = item_of(game, record.payload, game.game_number if is_own else None, is_repeat)
+            item = item if is_own or is_of_stream else as_imported(item)
             index.add(item, segment, record.position, record.end)

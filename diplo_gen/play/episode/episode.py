@@ -164,7 +164,8 @@ class _Episode:
             nb_phases = trajectory.nb_phases()
             # The cut comes after the players have answered: it bootstraps from their values.
             if cuts.is_due(nb_phases, year()):
-                await outlet.deliver(self._recorder.cut_partial)
+                if not self._setup.cuts.need_values or self._recorder.can_bootstrap():
+                    await outlet.deliver(self._recorder.cut_partial)
                 cuts.note_cut(nb_phases, year())
             trajectory.play(cuts.phases_to_spare(nb_phases, year()) if has_only_bots else 1)
             if self._environment:

@@ -128,6 +128,13 @@ class Recorder:
         self.nb_delivered = self._trajectory.nb_phases()
         self.nb_partials += 1
 
+    def can_bootstrap(self) -> bool:
+        """Whether each of the learner's living powers has a value of the position reached."""
+        reached = self._trajectory.nb_phases()
+        (values,) = self.models.drop_foreign(self._trajectory.values(reached), reached).tolist()
+        living = self._learners & self._trajectory.game().alive()
+        return not any(math.isnan(it) for slot, it in enumerate(values) if living >> slot & 1)
+
     def cut_partial(self) -> Item:
         """The players must have valued the position reached, unless the game is over."""
         first = self._trajectory.history_start(self.nb_delivered)

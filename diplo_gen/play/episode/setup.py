@@ -96,6 +96,7 @@ class Cuts(NamedTuple):
     phases: int = 0
     seconds: float = 0.0
     at_the_end: bool = False  # The last phases go out as a partial, even if nothing was cut before.
+    need_values: bool = False  # A cut is left out if the learner's returns could not bootstrap.
 
     @classmethod
     def from_hparams(cls, hparams: HParams) -> "Cuts":
