@@ -11,7 +11,7 @@ import numpy as np
 
 from diplo_gen import as_hparams, make_batch, read_games
 from diplo_gen.base.processes import tune_memory
-from diplo_gen.models.embedded_server.model_folders import BUNDLED
+from diplo_gen.models.model_folders import BUNDLED
 from diplo_gen.models.network.tensorflow_setup import prepare_tensorflow
 
 _SECONDS = 20

@@ -10,7 +10,7 @@ import psutil
 from benchmarks.costs import cpu_of, cpu_of_children
 from benchmarks.pipelines import COMMAND
 from diplo_gen.models.embedded_server.child import EmbeddedServerChild
-from diplo_gen.models.embedded_server.model_folders import BUNDLED
+from diplo_gen.models.model_folders import BUNDLED
 
 HEADER = """\
 | simulations | candidates | depth | games | score (95% interval) | CPU-s a game | in the model |

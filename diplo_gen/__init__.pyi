@@ -20,7 +20,6 @@ from .engine.features import (
 )
 from .engine.game import Game, adjudicate
 from .generator.start_game_generator import NEW_VERSION, start_game_generator
-from .models.embedded_server.model_folders import publish_version
 from .models.inference.interfaces import (
     Adapter,
     Decision,
@@ -31,6 +30,7 @@ from .models.inference.interfaces import (
     Signature,
     TensorSpec,
 )
+from .models.model_folders import publish_version
 from .play.episode.choose_orders import choose_orders
 from .play.episode.generate_trajectory import generate_trajectory
 from .play.episode.setup import Environment

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from diplo_gen.models.embedded_server.model_folders import BUNDLED
+from diplo_gen.models.model_folders import BUNDLED
 from diplo_gen.models.network.export import Exporter, read_meaning, read_network
 
 if __name__ == "__main__":

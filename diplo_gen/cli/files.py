@@ -8,7 +8,7 @@ from diplo_gen.base.progress import games_bar
 from diplo_gen.cli.arguments import Parser, folder_path
 from diplo_gen.data.game_files.exporting import export_games
 from diplo_gen.data.game_files.importing import import_games
-from diplo_gen.models.embedded_server.model_folders import (
+from diplo_gen.models.model_folders import (
     BUNDLED,
     NEWEST_BUNDLED,
     read_files,

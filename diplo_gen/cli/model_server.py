@@ -25,12 +25,12 @@ from diplo_gen.models.embedded_server.config import (
     read_config,
     read_metrics_path,
 )
-from diplo_gen.models.embedded_server.model_folders import check_base_path
 from diplo_gen.models.embedded_server.rest_server import RestSettings
 from diplo_gen.models.embedded_server.runtime import RuntimeSettings
 from diplo_gen.models.embedded_server.server import ModelServer, ServerSettings
 from diplo_gen.models.embedded_server.status import StatusError
 from diplo_gen.models.embedded_server.versions import Retries
+from diplo_gen.models.model_folders import check_base_path
 from diplo_gen.protos.serving_config_pb2 import ModelConfigList, ModelServerConfig
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from diplo_gen.cli.arguments import (
 )
 from diplo_gen.cli.output import only_results_on_stdout
 from diplo_gen.learning.arena.tournament import play_tournament
-from diplo_gen.models.embedded_server.model_folders import check_base_path, find_versions
+from diplo_gen.models.model_folders import check_base_path, find_versions
 from diplo_gen.play.players.players import parse_player
 from diplo_gen.watch.analysis.report import check_plot_path, write_file
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.generator.prepared_run import PreparedRun
 from diplo_gen.generator.throttle import BadVersion, Throttle
-from diplo_gen.models.embedded_server.model_folders import find_versions
 from diplo_gen.models.inference.batcher import Trouble
 from diplo_gen.models.inference.client import Endpoint, ServingClient
+from diplo_gen.models.model_folders import find_versions
 from diplo_gen.play.players.seating import OPPONENT
 
 log = logging.getLogger(__name__)

@@ -13,10 +13,10 @@ from diplo_gen.config.start_entries import with_absolute_paths
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.data.targets.advantages import AdvantageFunction, choose_advantage_fn
 from diplo_gen.data.targets.rewards import RewardFunction, choose_reward_fn
-from diplo_gen.models.embedded_server.model_folders import BUNDLED
 from diplo_gen.models.inference.adapter_choice import choose_adapter
 from diplo_gen.models.inference.interfaces import Adapter
 from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
+from diplo_gen.models.model_folders import BUNDLED
 from diplo_gen.play.episode.setup import Cuts, GameSetup, find_env_constructor
 from diplo_gen.play.players.players import ModelPlayer, is_search, parse_player, settled
 from diplo_gen.play.players.seating import make_seating

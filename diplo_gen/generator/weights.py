@@ -6,7 +6,7 @@ from typing import Any
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.sizing import Purpose
-from diplo_gen.models.embedded_server.model_folders import (
+from diplo_gen.models.model_folders import (
     find_versions,
     is_version_folder,
     weights_digest,

@@ -10,7 +10,7 @@ from diplo_gen import Batch, GameDataset, InputError, make_batch, read_games
 from diplo_gen.data.batches import dataset
 from diplo_gen.data.game_files.exporting import game_to_json
 from diplo_gen.data.store.item import final_centers
-from diplo_gen.models.embedded_server.model_folders import NEWEST_BUNDLED
+from diplo_gen.models.model_folders import NEWEST_BUNDLED
 from tests.commands import diplo_gen
 from tests.data.test_batch_forms import assert_same_rows, keys_of
 from tests.in_process import in_process

@@ -9,9 +9,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from diplo_gen import Game, model_inputs, sampling_inputs
-from diplo_gen.models.embedded_server.model_folders import BUNDLED
 from diplo_gen.models.embedded_server.runtime import RuntimeSettings
 from diplo_gen.models.embedded_server.saved_model import SavedModelLoader
+from diplo_gen.models.model_folders import BUNDLED
 from tests.games import POWERS
 
 pytestmark = pytest.mark.slow

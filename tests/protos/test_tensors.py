@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from diplo_gen import InputError, make_ndarray, make_tensor_proto
-from diplo_gen.models.embedded_server.tensor_maps import serialize_with_tensors
+from diplo_gen.models.inference.tensor_maps import serialize_with_tensors
 from diplo_gen.protos.serving_pb2 import ModelSpec, PredictRequest, TensorProto
 from diplo_gen.protos.tensors import write_tensor
 

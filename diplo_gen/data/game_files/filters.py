@@ -14,7 +14,7 @@ from diplo_gen.data.store.run_reader import (
     recorded_names,
 )
 from diplo_gen.engine.maps import load_map
-from diplo_gen.models.embedded_server.model_folders import NEWEST_BUNDLED
+from diplo_gen.models.model_folders import NEWEST_BUNDLED
 
 _ENDINGS = ("solo", "draw", "year limit", "thrashed", "unfinished")
 # What else a game may have recorded for a name that a user gives.

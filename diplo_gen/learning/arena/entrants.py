@@ -8,7 +8,7 @@ from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.config.hparams import POWERS, HParams
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.layout import read_manifest
-from diplo_gen.models.embedded_server.model_folders import (
+from diplo_gen.models.model_folders import (
     check_model_path,
     find_versions,
     is_version_folder,

@@ -15,7 +15,7 @@ from diplo_gen.engine.maps import load_map
 from diplo_gen.generator.run_spec import RunSpec, with_lasting_names, with_seed
 from diplo_gen.learning.training.checkpoint import Checkpoint, read_checkpoint
 from diplo_gen.learning.training.folder import Layout, Stored, read_metrics, read_settings
-from diplo_gen.models.embedded_server.model_folders import (
+from diplo_gen.models.model_folders import (
     BUNDLED,
     NEWEST_BUNDLED,
     check_model_path,

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from diplo_gen.learning.training.plan import Plan
-from diplo_gen.models.embedded_server.model_folders import (
+from diplo_gen.models.model_folders import (
     clear_staging,
     find_versions,
     prune_versions,

@@ -22,7 +22,7 @@ from diplo_gen.learning.training.plan import Plan, find_init
 from diplo_gen.learning.training.publisher import Publisher
 from diplo_gen.learning.training.returns import meaning_of
 from diplo_gen.learning.training.trainer import Trainer
-from diplo_gen.models.embedded_server.model_folders import find_versions, versions_by
+from diplo_gen.models.model_folders import find_versions, versions_by
 from diplo_gen.models.network.export import read_meaning
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ from diplo_gen.learning.training.folder import (
     write_settings,
 )
 from diplo_gen.learning.training.plan import as_learners
-from diplo_gen.models.embedded_server.model_folders import (
+from diplo_gen.models.model_folders import (
     find_versions,
     is_saved_model,
     mark_version,

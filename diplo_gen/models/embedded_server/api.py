@@ -7,8 +7,8 @@ from diplo_gen.models.embedded_server.metrics import Metrics
 from diplo_gen.models.embedded_server.models import Models
 from diplo_gen.models.embedded_server.runtime import Arrays, run_request, signature_name_of
 from diplo_gen.models.embedded_server.status import invalid, not_found
-from diplo_gen.models.embedded_server.tensor_maps import serialize_with_tensors
 from diplo_gen.models.embedded_server.watchdog import hung_after
+from diplo_gen.models.inference.tensor_maps import serialize_with_tensors
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.serving_config_pb2 import ReloadConfigRequest, ReloadConfigResponse
 from diplo_gen.protos.tensors import write_tensor

@@ -12,7 +12,7 @@ from diplo_gen.base.dialling import PrivateAddress
 from diplo_gen.base.errors import InputError, RunError, require_extra
 from diplo_gen.base.files import unnamed_file
 from diplo_gen.base.processes import Child
-from diplo_gen.models.embedded_server.model_folders import (
+from diplo_gen.models.model_folders import (
     BUNDLED,
     check_base_path,
     check_model_path,

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from grpc import StatusCode
 
-from diplo_gen.models.embedded_server.model_folders import fingerprint, is_version_folder
 from diplo_gen.models.embedded_server.status import StatusError
 from diplo_gen.models.embedded_server.versions import Load, Retries, ServedModel, Version
 from diplo_gen.models.embedded_server.watchdog import hung_after
+from diplo_gen.models.model_folders import fingerprint, is_version_folder
 from diplo_gen.protos.serving_config_pb2 import ModelConfig
 from diplo_gen.protos.serving_pb2 import ModelVersionStatus
 

@@ -15,7 +15,7 @@ from diplo_gen.base.access import WRONG_TOKEN, Access
 from diplo_gen.models.embedded_server.api import ServingApi
 from diplo_gen.models.embedded_server.runtime import Arrays
 from diplo_gen.models.embedded_server.status import StatusError, not_found
-from diplo_gen.models.embedded_server.tensor_maps import parse_with_arrays
+from diplo_gen.models.inference.tensor_maps import parse_with_arrays
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.serving_config_pb2 import ReloadConfigRequest
 

@@ -6,11 +6,6 @@ from pathlib import Path
 
 from diplo_gen.base.errors import InputError, require_extra
 from diplo_gen.models.embedded_server.batching import BatchScheduler
-from diplo_gen.models.embedded_server.model_folders import (
-    KINDS_OF_MODEL,
-    PROGRAM_FILES,
-    is_saved_model,
-)
 from diplo_gen.models.embedded_server.onnx_model import OnnxRuntime
 from diplo_gen.models.embedded_server.runtime import (
     DEFAULT_SIGNATURE,
@@ -20,6 +15,11 @@ from diplo_gen.models.embedded_server.runtime import (
     run_request,
 )
 from diplo_gen.models.embedded_server.saved_model import SavedModelLoader
+from diplo_gen.models.model_folders import (
+    KINDS_OF_MODEL,
+    PROGRAM_FILES,
+    is_saved_model,
+)
 from diplo_gen.protos import serving_pb2 as pb
 
 _WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"

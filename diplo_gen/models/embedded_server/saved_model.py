@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from diplo_gen.models.embedded_server.libtensorflow import Session, disable_xla
-from diplo_gen.models.embedded_server.model_folders import literal_path
 from diplo_gen.models.embedded_server.runtime import Arrays, RuntimeSettings
+from diplo_gen.models.model_folders import literal_path
 from diplo_gen.protos.session_pb2 import ConfigProto, MetaGraphDef, RunOptions
 
 _INIT_SIGNATURE = "__saved_model_init_op"

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from grpc import StatusCode
 
-from diplo_gen.models.embedded_server.model_folders import (
+from diplo_gen.models.embedded_server.runtime import Runtime
+from diplo_gen.models.embedded_server.status import StatusError
+from diplo_gen.models.model_folders import (
     find_versions,
     fingerprint,
     weights_digest,
 )
-from diplo_gen.models.embedded_server.runtime import Runtime
-from diplo_gen.models.embedded_server.status import StatusError
 from diplo_gen.protos.serving_config_pb2 import ModelConfig, VersionPolicy
 from diplo_gen.protos.serving_pb2 import ModelVersionStatus as Status
 from diplo_gen.protos.serving_pb2 import StatusProto

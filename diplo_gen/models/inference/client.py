@@ -18,7 +18,7 @@ from diplo_gen.base.access import find_token
 from diplo_gen.base.dialling import PrivateAddress, Route
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.base.ports import CHANNEL_OPTIONS
-from diplo_gen.models.embedded_server.tensor_maps import parse_with_arrays, serialize_with_tensors
+from diplo_gen.models.inference.tensor_maps import parse_with_arrays, serialize_with_tensors
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.tensors import read_tensor
 

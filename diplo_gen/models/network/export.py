@@ -10,13 +10,13 @@ from tensorflow_serving.apis import prediction_log_pb2
 from diplo_gen.base.errors import InputError
 from diplo_gen.engine.features import model_inputs, sampling_inputs
 from diplo_gen.engine.game import Game
-from diplo_gen.models.embedded_server.model_folders import (
+from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
+from diplo_gen.models.model_folders import (
     literal_path,
     read_files,
     staged_version,
     write_files,
 )
-from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 from diplo_gen.models.network.decoder import answer, is_joint
 from diplo_gen.models.network.network import JointNetwork, Network
 

@@ -7,7 +7,7 @@ from random import Random
 
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.config.hparams import HParams
-from diplo_gen.models.embedded_server.model_folders import BUNDLED
+from diplo_gen.models.model_folders import BUNDLED
 from diplo_gen.play.players.players import (
     BOT_NAMES,
     AnyPlayer,

@@ -12,9 +12,9 @@ from diplo_gen.base.files import scratch_folder
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.layout import OPPONENTS_FOLDER
 from diplo_gen.models.embedded_server.child import EmbeddedServerChild
-from diplo_gen.models.embedded_server.model_folders import check_model_path, find_versions
 from diplo_gen.models.inference.batcher import Trouble
 from diplo_gen.models.inference.client import Endpoint, ServingClient
+from diplo_gen.models.model_folders import check_model_path, find_versions
 from diplo_gen.play.players.seating import OPPONENT, Seating
 from diplo_gen.play.players.snapshots import Snapshots
 

@@ -9,8 +9,8 @@ from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.base.files import user_path
 from diplo_gen.base.plugins import load_plugin, require_method
 from diplo_gen.config.hparams import HParams
-from diplo_gen.models.embedded_server.model_folders import BUNDLED, NEWEST_BUNDLED
 from diplo_gen.models.inference.interfaces import Decision
+from diplo_gen.models.model_folders import BUNDLED, NEWEST_BUNDLED
 from diplo_gen.play.players.turns import Turn
 
 BOT_NAMES = ("hold", "random", "easy", "dumbbot", "responder")

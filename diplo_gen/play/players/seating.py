@@ -11,8 +11,8 @@ from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams, power_named
 from diplo_gen.engine.maps import Map, load_map
 from diplo_gen.models.embedded_server.child import ModelPaths
-from diplo_gen.models.embedded_server.model_folders import is_version_folder
 from diplo_gen.models.inference.client import Endpoint
+from diplo_gen.models.model_folders import is_version_folder
 from diplo_gen.play.players.league import PAST, League
 from diplo_gen.play.players.players import (
     AnyPlayer,

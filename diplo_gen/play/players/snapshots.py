@@ -13,7 +13,7 @@ from pathlib import Path
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
-from diplo_gen.models.embedded_server.model_folders import (
+from diplo_gen.models.model_folders import (
     COPY_MARK,
     check_base_path,
     find_versions,

@@ -7,7 +7,7 @@ from diplo_gen.learning.training import losses
 from diplo_gen.learning.training.folder import Layout
 from diplo_gen.learning.training.networks import start_network
 from diplo_gen.learning.training.plan import make_plan
-from diplo_gen.models.embedded_server.model_folders import BUNDLED
+from diplo_gen.models.model_folders import BUNDLED
 from tests.games import play
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,7 @@ from diplo_gen import InputError, make_batch, read_games
 from diplo_gen.config.hparams_file import read_hparams_file
 from diplo_gen.learning.training.folder import Layout
 from diplo_gen.learning.training.plan import make_plan
-from diplo_gen.models.embedded_server.model_folders import BUNDLED
+from diplo_gen.models.model_folders import BUNDLED
 from diplo_gen.models.network.export import read_network
 from tests.commands import ROOT, diplo_gen
 from tests.learning.training.test_train import metrics

@@ -15,7 +15,7 @@ from diplo_gen.learning.training import session as module
 from diplo_gen.learning.training.folder import Layout
 from diplo_gen.learning.training.plan import make_plan
 from diplo_gen.learning.training.session import Session
-from diplo_gen.models.embedded_server.model_folders import BUNDLED, find_versions, weights_digest
+from diplo_gen.models.model_folders import BUNDLED, find_versions, weights_digest
 from diplo_gen.models.network.export import read_meaning, read_network
 from tests.commands import ROOT
 from tests.in_process import in_process

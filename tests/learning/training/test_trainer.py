@@ -9,7 +9,7 @@ from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.learning.training import losses
 from diplo_gen.learning.training.returns import meaning_of
 from diplo_gen.learning.training.trainer import Trainer
-from diplo_gen.models.embedded_server.model_folders import BUNDLED
+from diplo_gen.models.model_folders import BUNDLED
 from diplo_gen.models.network.decoder import answer
 from diplo_gen.models.network.export import Exporter, ValueMeaning, read_meaning, read_network
 from tests.games import play

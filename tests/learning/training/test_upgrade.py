@@ -13,7 +13,7 @@ from diplo_gen.learning.training.checkpoint import read_archive
 from diplo_gen.learning.training.folder import Layout, read_settings
 from diplo_gen.learning.training.plan import make_plan
 from diplo_gen.learning.training.upgrade import upgrade
-from diplo_gen.models.embedded_server.model_folders import versions_by
+from diplo_gen.models.model_folders import versions_by
 from tests.commands import ROOT
 
 RELEASES = {

@@ -7,9 +7,9 @@ import pytest
 
 from diplo_gen import InputError, read_games
 from diplo_gen.models.embedded_server.child import EmbeddedServerChild
-from diplo_gen.models.embedded_server.model_folders import BUNDLED, read_files, weights_digest
 from diplo_gen.models.embedded_server.onnx_model import choose_providers
 from diplo_gen.models.inference.client import Endpoint, ServingClient
+from diplo_gen.models.model_folders import BUNDLED, read_files, weights_digest
 from tests.commands import diplo_gen, wait_for
 from tests.models.embedded_server.servers import ONE, Stubs, refusal
 from tests.onnx_models import write_player, write_scaler

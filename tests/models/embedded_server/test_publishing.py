@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from diplo_gen import InputError, publish_version
-from diplo_gen.models.embedded_server.model_folders import (
+from diplo_gen.models.model_folders import (
     mark_version,
     prune_versions,
     weights_digest,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from google.protobuf.message import DecodeError
 
-from diplo_gen.models.embedded_server.tensor_maps import parse_with_arrays
+from diplo_gen.models.inference.tensor_maps import parse_with_arrays
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.tensors import read_tensor, write_tensor
 

@@ -18,7 +18,7 @@ from diplo_gen.base.files import sync_path, sync_tree, user_path
 PROGRAM_FILES = ("model.onnx", "sample_orders.onnx", "model.pt2", "sample_orders.pt2")
 KINDS_OF_MODEL = "saved_model.pb, model.onnx or model.pt2"
 BUNDLED = {  # by the name of the player
-    name: Path(__file__).absolute().parent.parent / "network/bundled" / name
+    name: Path(__file__).absolute().parent / "network/bundled" / name
     for name in ("model-1", "model-2")
 }
 NEWEST_BUNDLED = "model-2"  # what the player `model` means
