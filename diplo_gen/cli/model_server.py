@@ -94,10 +94,8 @@ _FLAGS: dict[str, tuple[Callable[[str], Any], Any, str]] = {
     "tensorflow_session_parallelism": (_threads, 0, "sets both"),
     "per_process_gpu_memory_fraction": (_fraction, 0.0, "0 takes memory as it is needed"),
     "saved_model_tags": (str, "serve", "with commas between them"),
-    "xla_cpu_compilation_enabled": (_truth, False, "models with jit_compile need it"),
-    "xla_gpu_compilation_enabled": (_truth, False, "likewise"),
 }
-# These tune what this server does not have, and change no answer.
+# These change nothing here, and are taken so that TensorFlow Serving's command lines work.
 _IDLE_FLAGS: dict[str, Callable[[str], Any]] = {
     "num_load_threads": _threads,
     "num_unload_threads": _threads,
@@ -105,6 +103,8 @@ _IDLE_FLAGS: dict[str, Callable[[str], Any]] = {
     "remove_unused_fields_from_bundle_metagraph": _truth,
     "enable_profiler": _truth,
     "skip_initialize_tpu": _truth,
+    "xla_cpu_compilation_enabled": _truth,
+    "xla_gpu_compilation_enabled": _truth,
 }
 _METAVARS: dict[object, str] = {_truth: "BOOL", folder_path: "PATH", str: "TEXT"}
 
@@ -191,7 +191,6 @@ def _runtime(flags: argparse.Namespace) -> RuntimeSettings:
         nb_inter_op_threads=inter or (-1 if intra == 1 else count_cores()),
         gpu_memory_fraction=flags.per_process_gpu_memory_fraction,
         tags=flags.saved_model_tags.split(","),
-        allows_xla=flags.xla_cpu_compilation_enabled or flags.xla_gpu_compilation_enabled,
         nb_warmup_rounds=nb_rounds if flags.enable_model_warmup else 0,
     )
 

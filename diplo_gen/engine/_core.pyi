@@ -179,15 +179,3 @@ def join_tensors(
     message: bytes, field: int, arrays: dict[str, NDArray[Any]], /
 ) -> tuple[bytes, list[str]]: ...
 def trim_game(pieces: Iterable[bytes], /) -> bytes: ...
-
-class SessionRunner:
-    def __init__(self, library: int, /) -> None: ...
-    def run(
-        self,
-        session: int,
-        options: bytes,
-        feeds: Sequence[tuple[tuple[int, int], int, NDArray[Any] | bytes]],
-        fetches: Sequence[tuple[int, int]],
-        targets: Sequence[int],
-        /,
-    ) -> tuple[int, bytes, list[tuple[int, list[int], NDArray[np.uint8] | list[bytes]]]]: ...

@@ -20,7 +20,7 @@ from diplo_gen.models.embedded_server.watchdog import has_hung
 from diplo_gen.protos.serving_config_pb2 import ModelConfig, ModelConfigList, ModelServerConfig
 
 # The workers' requests run side by side, which costs less than splitting each of them.
-_RUNTIME = RuntimeSettings(nb_intra_op_threads=1, nb_inter_op_threads=-1, allows_xla=True)
+_RUNTIME = RuntimeSettings(nb_intra_op_threads=1, nb_inter_op_threads=-1)
 _rejections: queue.SimpleQueue[tuple[str, int, str, float]] = queue.SimpleQueue()
 
 

@@ -37,7 +37,6 @@ class RuntimeSettings:
     nb_inter_op_threads: int = 0  # likewise; -1 runs a request in the thread that brought it
     gpu_memory_fraction: float = 0.0  # 0 takes memory as it is needed
     tags: Sequence[str] = ("serve",)
-    allows_xla: bool = False
     nb_warmup_rounds: int = 1
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from diplo_gen.models.embedded_server.libtensorflow import Session, disable_xla
+from diplo_gen.models.embedded_server.libtensorflow import Session
 from diplo_gen.models.embedded_server.runtime import Arrays, RuntimeSettings
 from diplo_gen.models.model_folders import literal_path
 from diplo_gen.protos.session_pb2 import ConfigProto, MetaGraphDef, RunOptions
@@ -68,8 +68,6 @@ class SavedModelLoader:
 
     def _new_session(self, folder: Path) -> Session:
         settings = self._settings
-        if not settings.allows_xla:
-            disable_xla()
         config = ConfigProto(
             intra_op_parallelism_threads=settings.nb_intra_op_threads,
             inter_op_parallelism_threads=settings.nb_inter_op_threads,

@@ -48,9 +48,7 @@ WRITERS = {
 def stubs(request, tmp_path_factory):
     base = tmp_path_factory.mktemp("runtime")
     WRITERS[request.param](base)
-    with model_server(
-        "--model_base_path", base, "--enable_batching", "--xla_cpu_compilation_enabled"
-    ) as stubs:
+    with model_server("--model_base_path", base, "--enable_batching") as stubs:
         yield stubs
 
 

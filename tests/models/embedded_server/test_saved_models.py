@@ -3,7 +3,6 @@
 import math
 import shutil
 
-import grpc
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -17,8 +16,7 @@ from diplo_gen.models.embedded_server.status import StatusError
 from tests.commands import Background
 from tests.models.embedded_server.servers import Stubs, predict_request, refusal
 
-# Turning XLA off would do so for this whole process.
-SETTINGS = RuntimeSettings(allows_xla=True)
+SETTINGS = RuntimeSettings()
 
 
 def signature(function, *spec, **options):
@@ -79,11 +77,8 @@ def test_strings_short_and_long_go_in_and_come_out(stubs):
     assert stubs.predict({"x": b"one"}, signature="text")["y"].tolist() == b"one!"
 
 
-def test_xla_needs_its_flag(stubs, versions):
-    with pytest.raises(grpc.RpcError, match="XLA compilation disabled"):
-        stubs.predict({"x": [1.0]}, signature="compiled")
-    runtime = VersionLoader(SETTINGS, None)(versions / "1")
-    assert runtime.run("compiled", {"x": np.ones(1, np.float32)}, ["y"], math.inf)["y"] == [2]
+def test_a_model_may_be_compiled_by_xla(stubs):
+    assert stubs.predict({"x": [1.0]}, signature="compiled")["y"] == [2]
 
 
 def scale_of(runtime):
@@ -148,5 +143,5 @@ def test_a_bad_warm_up_fails_the_load(versions, tmp_path, size, count, cut, prob
     file.write_bytes(file.read_bytes()[: -cut or None])
     with pytest.raises((StatusError, InputError), match=problem):
         VersionLoader(SETTINGS, None)(folder)
-    cold = RuntimeSettings(allows_xla=True, nb_warmup_rounds=0)
+    cold = RuntimeSettings(nb_warmup_rounds=0)
     assert scale_of(VersionLoader(cold, None)(folder)) == 1

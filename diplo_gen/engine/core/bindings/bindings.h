@@ -81,6 +81,5 @@ void bind_recorded_game(py::module_& module);
 void bind_questions(py::module_& module);
 void bind_branches(py::module_& module);
 void bind_tensor_maps(py::module_& module);
-void bind_sessions(py::module_& module);
 
 }  // namespace diplo

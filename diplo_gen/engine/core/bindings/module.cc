@@ -67,5 +67,4 @@ PYBIND11_MODULE(_core, module) {
   diplo::bind_branches(module);
   diplo::bind_questions(module);
   diplo::bind_tensor_maps(module);
-  diplo::bind_sessions(module);
 }
