@@ -21,9 +21,13 @@ def main() -> None:
         scripts = Path(environment, "bin")
         subprocess.run([scripts / "pip", "install", "--quiet", *TOOLS], check=True)
         protoc = [scripts / "python", "-m", "grpc_tools.protoc", f"-I{ROOT / 'proto'}"]
-        plugin = f"--plugin=protoc-gen-mypy={scripts / 'protoc-gen-mypy'}"
-        outputs = [f"--python_out={ROOT}", f"--mypy_out=quiet:{ROOT}"]
-        subprocess.run([*protoc, plugin, *outputs, *sources], check=True)
+        for plugin in ("protoc-gen-mypy", "protoc-gen-mypy_grpc"):
+            protoc.append(f"--plugin={plugin}={scripts / plugin}")
+        messages = [f"--python_out={ROOT}", f"--mypy_out=quiet:{ROOT}"]
+        subprocess.run([*protoc, *messages, *sources], check=True)
+        stubs = [f"--grpc_python_out={ROOT}", f"--mypy_grpc_out=quiet:{ROOT}"]
+        with_services = [source for source in sources if "\nservice " in source.read_text()]
+        subprocess.run([*protoc, *stubs, *with_services], check=True)
     for source in sources:
         # A test compares this with the source, and so knows when the module is stale.
         digest = hashlib.sha256(source.read_bytes()).hexdigest()
