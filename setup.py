@@ -1,4 +1,4 @@
-"""Declares the C++ extension. Everything else is in setup.cfg."""
+"""Declares the C++ extensions. Everything else is in setup.cfg."""
 
 import copy
 import os
@@ -9,6 +9,7 @@ from pybind11.setup_helpers import ParallelCompile, Pybind11Extension, build_ext
 from setuptools import setup
 
 CORE = "diplo_gen/engine/core"
+KERNEL = "diplo_gen/models/kernel/core"
 
 # A seed must give the same game on every processor, so multiplies and adds are never fused.
 flags = ["-O3", "-ffp-contract=off", "-Wall", "-Wextra"]
@@ -19,9 +20,11 @@ if os.environ.get("DIPLO_GEN_SANITIZE"):
 
 
 class BuildByFolder(build_ext):
-    """Compiles each folder of the core as one unit, which reads pybind11's headers only once."""
+    """Compiles each folder of the engine as one unit, which reads pybind11's headers only once."""
 
     def build_extension(self, extension: Pybind11Extension) -> None:
+        if CORE not in extension.include_dirs:  # The kernel has a unit for each instruction set.
+            return super().build_extension(extension)
         Path(self.build_temp).mkdir(parents=True, exist_ok=True)
         includes: dict[Path, str] = {}
         for source in map(Path, extension.sources):
@@ -31,21 +34,26 @@ class BuildByFolder(build_ext):
             unit.write_text(text)
         by_folder = copy.copy(extension)
         by_folder.sources = list(map(str, includes))
-        super().build_extension(by_folder)
+        return super().build_extension(by_folder)
+
+
+def extension(name: str, folder: str) -> Pybind11Extension:
+    return Pybind11Extension(
+        name,
+        sorted(glob(f"{folder}/**/*.cc", recursive=True)),
+        depends=sorted(glob(f"{folder}/**/*.h", recursive=True)),
+        include_dirs=[folder],
+        cxx_std=17,
+        extra_compile_args=flags,
+        extra_link_args=link_flags,
+    )
 
 
 ParallelCompile().install()
 setup(
     cmdclass={"build_ext": BuildByFolder},
     ext_modules=[
-        Pybind11Extension(
-            "diplo_gen.engine._core",
-            sorted(glob(f"{CORE}/*/*.cc")),
-            depends=sorted(glob(f"{CORE}/*/*.h")),
-            include_dirs=[CORE],
-            cxx_std=17,
-            extra_compile_args=flags,
-            extra_link_args=link_flags,
-        )
+        extension("diplo_gen.engine._core", CORE),
+        extension("diplo_gen.models.kernel._kernel", KERNEL),
     ],
 )

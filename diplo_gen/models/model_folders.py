@@ -16,6 +16,8 @@ from diplo_gen.base.files import sync_path, sync_tree, user_path
 
 # Such a file is one signature. One that takes `uniforms` is sample_orders, whatever its name.
 PROGRAM_FILES = ("model.onnx", "sample_orders.onnx", "model.pt2", "sample_orders.pt2")
+# A copy of the weights, in the versions of our own networks. A model server ignores it.
+KERNEL_FILE = Path("assets.extra/kernel_weights")
 KINDS_OF_MODEL = "saved_model.pb, model.onnx or model.pt2"
 BUNDLED = {  # by the name of the player
     name: Path(__file__).absolute().parent / "network/bundled" / name
@@ -60,9 +62,14 @@ def fingerprint(folder: Path) -> str:
 
 
 def weights_digest(folder: Path) -> str:
-    """Names a version by what its files hold, wherever and whenever they were written."""
+    """Names a version by what its files hold, wherever and whenever they were written.
+
+    The kernel's copy of the weights does not count: it holds this digest, and has a checksum.
+    """
     digest = hashlib.sha256()
     for path in _model_files(folder):
+        if path == folder / KERNEL_FILE:
+            continue
         with path.open("rb") as file:
             digest.update(os.fsencode(path.relative_to(folder)))
             digest.update(hashlib.file_digest(file, "sha256").digest())

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from diplo_gen.data.batches.batch import Batch
 from diplo_gen.learning.training.returns import return_arrays
+from diplo_gen.models.kernel.geography import CENTER_OWNER, NB_POWERS, geography
 from diplo_gen.models.network.decoder import Decoder
 from diplo_gen.models.network.export import ValueMeaning
-from diplo_gen.models.network.geography import CENTER_OWNER, NB_POWERS, geography
 
 _LEAST_SEARCH_SHARE = 0.02  # A set that a search all but ruled out is not worth its cost.
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from diplo_gen.models.network.geography import NB_LOCS, OrderFacts, count_actions
+from diplo_gen.models.kernel.geography import NB_LOCS, OrderFacts, count_actions
 
 NB_HINTS = 4
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from diplo_gen.engine.features import order_vocabulary
-from diplo_gen.models.network.geography import NB_LOCS
+from diplo_gen.models.kernel.geography import NB_LOCS
 
 _CLOSED = -1e30
 

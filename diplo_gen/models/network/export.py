@@ -11,14 +11,17 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.engine.features import model_inputs, sampling_inputs
 from diplo_gen.engine.game import Game
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
+from diplo_gen.models.kernel.weights import Declared, StoredWeights, write_weights
 from diplo_gen.models.model_folders import (
+    KERNEL_FILE,
     literal_path,
     read_files,
     staged_version,
+    weights_digest,
     write_files,
 )
 from diplo_gen.models.network.decoder import answer, is_joint
-from diplo_gen.models.network.network import JointNetwork, Network
+from diplo_gen.models.network.network import JointNetwork, Network, is_ours, kernel_weights
 
 _VARIABLES = "variables/variables"
 _DECLARATIONS = "diplo_gen_declarations"  # an attribute that no user's network will have
@@ -56,7 +59,8 @@ class Exporter:
 
     def export(self, target: Path, meaning: ValueMeaning, writer: str | None = None) -> Path:
         """Only that `writer` may prune it."""
-        for name, number in (meaning._asdict() | {"digest": self._digest()}).items():
+        declared = Declared(*meaning, self._digest())
+        for name, number in declared._asdict().items():
             self._declared[name].assign(number)
         with staged_version(target, writer) as folder:
             if self._graph_files:
@@ -64,6 +68,10 @@ class Exporter:
                 tf.train.Checkpoint(self._network).write(str(folder / _VARIABLES))
             else:
                 self._write_whole(folder)
+            if is_ours(self._network):
+                weights = kernel_weights(self._network)
+                stored = StoredWeights(weights, declared, weights_digest(folder))
+                write_weights(folder / KERNEL_FILE, stored)
         return target
 
     def _digest(self) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from diplo_gen.models.network.geography import NB_LOCS
+from diplo_gen.models.kernel.geography import NB_LOCS
 from diplo_gen.models.network.network import Network
 
 # A ReLU that is given exactly 0 has no gradient, so a new block starts small and not at 0.

@@ -1,5 +1,6 @@
 """The bundled networks: a narrow graph network over each power's view of the board.
 
+This is the graph of their SavedModels, and the oracle of the kernel, which computes the same.
 It uses long-established ops only, since TensorFlow Serving trails TensorFlow.
 """
 
@@ -9,8 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from diplo_gen.models.network.coordination import NB_HINTS, find_hints
-from diplo_gen.models.network.geography import (
+from diplo_gen.models.kernel.geography import (
     NB_LOCS,
     NB_ORDER_KINDS,
     NB_POWERS,
@@ -18,6 +18,8 @@ from diplo_gen.models.network.geography import (
     geography,
     order_facts,
 )
+from diplo_gen.models.kernel.weights import Weights
+from diplo_gen.models.network.coordination import NB_HINTS, find_hints
 from diplo_gen.models.network.relations import (
     FIRST_CROSSING_GAINS,
     FIRST_GAINS,
@@ -144,6 +146,17 @@ class JointNetwork(Network):
     def score(self, features: Any, ids: Any, steps: Any, earlier: Any) -> Any:
         gains = features[:, 1:] * find_relations(ids, steps, earlier)
         return features[:, 0] + _sum_of_columns(gains)
+
+
+def is_ours(network: Any) -> bool:
+    """Whether the kernel can stand in for it. A subclass may compute something else."""
+    return type(network) in (Network, JointNetwork)
+
+
+def kernel_weights(network: Network) -> Weights:
+    arrays = {name: variable.numpy() for name, variable in network.weights.items()}
+    is_joint = isinstance(network, JointNetwork)
+    return Weights(is_joint, network.width, network.blocks, arrays, float(network.temperature))
 
 
 def _facts_of(ids: Any) -> OrderFacts:

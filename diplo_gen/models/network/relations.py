@@ -12,7 +12,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from diplo_gen.engine.features import BUILD, CONVOY, MOVE_VIA
-from diplo_gen.models.network.geography import NB_LOCS, OrderFacts, count_actions, order_facts
+from diplo_gen.models.kernel.geography import NB_LOCS, OrderFacts, count_actions, order_facts
 
 # Each is by province: that of the unit, the one it ends in, or that of the unit which it helps.
 _DECIDED, _GIVEN, _ENDING, _HELPED, _PLANNED, _CONVOYED, _CROSSING, _BUILT = range(

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from diplo_gen.models.network import geography as geo
-from diplo_gen.models.network.geography import NB_LOCS, NB_POWERS, geography
+from diplo_gen.models.kernel import geography as geo
+from diplo_gen.models.kernel.geography import NB_LOCS, NB_POWERS, geography
 
 NB_PLANES, NB_SCALARS = 24, 11
 

@@ -1,0 +1,1 @@
+"""Our own networks in C++, which play and learn without TensorFlow."""

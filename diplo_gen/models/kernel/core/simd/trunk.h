@@ -1,0 +1,130 @@
+// From one view to the channels of each location, and to the value. See network/network.py.
+#pragma once
+
+#include "simd/products.h"
+#include "simd/views.h"
+
+namespace diplo::kernel {
+namespace {
+
+constexpr float kValueScale = 3;
+
+// Calls finish(row, pack, sum) with the sum of each location's neighbours.
+template <typename Finish>
+DIPLO_INLINE void sum_neighbours(const Geography& geography, const Pack* first, int stride,
+                                 int nb_packs, Finish finish) {
+  for (int pack = 0; pack < nb_packs; ++pack) {
+    const Pack* column = first + pack;
+    for (int row = 0; row < kLocs; ++row) {
+      Floats sum = zeros();
+      for (const ptrdiff_t other : geography.neighbours[row]) sum += load(column[other * stride]);
+      finish(row, pack, sum);
+    }
+  }
+}
+
+class Trunk {
+ public:
+  // Only the way back needs every block's layer. Without it two take turns, and stay in the cache.
+  Trunk(const Network& network, bool keeps_layers)
+      : geography_(network.geography),
+        weights_(network.weights),
+        packs_(weights_.sizes.packs()),
+        layers_(keeps_layers ? weights_.sizes.blocks + 1 : 2, Matrix(kLocs, 2 * packs_)),
+        means_(weights_.sizes.blocks, packs_),
+        shift_(1, packs_),
+        pooled_(1, 2 * packs_ + 1),
+        summary_(1, 4 * packs_) {}
+
+  // Returns the value.
+  float run(const View& view) {
+    embed(view);
+    for (int block = 0; block < weights_.sizes.blocks; ++block) run_block(block);
+    return find_value(view);
+  }
+
+  // What goes into a block, by location: its own channels, and then the mean of its neighbours'.
+  const Matrix& layer(int block) const { return layers_[block % layers_.size()]; }
+  const Matrix& nodes() const { return layer(weights_.sizes.blocks); }
+  const Pack* mean(int block) const { return means_[block]; }
+  const Pack* pooled() const { return pooled_[0]; }
+  const Pack* summary() const { return summary_[0]; }
+
+ private:
+  void embed(const View& view) {
+    multiply_row(&view.scalars, weights_.scalars, nullptr, shift_[0]);
+    Matrix& nodes = layers_[0];
+    for (int pack = 0; pack < packs_; ++pack) {
+      const Floats shift = load(shift_[0][pack]);
+      Floats factors[kSpreadPlanes];
+      DIPLO_UNROLL for (int plane = 0; plane < kSpreadPlanes; ++plane) {
+        factors[plane] = load(weights_.planes[kFirstSpreadPlane + plane][pack]);
+      }
+      for (int row = 0; row < kLocs; ++row) {
+        Floats sum = (load(weights_.locs[row][pack]) + shift) +
+                     (load(weights_.plane_sums[view.standing[row]][pack]) +
+                      load(weights_.plane_sums[kLowSums + view.setting[row]][pack]));
+        DIPLO_UNROLL for (int plane = 0; plane < kSpreadPlanes; ++plane) {
+          sum += floats_of(view.spread[plane])[row] * factors[plane];
+        }
+        store(nodes[row][pack], sum);
+      }
+    }
+  }
+
+  void run_block(int index) {
+    const Weights::Block& block = weights_.blocks[index];
+    Matrix& in = layers_[index % layers_.size()];
+    Matrix& out = layers_[(index + 1) % layers_.size()];
+    find_mean(in, means_[index]);
+    multiply_row(means_[index], block.board, block.bias[0], shift_[0]);
+    sum_neighbours(geography_, in[0], in.nb_packs(), packs_,
+                   [&](int row, int pack, const Floats& sum) DIPLO_LAMBDA {
+                     store(in[row][packs_ + pack], geography_.neighbour_share[row] * sum);
+                   });
+    multiply<kRowTile>(
+        kLocs, [&](int row) DIPLO_LAMBDA { return in.floats(row); }, block.mix,
+        [&](int, int pack) DIPLO_LAMBDA { return load(shift_[0][pack]); },
+        [&](int row, int pack, const Floats& sum)
+            DIPLO_LAMBDA { store(out[row][pack], load(in[row][pack]) + relu(sum)); });
+  }
+
+  float find_value(const View& view) {
+    const Matrix& last = nodes();
+    Pack* pooled = pooled_[0];
+    find_mean(last, pooled);
+    for (int pack = 0; pack < packs_; ++pack) {
+      store(pooled[packs_ + pack], sum_over_locs([&](int row) DIPLO_LAMBDA {
+              return view.possessions[row] * load(last[row][pack]);
+            }));
+    }
+    pooled[2 * packs_] = view.scalars;
+    Pack* summary = summary_[0];
+    multiply_row(pooled, weights_.summary, weights_.summary_bias[0], summary);
+    Pack terms{};
+    for (int pack = 0; pack < 4 * packs_; ++pack) {
+      store(summary[pack], relu(load(summary[pack])));
+      terms += load(summary[pack]) * load(weights_.value[0][pack]);
+    }
+    float value = 0;
+    for (const float term : terms.at) value += term;
+    return kValueScale * value;
+  }
+
+  void find_mean(const Matrix& nodes, Pack* mean) const {
+    for (int pack = 0; pack < packs_; ++pack) {
+      const Floats sum =
+          sum_over_locs([&](int row) DIPLO_LAMBDA { return load(nodes[row][pack]); });
+      store(mean[pack], (1.f / kLocs) * sum);
+    }
+  }
+
+  const Geography& geography_;
+  const Weights& weights_;
+  const int packs_;
+  std::vector<Matrix> layers_;
+  Matrix means_, shift_, pooled_, summary_;
+};
+
+}  // namespace
+}  // namespace diplo::kernel
