@@ -75,7 +75,7 @@ def set_hparams(parser: Parser, words: Sequence[str]) -> int:
                 raise InputError(f"give each hparam once, as KEY=VALUE, not {key!r:.80}")
             changes[hparam_key(key)] = value
         request = pb.SetHparamsRequest(hparams=json.dumps(changes))
-        changed = json.loads(channel.call("Stream/SetHparams", request, pb.SettingsReply).hparams)
+        changed = json.loads(channel.call(channel.stream.SetHparams, request).hparams)
     if "start_strategy" in changed:
         entries = parse_entries(changed["start_strategy"])
         changed["start_strategy"] = ",".join(f"{it.name}={it.weight[0]:g}" for it in entries)
@@ -86,7 +86,7 @@ def set_hparams(parser: Parser, words: Sequence[str]) -> int:
 def drop_consumer(parser: Parser, words: Sequence[str]) -> int:
     parser.add_argument("name", metavar="NAME")
     with _connect(parser, words) as (arguments, channel):
-        channel.call("Stream/DropConsumer", pb.DropConsumerRequest(name=arguments.name), pb.Done)
+        channel.call(channel.stream.DropConsumer, pb.DropConsumerRequest(name=arguments.name))
     print(f"dropped {arguments.name}")
     return 0
 

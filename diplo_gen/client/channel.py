@@ -18,9 +18,12 @@ from diplo_gen.base.dialling import Route
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.base.ports import CHANNEL_OPTIONS
 from diplo_gen.config.values import checked_address
+from diplo_gen.protos.environment_pb2_grpc import EnvironmentStub
+from diplo_gen.protos.stream_pb2_grpc import ReplayStub, StreamStub
 
 log = logging.getLogger(__name__)
-M = TypeVar("M", bound=Message)
+Request = TypeVar("Request", bound=Message)
+Reply = TypeVar("Reply", bound=Message)
 T = TypeVar("T")
 
 _CALL_SECONDS = 120.0
@@ -76,6 +79,9 @@ class Channel:
         route = Route(address, tls_ca)
         self._metadata = route.authorization(token, insecure)
         self._channel = route.open((*CHANNEL_OPTIONS, *_KEEPALIVE))
+        self.stream = StreamStub(self._channel)
+        self.replay = ReplayStub(self._channel)
+        self.environment = EnvironmentStub(self._channel)
         self._connect_timeout = connect_timeout
         self.has_connected = False
         self.closed = threading.Event()
@@ -85,28 +91,31 @@ class Channel:
         self._channel.close()
 
     def call(
-        self, method: str, request: Message, reply_type: type[M], seconds: float = _CALL_SECONDS
-    ) -> M:
-        payload = _checked_size(request)
+        self,
+        method: "grpc.UnaryUnaryMultiCallable[Request, Reply]",
+        request: Request,
+        seconds: float = _CALL_SECONDS,
+    ) -> Reply:
+        """Calls a method of one of this channel's stubs, patiently."""
+        if request.ByteSize() > MAX_MESSAGE_BYTES:
+            limit = f"{MAX_MESSAGE_BYTES >> 20} MiB"
+            raise InputError(f"the request is larger than the limit of {limit}")
+        return self.patiently(lambda: method(request, seconds, self._metadata))
 
-        def attempt() -> M:
-            send: Any = self._channel.unary_unary(f"/diplo_gen.{method}")
-            return reply_type.FromString(send(payload, seconds, self._metadata))
-
-        return self.patiently(attempt)
-
-    def notify(self, method: str, request: Message) -> None:
+    def notify(
+        self, method: "grpc.UnaryUnaryMultiCallable[Request, Reply]", request: Request
+    ) -> None:
         """For what matters little: one short try, and no error."""
         with contextlib.suppress(grpc.RpcError):
-            send: Any = self._channel.unary_unary(f"/diplo_gen.{method}")
-            send(_checked_size(request), _NOTIFY_SECONDS, self._metadata)
+            method(request, _NOTIFY_SECONDS, self._metadata)
 
-    def stream(self, method: str, request: Message, reply_type: type[M]) -> Iterator[M]:
+    def follow(
+        self, method: "grpc.UnaryStreamMultiCallable[Request, Reply]", request: Request
+    ) -> Iterator[Reply]:
         """Once, without retries: run it inside `patiently`."""
-        send: Any = self._channel.unary_stream(f"/diplo_gen.{method}")
-        for data in send(_checked_size(request), metadata=self._metadata):
+        for reply in method(request, metadata=self._metadata):
             self.has_connected = True
-            yield reply_type.FromString(data)
+            yield reply
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Tries again while the server is away. A refusal raises InputError or RunError."""
@@ -135,13 +144,6 @@ class Channel:
                 self.has_connected = True
                 return result
         raise RunError(f"the connection to {self._address} is closed")
-
-
-def _checked_size(request: Message) -> bytes:
-    payload = request.SerializeToString()
-    if len(payload) > MAX_MESSAGE_BYTES:
-        raise InputError(f"the request is larger than the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
-    return payload
 
 
 def checked_number(what: str, number: int | None) -> int | None:

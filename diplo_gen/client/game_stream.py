@@ -12,10 +12,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from google.protobuf.message import Message
+import grpc
 
 from diplo_gen.base.errors import InputError, RunError, VersionError, unknown_name
-from diplo_gen.client.channel import Channel, as_json, checked_number
+from diplo_gen.client.channel import Channel, Reply, Request, as_json, checked_number
 from diplo_gen.client.inbox import Inbox
 from diplo_gen.client.shards import checked_shard, position_suffix, without_suffix
 from diplo_gen.protos import stream_pb2 as pb
@@ -179,7 +179,7 @@ class GameStream:
             nb_transitions += item.nb_transitions
             yield item
         request = pb.OvershootRequest(kind=self._request.kind, offset=self.offset)
-        last = self._channel.call("Stream/FindOvershoot", request, pb.OvershootReply).last_offset
+        last = self._channel.call(self._channel.stream.FindOvershoot, request).last_offset
         while self.offset < last:
             if item := self._read_or_raise(_SECONDS_BETWEEN_LOOKS):
                 yield item
@@ -191,7 +191,7 @@ class GameStream:
         reply = pb.QuotaReply()
         while not reply.end_position:
             self._inbox.raise_interruption()
-            reply = self._channel.call("Stream/FindQuota", request, pb.QuotaReply)
+            reply = self._channel.call(self._channel.stream.FindQuota, request)
             while self.offset < reply.last_offset:
                 if item := self._read_or_raise(_SECONDS_BETWEEN_LOOKS):
                     yield item
@@ -203,7 +203,7 @@ class GameStream:
             raise InputError("a stream without a name has no position to commit")
         plain = without_suffix(self.position if position is None else position, self._shard)
         request = pb.CommitRequest(name=self._request.name, shard=self._shard, position=plain)
-        return self._send("Commit", request)
+        return self._send(self._channel.stream.Commit, request)
 
     def new_version(self, version: int | None = None) -> Any:
         """Releases the throttle: at once, or when the model server has `version`, and then once."""
@@ -213,14 +213,17 @@ class GameStream:
         )
         self._is_starved = False
         self._tell_of_bad_version()
-        return self._send("NewVersion", request)
+        return self._send(self._channel.stream.NewVersion, request)
 
     def set_hparams(self, hparams: Mapping[str, Any]) -> Any:
         """Changes the weights in `start_strategy` or `league`, `temperature`, or the quota.
 
         Games that are already in play keep their settings.
         """
-        return self._send("SetHparams", pb.SetHparamsRequest(hparams=as_json("hparams", hparams)))
+        return self._send(
+            self._channel.stream.SetHparams,
+            pb.SetHparamsRequest(hparams=as_json("hparams", hparams)),
+        )
 
     def log_metrics(self, metrics: Mapping[str, float]) -> Any:
         """Shows the learner's own figures on the dashboard and in /metrics."""
@@ -228,7 +231,7 @@ class GameStream:
             request = pb.MetricsRequest(values={name: float(it) for name, it in metrics.items()})
         except (TypeError, ValueError, AttributeError, RuntimeError, OverflowError):
             raise InputError(f"metrics should be numbers by name, not {metrics!r:.80}") from None
-        return self._send("LogMetrics", request)
+        return self._send(self._channel.stream.LogMetrics, request)
 
     def close(self) -> None:
         """Commits nothing. From another thread, it ends a loop that is waiting for an item."""
@@ -273,9 +276,11 @@ class GameStream:
             await self._inbox.wait_until_ready()
         return item
 
-    def _send(self, method: str, request: Message) -> "asyncio.Future[None] | None":
+    def _send(
+        self, method: "grpc.UnaryUnaryMultiCallable[Request, Reply]", request: Request
+    ) -> "asyncio.Future[None] | None":
         def call() -> None:
-            self._channel.call(f"Stream/{method}", request, pb.Done)
+            self._channel.call(method, request)
 
         if self._sender is None or not _is_on_event_loop():
             call()
@@ -316,7 +321,7 @@ class GameStream:
                     holds_up_others=self._holds_up_others,
                 )
                 with contextlib.suppress(ValueError):  # The channel has just been closed.
-                    self._channel.notify("Stream/Progress", request)
+                    self._channel.notify(self._channel.stream.Progress, request)
 
     def _tell_of_bad_version(self) -> None:
         with self._telling:
@@ -340,7 +345,7 @@ class GameStream:
     def _follow(self) -> None:
         """Keeps the request at the last item received, for the next connection to go on from."""
         request = self._request
-        for reply in self._channel.stream("Stream/Read", request, pb.ReadReply):
+        for reply in self._channel.follow(self._channel.stream.Read, request):
             self._quota = reply.quota
             if reply.items:
                 request.position = reply.items[-1].position

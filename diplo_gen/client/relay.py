@@ -40,7 +40,7 @@ class Place:
         request = pb.CommitRequest(
             name=name, shard=shard, position=position, resume_phase=self.phase_ix
         )
-        channel.call("Stream/Commit", request, pb.Done)
+        channel.call(channel.stream.Commit, request)
 
 
 class Relay:

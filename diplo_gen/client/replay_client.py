@@ -42,7 +42,7 @@ class ReplayClient:
 
     def stats(self, last_games: int = 0, last_versions: int = 0) -> dict[str, Any]:
         window = _window(last_games, last_versions)
-        reply = self._channel.call("Replay/Stats", window, pb.StatsReply)
+        reply = self._channel.call(self._channel.replay.Stats, window)
         return {name: getattr(reply, name) for name in reply.DESCRIPTOR.fields_by_name}
 
     def position_at(self, offset: int) -> str:
@@ -51,12 +51,12 @@ class ReplayClient:
         An offset does not say which folder it is of, so keep the position from then on.
         """
         request = pb.PositionRequest(offset=checked_number("offset", offset) or 0)
-        return self._channel.call("Replay/FindPosition", request, pb.PositionReply).position
+        return self._channel.call(self._channel.replay.FindPosition, request).position
 
     def save(self, game: SavedGame | bytes) -> bool:
         """A complete game, or its zlib stream. Returns False if its id was already there."""
         payload = game if isinstance(game, bytes) else proto_to_zlib(game)
-        return self._channel.call("Replay/Save", pb.SaveRequest(zlib=payload), pb.SaveReply).is_new
+        return self._channel.call(self._channel.replay.Save, pb.SaveRequest(zlib=payload)).is_new
 
     def sample(
         self, count: int, seed: int | None = None, last_games: int = 0, last_versions: int = 0
@@ -67,7 +67,9 @@ class ReplayClient:
             raise InputError(f"count should be a number of games, not {count!r:.60}")
         request = pb.SampleRequest(window=window, count=count, seed=checked_number("seed", seed))
         return self._channel.patiently(
-            lambda: [*map(item_from_proto, self._channel.stream("Replay/Sample", request, pb.Item))]
+            lambda: [
+                *map(item_from_proto, self._channel.follow(self._channel.replay.Sample, request))
+            ]
         )
 
     def sample_stretches(
@@ -91,7 +93,7 @@ class ReplayClient:
                     probability=it.probability,
                     nb_stretches=it.nb_stretches,
                 )
-                for it in self._channel.stream("Replay/SampleStretches", request, pb.Stretch)
+                for it in self._channel.follow(self._channel.replay.SampleStretches, request)
             ]
 
         return self._channel.patiently(draw)
@@ -110,11 +112,11 @@ class ReplayClient:
                 f"priorities should be numbers by key, not {priorities!r:.60}"
             ) from None
         request = pb.PrioritiesRequest(priorities=numbers)
-        return self._channel.call("Replay/UpdatePriorities", request, pb.PrioritiesReply).nb_updated
+        return self._channel.call(self._channel.replay.UpdatePriorities, request).nb_updated
 
     def drop_consumer(self, name: str) -> None:
         """Forgets a consumer of the stream, so that the disk budget keeps nothing for it."""
-        self._channel.call("Stream/DropConsumer", pb.DropConsumerRequest(name=name), pb.Done)
+        self._channel.call(self._channel.stream.DropConsumer, pb.DropConsumerRequest(name=name))
 
     def close(self) -> None:
         self._channel.close()

@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 
-from diplo_gen.data.store.history import SECONDS_BETWEEN_SAMPLES, History
+from diplo_gen.data.store.history import SECONDS_BETWEEN_SAMPLES, CounterHistory
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.layout import game_id_of
 from diplo_gen.data.store.run_folder import RunFolder
@@ -86,7 +86,7 @@ async def keep_history(
 ) -> None:
     """From when play begins until it is cancelled. A sample that cannot be written is left out."""
     await generator.has_begun.wait()
-    history = History(folder.path)
+    history = CounterHistory(folder.path)
     earlier_seconds = max((sample["seconds"] for sample in history.read()), default=0.0)
     session, started = time.time(), time.monotonic()
     has_warned = False

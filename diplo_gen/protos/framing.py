@@ -12,7 +12,7 @@ _LONGEST_PREFIX = 5
 
 
 class Record(NamedTuple):
-    position: int  # of its length prefix
+    start_byte: int  # of its length prefix
     end: int
     payload: bytes
 
@@ -20,13 +20,13 @@ class Record(NamedTuple):
 class TornRecordError(InputError):
     """The file ends inside a record that is sound so far, as after an interrupted write."""
 
-    def __init__(self, name: str, position: int) -> None:
-        super().__init__(f"{name} is cut off in the record at offset {position}")
-        self.position = position
+    def __init__(self, name: str, start_byte: int) -> None:
+        super().__init__(f"{name} is cut off in the record at offset {start_byte}")
+        self.start_byte = start_byte
 
 
-def damaged_record(name: str, position: int, reason: object) -> InputError:
-    return InputError(f"{name} is damaged at offset {position}: {reason}")
+def damaged_record(name: str, start_byte: int, reason: object) -> InputError:
+    return InputError(f"{name} is damaged at offset {start_byte}: {reason}")
 
 
 def length_prefix(length: int) -> bytes:
@@ -47,8 +47,8 @@ def starts_like_zlib(data: bytes) -> bool:
     return len(data) >= 2 and data[0] == 0x78 and int.from_bytes(data[:2]) % 31 == 0
 
 
-def read_records(file: io.BufferedIOBase, name: str, position: int = 0) -> Iterator[Record]:
-    """Reads on from where the file stands, which is `position`. `name` is for errors."""
+def read_records(file: io.BufferedIOBase, name: str, start_byte: int = 0) -> Iterator[Record]:
+    """Reads on from where the file stands, which is `start_byte`. `name` is for errors."""
     while True:
         length = 0
         for prefix_size in range(1, _LONGEST_PREFIX + 1):
@@ -56,20 +56,20 @@ def read_records(file: io.BufferedIOBase, name: str, position: int = 0) -> Itera
             if not byte and prefix_size == 1:
                 return
             if not byte:
-                raise TornRecordError(name, position)
+                raise TornRecordError(name, start_byte)
             length |= (byte[0] & 0x7F) << 7 * (prefix_size - 1)
             if byte[0] < 0x80:
                 break
         if not 0 < length <= MAX_GAME_BYTES:
-            raise damaged_record(name, position, f"a record cannot have the length {length}")
+            raise damaged_record(name, start_byte, f"a record cannot have the length {length}")
         payload = file.read(length)
         if len(payload) < length:
             if _is_wrongly_framed(payload):
-                raise damaged_record(name, position, "the record's length does not fit its data")
-            raise TornRecordError(name, position)
-        end = position + prefix_size + length
-        yield Record(position, end, payload)
-        position = end
+                raise damaged_record(name, start_byte, "the record's length does not fit its data")
+            raise TornRecordError(name, start_byte)
+        end = start_byte + prefix_size + length
+        yield Record(start_byte, end, payload)
+        start_byte = end
 
 
 def _is_wrongly_framed(payload: bytes) -> bool:

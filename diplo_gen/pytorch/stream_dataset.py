@@ -151,7 +151,7 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         if self._auto_commit is not False:
             self.commit()
         with contextlib.closing(Channel(**self._access)) as channel:
-            channel.call("Stream/NewVersion", request, pb.Done)
+            channel.call(channel.stream.NewVersion, request)
 
 
 def _distributed_rank() -> tuple[int, int] | None:

@@ -24,9 +24,11 @@ from diplo_gen.play.episode.setup import (
 )
 from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos import environment_pb2 as pb
+from diplo_gen.protos.environment_pb2_grpc import EnvironmentServicer
 from diplo_gen.protos.game_pb2 import PhaseHistory, State, StringList
-from diplo_gen.protos.stream_pb2 import Done
-from diplo_gen.server.state import RefusalError
+from diplo_gen.protos.stream_pb2 import Done, SettingsReply, SettingsRequest
+from diplo_gen.server.replay_service import ReplayService
+from diplo_gen.server.state import StatusError
 
 MOST_ORDERS = 100  # of one power
 LONGEST_ORDER = 100
@@ -86,25 +88,31 @@ def _as_lists(by_key: Mapping[str, list[str]]) -> dict[str, StringList]:
     return {key: StringList(value=own) for key, own in by_key.items() if own}
 
 
-class EnvironmentService:
+class EnvironmentService(EnvironmentServicer):
     """Owns the games that outside actors have open, in memory only: a restart loses them.
 
     gRPC calls it on the server's event loop, and only the run's own environment may wait. A
     refused call changes nothing.
     """
 
-    def __init__(self, run: PreparedRun, limits: GameLimits, throttle: Throttle) -> None:
+    def __init__(
+        self, run: PreparedRun, limits: GameLimits, throttle: Throttle, replay: ReplayService
+    ) -> None:
+        self._replay = replay
         self._run, self._limits, self._throttle = run, limits, throttle
         self._games: OrderedDict[str, _OpenGame] = OrderedDict()  # the longest idle first
 
-    async def open(self, request: pb.OpenRequest) -> pb.OpenReply:
+    async def Settings(self, request: SettingsRequest, context: object) -> SettingsReply:
+        return await self._replay.Settings(request, context)
+
+    async def Open(self, request: pb.OpenRequest, context: object) -> pb.OpenReply:
         if not 0 < len(request.game_id) <= LONGEST_ID:
             raise InputError(f"a game's id should have 1 to {LONGEST_ID} characters")
         self._expire()
         if request.game_id not in self._games:
             if len(self._games) >= self._limits.most_open:
                 reason = f"{len(self._games)} games are open, the limit (see --max-open-games)"
-                raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, reason)
+                raise StatusError(grpc.StatusCode.RESOURCE_EXHAUSTED, reason)
             started = await self._start(request.seed, request.game_number)
             self._games.setdefault(request.game_id, started)
         game = self._touch(request.game_id)
@@ -120,7 +128,7 @@ class EnvironmentService:
             previous_movement=PhaseHistory.FromString(past) if past else None,
         )
 
-    async def observe(self, handle: pb.GameHandle) -> pb.Observation:
+    async def Observe(self, handle: pb.GameHandle, context: object) -> pb.Observation:
         found = self._find(handle.game_id)
         observation = found.observe()
         if not observation.done_reason:
@@ -131,13 +139,13 @@ class EnvironmentService:
             observation.MergeFrom(choices)
         return observation
 
-    async def give_orders(self, request: pb.OrdersRequest) -> pb.Observation:
+    async def GiveOrders(self, request: pb.OrdersRequest, context: object) -> pb.Observation:
         game = self._find(request.game_id)
         async with game.lock:
             await game.play(request.phase_ix, request.orders)
             return game.observe()
 
-    async def close(self, handle: pb.GameHandle) -> Done:
+    async def Close(self, handle: pb.GameHandle, context: object) -> Done:
         self._games.pop(handle.game_id, None)
         return Done()
 
@@ -157,7 +165,7 @@ class EnvironmentService:
                 f"the game {game_id!r:.210} is not open: it was closed, was idle for "
                 f"{self._limits.idle_seconds:g} s, or the server has restarted"
             )
-            raise RefusalError(grpc.StatusCode.NOT_FOUND, reason)
+            raise StatusError(grpc.StatusCode.NOT_FOUND, reason)
         return self._touch(game_id)
 
     def _touch(self, game_id: str) -> _OpenGame:

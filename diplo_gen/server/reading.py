@@ -36,13 +36,13 @@ class Reading:
             raise OffsetError(
                 f"items after offset {offset} have been dropped or renumbered; the oldest "
                 "position to resume from is "
-                f"{self._state.folder.positions.position_of(budget.dropped_through)}"
+                f"{self._state.folder.epochs.position_of(budget.dropped_through)}"
             )
 
     def open(self, position: str, reader: Reader, kind: StreamKind) -> int:
         """Returns the offset to read after."""
         state = self._state
-        given = state.folder.positions.offset_of(position) if position else None
+        given = state.folder.epochs.offset_of(position) if position else None
         if given is not None:
             self.check_offset(given, reader, kind)
         if not reader.name:

@@ -17,16 +17,16 @@ from diplo_gen.engine.maps import recorded_map
 from diplo_gen.generator.sizing import Sizes
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import inflate
-from diplo_gen.server.state import RefusalError, ServerState
+from diplo_gen.protos.stream_pb2_grpc import ReplayServicer
+from diplo_gen.server.state import ServerState, StatusError
 from diplo_gen.server.status import disk_hold, hparams_in_force
 
 MOST_SAMPLES = 10_000
 _MOST_PRIORITIES = 100_000
 
 
-class ReplayService:
-    """gRPC calls it on the server's event loop. Only `save` and `update_priorities` change
-    anything.
+class ReplayService(ReplayServicer):
+    """gRPC calls it on the server's event loop. Only `Save` and `UpdatePriorities` write.
 
     A game to be saved is checked in a thread, and one that is refused leaves nothing behind.
     """
@@ -37,7 +37,7 @@ class ReplayService:
         self._windows, self._stretches = Windows(state.folder), Stretches(state.folder)
         state.budget.before_drop = self._stretches.forget_segment
 
-    async def stats(self, window: pb.Window) -> pb.StatsReply:
+    async def Stats(self, window: pb.Window, context: object) -> pb.StatsReply:
         state = self._state
         nb_games, totals = len(self._ranks(window)), state.folder.committed
         return pb.StatsReply(
@@ -50,17 +50,17 @@ class ReplayService:
             quota=state.hparams.nb_transitions_per_update,
             gamma=state.hparams.gamma,
             reward_fn=state.hparams.reward_fn,
-            position=state.folder.positions.position_of(totals.offset),
+            position=state.folder.epochs.position_of(totals.offset),
         )
 
-    async def find_position(self, request: pb.PositionRequest) -> pb.PositionReply:
+    async def FindPosition(self, request: pb.PositionRequest, context: object) -> pb.PositionReply:
         self._state.check_offset(request.offset)
-        return pb.PositionReply(position=self._state.folder.positions.position_of(request.offset))
+        return pb.PositionReply(position=self._state.folder.epochs.position_of(request.offset))
 
-    async def settings(self, request: pb.SettingsRequest) -> pb.SettingsReply:
+    async def Settings(self, request: pb.SettingsRequest, context: object) -> pb.SettingsReply:
         return pb.SettingsReply(hparams=json.dumps(hparams_in_force(self._state, self._sizes)))
 
-    async def sample(self, request: pb.SampleRequest) -> AsyncIterator[pb.Item]:
+    async def Sample(self, request: pb.SampleRequest, context: object) -> AsyncIterator[pb.Item]:
         state = self._state
         if not 0 <= request.count <= MOST_SAMPLES:
             raise InputError(f"count should be 0 to {MOST_SAMPLES}, not {request.count}")
@@ -74,7 +74,9 @@ class ReplayService:
                 (entry,) = sample_entries(state.folder.index, self._ranks(request.window), 1, None)
             yield state.fill_item(pb.Item(), entry)
 
-    async def sample_stretches(self, request: pb.StretchRequest) -> AsyncIterator[pb.Stretch]:
+    async def SampleStretches(
+        self, request: pb.StretchRequest, context: object
+    ) -> AsyncIterator[pb.Stretch]:
         state, seed = self._state, request.seed if request.HasField("seed") else None
         if not 0 <= request.count <= MOST_SAMPLES:
             raise InputError(f"count should be 0 to {MOST_SAMPLES}, not {request.count}")
@@ -90,14 +92,16 @@ class ReplayService:
                     nb_left -= 1
                     yield stretch
 
-    async def update_priorities(self, request: pb.PrioritiesRequest) -> pb.PrioritiesReply:
+    async def UpdatePriorities(
+        self, request: pb.PrioritiesRequest, context: object
+    ) -> pb.PrioritiesReply:
         if len(request.priorities) > _MOST_PRIORITIES:
             raise InputError(f"one call may update {_MOST_PRIORITIES:,} priorities")
         nb_updated = self._stretches.update(dict(request.priorities))
         self._state.commit_soon()
         return pb.PrioritiesReply(nb_updated=nb_updated)
 
-    async def save(self, request: pb.SaveRequest) -> pb.SaveReply:
+    async def Save(self, request: pb.SaveRequest, context: object) -> pb.SaveReply:
         state = self._state
         item = await asyncio.wrap_future(self._checker.submit(self._checked_item, request.zlib))
         is_new = not state.folder.has_game(item.game_id)
@@ -106,9 +110,9 @@ class ReplayService:
                 "the game is refused: its id is of the kind that this run gives its own"
             )
         if is_new and state.throttle.disk_holder is not None:
-            raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, disk_hold(state))
+            raise StatusError(grpc.StatusCode.RESOURCE_EXHAUSTED, disk_hold(state))
         if is_new and not await state.accept(item):
-            raise RefusalError(
+            raise StatusError(
                 grpc.StatusCode.FAILED_PRECONDITION,
                 "the game is refused: its decisions are older than max_policy_lag allows",
             )

@@ -25,8 +25,8 @@ from diplo_gen.generator.model_watch import learners_endpoints
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.generator.sizing import Purpose
-from diplo_gen.server.environment_service import EnvironmentService, GameLimits
-from diplo_gen.server.services import make_handlers
+from diplo_gen.server.environment_service import GameLimits
+from diplo_gen.server.services import make_server
 from diplo_gen.server.state import ServerState
 from diplo_gen.server.status import find_stall, learner_figures, status_of, waiting_for
 from diplo_gen.server.steering import settle_for_serving
@@ -97,8 +97,9 @@ async def _serve(
     state = ServerState(folder, run.spec.hparams, [endpoint.address for endpoint in endpoints])
     generator = Generator(run, state, state.throttle)
     state.on_change, state.is_at_rest = generator.steer, lambda: generator.is_at_rest
-    environment = EnvironmentService(run, limits, state.throttle)
-    handlers = make_handlers(state, run, access, environment)
+    # Each connection is an open file, and the folder and the workers must never lack one.
+    most = ("grpc.max_allowed_incoming_connections", min(4096, allow_more_files() // 3))
+    rpc = make_server(state, run, access, limits, (*_GRPC_OPTIONS, most))
     on_stop_signal(lambda _: generator.stop())
 
     async def keep_listening() -> None:
@@ -109,7 +110,7 @@ async def _serve(
             access,
             lambda: status_of(state, generator, run.sizes) | {"command": command},
         )
-        async with _listening(handlers, site, access, ports) as bound:
+        async with _listening(rpc, site, access, ports) as bound:
             on_listening(bound)
             await run_until_first_ends(
                 _keep_time(state, generator), asyncio.wait_for(state.failure, None)
@@ -123,11 +124,8 @@ async def _serve(
 
 @contextlib.asynccontextmanager
 async def _listening(
-    handlers: list[grpc.GenericRpcHandler], site: Application, access: Access, ports: Ports
+    rpc: grpc.aio.Server, site: Application, access: Access, ports: Ports
 ) -> AsyncIterator[Ports]:
-    # Each connection is an open file, and the folder and the workers must never lack one.
-    most = ("grpc.max_allowed_incoming_connections", min(4096, allow_more_files() // 3))
-    rpc = grpc.aio.server(handlers=handlers, options=(*_GRPC_OPTIONS, most))
     grpc_port = listen(rpc, access, ports.grpc)
     loopback = None if ports.loopback is None else listen(rpc, Access(), ports.loopback)
     try:

@@ -10,7 +10,7 @@ import grpc
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.budget import DiskBudget
-from diplo_gen.data.store.index import Entry
+from diplo_gen.data.store.index import ItemEntry
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.positions import OffsetError
 from diplo_gen.data.store.run_folder import RunFolder
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _SECONDS_TO_GATHER = 0.01
 
 
-class RefusalError(Exception):
+class StatusError(Exception):
     def __init__(self, code: grpc.StatusCode, message: object) -> None:
         super().__init__(str(message))
         self.code = code
@@ -133,13 +133,13 @@ class ServerState:
         log.info("dropped the consumer %r", name)
         self.settle()
 
-    def fill_item(self, item: pb.Item, entry: Entry) -> pb.Item:
+    def fill_item(self, item: pb.Item, entry: ItemEntry) -> pb.Item:
         try:
             item.zlib = self.folder.read(entry)
         except InputError as error:
-            raise RefusalError(grpc.StatusCode.DATA_LOSS, error) from None
+            raise StatusError(grpc.StatusCode.DATA_LOSS, error) from None
         item.offset, item.game_id = entry.offset, entry.game_id
-        item.position = self.folder.positions.position_of(entry.offset)
+        item.position = self.folder.epochs.position_of(entry.offset)
         item.is_full_game, item.nb_transitions = (
             bool(entry.is_full_game),
             entry.nb_learner_transitions,

@@ -52,7 +52,7 @@ class Steering:
     def __init__(self, state: ServerState, run: PreparedRun) -> None:
         self._state, self._run = state, run
 
-    async def set_hparams(self, request: pb.SetHparamsRequest) -> pb.SettingsReply:
+    def set_hparams(self, request: pb.SetHparamsRequest) -> pb.SettingsReply:
         state, changes = self._state, _parse(request.hparams)
         if "start_strategy" in changes:
             try:

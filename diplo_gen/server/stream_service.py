@@ -13,9 +13,11 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.data.store.index import Selection, StreamKind
 from diplo_gen.data.store.positions import OffsetError
 from diplo_gen.protos import stream_pb2 as pb
+from diplo_gen.protos.stream_pb2_grpc import StreamServicer
 from diplo_gen.server.consumers import Reader
 from diplo_gen.server.reading import Reading
-from diplo_gen.server.state import RefusalError, ServerState
+from diplo_gen.server.state import ServerState, StatusError
+from diplo_gen.server.steering import Steering
 
 log = logging.getLogger(__name__)
 
@@ -28,16 +30,17 @@ _SECONDS_OF_BURST = 0.1
 _KINDS: dict[int, StreamKind] = {pb.ReadRequest.GAMES: "games", pb.ReadRequest.ALL: "all"}
 
 
-class StreamService:
+class StreamService(StreamServicer):
     """gRPC calls it on the server's event loop. It keeps no state but each call's offset.
 
     `read` waits for commits and for its client, so a slow reader holds up nobody else.
     """
 
-    def __init__(self, state: ServerState) -> None:
+    def __init__(self, state: ServerState, steering: Steering) -> None:
+        self._steering = steering
         self._state, self._reading = state, Reading(state)
 
-    async def read(self, request: pb.ReadRequest) -> AsyncIterator[pb.ReadReply]:
+    async def Read(self, request: pb.ReadRequest, context: object) -> AsyncIterator[pb.ReadReply]:
         state, reading, run_id = self._state, self._reading, self._state.folder.manifest.id
         if request.run_id not in ("", run_id):
             raise OffsetError(
@@ -58,7 +61,7 @@ class StreamService:
         opening = reading.note_opening(request, reader, offset)
         state.consumers.connections[reader.key] += 1
         try:
-            position, told = state.folder.positions.position_of(offset), None
+            position, told = state.folder.epochs.position_of(offset), None
             quota = state.throttle.quota
             yield self._new_reply(
                 run_id=run_id, start_offset=offset, start_position=position, warning=warning
@@ -116,12 +119,12 @@ class StreamService:
         for entry in state.folder.index.entries_between(
             offset, end, self._reading.selection(reader, kind)
         ):
-            size += entry.end_position - entry.position
+            size += entry.end_byte - entry.start_byte
             if reply.items and size > _REPLY_BYTES:
                 return reply, entry.offset - 1
             try:
                 item = state.fill_item(reply.items.add(), entry)
-            except RefusalError:
+            except StatusError:
                 del reply.items[-1]
                 if not reply.items:
                     raise
@@ -130,20 +133,22 @@ class StreamService:
                 item.resume_phase = known.resume_phases.get(str(entry.offset), 0)
         return reply, end
 
-    async def commit(self, request: pb.CommitRequest) -> pb.Done:
-        offset = self._state.folder.positions.offset_of(request.position)
+    async def Commit(self, request: pb.CommitRequest, context: object) -> pb.Done:
+        offset = self._state.folder.epochs.offset_of(request.position)
         reader = Reader.of(request.name, request.shard)
         await self._reading.commit(reader, offset, request.resume_phase)
         return pb.Done()
 
-    async def progress(self, request: pb.ProgressRequest) -> pb.Done:
+    async def Progress(self, request: pb.ProgressRequest, context: object) -> pb.Done:
         reader = Reader.of(request.name, request.shard)
         self._reading.note_progress(
             reader, request.offset, request.is_starved, request.holds_up_others
         )
         return pb.Done()
 
-    async def find_overshoot(self, request: pb.OvershootRequest) -> pb.OvershootReply:
+    async def FindOvershoot(
+        self, request: pb.OvershootRequest, context: object
+    ) -> pb.OvershootReply:
         state, wanted = self._state, Selection(_KINDS.get(request.kind, "transitions"))
         if not await self._is_overshoot(request.offset):
             return pb.OvershootReply()
@@ -160,7 +165,7 @@ class StreamService:
             await asyncio.sleep(0.005)
         return False
 
-    async def find_quota(self, request: pb.QuotaRequest) -> pb.QuotaReply:
+    async def FindQuota(self, request: pb.QuotaRequest, context: object) -> pb.QuotaReply:
         state, shards, after = self._state, self._reading.shards, request.offset
         reader, kind = (
             Reader.of(request.name, request.shard),
@@ -173,7 +178,7 @@ class StreamService:
         # Until the quota is full, all that has been committed belongs to it.
         reach = end or min(state.folder.committed.offset, self._filled_at(after) or 2**63)
         last = state.folder.index.last_offset(after, reach, self._reading.selection(reader, kind))
-        position = state.folder.positions.position_of(end) if end else ""
+        position = state.folder.epochs.position_of(end) if end else ""
         return pb.QuotaReply(end_position=position, end_offset=end or 0, last_offset=last or 0)
 
     def _filled_at(self, after: int) -> int | None:
@@ -193,14 +198,17 @@ class StreamService:
                 shards.end_quota(reader, end)
                 state.settle()
 
-    async def new_version(self, request: pb.NewVersionRequest) -> pb.Done:
+    async def NewVersion(self, request: pb.NewVersionRequest, context: object) -> pb.Done:
         version = request.version if request.HasField("version") else None
         if request.version < 0:
             raise InputError(f"a version cannot be {version}")
         self._reading.note_learner(Reader.of(request.name, request.shard), version, request.offset)
         return pb.Done()
 
-    async def log_metrics(self, request: pb.MetricsRequest) -> pb.Done:
+    async def SetHparams(self, request: pb.SetHparamsRequest, context: object) -> pb.SettingsReply:
+        return self._steering.set_hparams(request)
+
+    async def LogMetrics(self, request: pb.MetricsRequest, context: object) -> pb.Done:
         known = self._state.learner_metrics
         for name in request.values:
             if not (0 < len(name) <= _LONGEST_METRIC and name.isprintable()):
@@ -214,6 +222,6 @@ class StreamService:
         known |= {name: it if math.isfinite(it) else None for name, it in request.values.items()}
         return pb.Done()
 
-    async def drop_consumer(self, request: pb.DropConsumerRequest) -> pb.Done:
+    async def DropConsumer(self, request: pb.DropConsumerRequest, context: object) -> pb.Done:
         self._state.drop_consumer(request.name)
         return pb.Done()

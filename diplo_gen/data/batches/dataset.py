@@ -16,7 +16,7 @@ from diplo_gen.config.values import as_seed
 from diplo_gen.data.batches.batch import Batch, checked_size
 from diplo_gen.data.batches.make_batch import decode_games
 from diplo_gen.data.game_files.identities import draw_for
-from diplo_gen.data.game_files.stored_games import StoredGames
+from diplo_gen.data.game_files.stored_games import DroppedGameError, StoredGames
 from diplo_gen.data.store.run_reader import GameFilter
 from diplo_gen.engine.maps import load_map
 from diplo_gen.protos.codecs import zlib_to_proto
@@ -112,7 +112,8 @@ class GameDataset(Sequence[SavedGame]):
         """Every phase once, `size` at a time, the last batch short. `powers` is as for make_batch.
 
         To shuffle, it takes the games in random order, and mixes the phases of a few thousand.
-        A row's `game_ix` is its game's index in this data set.
+        A row's `game_ix` is its game's index in this data set. Games that a server's disk budget
+        has dropped meanwhile are passed over, with a warning.
         """
         return self._batches(
             checked_size("size", size), np.random.default_rng(seed) if shuffle else None, powers
@@ -125,7 +126,12 @@ class GameDataset(Sequence[SavedGame]):
         groups = np.cumsum(self._games.phase_counts()[self._places[order]]) // _ROWS_AT_ONCE
         rest: list[Batch] = []  # that the next batch starts with
         for games in np.split(order, np.flatnonzero(np.diff(groups)) + 1):
-            rows = self._decode(games, powers, int(random.integers(2**63)) if random else None)
+            payloads = self._read_kept(games)
+            if not payloads:
+                continue
+            seed = int(random.integers(2**63)) if random else None
+            rows = decode_games(payloads.values(), powers, seed)
+            rows.game_ix[:] = np.array(list(payloads))[rows.game_ix]
             start = 0
             while (end := start + size - sum(map(len, rest))) <= len(rows):
                 yield _joined([*rest, rows[start:end]])
@@ -135,10 +141,16 @@ class GameDataset(Sequence[SavedGame]):
         if rest:
             yield _joined(rest)
 
-    def _decode(self, games: NDArray[Any], powers: Sequence[str] | None, seed: int | None) -> Batch:
-        rows = decode_games(map(self._games.read, self._places[games].tolist()), powers, seed)
-        rows.game_ix[:] = games[rows.game_ix]
-        return rows
+    def _read_kept(self, games: NDArray[Any]) -> dict[int, bytes]:
+        payloads, dropped = {}, []
+        for game_ix, place in zip(games.tolist(), self._places[games].tolist(), strict=True):
+            try:
+                payloads[game_ix] = self._games.read(place)
+            except DroppedGameError as error:
+                dropped.append(error)
+        if dropped:
+            log.warning("%d games are passed over: %s", len(dropped), dropped[0])
+        return payloads
 
     def _of(self, places: NDArray[Any]) -> Self:
         part = copy.copy(self)

@@ -163,20 +163,22 @@ def _scan_run_folder(folder: Path) -> Scan:
             sizes = dict.fromkeys(sorted(games_folder.glob(f"*{SUFFIX}")), 0)
         else:
             lasts = (index.last_in_segment(True, segment) for segment in index.segments(True))
-            sizes = {segment_path(games_folder, e.segment): e.end_position for e in lasts if e}
+            sizes = {segment_path(games_folder, e.segment): e.end_byte for e in lasts if e}
     if index is None:
         for path in sizes:
             if path.stat().st_size:
                 yield from _scan_file(path)
         return
     for path, size in sizes.items():
-        if path.exists() or not _was_dropped(folder, path):
+        if not was_dropped(path):
             yield from _scan_segment(path, size)
 
 
-def _was_dropped(folder: Path, path: Path) -> bool:
-    """By the disk budget of a server that is running."""
-    with read_index(folder) as index:
+def was_dropped(path: Path) -> bool:
+    """Whether a server's disk budget has deleted this file of a run folder's games."""
+    if path.exists():
+        return False
+    with read_index(path.parent.parent) as index:
         return index is not None and not index.last_in_segment(True, int(path.stem))
 
 
@@ -185,7 +187,7 @@ def _scan_segment(path: Path, committed_size: int) -> Scan:
     try:
         with path.open("rb") as file:
             for record in read_records(file, str(path)):
-                yield _decode(record.payload, str(path), record.position)
+                yield _decode(record.payload, str(path), record.start_byte)
                 if record.end >= committed_size:
                     return
             yield InputError(f"{path} is cut off at offset {file.tell()}")
@@ -246,7 +248,7 @@ def _scan_stream(file: io.BufferedReader | gzip.GzipFile, start: bytes, name: st
         yield _decode(file.read(MAX_GAME_BYTES + 1), name, 0)
     elif starts_like_zlib(framed) or (framed.startswith(b"\n") and not is_text):
         for record in read_records(file, name):
-            yield _decode(record.payload, name, record.position)
+            yield _decode(record.payload, name, record.start_byte)
     elif is_text or start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
         yield from _scan_json(file, name)
     elif name.endswith(SUFFIX):

@@ -17,7 +17,7 @@ from diplo_gen.config.hparams import POWERS
 from diplo_gen.data.game_files.checks import UnsupportedGameError
 from diplo_gen.data.game_files.filters import checked_filters
 from diplo_gen.data.game_files.identities import identity_of
-from diplo_gen.data.game_files.reading import is_run_folder, scan_for_use
+from diplo_gen.data.game_files.reading import is_run_folder, scan_for_use, was_dropped
 from diplo_gen.data.store.index import IndexReader, read_index
 from diplo_gen.data.store.item import final_centers
 from diplo_gen.data.store.layout import read_manifest, records_folder
@@ -30,6 +30,10 @@ from diplo_gen.protos.framing import damaged_record
 _SPOOL = -1
 _NB_COLUMNS = 5
 _ANY_GAME = GameFilter()
+
+
+class DroppedGameError(InputError):
+    """A server's disk budget has dropped the game since it was listed."""
 
 
 class StoredGames:
@@ -88,7 +92,13 @@ class StoredGames:
         file_ix, position, size = self._place(game_ix)
         if file_ix == _SPOOL:
             return os.pread(self._spool.fileno(), size, position)
-        return read_record(self._files[file_ix], position, size)
+        path = self._files[file_ix]
+        try:
+            return read_record(path, position, size)
+        except InputError:
+            if was_dropped(path):
+                raise DroppedGameError(f"the server has dropped {path} for max_disk_gb") from None
+            raise
 
     def damage(self, game_ix: int, reason: InputError) -> InputError:
         """The error for a game that cannot be decoded, with its place."""

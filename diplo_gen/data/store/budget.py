@@ -53,15 +53,20 @@ class DiskBudget:
         The partial games of games still in play are kept whatever the budget.
         """
         self._unchecked_bytes = 0
+        is_held = has_dropped = False
         while self.used_bytes > self.most_bytes:
             oldest = [found for kind in (False, True) if (found := self._oldest_file(kind))]
             if not oldest:
-                return False
+                break
             last_offset, is_full_game, segment = min(oldest)
-            if last_offset > needed_after:
-                return True
+            if is_held := last_offset > needed_after:
+                break
             self._drop(last_offset, is_full_game, segment)
-        return False
+            has_dropped = True
+        if has_dropped:
+            with self._folder.writing():
+                self._folder.index.compact()
+        return is_held
 
     def _oldest_file(self, is_full_game: bool) -> tuple[int, bool, int] | None:
         """Its last offset, its kind and its number, if no writer and no game needs it."""

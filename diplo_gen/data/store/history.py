@@ -22,7 +22,7 @@ _NB_OLDER = 600
 _CLOCKS = {"time", "session", "seconds"}
 
 
-class History:
+class CounterHistory:
     """Any number may read a folder's history while its one writer appends."""
 
     def __init__(self, folder: Path) -> None:

@@ -103,14 +103,14 @@ class Selection(NamedTuple):
         return " AND ".join(conditions)
 
 
-class Entry(NamedTuple):
+class ItemEntry(NamedTuple):
     """A row of `items`."""
 
     offset: int
     is_full_game: bool
     segment: int
-    position: int
-    end_position: int
+    start_byte: int  # in its file; the columns are named position and end_position
+    end_byte: int
     crc32: int
     game_id: str
     game_number: int | None
@@ -126,7 +126,7 @@ class Entry(NamedTuple):
     centers: bytes
 
 
-_INSERT_ITEM = f"INSERT INTO items VALUES ({','.join('?' * len(Entry._fields))})"
+_INSERT_ITEM = f"INSERT INTO items VALUES ({','.join('?' * len(ItemEntry._fields))})"
 
 
 class Totals(NamedTuple):
@@ -144,23 +144,23 @@ class IndexReader:
         self._db = connection
         connection.create_function("checksum", 1, lambda text: isal_zlib.crc32(text.encode()))
 
-    def select(self, clauses: str, *values: object) -> Iterator[Entry]:
-        return map(Entry._make, self._db.execute(f"SELECT * FROM items {clauses}", values))
+    def select(self, clauses: str, *values: object) -> Iterator[ItemEntry]:
+        return map(ItemEntry._make, self._db.execute(f"SELECT * FROM items {clauses}", values))
 
     def rows(self, query: str, *values: object) -> list[Any]:
         return self._db.execute(query, values).fetchall()
 
-    def first(self, clauses: str, *values: object) -> Entry | None:
+    def first(self, clauses: str, *values: object) -> ItemEntry | None:
         found = list(self.select(f"{clauses} LIMIT 1", *values))
         return found[0] if found else None
 
-    def entry_at(self, offset: int) -> Entry | None:
+    def entry_at(self, offset: int) -> ItemEntry | None:
         return self.first("WHERE offset = ?", offset)
 
-    def entry_of_rank(self, rank: int) -> Entry | None:
+    def entry_of_rank(self, rank: int) -> ItemEntry | None:
         return self.first("WHERE game_rank = ?", rank)
 
-    def last_in_segment(self, is_full_game: bool, segment: int) -> Entry | None:
+    def last_in_segment(self, is_full_game: bool, segment: int) -> ItemEntry | None:
         where = "WHERE is_full_game = ? AND segment = ? ORDER BY position DESC"
         return self.first(where, is_full_game, segment)
 
@@ -169,10 +169,10 @@ class IndexReader:
         newest = self.first("WHERE is_full_game = ? ORDER BY segment DESC", is_full_game)
         return range(oldest.segment, newest.segment + 1) if oldest and newest else range(0)
 
-    def entries_of(self, game_id: str) -> list[Entry]:
+    def entries_of(self, game_id: str) -> list[ItemEntry]:
         return list(self.select("WHERE game_id = ? ORDER BY offset", game_id))
 
-    def entries_between(self, after: int, last: int, wanted: Selection) -> list[Entry]:
+    def entries_between(self, after: int, last: int, wanted: Selection) -> list[ItemEntry]:
         where = f"WHERE offset > ? AND offset <= ? AND {wanted.as_sql()} ORDER BY offset"
         return list(self.select(where, after, last))
 
@@ -262,7 +262,9 @@ class IndexReader:
         return sorted(rank for (rank,) in rows)
 
     def size_in_bytes(self) -> int:
-        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        """Without its empty pages, which later items fill or `compact` gives back."""
+        query = """SELECT (page_count - freelist_count) * page_size
+            FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
         return int(self._db.execute(query).fetchone()[0])
 
     def note(self, key: str, default: Any = None) -> Any:
@@ -313,6 +315,7 @@ class Index(IndexReader):
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
             self._db.execute("PRAGMA wal_autocheckpoint = 256")
+            self._db.execute(f"PRAGMA journal_size_limit = {2 << 20}")
             if not format_of(self._db):
                 create_tables(self._db)
                 self._db.commit()
@@ -321,7 +324,7 @@ class Index(IndexReader):
             self._db.close()
             raise
 
-    def add(self, item: Item, segment: int, position: int, end_position: int) -> Entry:
+    def add(self, item: Item, segment: int, start_byte: int, end_byte: int) -> ItemEntry:
         before = self.totals
         number = -1 if item.game_number is None else item.game_number
         totals = Totals(
@@ -331,12 +334,12 @@ class Index(IndexReader):
             before.transitions + item.nb_learner_transitions,
             max(before.next_game_number, number + 1),
         )
-        entry = Entry(
+        entry = ItemEntry(
             totals.offset,
             item.is_full_game,
             segment,
-            position,
-            end_position,
+            start_byte,
+            end_byte,
             isal_zlib.crc32(item.zlib),
             item.game_id,
             item.game_number,
@@ -372,7 +375,7 @@ class Index(IndexReader):
             return self.totals.transitions
         return after.running_transitions - after.nb_learner_transitions
 
-    def forget_lost(self, entry: Entry) -> None:
+    def forget_lost(self, entry: ItemEntry) -> None:
         """For one of the last records of its kind, whose bytes are gone: play it again."""
         self._db.execute("DELETE FROM items WHERE offset = ?", (entry.offset,))
         if entry.is_full_game and entry.game_number is not None:
@@ -423,6 +426,14 @@ class Index(IndexReader):
         if self._db.in_transaction:
             self.set_note("totals", self.totals)
             self._db.commit()
+
+    def compact(self) -> None:
+        """Shrinks the file if over a quarter of it is empty. Call it between transactions."""
+        query = (
+            "SELECT freelist_count * 4 > page_count FROM pragma_freelist_count, pragma_page_count"
+        )
+        if self._db.execute(query).fetchall() == [(1,)]:
+            self._db.execute("VACUUM")
 
     def close(self) -> None:
         """What is not committed is dropped."""

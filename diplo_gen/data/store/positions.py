@@ -16,7 +16,7 @@ class OffsetError(InputError):
     """The folder does not hold what comes after this offset or position."""
 
 
-class Positions:
+class Epochs:
     """Making it starts an epoch, in the index's open transaction."""
 
     def __init__(self, run_id: str, index: Index) -> None:

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.store import stream_files
-from diplo_gen.data.store.index import STREAM_KINDS, Entry, Index, Selection
+from diplo_gen.data.store.index import STREAM_KINDS, Index, ItemEntry, Selection
 from diplo_gen.data.store.item import Item, as_imported, item_of
 from diplo_gen.data.store.layout import INDEX_FILE, Manifest, game_id_of, records_folder
-from diplo_gen.data.store.positions import Positions
+from diplo_gen.data.store.positions import Epochs
 from diplo_gen.data.store.segments import list_segments, read_record, segment_path
 from diplo_gen.protos.codecs import proto_to_zlib, zlib_to_proto
 from diplo_gen.protos.framing import TornRecordError, damaged_record, read_records
@@ -25,7 +25,7 @@ from diplo_gen.protos.game_pb2 import SavedGame
 log = logging.getLogger(__name__)
 
 
-def repair(root: Path, manifest: Manifest, index: Index, positions: Positions) -> list[Item]:
+def repair(root: Path, manifest: Manifest, index: Index, epochs: Epochs) -> list[Item]:
     """Returns the partial games to append, so that the stream has every phase once.
 
     Raises InputError, naming file and offset, for damage that is more than a torn end.
@@ -49,7 +49,7 @@ def repair(root: Path, manifest: Manifest, index: Index, positions: Positions) -
         for entry in _repair_files(root, manifest, index, kind, is_rebuilding)
     ]
     if lost:
-        positions.start_epoch(min(entry.offset for entry in lost))
+        epochs.start_epoch(min(entry.offset for entry in lost))
     if is_rebuilding:
         suspects = index.games_with_gaps()
         if any(numbers != list(range(len(numbers))) for numbers in segments):
@@ -63,7 +63,7 @@ def repair(root: Path, manifest: Manifest, index: Index, positions: Positions) -
 
 def _repair_files(
     root: Path, manifest: Manifest, index: Index, is_full_game: bool, is_rebuilding: bool
-) -> list[Entry]:
+) -> list[ItemEntry]:
     """Returns the entries whose records are gone."""
     folder, indexed, lost = records_folder(root, is_full_game), index.segments(is_full_game), []
     for segment in indexed:
@@ -84,7 +84,7 @@ def _repair_files(
                 if segment != on_disk[-1] or not is_torn:
                     raise with_way_out(error) from None
                 last = index.last_in_segment(is_full_game, segment)
-                os.truncate(path, last.end_position if last else 0)
+                os.truncate(path, last.end_byte if last else 0)
                 log.warning("removed a torn record from the end of %s", path)
     return lost
 
@@ -93,7 +93,7 @@ def with_way_out(damage: InputError) -> InputError:
     return InputError(f"{damage}; to go on without that file, delete it and {INDEX_FILE}")
 
 
-def _forget_lost(path: Path, index: Index, is_full_game: bool, is_newest: bool) -> list[Entry]:
+def _forget_lost(path: Path, index: Index, is_full_game: bool, is_newest: bool) -> list[ItemEntry]:
     segment = int(path.stem)
     last = index.last_in_segment(is_full_game, segment)
     if last is None:
@@ -103,7 +103,7 @@ def _forget_lost(path: Path, index: Index, is_full_game: bool, is_newest: bool) 
             f"{path} is missing; to go on without it, delete the folder's {INDEX_FILE}"
         )
     size = path.stat().st_size
-    if last.end_position <= size:
+    if last.end_byte <= size:
         return []
     where = "WHERE is_full_game = ? AND segment = ? AND end_position > ?"
     lost = list(index.select(where, is_full_game, segment, size))
@@ -131,7 +131,7 @@ def _fill_gaps(root: Path, index: Index, game_id: str) -> list[Item]:
     if not gaps or complete is None:
         return []
     path = segment_path(records_folder(root, True), complete.segment)
-    game = zlib_to_proto(read_record(path, complete.position), SavedGame)
+    game = zlib_to_proto(read_record(path, complete.start_byte), SavedGame)
     partials = (_cut_partial(game, begin, end) for begin, end in gaps)
     return [item_of(partial, proto_to_zlib(partial), complete.game_number) for partial in partials]
 
@@ -158,16 +158,16 @@ def _index_rest(path: Path, manifest: Manifest, index: Index, is_full_game: bool
     is_of_stream = stream_files.contains(manifest.stream_spans(is_full_game), segment)
     last = index.last_in_segment(is_full_game, segment)
     with path.open("rb") as file:
-        position = file.seek(last.end_position if last else 0)
-        for record in read_records(file, str(path), position):
+        start_byte = file.seek(last.end_byte if last else 0)
+        for record in read_records(file, str(path), start_byte):
             try:
                 game = zlib_to_proto(record.payload, SavedGame)
                 if not game.phases:
                     raise InputError("the game has no phases")
             except InputError as error:
-                raise damaged_record(str(path), record.position, error) from None
+                raise damaged_record(str(path), record.start_byte, error) from None
             is_own = game.id == game_id_of(manifest.id, game.game_number)
             is_repeat = is_full_game and bool(index.entries_of(game.id))
             item = item_of(game, record.payload, game.game_number if is_own else None, is_repeat)
             item = item if is_own or is_of_stream else as_imported(item)
-            index.add(item, segment, record.position, record.end)
+            index.add(item, segment, record.start_byte, record.end)

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from diplo_gen.data.store.index import Entry, IndexReader
+from diplo_gen.data.store.index import IndexReader, ItemEntry
 from diplo_gen.data.store.run_folder import RunFolder
 
 _WINDOWS_KEPT = 4
@@ -76,6 +76,8 @@ class Windows:
         return known[bisect_left(known, ranks[0]) :]
 
 
-def sample_entries(index: IndexReader, ranks: Ranks, count: int, seed: int | None) -> list[Entry]:
+def sample_entries(
+    index: IndexReader, ranks: Ranks, count: int, seed: int | None
+) -> list[ItemEntry]:
     drawn = random.Random(seed).choices(ranks, k=count)
     return [entry for rank in drawn for entry in index.select("WHERE game_rank = ?", rank)]

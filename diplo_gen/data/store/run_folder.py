@@ -17,7 +17,7 @@ from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.base.invocation import current_command
 from diplo_gen.data.store import stream_files
 from diplo_gen.data.store.failures import failed_write, opening
-from diplo_gen.data.store.index import Entry, Index
+from diplo_gen.data.store.index import Index, ItemEntry
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.layout import (
     CHANGES_FILE,
@@ -33,7 +33,7 @@ from diplo_gen.data.store.layout import (
     write_manifest,
 )
 from diplo_gen.data.store.lock import locked
-from diplo_gen.data.store.positions import Positions
+from diplo_gen.data.store.positions import Epochs
 from diplo_gen.data.store.repair import repair, with_way_out
 from diplo_gen.data.store.segments import ChangedFileError, SegmentWriter, segment_path, stat_of_own
 from diplo_gen.data.store.upgrade import upgrade_under_lock
@@ -82,8 +82,8 @@ class RunFolder:
     def _open(self) -> None:
         self.index = Index(self.path, self._is_durable)
         self._files.callback(self.index.close)
-        self.positions = Positions(self.manifest.id, self.index)
-        partials = repair(self.path, self.manifest, self.index, self.positions)
+        self.epochs = Epochs(self.manifest.id, self.index)
+        partials = repair(self.path, self.manifest, self.index, self.epochs)
         self.writers = {
             kind: SegmentWriter(
                 records_folder(self.path, kind),
@@ -160,11 +160,11 @@ class RunFolder:
         if switched or not self._is_recorded:
             self.update_manifest(stream_files=self.manifest.stream_files | switched)
 
-    def append(self, item: Item) -> Entry:
+    def append(self, item: Item) -> ItemEntry:
         self._prepare_files()
         return self._append(item)
 
-    def _append(self, item: Item) -> Entry:
+    def _append(self, item: Item) -> ItemEntry:
         writer = self.writers[item.is_full_game]
         with self.writing():
             entry = self.index.add(item, *writer.append(item.zlib))
@@ -191,13 +191,13 @@ class RunFolder:
         for writer in self.writers.values():
             writer.check()
 
-    def read(self, entry: Entry) -> bytes:
+    def read(self, entry: ItemEntry) -> bytes:
         """The item's zlib stream. Raises InputError, naming file and offset, if it is damaged."""
         writer = self.writers[entry.is_full_game]
-        payload = writer.read(entry.segment, entry.position, entry.end_position)
+        payload = writer.read(entry.segment, entry.start_byte, entry.end_byte)
         if isal_zlib.crc32(payload) != entry.crc32:
             path = segment_path(writer.folder, entry.segment)
-            raise with_way_out(damaged_record(str(path), entry.position, "the checksum differs"))
+            raise with_way_out(damaged_record(str(path), entry.start_byte, "the checksum differs"))
         return payload
 
     def has_game(self, game_id: str) -> bool:

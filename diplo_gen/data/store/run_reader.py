@@ -49,7 +49,7 @@ class Summary(NamedTuple):
     oldest_version: int | None
     newest_version: int | None
     segment: int
-    position: int
+    start_byte: int
     start: str | None  # the name of its start strategy's entry
     first_score: float | None  # of its first seat; None if it had no seats
     lineup: str | None
@@ -114,11 +114,11 @@ class RunReader:
     def load(self, summary: Summary) -> SavedGame:
         """As `parse_lightly` gives it. InputError if it is damaged, or has just been dropped."""
         path = segment_path(records_folder(self.folder, True), summary.segment)
-        payload = read_record(path, summary.position)
+        payload = read_record(path, summary.start_byte)
         try:
             return parse_lightly(payload)
         except InputError as error:
-            raise damaged_record(str(path), summary.position, error) from None
+            raise damaged_record(str(path), summary.start_byte, error) from None
 
 
 NameKind = Literal["ending", "map", "player", "start"]
@@ -139,7 +139,7 @@ class GameFilter(NamedTuple):
     start: str = ""  # the name of an entry of start_strategy
 
 
-class Page(NamedTuple):
+class GamePage(NamedTuple):
     games: list[Summary]  # the newest first
     nb_matching: int
     mean_phases: float | None  # of those that match
@@ -157,14 +157,14 @@ class GameFinder:
         self._reader = reader
         self._choices: tuple[object, list[list[str]]] = None, [[], [], [], []]
 
-    def page(self, wanted: GameFilter, number: int = 1) -> Page:
+    def page(self, wanted: GameFilter, number: int = 1) -> GamePage:
         where, values = filter_as_sql(wanted)
         with self._reader.index() as index:
             totals = f"SELECT count(*), avg(end_phase), avg(score) FROM {_WITH_STARTS} {where}"
             ((nb_matching, phases, score),) = index.rows(totals, *values)
             clauses = f"{where} ORDER BY game_rank DESC LIMIT {PAGE_SIZE} OFFSET ?"
             found = select_summaries(index, clauses, *values, PAGE_SIZE * (number - 1))
-            return Page(found, nb_matching, phases, score, *self._find_choices(index))
+            return GamePage(found, nb_matching, phases, score, *self._find_choices(index))
 
     def _find_choices(self, index: IndexReader) -> list[list[str]]:
         newest = index.first(f"WHERE {COMPLETE} ORDER BY game_rank DESC")

@@ -34,25 +34,25 @@ def list_segments(folder: Path) -> list[int]:
     return sorted(int(name) for name in names if len(name) == 8 and name.isdecimal())
 
 
-def read_record(path: Path, position: int, size: int = 0) -> bytes:
+def read_record(path: Path, start_byte: int, size: int = 0) -> bytes:
     """With the record's `size` it is one read, which matters for small games."""
     try:
-        if size and (payload := payload_of(_read_span(path, position, size))):
+        if size and (payload := payload_of(_read_span(path, start_byte, size))):
             return payload
         with path.open("rb") as file:
-            file.seek(position)
-            record = next(read_records(file, str(path), position), None)
+            file.seek(start_byte)
+            record = next(read_records(file, str(path), start_byte), None)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     if record is None:
-        raise damaged_record(str(path), position, "the file ends before this record")
+        raise damaged_record(str(path), start_byte, "the file ends before this record")
     return record.payload
 
 
-def _read_span(path: Path, position: int, size: int) -> bytes:
+def _read_span(path: Path, start_byte: int, size: int) -> bytes:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        return os.pread(descriptor, size, position)
+        return os.pread(descriptor, size, start_byte)
     finally:
         os.close(descriptor)
 
@@ -75,22 +75,22 @@ class SegmentWriter:
         if self.sizes.get(self.newest, 0) >= self.most_bytes:
             self.start_new_file()
         descriptor = self._open()
-        position = self.sizes[self.newest]
-        if os.fstat(descriptor).st_size != position:  # Writing would leave a hole.
+        start_byte = self.sizes[self.newest]
+        if os.fstat(descriptor).st_size != start_byte:  # Writing would leave a hole.
             raise ChangedFileError(segment_path(self.folder, self.newest))
         prefix = length_prefix(len(payload))
         try:
-            written = os.pwritev(descriptor, (prefix, payload), position)
+            written = os.pwritev(descriptor, (prefix, payload), start_byte)
             while written < len(prefix) + len(payload):  # Only a disk that is filling up does this.
-                written += os.pwrite(descriptor, (prefix + payload)[written:], position + written)
+                written += os.pwrite(descriptor, (prefix + payload)[written:], start_byte + written)
         except OSError:
             with contextlib.suppress(OSError):
-                os.ftruncate(descriptor, position)
+                os.ftruncate(descriptor, start_byte)
             raise
         self._is_synced = False
-        self.sizes[self.newest] = position + written
+        self.sizes[self.newest] = start_byte + written
         self._nb_only_cached += written
-        return self.newest, position, position + written
+        return self.newest, start_byte, start_byte + written
 
     def start_new_file(self) -> None:
         """It is made with its first record."""
@@ -99,14 +99,14 @@ class SegmentWriter:
             self.close()
             self.newest += 1
 
-    def read(self, number: int, position: int, end: int) -> bytes:
+    def read(self, number: int, start_byte: int, end: int) -> bytes:
         """As `read_record`, but quicker for a record of the newest file, which is open already."""
         if number == self.newest and self._descriptor is not None:
             with contextlib.suppress(OSError):
-                record = os.pread(self._descriptor, end - position, position)
+                record = os.pread(self._descriptor, end - start_byte, start_byte)
                 if payload := payload_of(record):
                     return payload
-        return read_record(segment_path(self.folder, number), position)
+        return read_record(segment_path(self.folder, number), start_byte)
 
     def check(self) -> None:
         """Raises ChangedFileError if somebody else has removed, replaced or cut a file.

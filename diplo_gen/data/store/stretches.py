@@ -15,7 +15,7 @@ _FIRST_PRIORITY = 1.0  # while there is none to borrow
 _LEAST_ROOM = 1024
 
 
-class Drawn(NamedTuple):
+class StretchDraw(NamedTuple):
     keys: list[int]
     probabilities: list[float]
     nb_stretches: int
@@ -39,7 +39,9 @@ class Stretches:
         self._is_borrowed = np.zeros(0, bool)
         self._most_borrowed = 0.0
 
-    def draw(self, count: int, seed: int | None, last_phases: int, by_priority: bool) -> Drawn:
+    def draw(
+        self, count: int, seed: int | None, last_phases: int, by_priority: bool
+    ) -> StretchDraw:
         self._take_in_new()
         starts = self._first_phases[: self._size]
         first = int(np.searchsorted(starts, self._nb_phases - last_phases, "right")) - 1
@@ -52,7 +54,9 @@ class Stretches:
         drawn = (self._priorities if by_priority else self._presence).draw(first, count, random)
         if drawn is None:
             raise InputError("every stretch in the window has the priority 0")
-        return Drawn(self._keys[drawn[0]].tolist(), drawn[1].tolist(), round(1 / present[1][0]))
+        return StretchDraw(
+            self._keys[drawn[0]].tolist(), drawn[1].tolist(), round(1 / present[1][0])
+        )
 
     def update(self, priorities: Mapping[int, float]) -> int:
         """Returns how many were still there. A mistake changes nothing."""

@@ -18,14 +18,14 @@ from typing import Any, NamedTuple
 
 from diplo_gen.base.errors import GameError, InputError
 from diplo_gen.base.tasks import on_stop_signal, run_until_first_ends
-from diplo_gen.client.channel import LostGameError, StaleGameError
+from diplo_gen.client.channel import Channel, LostGameError, StaleGameError
 from diplo_gen.config.hparams import HParams, Role, as_hparams, keys_with
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.layout import game_id_of
 from diplo_gen.data.targets.rewards import id_of_reward
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec, with_seed
-from diplo_gen.learning.actor.services import Service, open_remote_game
+from diplo_gen.learning.actor.services import call_when_free, connect, get_hparams, open_remote_game
 from diplo_gen.models.inference.batcher import Batcher
 from diplo_gen.play.episode.episode import play_game
 from diplo_gen.play.episode.setup import open_batchers
@@ -33,7 +33,7 @@ from diplo_gen.play.players.players import ModelPlayer, parse_player
 from diplo_gen.play.players.seating import ModelRef
 from diplo_gen.protos.codecs import proto_to_zlib, zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
-from diplo_gen.protos.stream_pb2 import SaveReply, SaveRequest
+from diplo_gen.protos.stream_pb2 import SaveRequest
 
 log = logging.getLogger(__name__)
 
@@ -104,12 +104,12 @@ def run_agent(
         raise InputError("give --network HOST:PORT, the TensorFlow Serving that has the model")
     with contextlib.ExitStack() as stack:
 
-        def connect(service: str, address: str) -> Service:
-            opened = Service(service, address, servers.token, servers.tls_ca)
-            return stack.enter_context(contextlib.closing(opened))
+        def dial(address: str) -> Channel:
+            channel = connect(address, servers.token, servers.tls_ca)
+            return stack.enter_context(contextlib.closing(channel))
 
-        replay = connect("Replay", servers.replay_buffer)
-        environment = connect("Environment", servers.environment) if servers.environment else None
+        replay = dial(servers.replay_buffer)
+        environment = dial(servers.environment) if servers.environment else None
         hparams = _settle_with_servers(own, replay, environment)
         # The random part keeps apart the games of two agents of one name.
         agent_id = f"{re.sub(r'[^A-Za-z0-9.-]', '_', name)}-{secrets.token_hex(6)}"
@@ -118,14 +118,15 @@ def run_agent(
 
 
 def _settle_with_servers(
-    own: Mapping[str, Any], replay: Service, environment: Service | None
+    own: Mapping[str, Any], replay: Channel, environment: Channel | None
 ) -> HParams:
-    services = {
-        "replay buffer (--replay_buffer)": replay,
-        "environment (--environment)": environment,
-    }
     with ThreadPoolExecutor() as threads:
-        asked = {name: threads.submit(one.get_hparams) for name, one in services.items() if one}
+        asked = {
+            "replay buffer (--replay_buffer)": threads.submit(get_hparams, replay, replay.replay)
+        }
+        if environment:
+            answer = threads.submit(get_hparams, environment, environment.environment)
+            asked["environment (--environment)"] = answer
     if problems := [f"the {name}: {a.exception()}" for name, a in asked.items() if a.exception()]:
         raise InputError("; ".join(problems))
     of_run, *of_environment = (answer.result() for answer in asked.values())
@@ -152,8 +153,8 @@ class _Agent:
         self,
         name: str,
         run: PreparedRun,
-        replay: Service,
-        environment: Service | None,
+        replay: Channel,
+        environment: Channel | None,
         on_played: Callable[[Played], object],
     ) -> None:
         self._name, self._run, self._on_played = name, run, on_played
@@ -221,7 +222,8 @@ class _Agent:
                 log.warning("%s; starting it again", error.__cause__)
         game.actor = self._name
         try:
-            await self._replay.call("Save", SaveRequest(zlib=proto_to_zlib(game)), SaveReply)
+            request = SaveRequest(zlib=proto_to_zlib(game))
+            await call_when_free(self._replay, self._replay.replay.Save, request)
         except StaleGameError:
             self._on_played(Played(game, seconds, is_saved=False))
         else:

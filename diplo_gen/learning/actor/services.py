@@ -6,66 +6,62 @@ import json
 import logging
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from google.protobuf.message import Message
+import grpc
 
 from diplo_gen.base.errors import InputError, RunError
-from diplo_gen.client.channel import BusyError, Channel
+from diplo_gen.client.channel import BusyError, Channel, Reply, Request
 from diplo_gen.engine.game import Game, core_of
 from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos import environment_pb2 as pb
+from diplo_gen.protos.environment_pb2_grpc import EnvironmentStub
 from diplo_gen.protos.game_pb2 import StringList
-from diplo_gen.protos.stream_pb2 import SettingsReply, SettingsRequest
+from diplo_gen.protos.stream_pb2 import SettingsRequest
+from diplo_gen.protos.stream_pb2_grpc import ReplayStub
 
 log = logging.getLogger(__name__)
-M = TypeVar("M", bound=Message)
 
 _CONNECT_SECONDS = 3.0
+_FIRST_BACKOFF = 0.1
 _LONGEST_BACKOFF = 5.0
 
 
-class Service:
-    """Calls wait out a server that is away or has no room. Each is safe to make twice."""
+def connect(address: str, token: str | None, tls_ca: Path | None) -> Channel:
+    return Channel(address, token, tls_ca, _CONNECT_SECONDS)
 
-    def __init__(self, name: str, address: str, token: str | None, tls_ca: Path | None) -> None:
-        self._name = name
-        self._channel = Channel(address, token, tls_ca, _CONNECT_SECONDS)
 
-    def get_hparams(self) -> dict[str, Any]:
-        """The server's. Raises InputError within seconds if it does not answer."""
-        method = f"{self._name}/Settings"
+def get_hparams(channel: Channel, service: ReplayStub | EnvironmentStub) -> dict[str, Any]:
+    """The server's. Raises InputError within seconds if it does not answer."""
+    try:
+        reply = channel.call(service.Settings, SettingsRequest(), _CONNECT_SECONDS)
+    except RunError as error:  # It is some other gRPC server.
+        raise InputError(f"diplo-gen serve is not what answers at {error}") from None
+    hparams: dict[str, Any] = json.loads(reply.hparams)
+    return hparams
+
+
+async def call_when_free(
+    channel: Channel, method: "grpc.UnaryUnaryMultiCallable[Request, Reply]", request: Request
+) -> Reply:
+    """Waits out a server that is away or has no room. Each call is safe to make twice."""
+    backoff = _FIRST_BACKOFF
+    while True:
         try:
-            reply = self._channel.call(method, SettingsRequest(), SettingsReply, _CONNECT_SECONDS)
-        except RunError as error:  # It is some other gRPC server.
-            raise InputError(f"diplo-gen serve is not what answers at {error}") from None
-        hparams: dict[str, Any] = json.loads(reply.hparams)
-        return hparams
-
-    async def call(self, method: str, request: Message, reply_type: type[M]) -> M:
-        method, backoff, has_warned = f"{self._name}/{method}", 0.1, False
-        while True:
-            try:
-                return await asyncio.to_thread(self._channel.call, method, request, reply_type)
-            except BusyError as error:
-                if not has_warned:
-                    log.warning("%s; trying again until it has room", error)
-                has_warned = True
-            await asyncio.sleep(backoff)
-            backoff = min(2 * backoff, _LONGEST_BACKOFF)
-
-    async def notify(self, method: str, request: Message) -> None:
-        await asyncio.to_thread(self._channel.notify, f"{self._name}/{method}", request)
-
-    def close(self) -> None:
-        self._channel.close()
+            return await asyncio.to_thread(channel.call, method, request)
+        except BusyError as error:
+            if backoff == _FIRST_BACKOFF:
+                log.warning("%s; trying again until it has room", error)
+        await asyncio.sleep(backoff)
+        backoff = min(2 * backoff, _LONGEST_BACKOFF)
 
 
 class RemoteGame:
     """An Environment in which the server has the last word on each position, and on the end."""
 
-    def __init__(self, service: Service, game_id: str) -> None:
-        self._service, self._game_id = service, game_id
+    def __init__(self, channel: Channel, game_id: str) -> None:
+        self._channel = channel
+        self._game_id = game_id
         self._phase_ix = 0
 
     def reset(self, game: Game) -> None:
@@ -77,7 +73,7 @@ class RemoteGame:
             phase_ix=self._phase_ix,
             orders={power: StringList(value=own) for power, own in orders.items()},
         )
-        seen = await self._service.call("GiveOrders", request, pb.Observation)
+        seen = await call_when_free(self._channel, self._channel.environment.GiveOrders, request)
         self._phase_ix = seen.phase_ix
         if not seen.done_reason:
             core_of(game).set_state_bytes(seen.state.SerializeToString())
@@ -86,10 +82,10 @@ class RemoteGame:
 
 @contextlib.asynccontextmanager
 async def open_remote_game(
-    service: Service, game_id: str, seed: int, game_number: int
+    channel: Channel, game_id: str, seed: int, game_number: int
 ) -> AsyncIterator[tuple[GameRequest, RemoteGame]]:
     request = pb.OpenRequest(game_id=game_id, seed=seed, game_number=game_number)
-    reply = await service.call("Open", request, pb.OpenReply)
+    reply = await call_when_free(channel, channel.environment.Open, request)
     state, powers = reply.observation.state.SerializeToString(), tuple(reply.assigned_powers)
     asked = GameRequest(
         game_number,
@@ -101,6 +97,7 @@ async def open_remote_game(
         start_strategy=reply.start_strategy,
     )
     try:
-        yield asked, RemoteGame(service, game_id)
+        yield asked, RemoteGame(channel, game_id)
     finally:
-        await service.notify("Close", pb.GameHandle(game_id=game_id))  # Or else it expires.
+        handle = pb.GameHandle(game_id=game_id)  # If this call is lost, the game expires.
+        await asyncio.to_thread(channel.notify, channel.environment.Close, handle)

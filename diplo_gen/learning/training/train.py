@@ -27,7 +27,7 @@ from diplo_gen.models.network.tensorflow_setup import prepare_tensorflow
 from diplo_gen.play.players.players import parse_player
 from diplo_gen.play.players.seating import make_seating
 from diplo_gen.play.starts.mixture import Starts
-from diplo_gen.protos.stream_pb2 import SettingsReply, SettingsRequest
+from diplo_gen.protos.stream_pb2 import SettingsRequest
 from diplo_gen.server.child import ServerChild
 from diplo_gen.server.serve import Ports
 from diplo_gen.server.steering import settle_for_serving
@@ -100,9 +100,7 @@ def _settle_run_folder(plan: Plan) -> None:
 def _hparams_of(remote: Remote) -> dict[str, Any]:
     channel = Channel(remote.address, remote.token, remote.tls_ca, _SECONDS_TO_CONNECT)
     with contextlib.closing(channel):
-        return dict(
-            json.loads(channel.call("Replay/Settings", SettingsRequest(), SettingsReply).hparams)
-        )
+        return dict(json.loads(channel.call(channel.replay.Settings, SettingsRequest()).hparams))
 
 
 def _outcome(session: "Session") -> Outcome:

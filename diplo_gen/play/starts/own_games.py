@@ -95,7 +95,7 @@ class OwnGames:
         if entry and entry.map == self._rules.map.name:
             path = segment_path(records_folder(self._folder.path, True), entry.segment)
             with contextlib.suppress(InputError):  # Whoever reads the stream is told of damage.
-                payload = read_record(path, entry.position)
+                payload = read_record(path, entry.start_byte)
                 return _core.RecordedGame(self._rules.map.core, inflate(payload))
         return None
 

@@ -16,7 +16,7 @@ from diplo_gen.base.errors import InputError, require_extra
 from diplo_gen.base.files import read_small_text
 from diplo_gen.config.hparams import HParams, Role, keys_with
 from diplo_gen.config.learner import split_settings
-from diplo_gen.data.store.history import SECONDS_BETWEEN_SAMPLES, History
+from diplo_gen.data.store.history import SECONDS_BETWEEN_SAMPLES, CounterHistory
 from diplo_gen.data.store.layout import CHANGES_FILE
 from diplo_gen.data.store.run_reader import RunReader
 from diplo_gen.watch.analysis.curves import (
@@ -81,7 +81,7 @@ def make_report(*folders: Location, on_game: Callable[[], object] = lambda: None
 
 def _curves_of(readers: Sequence[RunReader], on_game: Callable[[], object]) -> dict[str, Curve]:
     runs = [game_curves(reader, on_game) for reader in readers]
-    histories = [History(reader.folder).read() for reader in readers]
+    histories = [CounterHistory(reader.folder).read() for reader in readers]
     longest = max((samples[-1]["seconds"] for samples in histories if samples), default=0)
     step = max(SECONDS_BETWEEN_SAMPLES, math.ceil(longest / _NB_THROUGHPUT_STEPS))
     endings = dict.fromkeys((name for run in runs for name in run["endings"]), 0.0)

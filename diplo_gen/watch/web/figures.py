@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from diplo_gen.data.store.history import LEARNER_PREFIX, History, Sample, spread
+from diplo_gen.data.store.history import LEARNER_PREFIX, CounterHistory, Sample, spread
 from diplo_gen.data.store.index import Totals
 from diplo_gen.data.store.run_reader import RunReader
 from diplo_gen.watch.analysis.health import Effort, Health
@@ -34,7 +34,7 @@ class Figures:
 
     def __init__(self, reader: RunReader, effort: Effort) -> None:
         self._reader = reader
-        self._history = History(reader.folder)
+        self._history = CounterHistory(reader.folder)
         self._health = Health(reader, effort)
 
     def status(self, of_server: Status | None) -> Status:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from diplo_gen import read_games
+from diplo_gen import GameDataset, InputError, read_games
 from diplo_gen.data.store.budget import DiskBudget
 from diplo_gen.data.store.item import item_of
 from diplo_gen.data.store.replay import Windows, sample_entries
@@ -69,3 +69,34 @@ def test_only_the_streams_games_are_dropped_and_replay_has_all_the_others(turns)
             with RunFolder(path):
                 assert [game.id for game in (read_games(path) if kept else ())] == kept
                 assert len(list(path.glob("games/*"))) <= len(kept)
+
+
+def fill_stream(folder, nb_games, most_bytes):
+    budget = DiskBudget(folder, most_bytes)
+    game = play(hparams={"max_nb_years": 1, "record": "compact"})
+    for number in range(nb_games):
+        game.id = f"{number:0200}"  # Long ids make the index a large part of the folder.
+        folder.append(item_of(game, proto_to_zlib(game), number))
+    folder.commit()
+    return budget
+
+
+def test_a_lowered_budget_goes_to_games_and_not_to_the_indexs_empty_pages(tmp_path):
+    with RunFolder(tmp_path) as folder:
+        fill_stream(folder, 2000, 400_000)
+        DiskBudget(folder, 400_000).enforce(needed_after=2000)
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()) < 450_000
+    assert len(list(read_games(tmp_path))) > 50
+
+
+def test_a_data_set_passes_over_the_games_that_are_dropped_from_under_it(tmp_path, caplog):
+    with RunFolder(tmp_path) as folder:
+        budget = fill_stream(folder, 200, 200_000)
+        games = GameDataset(tmp_path)
+        budget.enforce(needed_after=200)
+    (batch,) = games.batches(10_000)
+    kept = [game.id for game in read_games(tmp_path)]
+    assert [games[number].id for number in sorted(set(batch.game_ix))] == kept
+    assert f"{200 - len(kept)} games are passed over" in caplog.text
+    with pytest.raises(InputError, match="max_disk_gb"):
+        games[0]

@@ -70,7 +70,7 @@ def test_an_interrupted_write_is_passed_over_and_then_removed(folder, original, 
 def test_a_last_game_that_lost_its_end_is_reported_and_played_again(folder, original):
     last = records(folder)[-1]
     os.truncate(games_file(folder), last.end - 10)
-    with pytest.raises(InputError, match=f"cut off in the record at offset {last.position}"):
+    with pytest.raises(InputError, match=f"cut off in the record at offset {last.start_byte}"):
         list(read_games(folder))
     assert "5 of 5 (4 from before)" in diplo_gen("run", "--out", folder).stdout
     assert by_number(read_games(folder)) == by_number(read_games(original))
@@ -81,7 +81,7 @@ def test_a_last_game_that_lost_its_end_is_reported_and_played_again(folder, orig
 def test_damage_is_reported_with_file_and_offset_and_never_cut_away(
     folder, keeps_index, offset, data
 ):
-    path, position = games_file(folder), records(folder)[2].position
+    path, position = games_file(folder), records(folder)[2].start_byte
     overwrite(path, position + offset, data)
     size = path.stat().st_size
     if not keeps_index:
@@ -164,7 +164,7 @@ def spoil_the_index(folder):
 
 
 def spoil_a_record(folder):
-    overwrite(games_file(folder), records(folder)[2].position + 500, b"\xff" * 8)
+    overwrite(games_file(folder), records(folder)[2].start_byte + 500, b"\xff" * 8)
     (folder / "index.sqlite").unlink()
 
 

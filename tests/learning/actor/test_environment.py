@@ -13,10 +13,9 @@ from diplo_gen.generator.prepared_run import prepare_run
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.protos import environment_pb2 as pb
 from diplo_gen.protos.game_pb2 import StringList
-from diplo_gen.protos.stream_pb2 import Done
 from diplo_gen.server import environment_service
 from diplo_gen.server.environment_service import EnvironmentService, GameLimits
-from diplo_gen.server.state import RefusalError
+from diplo_gen.server.state import StatusError
 from tests.games import lists, position_of, run, state_dict, tidy
 from tests.server.servers import Server
 
@@ -27,19 +26,19 @@ class Client:
 
     def open(self, game_id, seed=0):
         request = pb.OpenRequest(game_id=game_id, seed=seed)
-        return self.channel.call("Environment/Open", request, pb.OpenReply)
+        return self.channel.call(self.channel.environment.Open, request)
 
     def observe(self, game_id):
         handle = pb.GameHandle(game_id=game_id)
-        return self.channel.call("Environment/Observe", handle, pb.Observation)
+        return self.channel.call(self.channel.environment.Observe, handle)
 
     def give(self, game_id, phase_ix, **orders):
         orders = {power: StringList(value=own) for power, own in orders.items()}
         request = pb.OrdersRequest(game_id=game_id, phase_ix=phase_ix, orders=orders)
-        return self.channel.call("Environment/GiveOrders", request, pb.Observation)
+        return self.channel.call(self.channel.environment.GiveOrders, request)
 
     def close(self, game_id):
-        self.channel.call("Environment/Close", pb.GameHandle(game_id=game_id), Done)
+        self.channel.call(self.channel.environment.Close, pb.GameHandle(game_id=game_id))
 
 
 @pytest.fixture(scope="module")
@@ -116,17 +115,18 @@ def test_only_abandoned_games_expire(monkeypatch):
     monkeypatch.setattr(environment_service, "time", clock)
     spec = RunSpec("test", as_hparams({"players": "hold", "seed": 1}))
     with prepare_run(spec, "games", 1) as prepared:
-        service = EnvironmentService(prepared, GameLimits(2, 3), SimpleNamespace(start_version=0))
+        throttle = SimpleNamespace(start_version=0)
+        service = EnvironmentService(prepared, GameLimits(2, 3), throttle, replay=None)
         now = 0
         for game_id in "ab":
-            run(service.open(pb.OpenRequest(game_id=game_id)))
+            run(service.Open(pb.OpenRequest(game_id=game_id), None))
         now = 2
-        run(service.observe(pb.GameHandle(game_id="a")))
+        run(service.Observe(pb.GameHandle(game_id="a"), None))
         now = 4
-        run(service.open(pb.OpenRequest(game_id="c")))
-        run(service.observe(pb.GameHandle(game_id="a")))
-        with pytest.raises(RefusalError, match="idle for 3 s"):
-            run(service.observe(pb.GameHandle(game_id="b")))
+        run(service.Open(pb.OpenRequest(game_id="c"), None))
+        run(service.Observe(pb.GameHandle(game_id="a"), None))
+        with pytest.raises(StatusError, match="idle for 3 s"):
+            run(service.Observe(pb.GameHandle(game_id="b"), None))
 
 
 @pytest.mark.slow

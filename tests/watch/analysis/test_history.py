@@ -1,6 +1,6 @@
 import pytest
 
-from diplo_gen.data.store.history import History
+from diplo_gen.data.store.history import CounterHistory
 from diplo_gen.watch.analysis.curves import phases_per_second
 from diplo_gen.watch.analysis.throughput import find_limit, rates_between, rates_until
 
@@ -10,13 +10,13 @@ def sample(seconds, session=0, **figures):
 
 
 def test_a_long_history_stays_small_and_a_reader_keeps_up_with_its_thinning(tmp_path):
-    writer, reader = History(tmp_path), History(tmp_path)
+    writer, reader = CounterHistory(tmp_path), CounterHistory(tmp_path)
     for n in range(4000):
         writer.append(sample(2 * n, session=n // 1500, phases=10 * n))
         if n % 97 == 0:
             assert reader.read()[-1]["phases"] == 10 * n
     samples = reader.read()
-    assert samples == History(tmp_path).read()
+    assert samples == CounterHistory(tmp_path).read()
     assert len(samples) < 1600
     assert [own["seconds"] for own in samples[-300:]] == list(range(7400, 8000, 2))
     assert {0, 2998, 3000} <= {own["seconds"] for own in samples}
@@ -24,12 +24,12 @@ def test_a_long_history_stays_small_and_a_reader_keeps_up_with_its_thinning(tmp_
 
 
 def test_damaged_and_torn_lines_are_passed_over(tmp_path):
-    History(tmp_path).append(sample(0))
+    CounterHistory(tmp_path).append(sample(0))
     with (tmp_path / "history.jsonl").open("ab") as file:
         file.write(b'[]\n\xff\n{"time": "x"}\n{"time": NaN, "session": 0, "seconds": 0}\n{"ti')
-    assert History(tmp_path).read() == [sample(0)]
-    History(tmp_path).append(sample(2))
-    assert History(tmp_path).read() == [sample(0), sample(2)]
+    assert CounterHistory(tmp_path).read() == [sample(0)]
+    CounterHistory(tmp_path).append(sample(2))
+    assert CounterHistory(tmp_path).read() == [sample(0), sample(2)]
 
 
 def test_a_rate_never_spans_a_restart():

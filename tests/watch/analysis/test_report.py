@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from diplo_gen import InputError
-from diplo_gen.data.store.history import History
+from diplo_gen.data.store.history import CounterHistory
 from diplo_gen.watch.analysis.report import make_report
 from tests.commands import diplo_gen
 from tests.games import POWERS, play
@@ -71,7 +71,7 @@ def test_runs_that_differ_only_in_seed_are_averaged_with_a_band(tmp_path):
     imported = [store(tmp_path / name, [GAME]) for name in "de"]
     for folder, rate in ((a, 10), (b, 30)):
         for seconds in (0, 2):
-            History(folder).append(
+            CounterHistory(folder).append(
                 {"time": 0, "session": 0, "seconds": seconds, "phases": rate * seconds}
             )
     report = make_report(a, c, b, *imported, tmp_path / "c/../a")
