@@ -9,6 +9,7 @@ from diplo_gen.config.hparams_file import read_hparams_file
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.learning.training.checkpoint import read_checkpoint
 from diplo_gen.learning.training.folder import Layout
+from diplo_gen.learning.training.trainables import InKernel
 from diplo_gen.learning.training.trainer import Trainer
 from diplo_gen.learning.training.upgrade import upgrade
 from diplo_gen.models.network.network import Network
@@ -57,6 +58,6 @@ def test_a_learners_checkpoint_is_restored(tmp_path):
     upgrade(layout)
     checkpoint = read_checkpoint(layout.checkpoint)
     assert (checkpoint.progress.version, checkpoint.progress.offset) == (278, 194494)
-    trainer = Trainer(Network(), LearnerSettings(), as_hparams(None))
+    trainer = Trainer(InKernel(Network()), LearnerSettings(), as_hparams(None))
     trainer.restore(checkpoint.arrays)
-    assert float(trainer.network.temperature) == pytest.approx(0.655)
+    assert float(trainer.learner.network.temperature) == pytest.approx(0.655)

@@ -29,7 +29,8 @@ def imitate(trainer: Trainer, plan: Plan) -> Figures:
         if "loss" not in means.means():
             raise InputError(f"imitate: no game on the map {plan.hparams.map} has orders to learn")
         figures = {"loss": means.means()["loss"]}
-        judged = [*filter(None, map(trainer.judge_imitation, held_out.batches(256)))]
+        tried = (trainer.imitate(batch, is_learning=False) for batch in held_out.batches(256))
+        judged = list(filter(None, tried))
         for name in ("loss", "accuracy") if judged else ():
             total = sum(own[name] * own["orders"] for own in judged)
             figures[f"held_out_{name}"] = total / sum(own["orders"] for own in judged)

@@ -1,120 +1,122 @@
-"""The learner's losses, on the arrays of `examples_of`."""
+"""The learner's losses, each with its slopes: its derivatives by a network's logits or values."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 from numpy.typing import NDArray
 
-from diplo_gen.data.batches.batch import Batch
-from diplo_gen.learning.training.returns import return_arrays
+from diplo_gen.learning.training.examples import Examples
+from diplo_gen.learning.training.trainables import Floats
 from diplo_gen.models.kernel.geography import CENTER_OWNER, NB_POWERS, geography
-from diplo_gen.models.network.decoder import Decoder
-from diplo_gen.models.network.export import ValueMeaning
 
-_LEAST_SEARCH_SHARE = 0.02  # A set that a search all but ruled out is not worth its cost.
-
-
-def imitation_examples(batch: Batch) -> dict[str, NDArray[Any]]:
-    steps = batch.steps()
-    return batch.inputs | steps | {"temperature": np.ones_like(steps["temperature"])}
+_CLOSED = -1e4  # A closed option's term is then 0, and not 0 times infinity.
+# A less likely option is lost in a float's rounding, so it gets no slope, and the kernel skips it.
+_LEAST_LOG_PROB = -20
+_LARGEST_LOG_RATIO = 2.0
 
 
-def examples_of(batch: Batch, meaning: ValueMeaning) -> dict[str, NDArray[Any]]:
-    """Set 0 is the one played, and any others are those that searches weighed."""
-    steps, arrays = batch.steps(), return_arrays(batch, meaning)
-    steps["weights"] *= steps.pop("is_sampled")[..., None] * arrays["has_return"][:, None, :, None]
-    if batch.has_search.any():
-        searched = batch.steps(of_search=True)
-        searched["weights"] *= searched["weights"] >= _LEAST_SEARCH_SHARE
-        for name in ("choices", "log_probs", "weights", "temperature"):
-            steps[name] = np.concatenate([steps[name], searched[name]], axis=1)
-    return batch.inputs | steps | {name: it.astype(np.float32) for name, it in arrays.items()}
+class Term(NamedTuple):
+    loss: float
+    slopes: Floats
 
 
-class Policy(NamedTuple):
-    """Of the K steps that have a weight, and their M options."""
+class Policy:
+    """A softmax over the options of each of the K scored steps, at the temperature of its draw.
 
-    values: Any  # [T, 7]
-    where: Any  # [K, 4]: the row, set, power and step
-    weights: Any  # [K]
-    log_probs: Any  # [K]: of the order that was chosen
-    is_best: Any  # [K]: whether no option was likelier
-    option_log_probs: Any  # [M]
-    option_weights: Any  # [M]: those of their steps
+    Its means are over the steps, by their weights.
+    """
 
-    def mean(self, terms: Any) -> Any:
+    def __init__(self, logits: Floats, examples: Examples) -> None:
+        is_scored = examples["is_scored"]
+        rows, sets, powers, steps = np.nonzero(is_scored)
+        self.seats = NB_POWERS * rows + powers
+        self.is_played = sets == 0  # The other sets are a search's.
+        self.weights = examples["weights"][is_scored]
+        self._total_weight = float(self.weights.sum()) or 1.0
+        self._sizes = examples["step_sizes"][rows, powers, steps].astype(np.intp)
+        self._firsts = np.cumsum(self._sizes) - self._sizes
+        self._chosen = self._firsts + examples["choices"][is_scored]
+        self._temperatures = examples["temperature"][rows, sets]
+
+        scaled = logits / self._by_option(self._temperatures)
+        scaled -= self._by_option(np.maximum.reduceat(scaled, self._firsts))
+        np.maximum(scaled, _CLOSED, out=scaled)
+        odds = np.exp(np.maximum(scaled, _LEAST_LOG_PROB)) * (scaled > _LEAST_LOG_PROB)
+        totals = np.add.reduceat(odds, self._firsts)
+        self._probs = odds / self._by_option(totals)
+        self._option_log_probs = scaled - self._by_option(np.log(totals))
+        self.is_best = scaled[self._chosen] == 0
+        self.log_probs = self._option_log_probs[self._chosen]
+        # The present policy over the one that played. 0 in the sets of a search.
+        self.log_ratios = (self.log_probs - examples["log_probs"][is_scored]) * self.is_played
+
+    def mean(self, terms: Floats) -> float:
         """Of terms that have been weighed."""
-        return tf.math.divide_no_nan(tf.reduce_sum(terms), tf.reduce_sum(self.weights))
+        return float(terms.sum()) / self._total_weight
 
-    def entropy(self) -> Any:
-        return -self.mean(
-            self.option_weights * tf.exp(self.option_log_probs) * self.option_log_probs
-        )
+    def loss_of_gains(self, gains: Floats, by_log_prob: Floats) -> Term:
+        """Minus the mean of the steps' gains, given their derivatives by `log_probs`."""
+        by_step = by_log_prob / (self._total_weight * self._temperatures)
+        slopes = self._probs * self._by_option(by_step)
+        slopes[self._chosen] -= by_step
+        return Term(-self.mean(gains), slopes)
 
-    def divergence_from(self, other: "Policy") -> Any:
-        gaps = self.option_log_probs - tf.stop_gradient(other.option_log_probs)
-        return self.mean(self.option_weights * tf.exp(self.option_log_probs) * gaps)
+    def entropy(self) -> Term:
+        return self._expected(-self._option_log_probs)
 
+    def divergence_from(self, other: "Policy") -> Term:
+        return self._expected(self._option_log_probs - other._option_log_probs)
 
-def read_policy(network: Any, examples: Mapping[str, Any]) -> Policy:
-    """A softmax over each step's options, at the temperature that it was drawn at."""
-    decoder, where = (
-        Decoder(network, examples),
-        tf.cast(tf.where(examples["weights"] > 0), tf.int32),
-    )
-    logits, steps, firsts, _ = decoder.offer(where, examples["choices"])
-    scaled = logits / tf.gather(tf.gather_nd(examples["temperature"], where[:, :2]), steps)
-    scaled -= tf.gather(tf.math.segment_max(tf.stop_gradient(scaled), steps), steps)
-    scaled = tf.maximum(scaled, -1e4)  # A closed option's term is then 0, and not 0 times infinity.
-    options = scaled - tf.gather(tf.math.log(tf.math.segment_sum(tf.exp(scaled), steps)), steps)
-    chosen, weights = (tf.gather_nd(examples[name], where) for name in ("choices", "weights"))
-    is_best = tf.cast(tf.gather(scaled, firsts + chosen) == 0, tf.float32)
-    log_probs = tf.gather(options, firsts + chosen)
-    return Policy(
-        decoder.values, where, weights, log_probs, is_best, options, tf.gather(weights, steps)
-    )
+    def _expected(self, amounts: Floats) -> Term:
+        """For amounts that are plus or minus the log-probabilities, and a constant.
+
+        The derivatives of the amounts themselves then sum to 0 under the policy.
+        """
+        means = np.add.reduceat(self._probs * amounts, self._firsts)
+        shares = self.weights / (self._total_weight * self._temperatures)
+        slopes = self._probs * (amounts - self._by_option(means)) * self._by_option(shares)
+        return Term(self.mean(self.weights * means), slopes)
+
+    def _by_option(self, by_step: NDArray[Any]) -> Floats:
+        return np.repeat(by_step, self._sizes)
 
 
-def log_ratios(policy: Policy, examples: Mapping[str, Any]) -> Any:
-    """By step: the present policy over the one that played. 0 in the sets of a search."""
-    recorded = tf.gather_nd(examples["log_probs"], policy.where)
-    return tf.where(policy.where[:, 1] == 0, policy.log_probs - recorded, 0)
-
-
-def seats_of(policy: Policy) -> Any:
-    return NB_POWERS * policy.where[:, 0] + policy.where[:, 2]
-
-
-def stakes_of(examples: Mapping[str, Any], exponent: float) -> Any:
+def stakes_of(examples: Examples, exponent: float) -> Floats:
     """[T, 7]: what a power's errors are divided by. It is 1 for one of five centres.
 
     Rewards count centres, so their luck grows in step with a power's size. Left as they are, the
     advantages of the largest drown out those of the small, which then never learn to survive.
     """
-    owners = tf.cast(examples["board_state"][..., CENTER_OWNER:][..., :NB_POWERS], tf.float32)
-    nb_centers = tf.linalg.matvec(owners, geography().is_province, transpose_a=True)
-    return ((1 + nb_centers) / 6) ** exponent
+    land = geography()
+    centers = np.flatnonzero(land.is_center * land.is_province)
+    owners = examples["board_state"][:, centers, CENTER_OWNER : CENTER_OWNER + NB_POWERS]
+    stakes: Floats = ((1 + owners.sum(axis=1, dtype=np.float32)) / 6) ** exponent
+    return stakes
 
 
-def policy_loss(
-    policy: Policy, examples: Mapping[str, Any], advantages: Any, epsilon: float
-) -> Any:
-    """PPO's on what was sampled, and the cross-entropy with a search's whole sets.
+def policy_loss(policy: Policy, advantages: Floats, epsilon: float) -> Term:
+    """PPO's on what was played, and the cross-entropy with a search's whole sets.
 
     A power's orders share its advantage, but each is clipped alone: a product of seventeen ratios
     would leave the trust region at once.
     """
-    is_sampled = tf.cast(policy.where[:, 1] == 0, tf.float32)
+    is_played, advantages = policy.is_played, advantages.ravel()[policy.seats]
+    if is_played.any():
+        advantages = advantages - advantages[is_played].mean()
+        advantages /= advantages[is_played].std() + np.float32(1e-6)
+    ratios = np.exp(np.minimum(policy.log_ratios, _LARGEST_LOG_RATIO))
+    free, clipped = ratios * advantages, np.clip(ratios, 1 - epsilon, 1 + epsilon) * advantages
+    is_free = (free <= clipped) & (policy.log_ratios <= _LARGEST_LOG_RATIO)
+    gains = np.where(is_played, np.minimum(free, clipped), policy.weights * policy.log_probs)
+    return policy.loss_of_gains(gains, np.where(is_played, free * is_free, policy.weights))
 
-    def mean(terms: Any) -> Any:
-        return tf.math.divide_no_nan(tf.reduce_sum(terms * is_sampled), tf.reduce_sum(is_sampled))
 
-    advantages = tf.gather(tf.reshape(advantages, [-1]), seats_of(policy))
-    advantages -= mean(advantages)
-    advantages /= tf.sqrt(mean(advantages**2)) + 1e-6
-    ratios = tf.exp(tf.minimum(log_ratios(policy, examples), 2.0))
-    clipped = tf.clip_by_value(ratios, 1 - epsilon, 1 + epsilon)
-    gains = tf.minimum(ratios * advantages, clipped * advantages)
-    return -policy.mean(tf.where(is_sampled > 0, gains, policy.weights * policy.log_probs))
+def imitation_loss(policy: Policy) -> Term:
+    return policy.loss_of_gains(policy.weights * policy.log_probs, policy.weights)
+
+
+def value_loss(values: Floats, targets: Floats, stakes: Floats, examples: Examples) -> Term:
+    """The mean squared error, in stakes, of the values that have a return."""
+    errors = (values - targets) / stakes * examples["has_return"]
+    count = int(examples["has_return"].sum()) or 1
+    return Term(float((errors**2).sum()) / count, 2 / count * errors / stakes)

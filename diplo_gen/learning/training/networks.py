@@ -37,13 +37,6 @@ def make_network(description: Mapping[str, Any], seed: int) -> Any:
     return network
 
 
-def weights_of(network: Any) -> dict[str, Any]:
-    """By the names that they have in a checkpoint."""
-    if isinstance(network, Network) and len(network.weights) == len(network.trainable_variables):
-        return dict(network.weights)
-    return {f"weights_{number}": own for number, own in enumerate(network.trainable_variables)}
-
-
 def start_network(
     plan: Plan, source: Path | None, keeps_kind: bool = False
 ) -> tuple[Any, dict[str, Any]]:

@@ -2,9 +2,9 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
 
 from diplo_gen.learning.training.plan import Plan
+from diplo_gen.learning.training.trainables import Trainable
 from diplo_gen.models.model_folders import (
     clear_staging,
     find_versions,
@@ -19,9 +19,10 @@ _SECONDS_TO_STAGE = 3600  # A younger folder in a shared base path may be anothe
 class Publisher:
     """Writes the network's present weights, with `meaning` as what its values predict."""
 
-    def __init__(self, plan: Plan, network: Any, meaning: ValueMeaning) -> None:
+    def __init__(self, plan: Plan, learner: Trainable, meaning: ValueMeaning) -> None:
         self._layout, self._settings, self._id = plan.layout, plan.settings, plan.stored.id
-        self._exporter, self.meaning = Exporter(network), meaning
+        self._learner, self._exporter = learner, Exporter(learner.network)
+        self.meaning = meaning
         is_shared = self._layout.models != self._layout.out / "models"
         clear_staging(self._layout.models, _SECONDS_TO_STAGE if is_shared else 0)
         clear_staging(self._layout.best)
@@ -36,18 +37,22 @@ class Publisher:
 
     def publish(self, version: int) -> None:
         models, every = self._layout.models, self._settings.keep_every
-        self._exporter.export(models / str(version), self.meaning, self._id)
+        self._export(models / str(version), self._id)
         spare = [it for it in find_versions(models) if every and (it - 1) % every == 0]
         prune_versions(models, self._id, self._settings.keep_versions, spare)
 
     def keep_as_best(self, version: int) -> None:
         self._layout.best.mkdir(exist_ok=True)
         if version not in versions_by(self._layout.best, self._id):
-            self._exporter.export(self._layout.best / str(version), self.meaning, self._id)
+            self._export(self._layout.best / str(version), self._id)
         prune_versions(self._layout.best, self._id, keep=1)
 
     def write_candidate(self, version: int) -> Path:
         """For a match."""
         base_path = self._layout.learner / "candidate"
         shutil.rmtree(base_path, ignore_errors=True)
-        return self._exporter.export(base_path / str(version), self.meaning)
+        return self._export(base_path / str(version))
+
+    def _export(self, target: Path, writer: str | None = None) -> Path:
+        self._learner.flush()
+        return self._exporter.export(target, self.meaning, writer)

@@ -1,10 +1,9 @@
-"""The learner's V-trace: `Batch.vtrace` inside the graph, for the run's own reward and gamma."""
+"""The learner's V-trace: for the run's own reward and gamma, whatever each game was played for."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from numpy.typing import NDArray
 
 from diplo_gen.config.hparams import HParams
@@ -57,22 +56,27 @@ def return_arrays(batch: Batch, meaning: ValueMeaning) -> dict[str, NDArray[Any]
 
 
 def vtrace_targets(
-    examples: Mapping[str, Any], values: Any, log_ratios: Any, hparams: HParams
-) -> tuple[Any, Any]:
+    examples: Mapping[str, NDArray[Any]],
+    values: NDArray[np.float32],
+    log_ratios: NDArray[Any],
+    hparams: HParams,
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The advantages and the values to learn, from the arrays of `return_arrays`."""
 
-    def later(rows: Any, span: Any = 1) -> Any:
-        return tf.reshape(tf.pad(rows[span:], [[0, span], [0, 0]]), tf.shape(values))
+    def later(rows: NDArray[Any], span: int = 1) -> NDArray[Any]:
+        shifted = np.zeros_like(rows)
+        shifted[:-span] = rows[span:]
+        return shifted
 
-    def double_span(span: Any, sums: Any, traces: Any) -> tuple[Any, Any, Any]:
-        sums, traces = sums + traces * later(sums, span), traces * later(traces, span)
-        return 2 * span, *(tf.ensure_shape(it, values.shape) for it in (sums, traces))
-
-    values = tf.where(examples["is_out"] > 0, examples["values_when_out"], values)
-    discounts, ratios = hparams.gamma * examples["goes_on"][:, None], tf.exp(log_ratios)
+    values = np.where(examples["is_out"], examples["values_when_out"], values)
+    discounts, ratios = hparams.gamma * examples["goes_on"][:, None], np.exp(log_ratios)
     errors = (examples["earned"] + discounts * later(values) - values) * examples["has_return"]
-    traces = discounts * hparams.lambda_ * tf.minimum(ratios, hparams.c_bar)
-    terms = tf.minimum(ratios, hparams.p_bar) * errors
-    first = 1, *(tf.ensure_shape(it, values.shape) for it in (terms, traces))
-    _, sums, _ = tf.while_loop(lambda span, *_: span < tf.shape(values)[0], double_span, first)
-    return errors + discounts * later(sums), values + sums
+    traces = discounts * hparams.lambda_ * np.minimum(ratios, hparams.c_bar)
+    # Each round doubles the rows that a sum reaches over.
+    sums, span = np.minimum(ratios, hparams.p_bar) * errors, 1
+    while span < len(values) and traces.any():
+        sums = sums + traces * later(sums, span)
+        traces = traces * later(traces, span)
+        span *= 2
+    advantages, targets = errors + discounts * later(sums), values + sums
+    return advantages.astype(np.float32), targets.astype(np.float32)

@@ -7,8 +7,6 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import tensorflow as tf
-
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import Role, keys_with
 from diplo_gen.learning.arena.arena import play_match
@@ -21,6 +19,7 @@ from diplo_gen.learning.training.networks import make_network, start_network
 from diplo_gen.learning.training.plan import Plan, find_init
 from diplo_gen.learning.training.publisher import Publisher
 from diplo_gen.learning.training.returns import meaning_of
+from diplo_gen.learning.training.trainables import trainable_of
 from diplo_gen.learning.training.trainer import Trainer
 from diplo_gen.models.model_folders import find_versions, versions_by
 from diplo_gen.models.network.export import read_meaning
@@ -38,7 +37,7 @@ class Session:
     anew. Judging a version blocks for its matches. A crash loses what came after the last `save`.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, nb_threads: int = 1) -> None:
         plan.layout.models.mkdir(parents=True, exist_ok=True)
         checkpoint, source, seed = plan.checkpoint, _find_source(plan), plan.hparams.seed or 0
         if checkpoint:
@@ -55,11 +54,12 @@ class Session:
         self.plan, self._layout, self.settings = plan, plan.layout, plan.settings
         self._started = time.monotonic() - self.progress.seconds
         self.metrics = Metrics(self._layout, self.settings.describe_budget())
-        device = "a GPU" if tf.config.list_logical_devices("GPU") else "the CPU"
-        log.info("the learner runs on %s", device)
-        anchor = make_network(self._network, seed) if self.settings.kl_coeff else None
-        self.trainer = Trainer(network, self.settings, plan.hparams, anchor)
-        self._publisher = Publisher(plan, network, meaning_of(plan.hparams))
+        learner, anchor = trainable_of(network, nb_threads), None
+        log.info("the learner runs on %s", learner.device)
+        if self.settings.kl_coeff:
+            anchor = trainable_of(make_network(self._network, seed), nb_threads)
+        self.trainer = Trainer(learner, self.settings, plan.hparams, anchor)
+        self._publisher = Publisher(plan, learner, meaning_of(plan.hparams))
         if checkpoint:
             self.trainer.restore(checkpoint.arrays)
         else:
@@ -123,7 +123,7 @@ class Session:
 
     def _begin(self, source: Path | None) -> None:
         """Makes the first version: the one in play, if the run starts from that as it is."""
-        settings, temperature = self.settings, self.trainer.network.temperature
+        settings, temperature = self.settings, self.trainer.learner.network.temperature
         is_in_play = not (settings.init or settings.imitate or settings.network)
         is_in_play &= settings.initial_temperature == float(temperature)
         if source and is_in_play:

@@ -121,10 +121,11 @@ def _session(layout: Layout, make: Callable[[], Plan]) -> Iterator["Session"]:
         upgrade(layout)
         plan = plan or make()
         # The workers and the model server need the other cores.
-        prepare_tensorflow("train", nb_threads=max(1, count_cores() // 2))
+        nb_threads = max(1, count_cores() // 2)
+        prepare_tensorflow("train", nb_threads)
         from diplo_gen.learning.training.session import Session
 
-        session = Session(plan)
+        session = Session(plan, nb_threads)
         with contextlib.suppress(KeyboardInterrupt):
             yield session
 

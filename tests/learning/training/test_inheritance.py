@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from diplo_gen import InputError, make_batch
-from diplo_gen.learning.training import losses
+from diplo_gen.learning.training.examples import imitation_examples
 from diplo_gen.learning.training.folder import Layout
+from diplo_gen.learning.training.losses import Policy, imitation_loss
 from diplo_gen.learning.training.networks import start_network
 from diplo_gen.learning.training.plan import make_plan
+from diplo_gen.learning.training.trainables import InKernel
 from diplo_gen.models.model_folders import BUNDLED
 from tests.games import play
 
@@ -15,31 +16,30 @@ pytestmark = pytest.mark.slow
 
 def started(folder, **settings):
     plan = make_plan(Layout(folder, folder / "models"), {"seed": 1, **settings})
-    return start_network(plan, BUNDLED["model-2"])[0]
+    return InKernel(start_network(plan, BUNDLED["model-2"])[0])
 
 
 @pytest.fixture(scope="module")
 def examples():
-    batch = make_batch([play("model", hparams={"max_nb_years": 3})])
-    return {name: tf.constant(array) for name, array in losses.imitation_examples(batch).items()}
+    return imitation_examples(make_batch([play("model", hparams={"max_nb_years": 3})]))
 
 
 @pytest.mark.parametrize(
     ("sizes", "tolerance"), [({"width": 21}, 2e-3), ({"width": 40, "blocks": 5}, 0.1)]
 )
 def test_a_larger_network_starts_with_the_same_answers(tmp_path, examples, sizes, tolerance):
-    small, large = (losses.read_policy(started(tmp_path, **it), examples) for it in ({}, sizes))
+    small, large = (started(tmp_path, **it).offer(examples) for it in ({}, sizes))
     np.testing.assert_allclose(large.values, small.values, atol=tolerance)
-    np.testing.assert_allclose(np.exp(large.log_probs), np.exp(small.log_probs), atol=tolerance)
+    chances = [np.exp(Policy(offer.logits, examples).log_probs) for offer in (large, small)]
+    np.testing.assert_allclose(*chances, atol=tolerance)
 
 
 def test_new_channels_and_new_blocks_can_learn(tmp_path, examples):
-    network = started(tmp_path, width=24, blocks=8)
-    with tf.GradientTape() as tape:
-        loss = tf.reduce_sum(losses.read_policy(network, examples).log_probs)
-    gradients = tape.gradient(loss, {name: network.weights[name] for name in ("roles", "own_7")})
-    assert gradients["roles"].numpy()[16:24].any()
-    assert gradients["own_7"].numpy().any()
+    offer = started(tmp_path, width=24, blocks=8).offer(examples)
+    slopes = imitation_loss(Policy(offer.logits, examples)).slopes
+    gradients = offer.gradient(slopes, np.zeros_like(offer.values))
+    assert gradients["roles"][16:24].any()
+    assert gradients["own_7"].any()
 
 
 @pytest.mark.parametrize("sizes", [{"width": 8}, {"blocks": 2}])

@@ -4,15 +4,14 @@ import asyncio
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from diplo_gen import as_hparams, generate_trajectory, make_batch
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.data.store.item import final_centers, score_of
 from diplo_gen.learning.training.plan import TRAINING_HPARAMS
+from diplo_gen.learning.training.trainables import InKernel
 from diplo_gen.learning.training.trainer import Trainer
-from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE
-from diplo_gen.models.network.decoder import answer
+from diplo_gen.models.kernel.weights import Weights
 from diplo_gen.models.network.network import Network
 from tests.games import run
 
@@ -21,12 +20,13 @@ pytestmark = pytest.mark.slow
 
 def test_self_play_clearly_raises_the_score_against_random(fake):
     hparams = as_hparams(TRAINING_HPARAMS | {"seed": 1, "max_nb_years": 3, "serving": fake.address})
-    trainer = Trainer(Network(1), LearnerSettings(), hparams)
-    specs = {
-        name: tf.TensorSpec(it.shape, it.dtype) for name, it in NATIVE_SIGNATURE.inputs.items()
-    }
-    serve = tf.function(lambda inputs: answer(trainer.network, inputs), [specs], autograph=False)
-    fake.model = lambda inputs: {name: it.numpy() for name, it in serve(inputs).items()}
+    trainer = Trainer(InKernel(Network(1)), LearnerSettings(), hparams)
+
+    def serve(inputs):
+        kernel = Weights(False, 16, 3, trainer.learner.weights(), 1).compiled()
+        return dict(zip(("logits", "values"), kernel.score(inputs), strict=True))
+
+    fake.model = serve
 
     async def play(players, numbers):
         games = (

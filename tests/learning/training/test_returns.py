@@ -4,15 +4,15 @@ import dataclasses
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from diplo_gen import as_hparams, make_batch, proto_to_zlib
 from diplo_gen.config.learner import LearnerSettings
-from diplo_gen.learning.training import losses
+from diplo_gen.learning.training.examples import examples_of
 from diplo_gen.learning.training.folder import Layout
 from diplo_gen.learning.training.imitation import imitate
 from diplo_gen.learning.training.plan import make_plan
 from diplo_gen.learning.training.returns import meaning_of, return_arrays, vtrace_targets
+from diplo_gen.learning.training.trainables import InTensorFlow
 from diplo_gen.learning.training.trainer import Trainer
 from tests.games import count_transitions, play
 from tests.in_process import in_process
@@ -36,8 +36,7 @@ def batch():
 
 def targets_of(batch, values, ratios):
     arrays = return_arrays(batch, meaning_of(as_hparams(RUN)))
-    examples = {name: tf.constant(it, tf.float32) for name, it in arrays.items()}
-    found = vtrace_targets(examples, tf.constant(values), ratios, as_hparams(RUN))
+    found = vtrace_targets(arrays, values, ratios, as_hparams(RUN))
     return np.array(found), arrays["has_return"]
 
 
@@ -77,7 +76,7 @@ def test_only_the_learners_own_orders_in_games_of_its_reward_have_weight():
     ours = play(["model", "dumbbot"], hparams=RUN | {"max_nb_years": 1})
     other = play("model", hparams=RUN | {"max_nb_years": 1, "reward_fn": "nb_centers_reward"})
     batch = make_batch([ours, other])
-    weights = losses.examples_of(batch, meaning_of(as_hparams(RUN)))["weights"]
+    weights = examples_of(batch, meaning_of(as_hparams(RUN)))["weights"]
     expected = batch.mask & (batch.game_ix == 0)[:, None]
     np.testing.assert_array_equal(weights.any(axis=(1, 3)), expected)
     assert expected.sum() == count_transitions(ours, ours.assigned_powers[:1])
@@ -85,7 +84,7 @@ def test_only_the_learners_own_orders_in_games_of_its_reward_have_weight():
 
 def lesson_of(tmp_path, source):
     plan = make_plan(Layout(tmp_path / "run", tmp_path / "models"), {"imitate": [str(source)]})
-    trainer = Trainer(Tiny(0), LearnerSettings(learning_rate=1e-3), plan.hparams)
+    trainer = Trainer(InTensorFlow(Tiny(0)), LearnerSettings(learning_rate=1e-3), plan.hparams)
     return trainer, plan
 
 
@@ -100,7 +99,7 @@ def test_imported_games_are_imitated_and_some_are_held_out(tmp_path):
     figures = imitate(trainer, plan)
     assert figures["loss"] > 1
     assert "held_out_accuracy" in figures
-    assert float(trainer.network.weight) != 0
+    assert float(trainer.learner.network.weight) != 0
 
 
 def test_the_opponents_in_a_recorded_game_are_not_imitated(tmp_path, monkeypatch):

@@ -4,15 +4,19 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from diplo_gen import Game, InputError, as_hparams, make_batch, sampling_inputs
+from diplo_gen import Batch, Game, InputError, as_hparams, make_batch, sampling_inputs
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.learning.training import losses
-from diplo_gen.learning.training.returns import meaning_of
+from diplo_gen.learning.training.examples import examples_of
+from diplo_gen.learning.training.returns import meaning_of, vtrace_targets
+from diplo_gen.learning.training.trainables import InKernel, InTensorFlow
 from diplo_gen.learning.training.trainer import Trainer
-from diplo_gen.models.model_folders import BUNDLED
+from diplo_gen.models.kernel.weights import read_weights
+from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE, weights_digest
 from diplo_gen.models.network.decoder import answer
 from diplo_gen.models.network.export import Exporter, ValueMeaning, read_meaning, read_network
 from tests.games import play
+from tests.learning.training import oracle
 
 pytestmark = pytest.mark.slow
 
@@ -29,35 +33,76 @@ def batch():
     return played_by("model")
 
 
-@pytest.fixture(scope="module")
-def shared_trainer():
-    network, anchor = (read_network(BUNDLED["model-2"]) for _ in range(2))
-    trainer = Trainer(network, LearnerSettings(kl_coeff=0.1), as_hparams(None), anchor)
-    return trainer, trainer.state()
+def bundled(kind=InKernel, name="model-2"):
+    return kind(read_network(BUNDLED[name]))
 
 
 @pytest.fixture
-def trainer(shared_trainer):
-    """Tracing a step takes seconds, so one trainer is reset for each test."""
-    trainer, first_state = shared_trainer
-    trainer.restore(first_state)
-    return trainer
+def trainer():
+    return Trainer(bundled(), LearnerSettings(kl_coeff=0.1), as_hparams(None), bundled())
 
 
-def policy_of(network, batch):
-    examples = {
-        name: tf.constant(array) for name, array in losses.examples_of(batch, MEANING).items()
-    }
-    return losses.read_policy(network, examples), examples
+def policy_of(trainable, batch):
+    examples = examples_of(batch, MEANING)
+    offer = trainable.offer(examples)
+    return losses.Policy(offer.logits, examples), offer.values
 
 
 @pytest.mark.parametrize("name", BUNDLED)
 def test_the_learner_finds_the_probabilities_and_values_that_the_served_model_played_with(name):
     batch = played_by(name)
-    policy, examples = policy_of(read_network(BUNDLED[name]), batch)
+    policy, values = policy_of(bundled(name=name), batch)
     assert len(policy.weights) == (batch.choice_powers >= 0).sum()
-    np.testing.assert_allclose(losses.log_ratios(policy, examples), 0, atol=2e-3)
-    np.testing.assert_allclose(policy.values, batch.values, atol=1e-3)
+    np.testing.assert_allclose(policy.log_ratios, 0, atol=1e-4)
+    np.testing.assert_allclose(values, batch.values, atol=1e-4)
+
+
+class Recorder:
+    """In an optimiser's place."""
+
+    def steps(self, gradients, learning_rate):
+        self.gradients = gradients
+        return dict.fromkeys(gradients, 0)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [InKernel, lambda network: InKernel(network, nb_threads=3), InTensorFlow],
+    ids=["kernel", "threads", "tensorflow"],
+)
+def test_a_steps_gradient_is_the_one_that_tensorflow_derives_from_the_whole_loss(kind, batch):
+    hparams = as_hparams({"gamma": 0.975, "max_nb_years": 1, "search_simulations": 4})
+    searched = play("search", hparams=hparams.model_dump(exclude_unset=True), game_number=5)
+    batch = Batch.join([batch, make_batch([searched])])
+    network, anchor = (read_network(BUNDLED["model-2"]) for _ in range(2))
+    random = np.random.default_rng(0)
+    for variable in network.weights.values():  # Many ratios are then beyond the clip.
+        variable.assign_add(random.normal(0, 0.03, variable.shape))
+    settings = LearnerSettings(
+        kl_coeff=0.3, entropy_coeff=0.2, size_exponent=0.7, max_gradient_norm=1e9
+    )
+    trainer = Trainer(kind(network), settings, hparams, InKernel(anchor))
+    trainer._optimiser = Recorder()
+    figures = trainer.reinforce(batch)
+
+    examples = examples_of(batch, meaning_of(hparams))
+    logits, values, _ = InKernel(network).offer(examples)
+    policy = losses.Policy(logits, examples)
+    assert 0.1 < (abs(policy.log_ratios[policy.is_played]) > 0.25).mean() < 0.9
+    log_ratios = np.zeros(values.size)
+    np.add.at(log_ratios, policy.seats, policy.log_ratios)
+    advantages, targets = vtrace_targets(
+        examples, values, log_ratios.reshape(values.shape), hparams
+    )
+    assert examples["has_search_value"].any()
+    targets = np.where(examples["has_search_value"], (targets + batch.search_values) / 2, targets)
+    with tf.GradientTape() as tape:
+        loss = oracle.reinforcement_loss(network, anchor, examples, advantages, targets, settings)
+    assert figures["loss"] == pytest.approx(float(loss), rel=1e-4)
+    for name, expected in tape.gradient(loss, dict(network.weights)).items():
+        expected = tf.convert_to_tensor(expected).numpy()
+        found = trainer._optimiser.gradients[name]
+        np.testing.assert_allclose(found, expected, atol=1e-3 * abs(expected).max(), err_msg=name)
 
 
 def test_a_board_gets_the_same_logits_alone_and_padded_as_tensorflow_serving_pads(batch):
@@ -84,11 +129,8 @@ def test_a_board_gets_the_same_orders_whatever_tensorflow_serving_pads_it_with()
 def test_a_step_makes_the_orders_of_a_rewarded_power_likelier(trainer, batch):
     rewards = np.where(np.arange(7) == 2, 5, -5) * np.ones_like(batch.rewards)
     trainer.reinforce(dataclasses.replace(batch, rewards=rewards))
-    policy, examples = policy_of(trainer.network, batch)
-    changes, is_rewarded = (
-        losses.log_ratios(policy, examples).numpy(),
-        policy.where[:, 2].numpy() == 2,
-    )
+    policy, _ = policy_of(trainer.learner, batch)
+    changes, is_rewarded = policy.log_ratios, policy.seats % 7 == 2
     assert changes[is_rewarded].mean() > changes[~is_rewarded].mean()
 
 
@@ -96,13 +138,13 @@ def test_a_powers_stake_counts_a_centre_with_coasts_once(batch):
     """Russia starts with four centres, St Petersburg among them, and the others with three."""
     stakes = losses.stakes_of(batch.inputs, 1)[0]
     np.testing.assert_allclose(6 * stakes, [4, 4, 4, 4, 4, 5, 4], rtol=1e-6)
-    assert (losses.stakes_of(batch.inputs, 0).numpy() == 1).all()
+    assert (losses.stakes_of(batch.inputs, 0) == 1).all()
 
 
 def test_a_checkpoint_of_adam_goes_on_with_soap_and_the_other_way(trainer, batch):
     trainer.reinforce(batch)
     of_adam, settings = trainer.state(), LearnerSettings(optimizer="soap")
-    soap = Trainer(read_network(BUNDLED["model-2"]), settings, as_hparams(None))
+    soap = Trainer(bundled(), settings, as_hparams(None))
     soap.restore(of_adam)
     trainer.restore(soap.state())
     for state in (soap.state(), trainer.state()):
@@ -111,14 +153,10 @@ def test_a_checkpoint_of_adam_goes_on_with_soap_and_the_other_way(trainer, batch
     assert not soap.state()["adam_v_roles"].any()
 
 
-def test_a_step_is_one_graph_that_never_calls_back_and_measures_its_way_from_the_start(
-    trainer, batch
-):
+def test_a_step_measures_its_way_from_the_start(trainer, batch):
     first, second = (trainer.reinforce(batch)["kl_from_init"] for _ in range(2))
     assert first == pytest.approx(0, abs=1e-6)
     assert second > 1e-5
-    text = str(trainer._graphs["_reinforce"].get_concrete_function().graph.as_graph_def())
-    assert "PyFunc" not in text
 
 
 def test_a_loss_that_is_not_finite_changes_nothing(trainer, batch):
@@ -143,12 +181,12 @@ def test_a_restored_trainer_takes_the_very_same_step(trainer, batch):
     trainer.reinforce(batch)
     assert not np.array_equal(saved["roles"], expected["roles"])
     for name, array in trainer.state().items():
-        np.testing.assert_allclose(array, expected[name], atol=1e-5)
+        np.testing.assert_array_equal(array, expected[name])
 
 
 def test_the_policy_moves_towards_a_searchs_whole_sets(trainer):
     searched = make_batch([play("search", hparams={"max_nb_years": 1, "search_simulations": 8})])
-    weights = losses.examples_of(searched, MEANING)["weights"]
+    weights = examples_of(searched, MEANING)["weights"]
     assert weights[:, 1:].any()
     assert not weights[:, 0][searched.has_search].any()
     figures = [trainer.reinforce(searched)["policy_loss"] for _ in range(15)]
@@ -156,16 +194,22 @@ def test_the_policy_moves_towards_a_searchs_whole_sets(trainer):
 
 
 def test_a_later_export_has_the_same_graph_and_the_new_weights(trainer, batch, tmp_path):
-    exporter, meaning = Exporter(trainer.network), ValueMeaning(0.9, 2, 0.25)
+    exporter, meaning = Exporter(trainer.learner.network), ValueMeaning(0.9, 2, 0.25)
     first = exporter.export(tmp_path / "1", meaning)
     trainer.reinforce(batch)
+    trainer.learner.flush()
     second = exporter.export(tmp_path / "2", meaning)
     assert (first / "saved_model.pb").read_bytes() == (second / "saved_model.pb").read_bytes()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["1", "2"]
     loaded, inputs = tf.saved_model.load(str(second)), sampling_inputs([Game()])
     served = loaded.signatures["sample_orders"](**inputs)
+    stored = read_weights(second / KERNEL_FILE)
+    assert (stored.files_digest, stored.declared.digest) == (
+        weights_digest(second),
+        served["digest"][0],
+    )
     np.testing.assert_allclose(
-        served["values"], answer(trainer.network, inputs)["values"], atol=1e-4
+        served["values"], stored.weights.compiled().draw(inputs)[2], atol=1e-4
     )
     np.testing.assert_allclose([served[name][0] for name in meaning._fields], meaning)
     np.testing.assert_allclose(read_meaning(second), meaning)
