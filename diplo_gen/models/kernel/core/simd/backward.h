@@ -14,12 +14,13 @@ class Backward {
         forward_(forward),
         gradient_(gradient),
         packs_(weights_.sizes.packs()),
+        neighbours_(geography_, packs_),
         turned_roles_(weights_.roles.transposed()),
         turned_summary_(weights_.summary.transposed()),
         projections_(kPowers * kLocs, weights_.roles.nb_packs()),
         nodes_(kLocs, packs_),
         active_(kLocs, packs_),
-        around_(kLocs, packs_),
+        around_(Neighbours::kRows, packs_),
         summary_(1, 4 * packs_),
         pooled_(1, 2 * packs_ + 1),
         total_(1, packs_),
@@ -138,9 +139,10 @@ class Backward {
             store(around_[row][pack - packs_], geography_.neighbour_share[row] * sum);
           }
         });
-    sum_neighbours(geography_, around_[0], packs_, packs_,
-                   [&](int row, int pack, const Floats& sum)
-                       DIPLO_LAMBDA { nodes_[row][pack] += sum; });
+    for (int pack = 0; pack < packs_; ++pack) {
+      neighbours_.sum(around_, pack,
+                      [&](int row, const Floats& sum) DIPLO_LAMBDA { nodes_[row][pack] += sum; });
+    }
   }
 
   void through_embedding(const View& view) {
@@ -170,6 +172,7 @@ class Backward {
   const Forward& forward_;
   Weights& gradient_;
   const int packs_;
+  const Neighbours neighbours_;
   const Matrix turned_roles_, turned_summary_;
   std::vector<Matrix> turned_mixes_, turned_boards_;
   // The slopes of what has these names on the way there.

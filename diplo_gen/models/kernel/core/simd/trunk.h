@@ -1,27 +1,13 @@
 // From one view to the channels of each location, and to the value. See network/network.py.
 #pragma once
 
-#include "simd/products.h"
+#include "simd/neighbours.h"
 #include "simd/views.h"
 
 namespace diplo::kernel {
 namespace {
 
 constexpr float kValueScale = 3;
-
-// Calls finish(row, pack, sum) with the sum of each location's neighbours.
-template <typename Finish>
-DIPLO_INLINE void sum_neighbours(const Geography& geography, const Pack* first, int stride,
-                                 int nb_packs, Finish finish) {
-  for (int pack = 0; pack < nb_packs; ++pack) {
-    const Pack* column = first + pack;
-    for (int row = 0; row < kLocs; ++row) {
-      Floats sum = zeros();
-      for (const ptrdiff_t other : geography.neighbours[row]) sum += load(column[other * stride]);
-      finish(row, pack, sum);
-    }
-  }
-}
 
 class Trunk {
  public:
@@ -30,7 +16,9 @@ class Trunk {
       : geography_(network.geography),
         weights_(network.weights),
         packs_(weights_.sizes.packs()),
-        layers_(keeps_layers ? weights_.sizes.blocks + 1 : 2, Matrix(kLocs, 2 * packs_)),
+        neighbours_(geography_, 2 * packs_),
+        layers_(keeps_layers ? weights_.sizes.blocks + 1 : 2,
+                Matrix(Neighbours::kRows, 2 * packs_)),
         means_(weights_.sizes.blocks, packs_),
         shift_(1, packs_),
         pooled_(1, 2 * packs_ + 1),
@@ -78,10 +66,11 @@ class Trunk {
     Matrix& out = layers_[(index + 1) % layers_.size()];
     find_mean(in, means_[index]);
     multiply_row(means_[index], block.board, block.bias[0], shift_[0]);
-    sum_neighbours(geography_, in[0], in.nb_packs(), packs_,
-                   [&](int row, int pack, const Floats& sum) DIPLO_LAMBDA {
-                     store(in[row][packs_ + pack], geography_.neighbour_share[row] * sum);
-                   });
+    for (int pack = 0; pack < packs_; ++pack) {
+      neighbours_.sum(in, pack, [&](int row, const Floats& sum) DIPLO_LAMBDA {
+        store(in[row][packs_ + pack], geography_.neighbour_share[row] * sum);
+      });
+    }
     multiply<kRowTile>(
         kLocs, [&](int row) DIPLO_LAMBDA { return in.floats(row); }, block.mix,
         [&](int, int pack) DIPLO_LAMBDA { return load(shift_[0][pack]); },
@@ -122,6 +111,7 @@ class Trunk {
   const Geography& geography_;
   const Weights& weights_;
   const int packs_;
+  const Neighbours neighbours_;
   std::vector<Matrix> layers_;
   Matrix means_, shift_, pooled_, summary_;
 };
