@@ -1,6 +1,8 @@
 """Runs a program that `torch.export.save` wrote. Its tensors, by their names, are a signature."""
 
+import gc
 import inspect
+import linecache
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any
 
 import torch
 from torch.export.passes import move_to_device_pass
+from torch.fx import graph_module
 from torch.utils import _pytree as pytree
 
 from diplo_gen.base.errors import InputError
@@ -21,6 +24,7 @@ class TorchRuntime:
     """The program takes tensors as arguments or in one dict, and returns a dict of them."""
 
     def __init__(self, file: Path, settings: RuntimeSettings) -> None:
+        _free_earlier_programs()
         self._device = "cuda:0" if torch.cuda.is_available() else "cpu"
         self.device = "the CPU" if self._device == "cpu" else "a GPU"
         if settings.nb_intra_op_threads:
@@ -56,6 +60,14 @@ class TorchRuntime:
         except Exception as error:  # Its errors have no base class of their own.
             raise invalid(" ".join(str(error).split())[:500]) from None
         return {name: results[name].detach().cpu().numpy() for name in outputs}
+
+
+def _free_earlier_programs() -> None:
+    # A program is full of cycles, and Python does not count its weights toward a collection.
+    gc.collect()
+    # PyTorch keeps for good the source that it generates for each, only to quote it in tracebacks.
+    graph_module._loader.eval_cache.clear()
+    linecache.clearcache()
 
 
 def _by_name(
