@@ -34,7 +34,7 @@ services:
           (umask 077; python -c 'import secrets; print(secrets.token_urlsafe())' > /secrets/token)
         ls /models/player/[0-9]*/saved_model.pb > /dev/null 2>&1 ||
           diplo-gen init-model /models/player --player model
-        # TensorFlow Serving opens its ports only once every model in its config has a version.
+        # TensorFlow Serving does not read its config again until every model in it has a version.
         ls /models/opponent/[0-9]*/saved_model.pb > /dev/null 2>&1 || {
           first=$$(ls /models/player | grep -x '[0-9]*' | sort -n | head -n 1)
           mkdir -p /models/opponent
@@ -51,16 +51,32 @@ services:
     <<: *confined
     image: tensorflow/serving:2.20.0
     user: "10001:10001"
-    # The image's own entrypoint is a shell script that does not pass signals on.
-    entrypoint: [/usr/bin/tensorflow_model_server]
+    # A version that does not load ends a server that is starting, but not one that is running. So
+    # this one starts with no models, and finds the given config once its port is open. Unlike the
+    # image's own entrypoint, this also passes signals on.
+    entrypoint:
+      - bash
+      - -ec
+      - |
+        for flag; do [[ $$flag != --model_config_file=* ]] || given=$${flag#*=}; done
+        config=$$(mktemp)
+        echo 'model_config_list {}' > $$config
+        {
+          until true 2> /dev/null < /dev/tcp/127.0.0.1/8500; do kill -0 $$$$; sleep 0.1; done
+          ln -sf $$given $$config
+        } &
+        exec tensorflow_model_server "$$@" --model_config_file=$$config
+      - serving
     command:
       - --port=8500
       - --rest_api_port=8501
       - --model_config_file=/config/models.config
-      - --model_config_file_poll_wait_seconds=10
+      - --model_config_file_poll_wait_seconds=5
       - --enable_batching=true
       - --batching_parameters_file=/config/batching.config
       - --enable_serialization_as_tensor_content=true
+      # Without it, a model from jax2tf or with jit_compile loads, and then fails every request.
+      - --xla_cpu_compilation_enabled=true
       # A version whose retries are spent is never tried again, and each retry holds up later ones.
       - --max_num_load_retries=3
       - --load_retry_interval_micros=2000000

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.commands import Background, diplo_gen
+from tests.commands import diplo_gen
+from tests.model_servers import server_process
 
 settings.register_profile(
     "seeded",
@@ -55,9 +56,9 @@ def model_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def serving(model_folder):
-    """The address of `diplo-gen model-server`, with the bundled network as `player`."""
-    with Background("model-server", "--model_base_path", model_folder, "--port", 0) as server:
-        yield server.read_line().split()[-1]
+    """The address of a model server, with the bundled network as `player`."""
+    with server_process(f"--model_base_path={model_folder}") as server:
+        yield server.address
 
 
 @pytest.fixture(scope="session")

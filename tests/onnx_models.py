@@ -41,14 +41,6 @@ def write_scaler(base_path, version):
     )
 
 
-def write_echo(base_path, **dtypes):
-    """Each input comes back as out_<name>."""
-    inputs = {name: (dtype, None) for name, dtype in dtypes.items()}
-    outputs = {f"out_{name}": spec for name, spec in inputs.items()}
-    nodes = [helper.make_node("Identity", [name], [f"out_{name}"]) for name in inputs]
-    return write_onnx(base_path / "1", inputs, outputs, nodes)
-
-
 def write_player(folder, scale=1.0, values_from="builds_due", values_name="values"):
     """The native signature. It scores padding too, as a model that ignores the counts does.
 

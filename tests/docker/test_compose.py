@@ -1,25 +1,25 @@
 """The files in docker/, as far as they can be checked without a Docker engine."""
 
-import contextlib
 import json
 import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-import yaml
+import tensorflow as tf
 
-from diplo_gen import InputError, ReplayClient, RunError
+from diplo_gen import InputError, ReplayClient, RunError, as_hparams
+from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.learning.training.plan import TRAINING_HPARAMS
-from tests.commands import COMMAND, ROOT, Background, wait_for
-
-DOCKER = ROOT / "docker"
-SERVICES = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"]
+from diplo_gen.models.embedded_server.config import BatchingSettings, read_config
+from diplo_gen.protos.serving_config_pb2 import ModelServerConfig
+from tests.commands import ROOT, wait_for
+from tests.docker.containers import DOCKER, SERVICES, Containers
+from tests.models.embedded_server.servers import Stubs
+from tests.saved_models import write_broken, write_saved_model, write_scaler
 
 
 def program(name):
@@ -72,64 +72,21 @@ def test_the_learners_tensorflow_is_the_model_servers_release():
     assert SERVICES["serving"]["image"].startswith(f"tensorflow/serving:{release}.")
 
 
+def test_the_model_server_loads_as_many_versions_as_the_learner_keeps():
+    config = read_config(ROOT / "serving/models.config", ModelServerConfig)
+    policy = config.model_config_list.config[0].model_version_policy
+    assert policy.latest.num_versions == LearnerSettings().keep_versions
+
+
+def test_the_batching_queue_takes_every_request_that_the_model_server_admits():
+    batching = BatchingSettings.read(ROOT / "serving/batching.config")
+    assert f"--grpc_max_threads={batching.most_enqueued}" in SERVICES["serving"]["command"]
+    assert batching.most_request_rows >= as_hparams(None).batch_size
+
+
 def test_the_generator_has_the_settings_that_training_gives_its_own():
     flags = {f"--{key}={value}" for key, value in TRAINING_HPARAMS.items()}
     assert flags <= set(SERVICES["generator"]["command"])
-
-
-class Containers:
-    """Runs each service here: a mount is a folder, and every host is loopback on a free port."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        with contextlib.ExitStack() as stack:
-            self.ports = {
-                port: stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-                for port in ("8500", "8501", "8600", "8601")
-            }
-        for file in shutil.copytree(ROOT / "serving", folder / "serving").iterdir():
-            file.write_text(self._translate("serving", file.read_text()))
-
-    def _mounts(self, name):
-        for mount in SERVICES[name]["volumes"]:
-            is_short = isinstance(mount, str)
-            source, target = (
-                mount.split(":")[:2] if is_short else (mount["source"], mount["target"])
-            )
-            (self.folder / Path(source).name).mkdir(exist_ok=True)
-            yield target, str(self.folder / Path(source).name)
-
-    def _translate(self, name, text):
-        places = dict(self._mounts(name))
-        text = re.sub(r"\$\{\w+:-(.*?)}", r"\1", text).replace("$$", "$")
-        text = re.sub(r"\b8[56]0[01]\b", lambda port: str(self.ports[port[0]]), text)
-        text = re.sub(r"0\.0\.0\.0|\b(serving|generator)(?=:\d)", "127.0.0.1", text)
-        # A KeyError here is a path that the service has not mounted.
-        return re.sub(r"(?<!\w)/(models|data|secrets|config)\b", lambda it: places[it[0]], text)
-
-    def words(self, name, words=None):
-        return [self._translate(name, word) for word in words or SERVICES[name]["command"]]
-
-    def environment(self, name):
-        given = SERVICES[name].get("environment", {})
-        own = {key: self._translate(name, it) for key, it in given.items()}
-        return os.environ | own | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-
-    def run_init(self):
-        shell, flags, script = self.words("init")
-        script = script.replace("diplo-gen ", " ".join([*COMMAND, ""]))
-        subprocess.run([shell, flags, script], env=self.environment("init"), check=True)
-
-    def start(self, name, *more):
-        words = self.words(name)
-        words = ["model-server", *words] if name == "serving" else words[1:]
-        return Background(*words, *more, env=self.environment(name))
-
-    def is_healthy(self, name):
-        words = ["sh", "-c", *self.words(name, SERVICES[name]["healthcheck"]["test"][1:])]
-        return (
-            subprocess.run(words, env=self.environment(name), capture_output=True).returncode == 0
-        )
 
 
 @pytest.mark.slow
@@ -141,15 +98,12 @@ def test_the_services_run_as_local_processes_until_the_learner_has_published(tmp
     assert not here.is_healthy("generator")
 
     small = ["--workers=1", "--games_per_worker=2", "--max_nb_years=2"]
-    with contextlib.ExitStack() as stack:
-        running = []
-        for name, more in (
-            ("serving", []),
-            ("generator", [*small, "--nb_transitions_per_update=50"]),
-        ):
-            running.append(stack.enter_context(here.start(name, *more)))
-            running[-1].read_line()
-            wait_for(lambda: here.is_healthy(name))  # noqa: B023
+    with (
+        here.serving(),
+        here.start("generator", *small, "--nb_transitions_per_update=50") as generator,
+    ):
+        generator.read_line()
+        wait_for(lambda: here.is_healthy("generator"))
         stream = f"127.0.0.1:{here.ports['8600']}"
         with pytest.raises((InputError, RunError), match="token"), ReplayClient(stream) as stranger:
             stranger.stats()
@@ -160,11 +114,25 @@ def test_the_services_run_as_local_processes_until_the_learner_has_published(tmp
         assert (tmp_path / "models/player/3/saved_model.pb").is_file()
         with ReplayClient(stream, token=token.strip()) as client:
             assert client.stats()["total_games"] > 0
-        for service in reversed(running):
-            service.process.send_signal(signal.SIGTERM)
-            assert service.finish()[0] == 0, service.errors
+        generator.process.send_signal(signal.SIGTERM)
+        assert generator.finish()[0] == 0, generator.errors
 
     shutil.rmtree(tmp_path / "models/player/1")  # as the learner does, in time
     here.run_init()
     assert (tmp_path / "secrets/token").read_text() == token
     assert not (tmp_path / "models/player/1").exists()
+
+
+@pytest.mark.slow
+def test_the_model_server_starts_whatever_versions_do_not_load_and_runs_xla(tmp_path):
+    here = Containers(tmp_path)
+    compiled = tf.function(lambda x: {"y": x + x}, jit_compile=True, autograph=False)
+    write_saved_model(tmp_path / "models/player/2", {"x": ("float32", None)}, compiled)
+    for folder in ("player/3", "player/4", "opponent/3"):
+        write_broken(tmp_path / "models" / folder)
+    # Without retries the broken versions fail before the good one is ready, as beside a large one.
+    with here.serving("--max_num_load_retries=0") as server, Stubs(server.address) as stubs:
+        assert stubs.scale() == 2
+        write_scaler(tmp_path / "models/player", 5)
+        wait_for(lambda: stubs.scale() == 5)
+        assert stubs.scale(version=2) == 2  # Play can go back to it.

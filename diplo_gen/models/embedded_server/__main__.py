@@ -43,6 +43,7 @@ def main(given: Mapping[str, Any]) -> None:
     logging.getLogger("diplo_gen").addHandler(_WarningsToParent(logging.WARNING))
     threading.Thread(target=beat, daemon=True).start()
     server = ModelServer(_settings(given))
+    server.models.poll()  # Workers may at once ask for any version, not only the highest.
     threading.Thread(target=obey, daemon=True).start()
     report(port=server.port)
     server.serve_until(threading.Event())

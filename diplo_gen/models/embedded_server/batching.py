@@ -86,7 +86,7 @@ class BatchScheduler:
         """An answer for each part of the request, in order."""
         nb_rows, limit = count_rows(inputs), queue.settings.most_request_rows
         if nb_rows > limit:
-            raise invalid(f"the request has {nb_rows} rows, and max_batch_size is {limit}")
+            raise invalid(f"a request of {nb_rows} rows is larger than max_batch_size, {limit}")
         answers: list[Future[Arrays]] = []
         with self._changed:
             start, now = 0, time.monotonic()

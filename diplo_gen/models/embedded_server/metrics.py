@@ -1,4 +1,4 @@
-"""TensorFlow Serving's Prometheus metrics, under its names, labels and buckets."""
+"""TensorFlow Serving's Prometheus metrics, under its names and labels."""
 
 import contextlib
 import time
@@ -9,24 +9,20 @@ from prometheus_client import CollectorRegistry, Gauge, Histogram, generate_late
 from diplo_gen.models.embedded_server.status import StatusError
 
 _PREFIX = ":tensorflow:serving:"
-_MICROSECONDS = [10 * 1.8**power for power in range(33)]
+_BUCKETS = [10 * 1.8**power for power in range(33)]
 
 
 class Metrics:
     def __init__(self, is_on: bool) -> None:
         self._is_on = is_on
         self._registry = CollectorRegistry()
-        # A Counter would get _total added to its name.
+        # A Counter would get _total added to its name, so `page` relabels a Gauge.
         self._requests = Gauge(
             f"{_PREFIX}request_count", "Requests", ["model_name", "status"], registry=self._registry
         )
         self._request_latency = self._latency("request", "model_name", "API", "entrypoint")
         self._runtime_latency = self._latency("runtime", "model_name", "API", "runtime")
-        self._queuing_latency = self._latency(
-            "batching_session:queuing",
-            "thread_pool_name",
-            buckets=[100 * 1.2**power for power in range(52)],
-        )
+        self._queuing_latency = self._latency("batching_session:queuing", "thread_pool_name")
 
     @contextlib.contextmanager
     def request(self, model_name: str, api: str, entrypoint: str) -> Iterator[None]:
@@ -51,16 +47,12 @@ class Metrics:
         self._observe(self._queuing_latency, seconds, "")
 
     def page(self) -> bytes:
-        return generate_latest(self._registry)
+        page = generate_latest(self._registry)
+        return page.replace(b":request_count gauge\n", b":request_count counter\n")
 
-    def _latency(self, name: str, *labels: str, buckets: list[float] = _MICROSECONDS) -> Histogram:
-        return Histogram(
-            f"{_PREFIX}{name}_latency",
-            "Microseconds",
-            labels,
-            registry=self._registry,
-            buckets=buckets,
-        )
+    def _latency(self, name: str, *labels: str) -> Histogram:
+        name = f"{_PREFIX}{name}_latency"
+        return Histogram(name, "Microseconds", labels, registry=self._registry, buckets=_BUCKETS)
 
     def _observe(self, histogram: Histogram, seconds: float, *labels: str) -> None:
         if self._is_on:

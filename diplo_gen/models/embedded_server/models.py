@@ -40,6 +40,7 @@ class Models:
         self._served: Mapping[str, ServedModel] = {}
         self._retired: Mapping[str, ServedModel] = {}
         self._changing = threading.Lock()
+        self.takes_new_models = True
 
     def configure(self, config: ModelServerConfig) -> list[str]:
         """Replaces the list of models, and returns the new names. A refusal changes nothing."""
@@ -48,6 +49,11 @@ class Models:
             for model_config in configs.values():
                 self._check_labels(model_config)
             before = self._served
+            added = [name for name in configs if name not in before]
+            if added and not self.takes_new_models:
+                raise failed_precondition(
+                    f"{added[0]} would never be found: set --file_system_poll_wait_seconds above 0"
+                )
             self._served = {
                 name: before.get(name) or self._make_model(it) for name, it in configs.items()
             }
@@ -57,7 +63,7 @@ class Models:
             for name, model in self._served.items():
                 model.config = configs[name]
         self.poll()
-        return [name for name in configs if name not in before]
+        return added
 
     def await_models(self, names: Iterable[str], is_patient: Callable[[], bool]) -> None:
         """Until each has a version available. Raises StatusError if a version fails to load."""

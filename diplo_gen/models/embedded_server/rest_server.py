@@ -16,7 +16,6 @@ from tornado.netutil import bind_sockets
 from tornado.web import Application, RequestHandler, stream_request_body
 
 from diplo_gen.base.access import WRONG_TOKEN, Access
-from diplo_gen.base.ports import check_port
 from diplo_gen.base.processes import count_cores
 from diplo_gen.models.embedded_server.api import ServingApi
 from diplo_gen.models.embedded_server.rest_api import answer
@@ -33,11 +32,6 @@ _HTTP_CODES = {
     StatusCode.UNAVAILABLE: 503,
     StatusCode.DEADLINE_EXCEEDED: 504,
 }
-_CORS_HEADERS = {
-    "Access-Control-Allow-Origin": "*",
-    "Access-Control-Allow-Methods": "POST, GET",
-    "Access-Control-Allow-Headers": "Content-Type",
-}
 
 
 @dataclass(frozen=True)
@@ -45,13 +39,11 @@ class RestSettings:
     port: int = 8501  # 0 picks a free one
     nb_threads: int = 4 * count_cores()
     timeout_seconds: float = 30.0  # 0 is none
-    allows_cors: bool = False
     metrics_path: str | None = None
 
 
 class RestServer:
     def __init__(self, api: ServingApi, access: Access, settings: RestSettings) -> None:
-        check_port(access.host, settings.port)
         self._tls = access.ssl_context()
         self._sockets = bind_sockets(settings.port, access.host)
         self.port: int = self._sockets[0].getsockname()[1]
@@ -95,14 +87,6 @@ class _Guarded(RequestHandler):
         self._chunks: list[bytes] = []
         access: Access = self.settings["access"]
         self.set_header("Content-Type", "application/json")
-        if self.settings["rest"].allows_cors:
-            for name, value in _CORS_HEADERS.items():
-                self.set_header(name, value)
-            if access.token:
-                self.add_header("Access-Control-Allow-Headers", "Authorization")
-            if self.request.method == "OPTIONS":  # A browser sends no token with it.
-                self.finish()
-                return
         if not access.admits(self.request.headers.get("Authorization")):
             self.set_status(401)
             self.set_header("WWW-Authenticate", "Bearer")

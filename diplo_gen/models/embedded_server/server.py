@@ -14,7 +14,7 @@ import grpc
 
 from diplo_gen.base.access import Access
 from diplo_gen.base.errors import InputError
-from diplo_gen.base.ports import EXCLUSIVE_PORT, listen
+from diplo_gen.base.ports import EXCLUSIVE_PORT, check_port, listen
 from diplo_gen.base.processes import count_cores
 from diplo_gen.models.embedded_server.api import ServingApi
 from diplo_gen.models.embedded_server.batching import BatchScheduler
@@ -90,12 +90,19 @@ class ModelServer:
                 settings.allows_early_labels,
             )
             self._load_first_versions()
+            # Without polling, TensorFlow Serving would wait for such a model for good.
+            self.models.takes_new_models = settings.poll_seconds > 0
             api = ServingApi(self.models, metrics, settings.replies_as_content)
             self.rest_port = None
             if settings.rest:
-                rest = RestServer(api, settings.access, settings.rest)
-                parts.callback(rest.close)
-                self.rest_port = rest.port
+                try:
+                    check_port(settings.access.host, settings.rest.port)
+                except InputError as error:
+                    log.warning("%s; REST is off, and only gRPC answers", error)
+                else:
+                    rest = RestServer(api, settings.access, settings.rest)
+                    parts.callback(rest.close)
+                    self.rest_port = rest.port
             server, self.port = _start_grpc(api, settings)
             parts.callback(lambda: server.stop(_GRACE_SECONDS).wait())
             self._parts = parts.pop_all()

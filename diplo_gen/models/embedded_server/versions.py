@@ -117,8 +117,13 @@ class ServedModel:
         self.versions = versions
 
     def settle(self) -> None:
-        """Loads the versions that are due, and only then drops those that they replace."""
+        """Loads the versions that are due, and only then drops those that they replace.
+
+        The first call ends with the first version that loads, so that the model answers soon.
+        """
         for number, folder in self._found.items():
+            if self._is_starting and self.available:
+                break
             version = self.versions[number]
             is_pending = version.state in (Status.START, Status.LOADING)
             if is_pending and time.monotonic() >= version.retry_at:

@@ -1,8 +1,10 @@
-"""The embedded server in this process, and the official stubs to call any server with."""
+"""A model server for the contract tests, and the official stubs to call any server with."""
 
 import contextlib
 import dataclasses
+import io
 import json
+import logging
 import threading
 import urllib.error
 import urllib.request
@@ -25,6 +27,7 @@ from tensorflow_serving.apis import (
 from diplo_gen.cli.arguments import Parser
 from diplo_gen.cli.model_server import read_settings
 from diplo_gen.models.embedded_server.server import ModelServer
+from tests.model_servers import IS_REAL, server_process
 
 ONE = np.ones((1, 1), np.float32)
 
@@ -72,8 +75,8 @@ class _WithToken(grpc.UnaryUnaryClientInterceptor):
 
 
 class Stubs(contextlib.AbstractContextManager):
-    def __init__(self, address, rest_port=None, token=None):
-        self.address, self.rest_port = address, rest_port
+    def __init__(self, address, rest_port=None, token=None, read_log=None):
+        self.address, self.rest_port, self.read_log = address, rest_port, read_log
         channel = grpc.insecure_channel(address, [("grpc.max_receive_message_length", -1)])
         self.channel = grpc.intercept_channel(channel, _WithToken(token))
         self.prediction = prediction_service_pb2_grpc.PredictionServiceStub(self.channel)
@@ -142,17 +145,39 @@ def settings_of(*flags):
 
 
 @contextlib.contextmanager
-def model_server(*flags, poll_seconds=0.05):
-    """The flags' periods are whole seconds, which is too slow for tests."""
+def embedded_server(*flags):
+    """In this process. The flags' periods are whole seconds, which is too slow for tests."""
     settings = settings_of(*flags)
-    rereads = settings.config_poll_seconds and poll_seconds
-    settings = dataclasses.replace(settings, poll_seconds=poll_seconds, config_poll_seconds=rereads)
-    server, stop = ModelServer(settings), threading.Event()
-    thread = threading.Thread(target=server.serve_until, args=[stop])
-    thread.start()
-    try:
-        with Stubs(f"127.0.0.1:{server.port}", server.rest_port) as stubs:
-            yield stubs
-    finally:
-        stop.set()
-        thread.join()
+    settings = dataclasses.replace(
+        settings,
+        poll_seconds=settings.poll_seconds / 20,
+        config_poll_seconds=settings.config_poll_seconds / 20,
+    )
+    logger = logging.getLogger("diplo_gen.models.embedded_server")
+    handler = logging.StreamHandler(io.StringIO())
+    stop = threading.Event()
+    with contextlib.ExitStack() as stack:
+        logger.addHandler(handler)
+        stack.callback(logger.removeHandler, handler)
+        server = ModelServer(settings)
+        thread = threading.Thread(target=server.serve_until, args=[stop])
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(stop.set)
+        address = f"127.0.0.1:{server.port}"
+        yield stack.enter_context(
+            Stubs(address, server.rest_port, read_log=handler.stream.getvalue)
+        )
+
+
+@contextlib.contextmanager
+def real_server(*flags):
+    with (
+        server_process(*flags) as server,
+        Stubs(server.address, server.rest_port, read_log=lambda: server.log) as stubs,
+    ):
+        yield stubs
+
+
+# A test that uses this one must hold for both.
+model_server = real_server if IS_REAL else embedded_server

@@ -9,7 +9,7 @@ from diplo_gen import InputError, read_games
 from tests.commands import ROOT, Background
 from tests.games import play
 from tests.in_process import in_process
-from tests.models.embedded_server.servers import Stubs, config_text, model_server, refusal
+from tests.models.embedded_server.servers import Stubs, config_text, embedded_server, refusal
 from tests.onnx_models import write_player, write_scaler
 
 
@@ -23,7 +23,7 @@ def test_with_a_token_no_method_or_route_answers_without_it(tmp_path, monkeypatc
         "/v1/models/player:predict": b'{"instances": [[1.0]]}',
         "/monitoring/prometheus/metrics": None,
     }
-    with model_server("--model_base_path", base, *flags) as server:
+    with embedded_server("--model_base_path", base, *flags) as server:
         for token in (None, "sesam"):
             with Stubs(server.address, token=token) as stranger:
                 for call in (stranger.scale, stranger.metadata, stranger.statuses):

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from onnx import helper
+import tensorflow as tf
 
 from diplo_gen.models.embedded_server.batching import BatchScheduler
 from diplo_gen.models.embedded_server.config import BatchingSettings
@@ -14,9 +14,10 @@ from diplo_gen.models.embedded_server.metrics import Metrics
 from diplo_gen.models.embedded_server.status import StatusError
 from tests.commands import ROOT
 from tests.games import run
+from tests.model_servers import embedded_only
 from tests.models.embedded_server.servers import model_server, refusal, side_by_side
 from tests.models.inference.test_batching import play_together
-from tests.onnx_models import write_echo, write_onnx, write_player, write_scaler
+from tests.saved_models import write_echo, write_player, write_saved_model, write_scaler
 
 WHEN_FULL = "batch_timeout_micros { value: 100000000 }"
 PADDING = "pad_variable_length_inputs: true"
@@ -24,8 +25,8 @@ PADDING = "pad_variable_length_inputs: true"
 
 def batching(base, size, *lines):
     (base / "batching").write_text("\n".join([f"max_batch_size {{ value: {size} }}", *lines]))
-    flags = ["--enable_batching", "--batching_parameters_file", base / "batching"]
-    return model_server("--model_base_path", base, *flags)
+    flags = ["--enable_batching", f"--batching_parameters_file={base / 'batching'}"]
+    return model_server(f"--model_base_path={base}", *flags)
 
 
 def floats(*rows):
@@ -82,15 +83,14 @@ def test_splitting_spreads_a_request_but_still_refuses_one_over_the_limit(base):
 def test_an_input_that_is_not_by_row_is_refused_only_with_batching_on(tmp_path, seed):
     write_echo(tmp_path, x="float32", seed="int32")
     inputs = floats([1], [2], [3]) | {"seed": seed}
-    with model_server("--model_base_path", tmp_path) as stubs:
+    with model_server(f"--model_base_path={tmp_path}") as stubs:
         assert stubs.predict(inputs)["out_seed"].tolist() == seed
     with batching(tmp_path, 8) as stubs:
         assert refusal(stubs.predict, inputs) == "INVALID_ARGUMENT"
 
 
 def test_an_output_that_is_not_by_row_is_refused(tmp_path):
-    total = helper.make_node("ReduceSum", ["x"], ["y"], keepdims=0)
-    write_onnx(tmp_path / "1", {"x": ("float32", None)}, {"y": ("float32", ())}, [total])
+    write_saved_model(tmp_path / "1", {"x": ("float32", None)}, lambda x: {"y": tf.reduce_sum(x)})
     with batching(tmp_path, 8) as stubs:
         assert refusal(stubs.predict, floats([1])) == "FAILED_PRECONDITION"
 
@@ -98,7 +98,7 @@ def test_an_output_that_is_not_by_row_is_refused(tmp_path):
 def test_a_version_may_bring_its_own_parameters(base):
     (base / "1/batching_params.pbtxt").write_text("max_batch_size { value: 1 }")
     flags = ["--enable_batching", "--enable_per_model_batching_parameters"]
-    with model_server("--model_base_path", base, *flags) as stubs:
+    with model_server(f"--model_base_path={base}", *flags) as stubs:
         assert refusal(stubs.predict, floats([1], [2])) == "INVALID_ARGUMENT"
 
 
@@ -116,6 +116,7 @@ class HeldModel:
         return inputs
 
 
+@embedded_only("it tests our scheduler without a server")
 def test_a_full_queue_is_unavailable_and_a_request_may_time_out_in_it(tmp_path):
     settings = BatchingSettings(1, 1, most_enqueued=1, nb_threads=1)
     scheduler, model = BatchScheduler(settings, False, Metrics(False)), HeldModel()
@@ -143,7 +144,7 @@ def test_our_client_plays_the_same_games_with_batching_on_or_off(tmp_path):
     write_player(tmp_path / "1")
 
     def games(*flags):
-        with model_server("--model_base_path", tmp_path, *flags) as stubs:
+        with model_server(f"--model_base_path={tmp_path}", *flags) as stubs:
             played = run(play_together(stubs, 6, batch_size=2))
             with stubs.fetch("/monitoring/prometheus/metrics") as reply:
                 return played, reply.read().decode()
@@ -152,7 +153,7 @@ def test_our_client_plays_the_same_games_with_batching_on_or_off(tmp_path):
     shipped = (ROOT / "serving/batching.config").read_text()
     (tmp_path / "batching").write_text(shipped.replace("{ value: 0 }", "{ value: 20000 }"))
     monitoring = f"--monitoring_config_file={ROOT / 'serving/monitoring.config'}"
-    flags = ["--enable_batching", "--batching_parameters_file", tmp_path / "batching", monitoring]
+    flags = ["--enable_batching", f"--batching_parameters_file={tmp_path / 'batching'}", monitoring]
     (batched, metrics), (unbatched, _) = games(*flags), games()
     assert batched == unbatched
     assert ":tensorflow:serving:batching_session:queuing_latency_count" in metrics

@@ -1,6 +1,7 @@
 """The command line of `diplo-gen model-server`, and the files in serving/."""
 
 import itertools
+import re
 import signal
 import socket
 import subprocess
@@ -17,7 +18,9 @@ from diplo_gen import InputError
 from diplo_gen.models.embedded_server import server as server_module
 from diplo_gen.models.embedded_server.config import read_config
 from diplo_gen.protos import serving_config_pb2
-from tests.commands import ROOT, Background
+from tests import onnx_models
+from tests.commands import ROOT, Background, wait_for
+from tests.model_servers import embedded_only
 from tests.models.embedded_server.servers import (
     Stubs,
     model_server,
@@ -25,7 +28,7 @@ from tests.models.embedded_server.servers import (
     refusal,
     settings_of,
 )
-from tests.onnx_models import write_scaler
+from tests.saved_models import write_broken, write_scaler
 
 
 @pytest.fixture
@@ -33,7 +36,9 @@ def base(tmp_path):
     return write_scaler(tmp_path / "player", 1).parent
 
 
-def test_the_command_serves_on_a_socket_without_tensorflow_and_stops_cleanly(base):
+@embedded_only("it is about our command")
+def test_the_command_serves_on_a_socket_without_tensorflow_and_stops_cleanly(tmp_path):
+    base = onnx_models.write_scaler(tmp_path, 1).parent
     with (
         tempfile.TemporaryDirectory() as folder,  # A socket's path must be short.
         Background(
@@ -53,25 +58,28 @@ def test_the_command_serves_on_a_socket_without_tensorflow_and_stops_cleanly(bas
 
 def test_messages_may_be_large_and_replies_may_be_in_tensor_content(base):
     large = np.ones((2000, 1000), np.float32)
-    with model_server("--model_base_path", base, "--enable_serialization_as_tensor_content") as it:
+    with model_server(
+        f"--model_base_path={base}", "--enable_serialization_as_tensor_content"
+    ) as it:
         reply = it.prediction.Predict(predict_request({"x": large}))
     assert reply.outputs["y"].tensor_content == large.tobytes()
 
 
 def test_the_health_service_needs_its_flag(base):
     def check(*flags):
-        with model_server("--model_base_path", base, *flags) as stubs:
+        with model_server(f"--model_base_path={base}", *flags) as stubs:
             return stubs.channel.unary_unary("/grpc.health.v1.Health/Check")(b"")
 
     assert check("--enable_grpc_healthcheck_service=true") == b"\x08\x01"  # status: SERVING
     assert refusal(check) == "UNIMPLEMENTED"
 
 
+@embedded_only("it drives the server with a clock of its own")
 @pytest.mark.parametrize(("flags", "served"), [([], 2), (["--file_system_poll_wait_seconds=0"], 1)])
 def test_a_new_version_goes_unseen_only_without_polling(base, monkeypatch, flags, served):
     minutes, answers = itertools.count(0, 60), []
     monkeypatch.setattr(server_module, "time", SimpleNamespace(monotonic=lambda: next(minutes)))
-    server = server_module.ModelServer(settings_of("--model_base_path", base, *flags))
+    server = server_module.ModelServer(settings_of(f"--model_base_path={base}", *flags))
     write_scaler(base, 2)
 
     def ask_between_rounds(seconds):
@@ -83,13 +91,15 @@ def test_a_new_version_goes_unseen_only_without_polling(base, monkeypatch, flags
     assert answers == [1, served, served, served]
 
 
+@embedded_only("it is about our command")
 def test_rest_is_off_with_tf_servings_value_for_off(base):
-    assert settings_of("--model_base_path", base, "--port=8500", "--rest_api_port=0").rest is None
+    assert settings_of(f"--model_base_path={base}", "--port=8500", "--rest_api_port=0").rest is None
 
 
 BATCHING = "--model_base_path=BASE --enable_batching --batching_parameters_file=FILE"
 
 
+@embedded_only("the messages are ours")
 @pytest.mark.parametrize(
     ("flags", "text", "problem"),
     [
@@ -117,15 +127,26 @@ def test_a_mistake_is_named(base, tmp_path, flags, text, problem):
         model_server(*words).__enter__()
 
 
-def test_a_broken_first_version_and_a_port_in_use_are_named(base):
+def test_a_broken_first_version_is_named(base):
+    write_broken(base / "2")
+    with pytest.raises(InputError, match=f"{base}/2"):
+        model_server(f"--model_base_path={base}", "--max_num_load_retries=0").__enter__()
+
+
+@embedded_only("it shares the port if it can")
+def test_a_grpc_port_in_use_is_named(base):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        for flag in ("port", "rest_api_port"):
-            flags = ["--model_base_path", base, f"--{flag}={taken.getsockname()[1]}"]
-            with pytest.raises(InputError, match="already in use"):
-                model_server(*flags).__enter__()
-    (base / "1/model.onnx").write_text("not a model")
-    with pytest.raises(InputError, match=f"cannot load version 1, {base}/1"):
-        model_server("--model_base_path", base).__enter__()
+        flags = [f"--model_base_path={base}", f"--port={taken.getsockname()[1]}"]
+        with pytest.raises(InputError, match="already in use"):
+            model_server(*flags).__enter__()
+
+
+def test_a_rest_port_in_use_is_logged_and_grpc_answers(base):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        flags = [f"--model_base_path={base}", f"--rest_api_port={taken.getsockname()[1]}"]
+        with model_server(*flags) as stubs:
+            assert stubs.scale() == 1
+            wait_for(lambda: re.search("REST is off|Failed to start HTTP", stubs.read_log()))
 
 
 def test_the_official_message_reads_the_model_config_as_ours_does():
@@ -151,15 +172,17 @@ sys.exit(main(sys.argv[2:]))
 """
 
 
+@embedded_only("it is about our command")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.slow
-def test_a_signal_that_comes_while_a_version_is_unloaded_stops_it(base, stop):
+def test_a_signal_that_comes_while_a_version_is_unloaded_stops_it(tmp_path, stop):
+    base = onnx_models.write_scaler(tmp_path, 1).parent
     words = [str(stop.value), "model-server", "--port=0", f"--model_base_path={base}"]
     script = [sys.executable, "-c", SIGNALLED_IN_A_FINALISER, *words]
     with subprocess.Popen(script, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert "listening" in server.stdout.readline()
-            write_scaler(base, 2)
+            onnx_models.write_scaler(base, 2)
             assert server.wait(60) == 0
         finally:
             server.kill()

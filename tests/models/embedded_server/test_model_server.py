@@ -1,4 +1,4 @@
-"""`diplo-gen model-server` on the bundled network, as the official stubs see it."""
+"""A model server with the bundled network, as the official stubs see it."""
 
 import numpy as np
 import pytest

@@ -1,6 +1,8 @@
 """What every runtime must do alike, with one model in each: y is 2 x."""
 
+import gc
 import math
+import weakref
 
 import numpy as np
 import onnx
@@ -8,9 +10,10 @@ import pytest
 import tensorflow as tf
 
 from diplo_gen import publish_version
+from diplo_gen.models.embedded_server.loading import VersionLoader
 from diplo_gen.models.embedded_server.onnx_model import OnnxRuntime
 from diplo_gen.models.embedded_server.runtime import RuntimeSettings
-from tests.models.embedded_server.servers import model_server, refusal, side_by_side
+from tests.models.embedded_server.servers import embedded_server, refusal, side_by_side
 from tests.models.embedded_server.test_saved_models import signature
 from tests.onnx_models import write_scaler
 
@@ -48,7 +51,7 @@ WRITERS = {
 def stubs(request, tmp_path_factory):
     base = tmp_path_factory.mktemp("runtime")
     WRITERS[request.param](base)
-    with model_server("--model_base_path", base, "--enable_batching") as stubs:
+    with embedded_server("--model_base_path", base, "--enable_batching") as stubs:
         yield stubs
 
 
@@ -71,6 +74,23 @@ def test_a_bad_request_is_refused_and_the_next_is_answered(stubs):
     for inputs in ({"x": np.ones((1, 1), np.int32)}, {"z": np.ones((1, 1), np.float32)}):
         assert refusal(stubs.predict, inputs) == "INVALID_ARGUMENT"
     assert stubs.scale() == 2
+
+
+def test_a_programs_weights_and_source_are_freed_by_the_next_load_at_the_latest(tmp_path):
+    write_program(tmp_path)
+    load = VersionLoader(RuntimeSettings(), None)
+    gc.disable()  # A server may make too few objects for Python to collect by itself.
+    try:
+        (program,) = load(tmp_path / "2")._by_name.values()
+        module = weakref.ref(program._module)
+        del program
+        sources = pytest.importorskip("torch.fx.graph_module")._loader.eval_cache
+        nb_sources = len(sources)
+        load(tmp_path / "2")
+        assert module() is None
+        assert len(sources) == nb_sources
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("linked", [["model.onnx", "weights"], ["model.onnx"]])

@@ -13,7 +13,7 @@ from diplo_gen.models.embedded_server import saved_model
 from diplo_gen.models.embedded_server.loading import VersionLoader
 from diplo_gen.models.embedded_server.runtime import RuntimeSettings
 from diplo_gen.models.embedded_server.status import StatusError
-from tests.commands import Background
+from tests.model_servers import server_process
 from tests.models.embedded_server.servers import Stubs, predict_request, refusal
 
 SETTINGS = RuntimeSettings()
@@ -53,8 +53,8 @@ def stubs(versions, tmp_path_factory):
     base = tmp_path_factory.mktemp("served")
     (base / "2").symlink_to(versions / "2")
     with (
-        Background("model-server", "--model_base_path", base, "--port=0") as server,
-        Stubs(server.read_line().split()[-1]) as stubs,
+        server_process(f"--model_base_path={base}", "--xla_cpu_compilation_enabled") as server,
+        Stubs(server.address) as stubs,
     ):
         yield stubs
 
