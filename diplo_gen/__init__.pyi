@@ -39,6 +39,7 @@ from .play.players.turns import Turn
 from .protos.codecs import bytes_to_proto, proto_to_bytes, proto_to_zlib, zlib_to_proto
 from .protos.game_pb2 import PhaseHistory, SavedGame, State
 from .protos.tensors import make_ndarray, make_tensor_proto
+from .vector.vector_env import VectorEnv
 from .watch.analysis.report import Report, make_report
 from .watch.drawing.board import draw_board
 
@@ -72,6 +73,7 @@ __all__ = [
     "StreamItem",
     "TensorSpec",
     "Turn",
+    "VectorEnv",
     "VersionError",
     "adjacency",
     "adjudicate",

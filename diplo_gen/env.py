@@ -1,7 +1,7 @@
 """The game as a PettingZoo ParallelEnv."""
 
 import copy
-import functools
+import dataclasses
 import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diplo_gen.base.errors import InputError, require_extra, unknown_name
-from diplo_gen.config.hparams import LEARNER_KEYS, HParams, Role, as_hparams, hparam_key, keys_with
-from diplo_gen.config.idle import is_written, mention_idle, refuse_idle, start_needs
+from diplo_gen.config.hparams import HParams
 from diplo_gen.config.values import as_seed
 from diplo_gen.data.targets.rewards import choose_reward_fn
 from diplo_gen.data.targets.scoring import Scorer
 from diplo_gen.engine import _core
-from diplo_gen.engine.features import model_inputs, order_vocabulary
 from diplo_gen.engine.game import Game, core_of, wrap_game
 from diplo_gen.engine.maps import load_map
 from diplo_gen.play.episode.setup import start_trajectory
 from diplo_gen.play.starts.mixture import Starts
 from diplo_gen.protos.game_pb2 import PhaseHistory, State
+from diplo_gen.vector.games import Games
+from diplo_gen.vector.settings import GAME_KEYS, read_hparams
 from diplo_gen.watch.drawing.board import Svg, draw_board
 
 require_extra("env", "pettingzoo", "diplo_gen.env")
@@ -33,16 +33,9 @@ __all__ = ["parallel_env"]
 
 PASS = 0
 _FEATURES = ("board_state", "prev_orders_state", "phase", "builds_due")
-_READ = keys_with(Role.START) - {"env_constructor"} | {
-    *("map", "seed", "max_nb_years", "auto_draw", "nb_thrashing_states", "reward_fn")
-}
 
 ByAgent = dict[str, Any]
-
-
-@functools.cache
-def _order_ids() -> dict[str, int]:
-    return {order: token for token, order in enumerate(order_vocabulary())}
+Orders = dict[str, list[str]]
 
 
 def parallel_env(
@@ -52,47 +45,38 @@ def parallel_env(
     **settings: Any,
 ) -> "DiplomacyEnv":
     """Reads the hparams for the map, start, endings and reward. They can be keywords too."""
-    hparams = as_hparams(hparams).replace(**settings)
-    # The hparams may be a whole run's, but a keyword was meant for this environment.
-    for key in sorted({"env_constructor", *map(hparam_key, settings)} - _READ - LEARNER_KEYS):
-        if is_written(hparams, key):
-            raise InputError(f"hparam {key} has no effect on a PettingZoo environment")
-    refuse_idle(hparams, {*hparams.model_fields_set, "players"})
-    mention_idle(hparams, start_needs(hparams))
+    hparams = read_hparams(hparams, settings, GAME_KEYS, "a PettingZoo environment")
     return DiplomacyEnv(hparams, render_mode)
 
 
-class _Sheet:
-    """The orders that one power is writing for a phase."""
+class _Actions(spaces.Discrete):  # type: ignore[misc]
+    """It draws what `Discrete` draws, which takes longer over a mask than a step does."""
 
-    def __init__(self, game: Game, power: str, legal: Mapping[str, list[str]], due: int) -> None:
-        self._is_winter = due != 0
-        self._open_locs = game.get_orderable_locations(power)
-        self._legal = {loc: legal[loc] for loc in self._open_locs}
-        self.nb_left = abs(due) or len(self._open_locs)
-        self.orders: list[str] = []
-        self.preset: list[str] = []  # through `env.game`
+    def sample(self, mask: Any = None, *others: Any, **named: Any) -> Any:
+        is_usual = type(mask) is np.ndarray and mask.dtype == np.int8 and mask.shape == (self.n,)
+        if is_usual and not (others or named):
+            (allowed,) = mask.view(np.bool_).nonzero()
+            if len(allowed) == 1 and mask[allowed[0]] == 1:
+                return allowed[0]
+            if set(mask[allowed].tobytes()) == {1}:
+                return allowed[self.np_random.integers(len(allowed))]
+        return super().sample(mask, *others, **named)
 
-    def all_orders(self) -> list[str]:
+
+@dataclasses.dataclass
+class _Phase:
+    """What has been given for the phase in play."""
+
+    actions: list[list[int]] = dataclasses.field(default_factory=list)  # by step and power
+    presets: Orders = dataclasses.field(default_factory=dict)  # through `env.game`
+
+    def with_presets(self, orders: Orders) -> Orders:
         """An action wins over a preset order in its province."""
-        ordered = {order[2:5] for order in self.orders}
-        return self.orders + [order for order in self.preset if order[2:5] not in ordered]
-
-    def choices(self) -> list[str]:
-        if not self.nb_left:
-            return []
-        locs = self._open_locs if self._is_winter else self._open_locs[:1]
-        return [order for loc in locs for order in self._legal[loc]]
-
-    def write(self, order: str | None) -> None:
-        """None uses up the turn without an order."""
-        self.nb_left = max(0, self.nb_left - 1)
-        if order:
-            self.orders.append(order)
-        if not self._is_winter:
-            del self._open_locs[:1]
-        elif order and order != "WAIVE":
-            self._open_locs.remove(order[2:5])
+        for power, presets in self.presets.items():
+            acted = orders.get(power, [])
+            ordered = {order[2:5] for order in acted}
+            orders[power] = acted + [order for order in presets if order[2:5] not in ordered]
+        return orders
 
 
 class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
@@ -118,10 +102,11 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         self._reward_fn = choose_reward_fn(None, hparams)
         self._given_seed = hparams.seed
         self._seed = self._nb_games = 0
+        self._slots = tuple(np.int64(self._map.slots.index(power)) for power in self._map.powers)
         self.possible_agents = list(self._map.powers)
         self.agents: list[str] = []
         self.action_spaces = {
-            power: spaces.Discrete(len(_order_ids())) for power in self._map.powers
+            power: _Actions(len(self._map.order_texts)) for power in self._map.powers
         }
         self.observation_spaces = {power: self._make_space() for power in self._map.powers}
         flat = spaces.flatten_space(spaces.Tuple([it for _, it in self._feature_spaces()]))
@@ -150,15 +135,14 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
     def state(self) -> NDArray[np.float32]:
         """For a central critic: the four arrays that all the powers see, end to end."""
         self._require_game()
-        return np.concatenate(
-            [self._features[name].ravel() for name in _FEATURES], dtype=np.float32
-        )
+        seen = self._sheets.observe(self._slots)[self.possible_agents[0]]["observation"]
+        return np.concatenate([seen[name].ravel() for name in _FEATURES], dtype=np.float32)
 
     def render(self) -> Svg:
         """The board, with the orders that the powers have given so far in this phase."""
         game = copy.copy(self.game)
-        for power, sheet in self._sheets.items():
-            game.set_orders(power, sheet.orders)
+        for power, orders in self._sheets.orders().items():
+            game.set_orders(power, orders)
         return draw_board(game)
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
@@ -175,74 +159,81 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
             self._starts = self._starts or Starts(hparams)
             start = self._starts.request(seed, number, 0).start(hparams)
         self._given_seed, self._seed, self._nb_games = given_seed, seed, number + 1
-        self._moves: list[Game | dict[str, list[str]]] = [start]
+        self._moves: list[Game | Orders] = [start]
         self._rebuild([])
         self.agents = list(self.possible_agents)
         self._open_phase()
-        return self._observe(), {power: {"was_legal": True} for power in self.agents}
+        infos = {power: {"was_legal": True} for power in self.agents}
+        return self._sheets.observe(self._slots), infos
 
     def step(
         self, actions: Mapping[str, int]
     ) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         if not self.agents:
             raise InputError("no game is in play: call reset")
-        if unknown := set(actions) - set(self.agents):
+        if unknown := actions.keys() - self.agents:
             raise InputError(f"{unknown.pop()!r} is not an agent; they are {self.agents}")
-        was_legal = {}
-        for power, sheet in self._sheets.items():
-            action = int(actions.get(power, PASS))
-            was_legal[power] = action in self._legal_actions(sheet)
-            sheet.write(
-                self._map.order_texts[action] if was_legal[power] and action != PASS else None
-            )
-        rewards = dict.fromkeys(self.agents, 0.0)
-        if not any(sheet.nb_left for sheet in self._sheets.values()):
-            rewards = self._play_phase()
+        given = [int(actions.get(power, PASS)) for power in self._map.powers]
+        self._phase.actions.append(given)
+        infos = self._sheets.write(given)
+        rewards = self._play_phase() if self._sheets.are_full() else dict.fromkeys(self.agents, 0.0)
 
-        is_over = bool(self.done_reason)
+        is_over = bool(self._trajectory.done_reason())
         terminations = dict.fromkeys(self.agents, is_over)
         truncations = dict.fromkeys(self.agents, False)
-        infos = {power: {"was_legal": was_legal[power]} for power in self.agents}
         if is_over:
             self.agents = []
-        return self._observe(), rewards, terminations, truncations, infos
+        return self._sheets.observe(self._slots), rewards, terminations, truncations, infos
 
     def _play_phase(self) -> dict[str, float]:
-        orders = {power: sheet.all_orders() for power, sheet in self._sheets.items()}
+        orders = self._phase.with_presets(self._sheets.orders())
         self._moves.append(orders)
-        self._apply(orders)
+        self._give(orders)
+        (rewards,) = self._games.play().rewards.tolist()
         self._open_phase()
-        (rewards,) = self._scorer.rewards(self._trajectory.nb_phases() - 1).tolist()
-        return {power: rewards[self._map.slots.index(power)] for power in self._map.powers}
+        return {
+            power: rewards[slot] for power, slot in zip(self._map.powers, self._slots, strict=True)
+        }
+
+    @property
+    def _trajectory(self) -> _core.Trajectory:
+        return self._scorer.trajectory
 
     def _require_game(self) -> None:
         if not self._nb_games:
             raise InputError("no game is in play: call reset")
 
-    def _apply(self, move: Game | dict[str, list[str]]) -> None:
-        if isinstance(move, Game):
-            self._trajectory.set_position(core_of(move))
-            return
-        for power, orders in move.items():
-            self._trajectory.give(power, orders, ())
-        self._trajectory.play(1)
+    def _give(self, orders: Orders) -> None:
+        for power, given in orders.items():
+            self._trajectory.give(power, given, ())
+
+    def _set_position(self, game: Game) -> None:
+        self._moves.append(game)
+        self._trajectory.set_position(core_of(game))
+        self._games.seat(0, self._scorer)
+        self._open_phase()
 
     def _rebuild(self, users_rewards: list[list[float]]) -> None:
         """The core's record cannot be pickled, but playing the game again takes a millisecond."""
         start, *moves = self._moves
         assert isinstance(start, Game)
-        self._trajectory = start_trajectory(
-            start, self._hparams, self._seed, self._nb_games - 1, {}
-        )
-        self._scorer = Scorer(self._trajectory, "", self._map, self._reward_fn)
+        trajectory = start_trajectory(start, self._hparams, self._seed, self._nb_games - 1, {})
+        self._scorer = Scorer(trajectory, "", self._map, self._reward_fn)
         self._scorer.users_rewards = users_rewards
         for move in moves:
-            self._apply(move)
+            if isinstance(move, Game):
+                trajectory.set_position(core_of(move))
+            else:
+                self._give(move)
+                trajectory.play(1)
+        self._games = Games(self._map, self._reward_fn, nb_rows=1)
+        self._games.seat(0, self._scorer)
 
     def __getstate__(self) -> dict[str, Any]:
         """The starts may hold open files, so a twin makes its own when it is reset."""
         fields = vars(self) | {"_starts": None}
-        if fields.pop("_trajectory", None):
+        if fields.pop("_games", None):
+            del fields["_sheets"]
             fields["_scorer"] = self._scorer.users_rewards
         return fields
 
@@ -250,6 +241,9 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         self.__dict__.update(fields)
         if "_scorer" in fields:
             self._rebuild(fields["_scorer"])
+            self._sheets = _core.OrderSheets(self._trajectory.game())
+            for actions in self._phase.actions:
+                self._sheets.write(actions)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = type(self).__new__(type(self))
@@ -260,26 +254,8 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         return copy.deepcopy(self)
 
     def _open_phase(self) -> None:
-        game = wrap_game(self._map, self._trajectory.game())
-        inputs, legal = model_inputs([game]), game.get_all_possible_orders()
-        self._features = {name: inputs[name][0] for name in _FEATURES}
-        due = dict(zip(self._map.slots, self._features["builds_due"].tolist(), strict=True))
-        self._sheets = {power: _Sheet(game, power, legal, due[power]) for power in self._map.powers}
-
-    def _legal_actions(self, sheet: _Sheet) -> list[int]:
-        return [_order_ids()[order] for order in sheet.choices()] or [PASS]
-
-    def _observe(self) -> ByAgent:
-        observations = {}
-        for power, sheet in self._sheets.items():
-            mask = np.zeros(len(_order_ids()), np.int8)
-            mask[self._legal_actions(sheet)] = 1
-            own_orders = np.zeros(len(self._map.locs), np.int32)
-            own_orders[: len(sheet.orders)] = [_order_ids()[order] for order in sheet.orders]
-            seen = {name: array.copy() for name, array in self._features.items()}
-            seen |= {"own_orders": own_orders, "power": np.int64(self._map.slots.index(power))}
-            observations[power] = {"observation": seen, "action_mask": mask}
-        return observations
+        self._phase = _Phase()
+        self._sheets = _core.OrderSheets(self._trajectory.game())
 
     def _feature_spaces(self) -> list[tuple[str, Any]]:
         nb_locs, nb_slots = len(self._map.locs), len(self._map.slots)
@@ -291,7 +267,7 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         ]
 
     def _make_space(self) -> Any:
-        nb_ids = len(_order_ids())
+        nb_ids = len(self._map.order_texts)
         seen = dict(self._feature_spaces()) | {
             "own_orders": spaces.Box(0, nb_ids - 1, (len(self._map.locs),), np.int32),
             "power": spaces.Discrete(len(self._map.slots)),
@@ -303,13 +279,14 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
 class _GameView(Game):
     """A copy that passes edits on to its environment, until either of the two has moved on."""
 
-    __slots__ = ("_env", "_presets", "_sheets")
+    __slots__ = ("_env", "_phase", "_presets")
 
     def __init__(self, env: DiplomacyEnv) -> None:
         env._require_game()
         self._map, self._core, self._powers = env._map, env._trajectory.game().copy(), None
-        self._env, self._sheets = env, env._sheets
-        self._presets = {power: sheet.preset for power, sheet in self._sheets.items()}
+        self._env = env
+        self._phase = env._phase
+        self._presets = self._phase.presets
         for power, orders in self._presets.items():
             self._core.set_orders(power, orders)
 
@@ -318,11 +295,10 @@ class _GameView(Game):
     ) -> None:
         before, env = self.get_state(), self._env
         super().set_state(state, previous_movement)
-        if self._sheets is env._sheets and env.agents and self.get_state() != before:
-            env._moves.append(copy.copy(self))
-            env._apply(self)
-            env._open_phase()
-            self._sheets, self._presets = env._sheets, {}
+        if self._phase is env._phase and env.agents and self.get_state() != before:
+            env._set_position(copy.copy(self))
+            self._phase = env._phase
+            self._presets = {}
         self._pass_on_orders()
 
     def set_orders(self, power_name: str, orders: Iterable[str] | str) -> list[str]:
@@ -343,14 +319,12 @@ class _GameView(Game):
         return super().play_out(bots, seed, last_year)
 
     def _pass_on_orders(self) -> None:
-        for power, sheet in self._sheets.items():
-            sheet.preset = self._core.orders()[power]
+        self._phase.presets = self._core.orders()
 
     def _detach(self) -> None:
         """It is being used to look ahead, so the orders set on it were not for the environment."""
-        for power, sheet in self._sheets.items():
-            sheet.preset = self._presets.get(power, [])
-        self._sheets = {}
+        self._phase.presets = self._presets
+        self._phase = _Phase()
 
     def __copy__(self) -> Any:
         return wrap_game(self._map, self._core.copy())

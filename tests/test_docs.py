@@ -16,7 +16,9 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["python", "engine", "models", "dashboard", "starts", "mila"])
+@pytest.mark.parametrize(
+    "name", ["python", "engine", "models", "dashboard", "starts", "mila", "environments"]
+)
 def test_the_snippets_run(name, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{name}.md").read_text(), re.S)
     assert snippets

@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 from diplo_gen import HParams, InputError, order_vocabulary
@@ -34,6 +35,43 @@ def test_masked_actions_are_legal_and_the_rewards_add_up_to_the_centres():
     assert all(terminations.values())  # A learner must not bootstrap on top of the final reward.
     assert (any(truncations.values()), env.done_reason) == (False, "phase_limit")
     assert totals == {power: len(own) for power, own in env.game.get_centers().items()}
+
+
+def test_units_are_ordered_alphabetically_and_winter_closes_each_province_that_has_an_order():
+    env, texts = parallel_env(), order_vocabulary()
+
+    def allowed(observations):
+        return {texts[number] for number in observations["RUSSIA"]["action_mask"].nonzero()[0]}
+
+    observations, _ = env.reset()
+    for province in ("MOS", "SEV", "STP", "WAR"):
+        assert allowed(observations) == set(env.game.get_all_possible_orders()[province])
+        observations, *_, infos = env.step({"RUSSIA": 2**70})
+        assert infos["RUSSIA"] == {"was_legal": False}
+
+    state = {"name": "W1901A", "units": {}, "centers": {"RUSSIA": ["MOS", "STP", "WAR"]}}
+    env.reset(options={"state": state})
+    observations, *_ = env.step({"RUSSIA": texts.index("F STP/NC B")})
+    assert allowed(observations) == {"A MOS B", "A WAR B", "WAIVE"}
+    observations, *_ = env.step({"RUSSIA": texts.index("WAIVE")})
+    assert allowed(observations) == {"A MOS B", "A WAR B", "WAIVE"}
+    *_, infos = env.step({"RUSSIA": texts.index("A STP B")})
+    assert (infos["RUSSIA"]["was_legal"], infos["ITALY"]["was_legal"]) == (False, True)
+    assert env.game.get_units("RUSSIA") == ["F STP/NC"]
+
+
+def test_an_action_space_draws_what_gymnasiums_does():
+    ours = parallel_env().action_space("ITALY")
+    theirs = Discrete(ours.n, seed=1)
+    ours.seed(1)
+    for nb_allowed in [5, 1, 40, 0, 2] * 4:
+        mask = np.int8(np.random.default_rng(nb_allowed).permutation(ours.n) < nb_allowed)
+        for arguments in ((mask,), ()):
+            drawn, expected = ours.sample(*arguments), theirs.sample(*arguments)
+            assert (drawn, type(drawn)) == (expected, type(expected))
+    with pytest.raises((AssertionError, ValueError), match="0 or 1"):
+        ours.sample(2 * mask)
+    assert ours == theirs
 
 
 def test_orders_are_hidden_from_the_others_until_the_phase_is_played():

@@ -43,7 +43,7 @@ class RewardFunction(Protocol):
 
 
 class Tallies(NamedTuple):
-    """Counts of centres, each [positions, 7]."""
+    """Counts of centres, each [positions, 7] or [positions, games, 7]."""
 
     owned: Floats
     homes: Floats  # those owned that are the power's own homes
@@ -60,7 +60,10 @@ class TallyReward(ABC):
     def _rewards(self, tallies: Tallies, done_reason: str) -> Floats: ...
 
     def get_rewards(self, tallies: Floats, done_reason: str) -> Floats:
-        """[N, 7] from the core's [N + 1, 3, 7]. No `done_reason` means that the game goes on."""
+        """[N, 7] from the core's [N + 1, 3, 7]. No `done_reason` means that the game goes on.
+
+        For B games of one length and ending, it is [N, B, 7] from [N + 1, 3, B, 7].
+        """
         return self._rewards(Tallies(*tallies.swapaxes(0, 1)), done_reason)
 
     def get_reward(
@@ -127,9 +130,11 @@ class _PotReward(_FinalReward):
         return (centers >= centers_to_win()).astype(np.float64)
 
     def _score(self, centers: Floats) -> Floats:
-        is_solo = centers.max() >= centers_to_win()
-        weights = self._weights_after_solo(centers) if is_solo else self._weights(centers)
-        return self.pot_size * weights / (float(weights.sum()) or 1.0)
+        is_solo = centers.max(-1, keepdims=True) >= centers_to_win()
+        weights = np.where(is_solo, self._weights_after_solo(centers), self._weights(centers))
+        total = weights.sum(-1, keepdims=True)
+        shares: Floats = self.pot_size * weights / np.where(total, total, 1.0)
+        return shares
 
 
 class NbCentersReward(_FinalReward):

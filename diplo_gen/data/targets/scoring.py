@@ -1,5 +1,7 @@
 """The rewards and returns of a game in play, for all its powers."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from diplo_gen.base.errors import InputError
@@ -8,6 +10,7 @@ from diplo_gen.data.targets.rewards import (
     DoneReason,
     Floats,
     RewardFunction,
+    TallyReward,
     describe_reward,
     is_tallied,
 )
@@ -25,7 +28,7 @@ class Scorer:
     def __init__(
         self, trajectory: _core.Trajectory, game_id: str, game_map: Map, reward_fn: RewardFunction
     ) -> None:
-        self._trajectory = trajectory
+        self.trajectory = trajectory
         self._game_id = game_id
         self._map = game_map
         self._reward_fn = reward_fn
@@ -33,22 +36,20 @@ class Scorer:
 
     def rewards(self, begin: int) -> Floats:
         """From phase `begin` to the position reached: [transitions, 7]."""
-        reward_fn, trajectory = self._reward_fn, self._trajectory
+        reward_fn, trajectory = self._reward_fn, self.trajectory
         if is_tallied(reward_fn):
             rewards = reward_fn.get_rewards(trajectory.tallies(begin), trajectory.done_reason())
         else:
             self._ask_for_rewards()
             rewards = np.array(self.users_rewards[begin:])
-        if fault := _find_unfit(rewards, self._map):
-            raise InputError(f"the reward {describe_reward(reward_fn)} {fault}")
-        return rewards
+        return _checked_rewards(rewards, reward_fn, self._map)
 
     def _ask_for_rewards(self) -> None:
-        reward_fn, end = self._reward_fn, self._trajectory.nb_phases()
+        reward_fn, end = self._reward_fn, self.trajectory.nb_phases()
         before = self._state(len(self.users_rewards))
         for phase_ix in range(len(self.users_rewards) + 1, end + 1):
             after = self._state(phase_ix)
-            text = self._trajectory.done_reason() if phase_ix == end else ""
+            text = self.trajectory.done_reason() if phase_ix == end else ""
             reason = _REASONS.get(text, text or None)
             self.users_rewards.append(
                 [
@@ -61,7 +62,28 @@ class Scorer:
             before = after
 
     def _state(self, phase_ix: int) -> State:
-        return State.FromString(self._trajectory.encode_state(phase_ix, self._game_id))
+        return State.FromString(self.trajectory.encode_state(phase_ix, self._game_id))
+
+
+def score_phases(
+    reward_fn: TallyReward, tallies: Floats, endings: Mapping[int, str], game_map: Map
+) -> Floats:
+    """One phase of each of many games: [B, 7], from the tallies before and after it, [B, 2, 3, 7].
+
+    `endings` has the `done_reason` of each row whose game the phase has ended.
+    """
+    by_position = tallies.transpose(1, 2, 0, 3)
+    rewards: Floats = reward_fn.get_rewards(by_position, "")[0]
+    for done_reason in set(endings.values()):
+        rows = [row for row, reason in endings.items() if reason == done_reason]
+        rewards[rows] = reward_fn.get_rewards(by_position[:, :, rows], done_reason)[0]
+    return _checked_rewards(rewards, reward_fn, game_map)
+
+
+def _checked_rewards(rewards: Floats, reward_fn: RewardFunction, game_map: Map) -> Floats:
+    if fault := _find_unfit(rewards, game_map):
+        raise InputError(f"the reward {describe_reward(reward_fn)} {fault}")
+    return rewards
 
 
 def find_returns(

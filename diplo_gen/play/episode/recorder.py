@@ -114,7 +114,7 @@ class Recorder:
         self._header_bytes = header.SerializeToString()
         self._map = load_map(header.map)
         self._learners = self._map.mask_of(tuple(header.learner_powers))
-        self._scorer = Scorer(trajectory, header.id, self._map, setup.reward_fn)
+        self.scorer = Scorer(trajectory, header.id, self._map, setup.reward_fn)
         self._setup = setup
         self.models = ModelSpans(setup.meaning)
         self._chunks: list[tuple[int, Chunk]] = []  # each with its first phase
@@ -174,7 +174,7 @@ class Recorder:
         return self._last_closing[1]
 
     def _encode_targets(self, first: int) -> bytes:
-        setup, rewards = self._setup, self._scorer.rewards(first)
+        setup, rewards = self._setup, self.scorer.rewards(first)
         values = self.models.drop_foreign(self._trajectory.values(first), first)
         if self._trajectory.done_reason():
             values[-1] = 0

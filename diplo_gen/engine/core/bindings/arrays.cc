@@ -82,38 +82,56 @@ py::dict model_inputs(const std::vector<const Game*>& games) {
   return arrays;
 }
 
-void add_step_arrays(const StepLists& lists, py::dict& arrays) {
-  const auto nb_boards = static_cast<py::ssize_t>(lists.option_counts.size());
-  int width = 1, most_steps = 1;
-  for (const int count : lists.option_counts) width = std::max(width, count);
-  for (const int count : lists.step_counts) most_steps = std::max(most_steps, count);
+StepInputs::StepInputs(py::ssize_t nb_boards, int most_options, int most_steps)
+    : options_(recycled<int16_t>({nb_boards, most_options})),
+      provinces_(recycled<int8_t>({nb_boards, most_options})),
+      counts_(Shape{nb_boards, kNumPowers}),
+      starts_(recycled<int16_t>({nb_boards, kNumPowers, most_steps})),
+      sizes_(recycled<int16_t>({nb_boards, kNumPowers, most_steps})) {}
 
-  auto options = filled<int16_t>({nb_boards, width}, kPaddingId);
-  auto provinces = filled<int8_t>({nb_boards, width}, -1);
+void StepInputs::set(py::ssize_t first_row, const StepLists& lists) {
+  if (lists.option_counts.empty()) return;
+  const py::ssize_t most_options = options_.shape(1), most_steps = starts_.shape(2);
+  int16_t* options = options_.mutable_data(first_row);
+  int8_t* provinces = provinces_.mutable_data(first_row);
   size_t first = 0;
-  for (py::ssize_t row = 0; row < nb_boards; first += lists.option_counts[row++]) {
-    std::copy_n(lists.options.data() + first, lists.option_counts[row], options.mutable_data(row));
-    std::copy_n(lists.provinces.data() + first, lists.option_counts[row],
-                provinces.mutable_data(row));
+  for (const int count : lists.option_counts) {
+    options = std::copy_n(lists.options.data() + first, count, options);
+    options = std::fill_n(options, most_options - count, int16_t{kPaddingId});
+    provinces = std::copy_n(lists.provinces.data() + first, count, provinces);
+    provinces = std::fill_n(provinces, most_options - count, int8_t{-1});
+    first += count;
   }
-  const Shape by_step{nb_boards, kNumPowers, most_steps};
-  auto starts = filled<int16_t>(by_step, 0), sizes = filled<int16_t>(by_step, 0);
-  py::array_t<int32_t> counts(Shape{nb_boards, kNumPowers});
-  int16_t *start = starts.mutable_data(), *size = sizes.mutable_data();
+  int16_t* starts = starts_.mutable_data(first_row);
+  int16_t* sizes = sizes_.mutable_data(first_row);
+  std::fill_n(starts, lists.step_counts.size() * most_steps, 0);
+  std::fill_n(sizes, lists.step_counts.size() * most_steps, 0);
   const StepLists::Step* step = lists.steps.data();
   for (const int count : lists.step_counts) {
     for (int index = 0; index < count; ++index, ++step) {
-      start[index] = step->start;
-      size[index] = step->size;
+      starts[index] = step->start;
+      sizes[index] = step->size;
     }
-    start += most_steps;
-    size += most_steps;
+    starts += most_steps;
+    sizes += most_steps;
   }
-  std::copy(lists.step_counts.begin(), lists.step_counts.end(), counts.mutable_data());
-  using py::arg;
-  arrays.attr("update")(arg("options") = options, arg("option_provinces") = provinces,
-                        arg("step_counts") = counts, arg("step_starts") = starts,
-                        arg("step_sizes") = sizes);
+  std::copy(lists.step_counts.begin(), lists.step_counts.end(), counts_.mutable_data(first_row));
+}
+
+void StepInputs::add_to(py::dict& arrays) const {
+  arrays["options"] = options_;
+  arrays["option_provinces"] = provinces_;
+  arrays["step_counts"] = counts_;
+  arrays["step_starts"] = starts_;
+  arrays["step_sizes"] = sizes_;
+}
+
+void add_step_arrays(const StepLists& lists, py::dict& arrays) {
+  int most_options = 1;
+  for (const int count : lists.option_counts) most_options = std::max(most_options, count);
+  StepInputs inputs(lists.option_counts.size(), most_options, std::max(1, lists.most_steps()));
+  inputs.set(0, lists);
+  inputs.add_to(arrays);
 }
 
 void check_logits(const Game& game, const InputArray<float>& logits) {

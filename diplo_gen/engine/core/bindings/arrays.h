@@ -21,6 +21,23 @@ class BoardInputs {
   py::array_t<int32_t> phase_, builds_due_;
 };
 
+// The inputs of sample_orders that list the options and the steps. Every row must be set, in any
+// order. As with BoardInputs, that needs no GIL.
+class StepInputs {
+ public:
+  StepInputs(py::ssize_t nb_boards, int most_options, int most_steps);
+
+  // Sets a row for each of the lists' boards.
+  void set(py::ssize_t first_row, const StepLists& lists);
+  void add_to(py::dict& arrays) const;
+
+ private:
+  py::array_t<int16_t> options_;
+  py::array_t<int8_t> provinces_;
+  py::array_t<int32_t> counts_;
+  py::array_t<int16_t> starts_, sizes_;
+};
+
 // The inputs of serving_default, for games on one board.
 py::dict model_inputs(const std::vector<const Game*>& games);
 

@@ -79,6 +79,8 @@ void bind_batches(py::module_& module);
 void bind_trajectory(py::module_& module);
 void bind_recorded_game(py::module_& module);
 void bind_questions(py::module_& module);
+void bind_lockstep(py::module_& module);
+void bind_order_sheets(py::module_& module);
 void bind_branches(py::module_& module);
 void bind_tensor_maps(py::module_& module);
 

@@ -64,6 +64,8 @@ PYBIND11_MODULE(_core, module) {
   diplo::bind_batches(module);
   diplo::bind_trajectory(module);
   diplo::bind_recorded_game(module);
+  diplo::bind_lockstep(module);
+  diplo::bind_order_sheets(module);
   diplo::bind_branches(module);
   diplo::bind_questions(module);
   diplo::bind_tensor_maps(module);

@@ -81,7 +81,7 @@ py::dict sampling_inputs(const Questions& questions) {
       Random random = own.key().for_orders(power);
       for (int set = 0; set < own.nb_sets(); ++set) {
         for (int step = 0; step < lists.step_counts[row * kNumPowers + power]; ++step) {
-          cell(row, set, power, step) = static_cast<float>(random.next() >> 40) * 0x1p-24f;
+          cell(row, set, power, step) = random.short_fraction();
         }
       }
     }

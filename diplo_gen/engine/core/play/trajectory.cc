@@ -36,6 +36,13 @@ const Decisions& Trajectory::decisions(int phase_ix) const {
   return phase_ix == nb_phases() ? pending_ : record(phase_ix).decisions;
 }
 
+void Trajectory::forget_history() {
+  keeps_history_ = false;
+  if (history_.empty()) return;
+  nb_forgotten_ = nb_phases() - 1;
+  history_.erase(history_.begin(), history_.end() - 1);
+}
+
 void Trajectory::require_play() const {
   if (is_done()) throw InputError("the game is over");
 }
@@ -158,7 +165,12 @@ void Trajectory::step() {
 void Trajectory::process() {
   const bool draw_agreed =
       referee_.vote_on_draw(map(), game_.position(), key().for_draw_votes(), pending_);
-  PhaseRecord& record = history_.emplace_back();
+  if (keeps_history_ || history_.empty()) {
+    history_.emplace_back();
+  } else {
+    ++nb_forgotten_;
+  }
+  PhaseRecord& record = history_.back();
   game_.process(record.played);
   record.decisions = std::move(pending_);
   ending_ = referee_.judge(map(), game_.position(), draw_agreed);

@@ -26,13 +26,15 @@ class Trajectory {
 
   Game& game() { return game_; }
   const Map& map() const { return game_.map(); }
-  int nb_phases() const { return static_cast<int>(history_.size()); }
+  int nb_phases() const { return nb_forgotten_ + static_cast<int>(history_.size()); }
   const Ending& ending() const { return ending_; }
   bool is_done() const { return !ending_.reason.empty(); }
-  const PhaseRecord& record(int phase_ix) const { return history_.at(phase_ix); }
+  const PhaseRecord& record(int phase_ix) const { return history_.at(phase_ix - nb_forgotten_); }
   const Position& position(int phase_ix) const;
   const Decisions& decisions(int phase_ix) const;
-  PhaseKey key() const { return {seed_, game_number_, history_.size()}; }
+  PhaseKey key() const { return {seed_, game_number_, static_cast<uint64_t>(nb_phases())}; }
+  // From now on only the latest phase is kept, and asking for an earlier one throws.
+  void forget_history();
 
   // A model's checked answer for these powers. `values` has one for each slot. The orders stay out
   // of the game until the phase is played, so that no other player can see them.
@@ -78,6 +80,8 @@ class Trajectory {
   Referee referee_;
   ByPower<Bot> bots_;
   std::vector<PhaseRecord> history_;
+  bool keeps_history_ = true;
+  int nb_forgotten_ = 0;
   Decisions pending_;
   PowerMask has_decided_ = 0, has_choices_ = 0, alive_ = 0;
   int nb_models_ = 0, nb_answers_ = 0;

@@ -1,5 +1,7 @@
 #include "record/steps.h"
 
+#include <algorithm>
+
 namespace diplo {
 
 void StepLists::add(const Game& game) {
@@ -57,6 +59,19 @@ void StepLists::add(const int32_t* candidates, const int8_t* powers, int count,
 void StepLists::add_empty() {
   step_counts.insert(step_counts.end(), kNumPowers, 0);
   end_board();
+}
+
+void StepLists::clear() {
+  options.clear();
+  provinces.clear();
+  steps.clear();
+  option_counts.clear();
+  step_counts.clear();
+  board_start_ = 0;
+}
+
+int StepLists::most_steps() const {
+  return step_counts.empty() ? 0 : *std::max_element(step_counts.begin(), step_counts.end());
 }
 
 void StepLists::add_option(OrderId id) {

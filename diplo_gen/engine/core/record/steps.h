@@ -42,6 +42,17 @@ class StepLists {
   void add(const int32_t* candidates, const int8_t* powers, int count, const int32_t* builds_due);
   // A board of which only the values are wanted.
   void add_empty();
+  // Keeps the memory.
+  void clear();
+  // The most that any power has on any board.
+  int most_steps() const;
+  // Of the option at that place, given the provinces that the power has ordered. WAIVE stays open.
+  bool is_open(int place, LocSet ordered) const {
+    return provinces[place] < 0 || !ordered.has(static_cast<Loc>(provinces[place]));
+  }
+  void close(int place, LocSet& ordered) const {
+    if (provinces[place] >= 0) ordered.add(static_cast<Loc>(provinces[place]));
+  }
 
   std::vector<OrderId> options;
   std::vector<int8_t> provinces;  // by option; -1 for WAIVE

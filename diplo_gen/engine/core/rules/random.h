@@ -26,6 +26,8 @@ class Random {
   uint64_t next() { return scramble(state_ += kIncrement); }
   // Uniform in [0, 1).
   double fraction() { return static_cast<double>(next() >> 11) * 0x1p-53; }
+  // The same in the 24 bits that a float holds, so that it is never rounded up to 1.
+  float short_fraction() { return static_cast<float>(next() >> 40) * 0x1p-24f; }
   // Uniform in [0, count).
   int below(int count) {
     return static_cast<int>((static_cast<unsigned __int128>(next()) * count) >> 64);
