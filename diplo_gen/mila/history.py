@@ -1,159 +1,118 @@
-"""The phases that have been played. Each becomes Python objects only when it is looked at."""
+"""The part of `Game` that is past: its histories, and what the last phase left behind."""
 
-import functools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any
 
-from diplo_gen.engine import _core
-from diplo_gen.mila.arrangement import State, arranged
+from diplo_gen.mila.board import Board
+from diplo_gen.mila.by_phase import ByPhase, NoMessages
+from diplo_gen.mila.phases import GamePhaseData, PlayedPhase
+from diplo_gen.mila.power import Power
+from diplo_gen.mila.refusals import WORKINGS, Refused
 
-_CODES = ("no convoy", "bounce", "void", "cut", "dislodged", "disrupted", "disband", "maybe")
+
+def _of_last_phase(name: str, empty: type) -> Any:
+    def get(game: Board) -> Any:
+        phase = game._position.last_phase
+        return getattr(phase, name) if phase else empty()
+
+    return property(get)
 
 
-class Result(str):
-    """A label such as "bounce", with MILA's `code` and `message`."""
+class History(Board):
+    dislodged = _of_last_phase("dislodged", dict)
+    popped = _of_last_phase("popped", list)
+    command = _of_last_phase("command", dict)
+    ordered_units = _of_last_phase("ordered_units", dict)
+
+    combat = Refused(WORKINGS)
+    supports = Refused(WORKINGS)
+    convoy_paths = Refused(WORKINGS)
+    convoy_paths_dest = Refused(WORKINGS)
+    convoy_paths_possible = Refused(WORKINGS)
+
+    def __init__(self, game_id: str | None, map_name: str, rules: Iterable[str] | None) -> None:
+        super().__init__(game_id, map_name, rules)
+        self.state_history = ByPhase("state")
+        self.order_history = ByPhase("orders")
+        self.result_history = ByPhase("results")
+        self.message_history = ByPhase("messages")
+        self.messages = NoMessages()
 
     @property
-    def message(self) -> str:
-        return str(self)
+    def result(self) -> dict[str, Any]:
+        """Empty, as MILA's is between two calls of `process`."""
+        return {}
 
     @property
-    def code(self) -> int:
-        return 10001 + _CODES.index(self) if self in _CODES else 0
+    def orders(self) -> dict[str, str]:
+        """Of the last movement phase: by unit, the rest of its order."""
+        phase = self._position.last_movement
+        return phase.command if phase else {}
 
-    def __repr__(self) -> str:
-        return f"{self.code}:{self}"
+    @property
+    def lost(self) -> dict[str, Power]:
+        """By centre that changed hands in the last autumn, the power that had it."""
+        phase = self._position.last_capture
+        return {center: self.powers[name] for center, name in phase.lost.items()} if phase else {}
 
-
-class GamePhaseData:
-    def __init__(
+    def get_phase_history(
         self,
-        name: str,
-        state: State,
-        orders: Mapping[str, list[str] | None] | None,
-        results: Mapping[str, Sequence[str]] | None,
-        messages: Any = None,
-    ) -> None:
-        self.name, self.state, self.orders = name, state, dict(orders or {})
-        self.results = _as_results(results or {})
-
-    @property
-    def messages(self) -> "ByPhase":
-        return ByPhase([], "name")
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "state": copied(self.state),
-            "orders": copied(self.orders),
-            "results": {unit: list(map(str, own)) for unit, own in self.results.items()},
-            "messages": [],
-        }
-
-    @staticmethod
-    def from_dict(fields: Mapping[str, Any]) -> "GamePhaseData":
-        parts = (copied(fields.get(key)) for key in ("name", "state", "orders", "results"))
-        return GamePhaseData(*parts)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return GamePhaseData, (self.name, self.state, self.orders, self.results)
-
-
-class PlayedPhase(GamePhaseData):
-    """`origin` is its state if that is known already, else the phase that led to it."""
-
-    def __init__(
-        self, played: _core.ProcessedPhase, origin: "State | PlayedPhase", extras: State
-    ) -> None:
-        self.name, self._played, self._origin, self._extras = played.name, played, origin, extras
-
-    @functools.cached_property
-    def state(self) -> State:  # type: ignore[override]
-        # Each is arranged after the one before it, and a game is too long for recursion.
-        unknown = [self]
-        while isinstance(origin := unknown[-1]._origin, PlayedPhase):
-            unknown.append(origin)
-        while len(unknown) > 1:
-            before = unknown.pop()
-            unknown[-1]._origin = before.lead_to(unknown[-1]._played.state)
-        assert isinstance(self._origin, dict)
-        return copied(self._origin | self._extras)  # type: ignore[no-any-return]
-
-    @functools.cached_property
-    def orders(self) -> dict[str, list[str] | None]:  # type: ignore[override]
-        return dict(self._played.orders)
-
-    @functools.cached_property
-    def results(self) -> dict[str, list[Result]]:  # type: ignore[override]
-        results, given = (
-            _as_results(self._played.results),
-            {it for own in self._played.orders.values() for it in own},
+        from_phase: int | str | None = None,
+        to_phase: int | str | None = None,
+        game_role: str | None = None,
+    ) -> list[GamePhaseData]:
+        """Both ends are included. Each is a name, or a place in the history."""
+        first, last = (
+            end if end is None or isinstance(end, str) else self.state_history.key_from_index(end)
+            for end in (from_phase, to_phase)
         )
-        for fleet, _, move in (order.partition(" C ") for order in given):
-            # MILA has a second label for a convoy whose army went by land.
-            if move in given and "void" in results[fleet]:
-                results[fleet].insert(0, Result("no convoy"))
-        return results
+        return [self._phase_named(name) for name in self.state_history.sub_keys(first, last)]
 
-    def lead_to(self, reached: State) -> State:
-        """The next state, with its lists in MILA's order."""
-        before = self._origin if isinstance(self._origin, dict) else self.state
-        return arranged(reached, before, self._played.orders, self._played.results)
+    def get_phase_from_history(
+        self, short_phase_name: str, game_role: str | None = None
+    ) -> GamePhaseData:
+        return self.get_phase_history(short_phase_name, short_phase_name)[0]
 
+    def phase_history_from_timestamp(self, timestamp: int) -> list[GamePhaseData]:
+        return [
+            phase for phase in self.get_phase_history() if phase.state["timestamp"] >= timestamp
+        ]
 
-class ByPhase(Mapping[str, Any]):
-    """One field of each phase, by the phase's name, with the methods of MILA's sorted dicts."""
+    def get_latest_timestamp(self) -> int:
+        times = (state["timestamp"] for state in self.state_history.values())
+        return max([self.timestamp_created, *times])
 
-    def __init__(self, phases: Sequence[GamePhaseData], field: str) -> None:
-        self._phases, self._field = {phase.name: phase for phase in phases}, field
+    def extend_phase_history(self, game_phase_data: GamePhaseData) -> None:
+        name = game_phase_data.name
+        self.state_history[name] = game_phase_data.state
+        self.order_history[name] = game_phase_data.orders
+        self.result_history[name] = game_phase_data.results
+        self.message_history[name] = NoMessages()
 
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self._phases[str(name)], self._field)
+    def get_order_status(
+        self, power_name: str | None = None, unit: str | None = None, loc: str | None = None
+    ) -> Any:
+        """The last phase's results: by power and unit, or of one power, unit or province."""
+        results = self.result_history.last_value() if self.result_history else {}
+        if unit is not None:
+            return list(results.get(unit, ()))
+        if loc is not None:
+            found = ((name, list(results[name])) for name in results if name[2:5] == loc[:3])
+            return next(found, (loc, []))
+        if power_name is None:
+            return {name: self.get_order_status(name) for name in self.powers}
+        name = self._power(power_name).name
+        listed = self.state_history.last_value()["units"][name] if self.state_history else ()
+        units = (text.lstrip("*") for text in listed)
+        return {unit: list(results.get(unit, ())) for unit in units}
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._phases)
+    def _record(self, phase: PlayedPhase) -> None:
+        for history in self._histories():
+            history[phase.name] = phase
 
-    def __len__(self) -> int:
-        return len(self._phases)
+    def _histories(self) -> tuple[ByPhase, ...]:
+        return self.state_history, self.order_history, self.result_history, self.message_history
 
-    def key_from_index(self, index: int) -> str:
-        return list(self._phases)[index]
-
-    def first_key(self) -> str:
-        return self.key_from_index(0)
-
-    def last_key(self) -> str:
-        return self.key_from_index(-1)
-
-    def first_value(self) -> Any:
-        return self[self.first_key()]
-
-    def last_value(self) -> Any:
-        return self[self.last_key()]
-
-    def last_item(self) -> tuple[str, Any]:
-        return self.last_key(), self.last_value()
-
-    def reversed_items(self) -> Iterator[tuple[str, Any]]:
-        return ((name, self[name]) for name in reversed(self._phases))
-
-    def reversed_values(self) -> Iterator[Any]:
-        return (value for _, value in self.reversed_items())
-
-    def copy(self) -> Self:
-        return self
-
-
-def copied(value: Any) -> Any:
-    """Of nested dicts, and lists of texts. It is several times as fast as deepcopy."""
-    if isinstance(value, dict):
-        return {key: copied(item) for key, item in value.items()}
-    return list(value) if isinstance(value, list) else value
-
-
-def _as_results(results: Mapping[str, Sequence[str]]) -> dict[str, list[Result]]:
-    """Some files write a label as `10002:bounce`."""
-    return {
-        unit: [Result(str(label).rpartition(":")[2]) for label in own]
-        for unit, own in results.items()
-    }
+    def _phase_named(self, name: str) -> GamePhaseData:
+        orders = self.order_history.get(name)
+        return GamePhaseData(name, self.state_history[name], orders, self.result_history.get(name))

@@ -9,9 +9,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from diplo_gen.data.game_files.dialects import phase_order
 from diplo_gen.engine.maps import FIRST_YEAR, load_map, read_map_file
 from diplo_gen.engine.spelling import short_phase
+from diplo_gen.mila.by_phase import phase_rank
+from diplo_gen.mila.refusals import OTHER_MAPS, PARSING, PICTURES, WORKINGS, Refused
 
 _TERRAINS = {"sea": "WATER", "coast": "COAST", "inland": "LAND"}
 _COASTS = {"NC": "NORTH", "SC": "SOUTH", "EC": "EAST"}
@@ -20,16 +21,70 @@ _TYPES = {"M": "MOVEMENT", "R": "RETREATS", "A": "ADJUSTMENTS"}
 _YEAR = ("SM", "SR", "FM", "FR", "WA")
 _SHORT_PHASE = re.compile(r"[SF]\d{4}[MR]|W\d{4}A")
 _SWITZERLANDS_NEIGHBOURS = ("MAR", "BUR", "MUN", "TYR", "PIE")
+_ADJECTIVES = ("AUSTRIAN", "ENGLISH", "FRENCH", "GERMAN", "ITALIAN", "RUSSIAN", "TURKISH")
+
+# MILA lists neighbours by the alphabet, but for these: in each list, one comes before another.
+_OUT_OF_TURN = {
+    "BAL": [("LVN", "KIE")],
+    "BAR": [("NWY", "NWG")],
+    "BUR": [("RUH", "MAR")],
+    "CON": [("BUL/EC", "ANK"), ("BUL/SC", "ANK"), ("BLA", "ANK")],
+    "GAS": [("BUR", "BRE")],
+    "LON": [("YOR", "WAL")],
+    "NTH": [("LON", "HEL"), ("NWY", "NWG")],
+    "NWG": [("NWY", "NTH")],
+    "PAR": [("BUR", "BRE")],
+    "SKA": [("NWY", "NTH")],
+    "TYS": [("ROM", "NAP")],
+    "WES": [("MAO", "LYO")],
+}
+
+ConvoyPath = tuple[str, set[str], set[str]]  # where it starts, its seas, and where it may end
 
 
 class Map:
+    """One of our three maps. `use_cache` has no effect."""
+
+    add_homes = Refused(OTHER_MAPS)
+    drop = Refused(OTHER_MAPS)
+    load = Refused(OTHER_MAPS)
+    files = Refused(OTHER_MAPS)
+    alias = Refused(PARSING)
+    compact = Refused(PARSING)
+    keywords = Refused(PARSING)
+    norm = Refused(PARSING)
+    rearrange = Refused(PARSING)
+    vet = Refused(PARSING)
+    abuts_cache = Refused(WORKINGS)
+    svg_path = Refused(PICTURES)
+
+    root_map = "standard"
+    first_year = FIRST_YEAR
+    phase = "SPRING 1901 MOVEMENT"
+    flow_sign = 1
+    validated = 1
+    victory = None
+
     def __init__(self, name: str = "standard", use_cache: bool = True) -> None:
         ours = load_map(name)
         data = read_map_file(ours.name)
         self._places: dict[str, dict[str, str]] = data["places"]
-        self.name, self.root_map, self.first_year = ours.name, "standard", FIRST_YEAR
-        self.phase, self.phase_abbrev = "SPRING 1901 MOVEMENT", dict(_TYPES)
-        self.powers, self.dummies, self.error = list(ours.powers), list[str](), list[str]()
+        self.name = ours.name
+        self.phase_abbrev = dict(_TYPES)
+        self.seq = ["NEWYEAR", *(f"{_SEASONS[step[0]]} {_TYPES[step[1]]}" for step in _YEAR)]
+        self.flow = ["SPRING:MOVEMENT,RETREATS", "FALL:MOVEMENT,RETREATS", "WINTER:ADJUSTMENTS"]
+        self.unit_names = {"A": "ARMY", "F": "FLEET"}
+        self.powers = list(ours.powers)
+        self.pow_name = {power: power for power in self.powers}
+        adjectives = dict(zip(ours.slots, _ADJECTIVES, strict=True))
+        self.own_word = {power: adjectives[power] for power in self.powers} | {"UNOWNED": "UNOWNED"}
+        self.abbrev: dict[str, str] = {}
+        self.unclear: dict[str, str] = {}
+        self.dummies: list[str] = []
+        self.error: list[str] = []
+        self.inhabits: list[str] = []
+        self.owns: list[str] = []
+        self.rules: list[str] = []
         setups = data["powers"]
         self.homes = {power: setups[power]["homes"].split() for power in self.powers}
         self.centers = {power: list(own) for power, own in self.homes.items()}
@@ -53,7 +108,50 @@ class Map:
         self.loc_type["SWI"], self.loc_name["SWITZERLAND"] = "SHUT", "SWI"
         self.loc_abut["SWI"] = list(_SWITZERLANDS_NEIGHBOURS)
         self.aliases = {it.upper(): loc for loc, own in data["names"].items() for it in own}
-        self.aliases |= MILAS_OWN_NAMES
+        self.aliases |= MILAS_OWN_NAMES | {"SWITZERLAND": "SWI"}
+        for power in self.powers:
+            self.aliases |= {power: power, self.own_word[power]: power}
+
+    def __str__(self) -> str:
+        return self.name
+
+    @functools.cached_property
+    def dest_with_coasts(self) -> dict[str, list[str]]:
+        """By location, its neighbours with all their coasts."""
+        return {
+            loc.upper(): sorted(
+                {coast for other in self.abut_list(loc) for coast in self.find_coasts(other[:3])}
+            )
+            for loc in self.locs
+        }
+
+    @functools.cached_property
+    def convoy_paths(self) -> dict[int, list[ConvoyPath]]:
+        """By their number of seas, the routes from which no sea can be left out."""
+        paths: dict[int, list[ConvoyPath]] = {size: [] for size in range(1, len(self.locs) + 1)}
+        provinces = [loc.upper() for loc in self.locs if "/" not in loc]
+        borders = {loc: {other[:3].upper() for other in self.abut_list(loc)} for loc in provinces}
+        seas = {loc for loc in provinces if self.area_type(loc) == "WATER"}
+
+        def extend(start: str, route: set[str], ahead: set[str], passed: set[str]) -> None:
+            for sea in sorted(ahead & seas):
+                reached = borders[sea] - passed
+                if reached - seas:
+                    paths[len(route) + 1].append((start, route | {sea}, reached - seas))
+                extend(start, route | {sea}, reached, passed | reached)
+
+        for start in provinces:
+            if self.area_type(start) == "COAST":
+                extend(start, set(), borders[start], {start} | (borders[start] & seas))
+        return paths
+
+    def norm_power(self, power: str) -> str:
+        return re.sub(r"[-+,.:\s]", "", power.upper())
+
+    def build_cache(self, force: int = 0) -> None:
+        """Does nothing: our maps are complete and valid from the start."""
+
+    validate = build_cache
 
     def abut_list(self, site: str, incl_no_coast: bool = False) -> list[str]:
         found = list(self.loc_abut.get(site) or self.loc_abut.get(site.lower(), []))
@@ -94,11 +192,13 @@ class Map:
             return bool(shut_ok) if loc == "SWI" else loc in self._places
         return bool(self._reach(loc, kind) or (no_coast_ok and self._has_coasts(loc)))
 
-    def phase_abbr(self, phase: str, default: str = "?????") -> str:
+    @staticmethod
+    def phase_abbr(phase: str, default: str = "?????") -> str:
         short = short_phase(phase)
         return short if short != phase or phase in ("COMPLETED", "FORMING") else default
 
     def phase_long(self, phase_abbr: str, default: str = "?????") -> str:
+        phase_abbr = phase_abbr.upper()
         if not _SHORT_PHASE.fullmatch(phase_abbr):
             return default
         return f"{_SEASONS[phase_abbr[0]]} {phase_abbr[1:5]} {_TYPES[phase_abbr[5]]}"
@@ -110,7 +210,11 @@ class Map:
         return self._step(phase, -1, phase_type, skip)
 
     def compare_phases(self, phase1: str, phase2: str) -> int:
-        first, second = (phase_order(short_phase(it)) for it in (phase1, phase2))
+        """1 if the first is later, -1 if it is earlier, else 0. `F1901?` is the end of a season."""
+        names = (short_phase(name) for name in (phase1, phase2))
+        first, second = (
+            phase_rank(name.replace("?", "A" if name[0] == "W" else "R")) for name in names
+        )
         return (first > second) - (first < second)
 
     def _step(self, phase: str, sign: int, phase_type: str | None, skip: int) -> str:
@@ -139,7 +243,11 @@ class Map:
         only_by_land = [it for it in by_land if not any(sea[:3] == it for sea in by_sea)]
         shores = [it for it in only_by_land if by_sea and self._places[it]["terrain"] == "coast"]
         found = [*by_sea, *(it.lower() if it in shores else it for it in only_by_land)]
-        return sorted(found, key=str.upper) + ["SWI"] * (loc in _SWITZERLANDS_NEIGHBOURS)
+        found.sort(key=str.upper)
+        for early, late in _OUT_OF_TURN.get(loc, ()):
+            found.remove(early)
+            found.insert(found.index(late), early)
+        return found + ["SWI"] * (loc in _SWITZERLANDS_NEIGHBOURS)
 
     def __deepcopy__(self, memo: object) -> "Map":
         return self

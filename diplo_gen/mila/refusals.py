@@ -7,13 +7,36 @@ from diplo_gen.engine.maps import OTHER_RULES
 
 GLOBAL = "GLOBAL"
 
+PRESS = "is for no-press play: it has no press, and so no messages"
+NETWORK = "plays in one process: it has no network game, users or votes"
+WORKINGS = "adjudicates in its own way, and keeps none of MILA's working tables"
+OTHER_MAPS = "plays on its own three maps, and cannot load or change one"
+PARSING = "reads orders only in set_orders: get_orders gives them in full"
+PICTURES = "draws its own board, in Game.render"
+
+
+class Refused:
+    """An attribute or method that we lack. It is no AttributeError, since a default given to
+    getattr would then be a wrong answer."""
+
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        if instance is None:
+            return self
+        raise InputError(f"{owner.__name__}.{self._name} is refused: diplo_gen.mila {self._reason}")
+
 
 def refuse_press(*arguments: Any, **keywords: Any) -> NoReturn:
-    raise InputError("diplo_gen.mila is for no-press play: it has no press, and so no messages")
+    raise InputError(f"diplo_gen.mila {PRESS}")
 
 
 def refuse_network(*arguments: Any, **keywords: Any) -> NoReturn:
-    raise InputError("diplo_gen.mila plays in one process: it has no network game, users or votes")
+    raise InputError(f"diplo_gen.mila {NETWORK}")
 
 
 def check_rule(rule: str) -> None:
@@ -30,6 +53,10 @@ class Server:
 
 
 class Connection:
+    __init__ = refuse_network
+
+
+class NetworkGame:
     __init__ = refuse_network
 
 

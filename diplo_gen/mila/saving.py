@@ -1,5 +1,6 @@
 """MILA's saved-game format."""
 
+import itertools
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.mila.game import Game
-from diplo_gen.mila.history import GamePhaseData
+from diplo_gen.mila.phases import GamePhaseData
 
 _RULES_NOT_SAVED = {"ALWAYS_WAIT", "CD_DUMMIES", "IGNORE_ERRORS", "NO_DEADLINE", "SOLITAIRE"}
 _ON_ERROR = ("raise", "ignore")
@@ -17,12 +18,11 @@ def to_saved_game_format(
     game: Game, output_path: str | Path | None = None, output_mode: str = "a"
 ) -> dict[str, Any]:
     """With a path, it is also written there as one line."""
-    saved = {
-        "id": game.game_id,
-        "map": game.map.name,
-        "rules": [rule for rule in game.rules if rule not in _RULES_NOT_SAVED],
-        "phases": [it.to_dict() for it in (*game.get_phase_history(), game.get_phase_data())],
-    }
+    rules = [rule for rule in game.rules if rule not in _RULES_NOT_SAVED]
+    phases = [phase.to_dict() for phase in (*game.get_phase_history(), game.get_phase_data())]
+    for phase in phases:
+        phase["state"] |= {"game_id": game.game_id, "map": game.map.name, "rules": list(rules)}
+    saved = {"id": game.game_id, "map": game.map.name, "rules": rules, "phases": phases}
     if output_path:
         with Path(output_path).open(output_mode, encoding="utf-8") as file:
             file.write(json.dumps(saved) + "\n")
@@ -39,6 +39,31 @@ def from_saved_game_format(saved_game: Mapping[str, Any]) -> Game:
     if phases := saved_game.get("phases"):
         game.set_phase_data([*map(GamePhaseData.from_dict, phases)])
     return game
+
+
+def is_valid_saved_game(saved_game: Mapping[str, Any]) -> bool:
+    """Whether each phase's orders are legal and lead, by our rules, to the next phase."""
+    try:
+        game = from_saved_game_format({**saved_game, "phases": saved_game["phases"][:1]})
+        for phase, following in itertools.pairwise(saved_game["phases"]):
+            game.clear_orders()
+            for power, orders in phase["orders"].items():
+                game.set_orders(power, orders)
+            if game.error:
+                return False
+            game.process()
+            if following["name"] == "COMPLETED":  # A draw can end a game anywhere.
+                break
+            if _pieces(game.get_state()) != _pieces(following["state"]):
+                return False
+    except InputError:
+        return False
+    return True
+
+
+def _pieces(state: Mapping[str, Any]) -> tuple[str, set[tuple[str, str]]]:
+    lists = (*state["units"].items(), *state["centers"].items())
+    return state["name"], {(power, piece) for power, pieces in lists for piece in pieces}
 
 
 def load_saved_games_from_disk(input_path: str | Path, on_error: str = "raise") -> list[Game]:

@@ -1,6 +1,7 @@
 """The same programs on MILA's engine and on diplo_gen.mila."""
 
 import copy
+import importlib
 import itertools
 import json
 import pickle
@@ -13,28 +14,10 @@ import diplomacy.utils.export
 import pytest
 
 from diplo_gen import InputError, mila, read_games
+from tests.mila.calls import compare_calls, plain
 
 THEIRS = types.SimpleNamespace(**vars(diplomacy) | vars(diplomacy.utils.export))
 MAPS = ["standard", "standard_france_austria", "standard_germany_italy"]
-
-
-def plain(value, key=None):
-    """Without hashes and times. MILA's order of retreat options and of influence is not kept."""
-    if hasattr(value, "to_dict"):
-        return plain(value.to_dict())
-    if hasattr(value, "items"):
-        left_out = ("timestamp", "zobrist_hash", "game_id", "map", "rules")
-        return {
-            str(own): plain(it, key if key in ("retreats", "influence") else own)
-            for own, it in value.items()
-            if own not in left_out
-        }
-    if isinstance(value, list | tuple):
-        items = [plain(it) for it in value]
-        if items == ["void", "disband"]:  # MILA says so of a unit that stays on the board.
-            return ["void"]
-        return sorted(items) if key in ("retreats", "influence") else items
-    return value if value is None or isinstance(value, int) else str(value)
 
 
 def as_lines(value):
@@ -65,32 +48,89 @@ def play_phase(game, choose):
     return game.process()
 
 
-@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.slow
-def test_a_seeded_program_sees_the_same_game(seed):
+def test_random_calls_get_the_same_answers():
+    seen = compare_calls(range(16), nb_steps=15)
+    assert [what for what in seen if what.startswith("WRONG")] == []
+    assert seen["answers"] > 1000
+
+
+def test_a_seeded_program_that_walks_through_its_lists_plays_the_same_game():
     def program(engine):
-        rules = ["NO_PRESS", "DONT_SKIP_PHASES"] if seed == 5 else None
-        game = engine.Game("ours", map_name=MAPS[seed // 4], rules=rules)
-        choose = random.Random(seed).choice
+        game = engine.Game("ours")
+        choose = random.Random(0).choice
         for _ in range(45):
-            yield play_phase(game, choose)
-            yield game.phase, game.phase_type, game.current_short_phase, game.status, game.rules
-            yield game.get_units(), game.get_centers(), game.get_orderable_locations()
-            yield game.get_state(), game.get_order_status()
-        yield game.order_history, game.state_history, game.result_history.last_value()
-        yield game.get_phase_history(-3), game.get_phase_history("F1901M", "S1902M")
-        saved = engine.to_saved_game_format(game)
-        yield saved, saved["rules"], saved["map"]
-        for twin in (
-            engine.from_saved_game_format(json.loads(json.dumps(saved))),
-            engine.Game.from_dict(json.loads(json.dumps(game.to_dict()))),
-            copy.deepcopy(game),
-        ):
-            twin.clear_cache()  # MILA's copy takes no orders without it.
-            yield play_phase(twin, choose).orders, twin.get_state(), list(twin.order_history)
-        yield game.get_state()
+            play_phase(game, choose)
+        yield game.get_state(), game.order_history
+        yield engine.to_saved_game_format(game)["phases"][3]["state"]["rules"]
 
     assert_same(program)
+
+
+def test_every_public_name_is_there_or_is_refused_by_name():
+    theirs, ours = diplomacy.Game(), mila.Game()
+    pairs = [(theirs, ours), (theirs.map, ours.map), (theirs.powers["ITALY"], ours.powers["ITALY"])]
+    pairs += [(theirs.state_history, ours.state_history)]
+    missing = {
+        name
+        for their_part, our_part in pairs
+        for name in dir(their_part)
+        if name[0] != "_" and name not in dir(our_part)
+    }
+    # They serve its own parsing of JSON, hashing, drawing and server.
+    assert missing == {
+        *("build_model", "builder", "compare", "fixed_state", "from_dict", "get_model", "model"),
+        *("get_expected_controls_count", "has_expected_controls_count", "is_fixed_state_unchanged"),
+        *("renderer", "rule_cache", "update_json_dict", "zobrist_tables"),
+    }
+
+
+def test_the_modules_that_programs_import_have_the_same_constants():
+    for name in ("engine.message", "utils.constants", "utils.order_results", "utils.strings"):
+        theirs = importlib.import_module(f"diplomacy.{name}")
+        ours = importlib.import_module(f"diplo_gen.mila.{name}")
+        for constant in filter(str.isupper, vars(ours)):
+            assert repr(getattr(ours, constant)) == repr(getattr(theirs, constant))
+            assert bool(getattr(ours, constant)) == bool(getattr(theirs, constant))
+
+
+def test_a_history_is_read_and_written_alike():
+    def program(engine):
+        game = engine.Game()
+        for _ in range(4):
+            game.process()
+        history = game.state_history
+        name = history.key_type
+        history.put(name("W1901A"), {"note": "added"})
+        yield list(history.keys()), history.remove(name("S1901M"))["name"], history.first_key()
+        yield history.sub_keys(name("F1901R"), name("S1902M")), history[name("W1901A")]
+        yield history.get_next_key(name("F1901M")), history.get_previous_key(name("F1901M"))
+        yield history.key_from_index(9), name("S1902M") > name("W1901A"), len(game.order_history)
+
+    assert_same(program)
+
+
+def test_a_saved_game_is_valid_if_its_orders_lead_to_its_positions():
+    game, choose = mila.Game(), random.Random(2).choice
+    for _ in range(9):
+        play_phase(game, choose)
+    saved = mila.to_saved_game_format(game)
+    assert mila.utils.export.is_valid_saved_game(saved)
+    saved["phases"][4]["state"]["units"]["ITALY"].pop()
+    assert not mila.utils.export.is_valid_saved_game(saved)
+
+
+def test_a_copy_of_a_game_plays_on_alone():
+    game = mila.Game()
+    game.process()
+    game.set_orders("ITALY", ["A ROM - NAP", "A VEN - TYR"])
+    twin = copy.deepcopy(game)
+    del twin.powers["ITALY"].orders["A VEN"]
+    twin.process()
+    assert twin.powers["ITALY"].game is twin
+    assert (len(twin.order_history), len(game.order_history)) == (2, 1)
+    assert twin.get_units("ITALY") == ["F NAP", "A ROM", "A VEN"]
+    assert game.process().orders["ITALY"] == ["A ROM - NAP", "A VEN - TYR"]
 
 
 def test_history_is_the_same_when_nothing_was_looked_at_during_play():
@@ -114,13 +154,13 @@ def test_the_map_is_described_alike(name):
         board = engine.Map(name)
         locs = sorted(loc.upper() for loc in board.locs)
         yield board.locs, board.scs, board.powers, board.homes, board.units, board.centers
+        yield board.own_word, board.pow_name, board.seq, board.flow, board.unit_names
+        yield {loc: sorted(others) for loc, others in board.dest_with_coasts.items()}
+        yield {size: sorted(plain(paths)) for size, paths in board.convoy_paths.items()}
+        yield board.norm_power("fra nce"), board.compare_phases("FORMING", "S1901M")
         yield board.loc_type, board.loc_name, board.loc_coasts
         for loc in (*board.locs, *locs, "XXX"):
-            yield (
-                loc,
-                sorted(board.abut_list(loc)),
-                sorted(board.abut_list(loc, incl_no_coast=True)),
-            )
+            yield loc, board.abut_list(loc), sorted(board.abut_list(loc, incl_no_coast=True))
             yield board.area_type(loc), board.find_coasts(loc)
             yield [bool(board.is_valid_unit(f"{k} {loc}", ok)) for k in "AF?" for ok in (0, 1)]
         for kind, loc, order in itertools.product("AF?", locs, "-SC"):
@@ -221,6 +261,9 @@ def test_render_shows_the_orders_and_writes_the_file(tmp_path):
         (lambda game: mila.Message(sender="ITALY", recipient=mila.GLOBAL), "no-press"),
         (lambda game: mila.connect("localhost", 8432), "network"),
         (lambda game: game.add_rule("BUILD_ANY"), "BUILD_ANY"),
+        (lambda game: getattr(game, "combat", {}), "Game.combat is refused"),
+        (lambda game: setattr(game, "win", 10), "cannot change what wins"),
+        (lambda game: (game.powers["ITALY"].homes.append("TUN"), game.process()), "homes"),
         (lambda game: game.set_orders("SPAIN", []), "SPAIN"),
         (lambda game: game.set_current_phase("1901"), "not a phase"),
         (

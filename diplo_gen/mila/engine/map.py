@@ -1,0 +1,5 @@
+"""MILA's `diplomacy.engine.map`."""
+
+from diplo_gen.mila.map import Map
+
+__all__ = ["Map"]

@@ -1,0 +1,5 @@
+"""MILA's `diplomacy.engine.message`."""
+
+from diplo_gen.mila.refusals import GLOBAL, Message
+
+__all__ = ["GLOBAL", "Message"]
