@@ -72,7 +72,7 @@ def as_steps(batch: Arrays, of_search: bool) -> dict[str, NDArray[Any]]:
     power, candidate = batch["choice_powers"][row, place], drawn[row, :, place]
     row, power, place = row[:, None], power[:, None], place[:, None]
     starts, sizes = steps["step_starts"][row, power], steps["step_sizes"][row, power]
-    rank = _ranks_among_own(batch["candidate_powers"])[row, candidate]
+    rank = _ranks_among_own(batch["candidate_powers"], row, candidate)
     option = (
         np.where(candidates[row, candidate] == WAIVE_ID, sizes[..., 0] - 1, rank) + starts[..., 0]
     )
@@ -101,12 +101,17 @@ def as_steps(batch: Arrays, of_search: bool) -> dict[str, NDArray[Any]]:
     }
 
 
-def _ranks_among_own(powers: NDArray[np.int8]) -> NDArray[np.int16]:
-    """For each candidate, how many of its power's come before it."""
-    ranks = np.zeros(powers.shape, np.int16)
+def _ranks_among_own(
+    powers: NDArray[np.int8], rows: NDArray[np.intp], candidates: NDArray[np.int32]
+) -> NDArray[np.intp]:
+    """For each of these candidates, how many of its power's come before it in its row."""
+    owners, ranks = powers[rows, candidates], np.zeros(candidates.shape, np.intp)
+    row_starts = np.broadcast_to(rows * powers.shape[1], candidates.shape)
     for power in range(len(POWERS)):
-        is_own = powers == power
-        np.copyto(ranks, np.cumsum(is_own, axis=1, dtype=np.int16) - 1, where=is_own)
+        places, is_its = np.flatnonzero(powers == power), owners == power
+        starts = row_starts[is_its]
+        ranks[is_its] = places.searchsorted(starts + candidates[is_its])
+        ranks[is_its] -= places.searchsorted(starts)
     return ranks
 
 

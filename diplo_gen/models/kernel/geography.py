@@ -14,9 +14,9 @@ from diplo_gen.engine.features import (
     SUPPORT_HOLD,
     SUPPORT_MOVE,
     adjacency,
+    location_names,
     model_inputs,
     order_table,
-    order_vocabulary,
 )
 from diplo_gen.engine.game import Game
 
@@ -69,13 +69,8 @@ class OrderFacts(NamedTuple):
 @functools.cache
 def _provinces() -> Indices:
     """For each row, the row of its province."""
-    table, texts = order_table(), order_vocabulary()
-    ordered = np.flatnonzero(table[:, 2] >= 0)
-    rows = {texts[order].split()[1]: table[order, 2] for order in ordered}
-    provinces = np.arange(NB_LOCS, dtype=np.int32)
-    for name, row in rows.items():
-        provinces[row] = rows[name[:3]]
-    return provinces
+    names = location_names()
+    return np.array([names.index(name[:3]) for name in names], np.int32)
 
 
 @functools.cache

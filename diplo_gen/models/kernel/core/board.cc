@@ -89,7 +89,7 @@ void Board::read_position() {
     position.has_supported[row] = previous[kSupported] & 1;
 
     const bool has_unit = unit != 0, is_center = geography_.is_center[row];
-    is_muddled |= has_several(unit) | has_several(center) | ((center != 0) > is_center);
+    is_muddled |= has_several(unit) || has_several(center) || (center && !is_center);
     is_muddled |= position.is_army[row] + position.is_fleet[row] != has_unit;
     if (!geography_.is_province[row]) continue;
     living |= unit | dislodged | center;

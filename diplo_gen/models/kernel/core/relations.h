@@ -42,7 +42,7 @@ class EarlierOrders {
     }
     mask |= ((order.verb() == kMoveVia) & (own.convoyed == own_action)) << 7;
     mask |= ((order.end != order.origin) & (actions_[order.end].given != 0)) << 9;
-    mask |= ((order.verb() == kBuild) & has_built_[order.is_fleet()]) << 10;
+    mask |= (order.verb() == kBuild && has_built_[order.is_fleet()]) << 10;
     return static_cast<RelationMask>(order.has_unit ? mask | order.crossing << kRelations : 0);
   }
 
