@@ -3,13 +3,13 @@
 import argparse
 import json
 import subprocess
+import tempfile
 from pathlib import Path
 
 import psutil
 
 from benchmarks.costs import cpu_of, cpu_of_children
 from benchmarks.pipelines import COMMAND
-from diplo_gen.models.embedded_server.child import EmbeddedServerChild
 from diplo_gen.models.model_folders import BUNDLED
 
 HEADER = """\
@@ -42,11 +42,18 @@ def main() -> None:
     )
     arguments, flags = parser.parse_known_args()
     flags = ["--seed=1", "--num-games", arguments.num_games, *flags]
-    with EmbeddedServerChild({"player": arguments.model}) as server:
-        (process,) = psutil.Process().children()
-        print(HEADER)
-        for budget in arguments.budgets:
-            print(measure(server.address, process, budget, flags), flush=True)
+    with tempfile.TemporaryDirectory() as base_path:
+        Path(base_path, "1").symlink_to(arguments.model.absolute())
+        words = ["model-server", "--model_base_path", base_path, "--port=0"]
+        words += ["--enable_serialization_as_tensor_content", "--tensorflow_intra_op_parallelism=1"]
+        with psutil.Popen([*COMMAND, *words], stdout=subprocess.PIPE, text=True) as server:
+            try:
+                address = server.stdout.readline().split()[-1]
+                print(HEADER)
+                for budget in arguments.budgets:
+                    print(measure(address, server, budget, flags), flush=True)
+            finally:
+                server.terminate()
 
 
 if __name__ == "__main__":

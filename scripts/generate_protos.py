@@ -24,14 +24,16 @@ def main() -> None:
         for plugin in ("protoc-gen-mypy", "protoc-gen-mypy_grpc"):
             protoc.append(f"--plugin={plugin}={scripts / plugin}")
         messages = [f"--python_out={ROOT}", f"--mypy_out=quiet:{ROOT}"]
-        subprocess.run([*protoc, *messages, *sources], check=True)
+        with_messages = [source for source in sources if "\nmessage " in source.read_text()]
+        subprocess.run([*protoc, *messages, *with_messages], check=True)
         stubs = [f"--grpc_python_out={ROOT}", f"--mypy_grpc_out=quiet:{ROOT}"]
         with_services = [source for source in sources if "\nservice " in source.read_text()]
         subprocess.run([*protoc, *stubs, *with_services], check=True)
     for source in sources:
         # A test compares this with the source, and so knows when the module is stale.
         digest = hashlib.sha256(source.read_bytes()).hexdigest()
-        with (ROOT / "diplo_gen/protos" / f"{source.stem}_pb2.py").open("a") as module:
+        suffix = "_pb2.py" if source in with_messages else "_pb2_grpc.py"
+        with (ROOT / "diplo_gen/protos" / f"{source.stem}{suffix}").open("a") as module:
             module.write(f"# source sha256: {digest}\n")
 
 

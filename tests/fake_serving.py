@@ -36,6 +36,7 @@ class FakeServing(
         self.batches = []  # the model's name and the number of rows
         self.refusals = iter(())  # status codes for the next Predict calls
         self.excuse = "not now"
+        self.most_rows = 1000
         self.port = 0
 
     @property
@@ -55,7 +56,10 @@ class FakeServing(
     def _version(self, request, context):
         if request.model_spec.name not in self.versions:
             context.abort(grpc.StatusCode.NOT_FOUND, "Servable not found")
-        return self.versions[request.model_spec.name]
+        version = self.versions[request.model_spec.name]
+        if request.model_spec.HasField("version") and request.model_spec.version.value != version:
+            context.abort(grpc.StatusCode.NOT_FOUND, "Servable not found")
+        return version
 
     def GetModelStatus(self, request, context):  # noqa: N802
         response = get_model_status_pb2.GetModelStatusResponse()
@@ -82,12 +86,17 @@ class FakeServing(
     def Predict(self, request, context):  # noqa: N802
         if code := next(self.refusals, None):
             context.abort(code, self.excuse)
+        version = self._version(request, context)
         if (request.model_spec.signature_name or "serving_default") != self.signature.name:
             context.abort(grpc.StatusCode.FAILED_PRECONDITION, "Serving signature key not found.")
         response = predict_pb2.PredictResponse()
-        response.model_spec.version.value = self._version(request, context)
+        response.model_spec.version.value = version
         inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
-        self.batches.append((request.model_spec.name, len(next(iter(inputs.values())))))
+        nb_rows = len(next(iter(inputs.values())))
+        if nb_rows > self.most_rows:
+            excuse = f"Task size {nb_rows} is larger than maximum input batch size {self.most_rows}"
+            context.abort(grpc.StatusCode.INVALID_ARGUMENT, excuse)
+        self.batches.append((request.model_spec.name, nb_rows))
         for name, array in self.model(inputs).items():
             tensor = response.outputs[name]
             tensor.CopyFrom(tf.make_tensor_proto(array))

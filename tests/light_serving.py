@@ -56,12 +56,15 @@ class LightServing:
         if not self.may_answer.is_set():
             self.is_stuck.set()
             self.may_answer.wait(100)
-        outputs = self.answer(pb.PredictRequest.FromString(data).inputs)
+        request = pb.PredictRequest.FromString(data)
+        if request.model_spec.version.value != self.version:
+            context.abort(grpc.StatusCode.NOT_FOUND, "Servable not found")
+        outputs = self.answer(request.inputs)
         self.nb_batches += 1
         reply = pb.PredictResponse(
             outputs={name: make_tensor_proto(own) for name, own in outputs.items()}
         )
-        reply.model_spec.version.value = self.version
+        reply.model_spec.version.value = request.model_spec.version.value
         return reply
 
 

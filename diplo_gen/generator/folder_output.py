@@ -73,7 +73,7 @@ def generator_figures(folder: RunFolder, generator: Generator) -> dict[str, floa
         "games": totals.games,
         "phases": totals.phases,
         "transitions": totals.transitions,
-        "version": generator.throttle.start_version,
+        "version": generator.start_version,
         "workers": generator.nb_ready_workers,
         "games_in_play": generator.nb_games_in_play,
     }

@@ -16,7 +16,6 @@ from diplo_gen.base.errors import GameError, InputError, RunError
 from diplo_gen.base.processes import import_path
 from diplo_gen.base.tasks import run_until_first_ends
 from diplo_gen.data.store.item import Item
-from diplo_gen.generator.model_watch import ModelWatch
 from diplo_gen.generator.prepared_run import PreparedRun
 from diplo_gen.generator.throttle import Throttle
 from diplo_gen.generator.worker_connection import WorkerConnection, start_worker
@@ -28,9 +27,10 @@ from diplo_gen.generator.worker_messages import (
     Pulse,
     Received,
     SetPaused,
+    SetPins,
 )
-from diplo_gen.models.inference.batcher import BatchCounts, Trouble
-from diplo_gen.play.players.seating import ModelAddresses
+from diplo_gen.models.inference.batcher import BatchCounts
+from diplo_gen.models.inference.pins import Pins, Trouble
 from diplo_gen.play.starts.requests import GameRequest
 
 log = logging.getLogger(__name__)
@@ -64,8 +64,9 @@ class _WorkerState:
     """A worker that is ready, and the attempt that it is making at each of its games."""
 
     connection: WorkerConnection
-    addresses: ModelAddresses
+    server: str  # the outside server that it asks, if there is one
     most_games: int
+    pins: Pins | None = None  # as it was last told
     is_paused: bool | None = None  # as it was last told
     nb_pauses: int = 0  # that it has been told of
     nb_pauses_obeyed: int = 0
@@ -92,14 +93,15 @@ class Generator:
         self._run, self._aggregator, self._hparams = run, aggregator, run.spec.hparams
         self._request = request or functools.partial(run.starts.request, run.setup.seed)
         self.throttle = throttle or Throttle()
-        self.models = ModelWatch(run, self.throttle)
+        self.versions = run.versions
+        self.versions.listeners.insert(0, self._follow_versions)  # before anybody resumes play
+        self._line = len(self.versions.lineage.rollbacks)
         self.moved_at = time.monotonic()  # when play last got on, or was last held
         self._workers: list[_WorkerState] = []
         self._orphans: deque[int] = deque()
         self._deaths: Counter[int] = Counter()  # by game
         self._attempt_numbers = itertools.count()
         self._finished = asyncio.Event()
-        self._proven: set[ModelAddresses] = set()  # whose workers have delivered
         self._paused_since: float | None = None  # or since the pause was last counted
         self.has_begun = asyncio.Event()  # A worker is ready.
         self.counts = GeneratorCounts()
@@ -113,9 +115,16 @@ class Generator:
         return sum(len(worker.attempts) for worker in self._workers)
 
     @property
+    def start_version(self) -> int:
+        """What start strategies are told. Without a model it is the learner's own count."""
+        has_model = self.versions.has_learner_model
+        return self.versions.playing if has_model else self.throttle.start_version
+
+    @property
     def trouble(self) -> Trouble | None:
         """Why some worker's games get no answers from a model, if that is so."""
-        return next((trouble for worker in self._workers for trouble in worker.troubles), None)
+        troubles = (trouble for worker in self._workers for trouble in worker.troubles)
+        return next(troubles, self.versions.trouble)
 
     @property
     def is_at_rest(self) -> bool:
@@ -128,11 +137,9 @@ class Generator:
     async def run(self) -> None:
         """Returns when every game is complete, or on `stop`. No worker is left either way."""
         workers = [
-            self._keep_worker(self._run.addresses(ix)) for ix in range(self._run.sizes.workers)
+            self._keep_worker(self._run.server_of(ix)) for ix in range(self._run.sizes.workers)
         ]
-        await run_until_first_ends(
-            self._finished.wait(), self.models.keep_watching_loads(), *workers
-        )
+        await run_until_first_ends(self._finished.wait(), self.versions.keep_polling(), *workers)
 
     def stop(self) -> None:
         self._finished.set()
@@ -144,19 +151,19 @@ class Generator:
         if is_holding or self._paused_since:
             self.moved_at = now
         self._paused_since = now if is_holding else None
-        behind = self.throttle.servers_behind
+        behind = self.versions.servers_behind if self.versions.is_patient else ()
         for worker in self._workers:
-            is_paused = is_holding or worker.addresses.outside in behind
+            is_paused = is_holding or worker.server in behind
             if is_paused != worker.is_paused:
                 worker.is_paused = is_paused
                 worker.nb_pauses += is_paused
                 worker.connection.send(SetPaused(is_paused), *self._deal(worker))
 
-    async def _keep_worker(self, addresses: ModelAddresses) -> None:
+    async def _keep_worker(self, server: str) -> None:
         nb_fruitless = 0
         while True:
             async with start_worker(self._run.pool, self._hparams.worker_timeout) as connection:
-                nb_fruitless = 0 if await self._serve(connection, addresses) else nb_fruitless + 1
+                nb_fruitless = 0 if await self._serve(connection, server) else nb_fruitless + 1
             if not self._run.pool.replaces_workers:
                 raise RunError(f"a worker {connection.fate}, and the caller's pool gets no other")
             if nb_fruitless == _MOST_FRUITLESS_STARTS:
@@ -175,12 +182,12 @@ class Generator:
             for worker in self._workers:  # A cluster may have no room left for a new one.
                 worker.connection.send(*self._deal(worker))
 
-    async def _serve(self, connection: WorkerConnection, addresses: ModelAddresses) -> bool:
+    async def _serve(self, connection: WorkerConnection, server: str) -> bool:
         """Until the worker is lost. Returns whether it delivered anything."""
         if not await connection.wait_until_connected():
             return False
-        connection.send(self._begin(addresses))
-        worker = _WorkerState(connection, addresses, self._run.sizes.first_games)
+        connection.send(self._begin())
+        worker = _WorkerState(connection, server, self._run.sizes.first_games)
         has_delivered = False
         try:
             while messages := await connection.receive():
@@ -192,10 +199,6 @@ class Generator:
                         case Delivery():
                             has_delivered, nb_items = True, nb_items + 1
                             await self._take_delivery(worker, message)
-                        case Failure(is_users_mistake=True) if addresses in self._proven:
-                            # A new worker cannot reach the model server that the others wait for.
-                            log.warning("%s", message.message)
-                            return True
                         case Failure():
                             raise _as_error(message)
                 if nb_items:
@@ -207,43 +210,48 @@ class Generator:
                 self._deaths.update(worker.attempts.keys())
         return has_delivered
 
-    def _begin(self, addresses: ModelAddresses) -> Begin:
+    def _begin(self) -> Begin:
         run = self._run
         # The few games of bots end together, and their worker would wait idle.
         gather_seconds = 0.0 if run.setup.seating.has_only_bots else run.pool.gather_seconds
         spec, sizes = cloudpickle.dumps(run.spec), run.sizes
-        return Begin(
-            spec, import_path(), addresses, run.is_patient, sizes.cuts, sizes.window, gather_seconds
-        )
+        is_patient = self.versions.is_patient
+        return Begin(spec, import_path(), is_patient, sizes.cuts, sizes.window, gather_seconds)
+
+    def _follow_versions(self) -> None:
+        line = len(self.versions.lineage.rollbacks)
+        for worker in self._workers:
+            self._send_pins(worker)
+            if line != self._line:  # What its games have not delivered may be of the old line.
+                worker.connection.send(*[self._assign(worker, game) for game in worker.attempts])
+        self._line = line
+
+    def _send_pins(self, worker: _WorkerState) -> None:
+        pins = self.versions.pins[worker.server]
+        if pins != worker.pins:
+            worker.pins = pins
+            worker.connection.send(SetPins(pins))
 
     def _note_pulse(self, worker: _WorkerState, pulse: Pulse) -> None:
         worker.nb_pauses_obeyed, worker.troubles = pulse.nb_pauses, pulse.troubles
         for trouble in pulse.troubles:
-            self.models.note_trouble(trouble)
-        if pulse.model_version is not None:
-            self.throttle.note_answer(
-                pulse.model_version, all_is_well=not (pulse.troubles or self.trouble)
-            )
+            self.versions.note_trouble(trouble)
         if pulse.has_moved or pulse.counts.batches:
             self.moved_at = time.monotonic()
         pulse.counts.move_to(self.counts)
         self.counts.worker_cpu_seconds += pulse.cpu_seconds
         if worker not in self._workers:
             self._workers.append(worker)
-            if (
-                not self.has_begun.is_set()
-                and (server := self._run.models.embedded)
-                and server.device
-            ):
-                log.info("the embedded model server runs on %s", server.device)
+            self._send_pins(worker)
+            if not self.has_begun.is_set() and (device := self._run.models.embedded.device):
+                log.info("the embedded model server runs on %s", device)
             self.has_begun.set()
         self.steer()
 
     async def _take_delivery(self, worker: _WorkerState, delivery: Delivery) -> None:
         item, number = delivery.item, delivery.item.game_number
         assert number is not None
-        self._proven.add(worker.addresses)
-        self.models.has_played = True
+        self.versions.has_played = True
         if worker.attempts.get(number) == delivery.attempt:
             self._deaths.pop(number, None)
             if not await self._aggregator.accept(item):
@@ -272,7 +280,7 @@ class Generator:
         if delivered := self._aggregator.delivered(number):
             request = GameRequest(number, powers=(), delivered=delivered)
         else:
-            request = self._request(number, self.throttle.start_version)
+            request = self._request(number, self.start_version)
         worker.attempts[number] = next(self._attempt_numbers)
         return Play(request, worker.attempts[number])
 

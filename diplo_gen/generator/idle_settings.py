@@ -24,7 +24,7 @@ def mention_idle_settings(setup: GameSetup, purpose: Purpose) -> None:
         needs |= dict.fromkeys(_MODEL_KEYS, Need("where no model plays"))
     if seating.has_only_bots:
         needs["temperature"] = Need("on bots")
-    if all(model.is_embedded for model in seating.all_models):
+    if all(model.is_local for model in seating.all_models):
         needs["serving"] = Need("unless a player is model or search, without a path")
     if hparams.mode == "staggered" and OPPONENT not in [it.name for it in seating.all_models]:
         needs["staggered_versions"] = Need("where no opponent has the learner's versions")

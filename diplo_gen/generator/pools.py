@@ -68,6 +68,8 @@ class ExecutorPool(Pool):
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
+        # A process pool forks at its first task, which must come before this process starts gRPC.
+        executor.submit(int)
 
     def start_worker(self, address: str) -> WorkerHandle:
         return _Submitted(self._executor.submit(work, address))

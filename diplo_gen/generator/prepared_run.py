@@ -1,6 +1,8 @@
 """Gets everything ready that a run needs before its first game."""
 
+import asyncio
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,10 +14,11 @@ from diplo_gen.generator.pools import LocalPool, Pool
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.generator.sizing import Purpose, Sizes, choose_sizes
 from diplo_gen.generator.weights import checked_weights
-from diplo_gen.models.inference.codecs import make_codecs
+from diplo_gen.models.versions.trials import try_version
 from diplo_gen.play.episode.setup import GameSetup
 from diplo_gen.play.players.model_servers import ServedModels, serve_models
-from diplo_gen.play.players.seating import ModelAddresses, Seating
+from diplo_gen.play.players.model_versions import ModelVersions
+from diplo_gen.play.players.seating import Seating
 from diplo_gen.play.starts.mixture import Starts
 from diplo_gen.play.starts.own_games import OwnFolder
 
@@ -27,15 +30,12 @@ class PreparedRun(NamedTuple):
     starts: Starts
     pool: Pool
     models: ServedModels
-    is_patient: bool  # Games wait out a bad version, since a learner will publish another.
-    has_played: bool  # in an earlier session, so a bad version is no mistake in the settings
+    versions: ModelVersions
 
-    def addresses(self, worker_ix: int) -> ModelAddresses:
+    def server_of(self, worker_ix: int) -> str:
         """The workers are dealt out among the outside servers in turn."""
-        servers, embedded = self.spec.hparams.servers, self.models.embedded
-        return ModelAddresses(
-            servers[worker_ix % len(servers)], embedded.address if embedded else ""
-        )
+        servers = self.spec.hparams.servers
+        return servers[worker_ix % len(servers)]
 
 
 @contextlib.contextmanager
@@ -48,18 +48,17 @@ def prepare_run(
     has_played: bool = False,
 ) -> Iterator[PreparedRun]:
     """Blocks, so enter it before the event loop starts. The `folder` keeps past versions, and
-    has the run's own games.
+    has the run's own games. If it `has_played`, a bad version is no mistake in the settings.
 
     Raises InputError for whatever is wrong, and makes the quick checks first.
     """
     hparams, setup = spec.hparams, spec.make_setup()
     _check_serving_is_used(hparams, setup.seating)
     weights = checked_weights(folder, setup.seating, purpose) if folder else {}
-    if setup.seating.all_models:
-        make_codecs(setup.adapter, hparams)
+    codecs = setup.make_codecs()
     with contextlib.ExitStack() as stack:
         pool = pool or _open_pool(hparams, stack)
-        if setup.seating.embedded and pool.spans_machines:
+        if setup.seating.local_paths and pool.spans_machines:
             raise InputError(
                 "workers on other machines cannot reach the embedded model server: serve the "
                 "models yourself, give --serving, and name them `model`, without a path"
@@ -67,17 +66,28 @@ def prepare_run(
         sizes = choose_sizes(hparams, setup.seating, pool, purpose, nb_games)
         starts = Starts(hparams, OwnFolder(folder.path, folder.index) if folder else None)
         mention_idle_settings(setup, purpose)
-        path = folder.path if folder else None
-        models = stack.enter_context(serve_models(setup.seating, hparams, path, has_played))
+        models = stack.enter_context(serve_models(setup.seating, hparams, folder))
+        is_patient = nb_games is None  # A learner will follow a bad version with another.
+        versions = ModelVersions(
+            setup.seating,
+            hparams,
+            models,
+            hparams.servers[: sizes.workers],
+            functools.partial(try_version, codecs=codecs, hparams=hparams, asks_a_board=is_patient),
+            folder=folder,
+            is_patient=is_patient,
+            has_played=has_played,
+        )
+        asyncio.run(versions.start())
         if folder:
             folder.record_command(models=weights)
-        yield PreparedRun(spec, setup, sizes, starts, pool, models, nb_games is None, has_played)
+        yield PreparedRun(spec, setup, sizes, starts, pool, models, versions)
 
 
 def _check_serving_is_used(hparams: HParams, seating: Seating) -> None:
     """If only a user's own class could be asking that server, there is no telling."""
-    is_asked = any(not model.is_embedded for model in seating.all_models)
-    if hparams.serving and not is_asked and (seating.embedded or seating.has_only_bots):
+    is_asked = any(not model.is_local for model in seating.all_models)
+    if hparams.serving and not is_asked and (seating.local_paths or seating.has_only_bots):
         raise InputError(
             f"no seat would ask the server {hparams.serving:.200}: only the players `model` and "
             "`search`, without a path, play through it; name one of them, or leave serving out"

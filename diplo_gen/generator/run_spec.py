@@ -15,7 +15,6 @@ from diplo_gen.data.targets.advantages import AdvantageFunction, choose_advantag
 from diplo_gen.data.targets.rewards import RewardFunction, choose_reward_fn
 from diplo_gen.models.inference.adapter_choice import choose_adapter
 from diplo_gen.models.inference.interfaces import Adapter
-from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
 from diplo_gen.models.model_folders import BUNDLED
 from diplo_gen.play.episode.setup import Cuts, GameSetup, find_env_constructor
 from diplo_gen.play.players.players import ModelPlayer, is_search, parse_player, settled
@@ -34,7 +33,7 @@ class RunSpec:
     hparams: HParams
     reward_fn: RewardFunction | str | None = None
     advantage_fn: AdvantageFunction | str | None = None
-    adapter: Adapter = NATIVE_ADAPTER
+    adapter: Adapter | None = None  # in place of the hparam's
     roster: tuple[str, ...] = ()  # players that a game's request may seat
 
     def make_setup(self) -> GameSetup:
@@ -48,7 +47,7 @@ class RunSpec:
             make_seating(hparams.players, hparams, self.roster),
             choose_reward_fn(self.reward_fn, hparams),
             choose_advantage_fn(self.advantage_fn, hparams),
-            choose_adapter(self.adapter, hparams),
+            self.adapter or choose_adapter(hparams),
             Cuts.from_hparams(hparams),
             find_env_constructor(hparams),
         )

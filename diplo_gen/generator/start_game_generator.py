@@ -21,8 +21,8 @@ from diplo_gen.generator.pools import ExecutorPool
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec, with_seed
 from diplo_gen.generator.throttle import Throttle
-from diplo_gen.models.inference.interfaces import Adapter, ReplyDecoder, RequestBuilder
-from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
+from diplo_gen.models.inference.adapter_choice import choose_adapter
+from diplo_gen.models.inference.interfaces import ReplyDecoder, RequestBuilder
 from diplo_gen.play.episode.generate_trajectory import GamesQueue
 from diplo_gen.protos.codecs import inflate
 
@@ -62,8 +62,10 @@ def start_game_generator(
             raise InputError(f"give a process_pool or the hparam pool {hparams.pool}, not both")
         if size := getattr(process_pool, "_max_workers", None):
             hparams = hparams.replace(workers=min(hparams.workers or size, size))
-    adapter = Adapter(
-        dataset_builder_ctor or NATIVE_ADAPTER.builder, adapter_ctor or NATIVE_ADAPTER.decoder
+    adapter = (
+        choose_adapter(hparams, dataset_builder_ctor, adapter_ctor)
+        if adapter_ctor or dataset_builder_ctor
+        else None
     )
     spec = RunSpec(secrets.token_hex(6), hparams, reward_fn, advantage_fn, adapter)
     pool = ExecutorPool(process_pool) if process_pool else None

@@ -48,7 +48,7 @@ def checked_weights(folder: RunFolder, seating: Seating, purpose: Purpose) -> We
 
 def _find_weights(seating: Seating) -> Weights:
     weights = {}
-    for path in seating.embedded.values():
+    for path in seating.local_paths.values():
         # The model server says what is wrong with a folder, and a learner may yet fill it.
         with contextlib.suppress(OSError, ValueError):
             version, files = (

@@ -8,7 +8,7 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.store.item import Item
@@ -23,11 +23,12 @@ from diplo_gen.generator.worker_messages import (
     Pulse,
     Received,
     SetPaused,
+    SetPins,
 )
-from diplo_gen.models.inference.batcher import BatchCounts, Batcher
+from diplo_gen.models.inference.batcher import BatchCounts
+from diplo_gen.models.inference.batchers import Batchers
 from diplo_gen.play.episode.episode import play_game
-from diplo_gen.play.episode.setup import GameSetup, open_batchers
-from diplo_gen.play.players.seating import ModelRef
+from diplo_gen.play.episode.setup import GameSetup
 
 PULSE_SECONDS = 0.5
 
@@ -53,8 +54,7 @@ async def work_through(connection: socket.socket) -> None:
         sys.path.extend(entry for entry in begin.import_path if entry not in sys.path)
         spec: RunSpec = pickle.loads(begin.spec)
         setup = dataclasses.replace(spec.make_setup(), cuts=begin.cuts)
-        async with open_batchers(setup, begin.addresses, begin.is_patient) as batchers:
-            await _Worker(link, setup, batchers, begin).serve()
+        await _Worker(link, setup, begin).serve()
     except Exception as error:
         link.send(_describe(error))
         while await link.receive():
@@ -76,14 +76,10 @@ class _Worker:
     is reported. Nothing outlives the process: the generator deals a lost worker's games anew.
     """
 
-    def __init__(
-        self,
-        link: MessageSocket,
-        setup: GameSetup,
-        batchers: Mapping[ModelRef, Batcher],
-        begin: Begin,
-    ) -> None:
-        self._link, self._setup, self._batchers = link, setup, batchers
+    def __init__(self, link: MessageSocket, setup: GameSetup, begin: Begin) -> None:
+        self._link, self._setup = link, setup
+        on_trouble = (lambda trouble: self._report()) if begin.is_patient else None
+        self._batchers = Batchers(setup.make_codecs(), setup.hparams.batch_size, on_trouble)
         self._room = asyncio.Semaphore(begin.window)
         self._outbox: list[Delivery] = []
         self._outbox_size = max(1, begin.window // 2)  # The other half keeps the games going.
@@ -106,11 +102,14 @@ class _Worker:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            await self._batchers.close()
 
     def _obey(self, message: Message) -> None:
         match message:
             case Play():
                 self._start(message)
+            case SetPins():
+                self._batchers.set_pins(message.pins)
             case Received():
                 for _ in range(message.nb_items):
                     self._room.release()
@@ -123,8 +122,7 @@ class _Worker:
 
     def _set_paused(self, is_paused: bool) -> None:
         (self._may_play.clear if is_paused else self._may_play.set)()
-        for batcher in self._batchers.values():
-            batcher.set_paused(is_paused)
+        self._batchers.set_paused(is_paused)
 
     async def wait_for_turn(self) -> None:
         self._has_moved = True
@@ -177,18 +175,13 @@ class _Worker:
             await asyncio.sleep(PULSE_SECONDS)
 
     def _take_pulse(self) -> Pulse:
-        counts, first = BatchCounts(), self._setup.seating.models[0]
-        is_news = first and (self._batchers[first].counts.batches or not self._next_pulse)
         self._next_pulse = time.monotonic() + PULSE_SECONDS
-        for batcher in self._batchers.values():
-            batcher.counts.move_to(counts)
+        counts = BatchCounts()
+        self._batchers.counts.move_to(counts)
         cpu_before, self._cpu_seconds = self._cpu_seconds, time.process_time()
-        version = self._batchers[first].version if first and is_news else None
-        troubles = [it.trouble for it in self._batchers.values() if it.trouble]
         has_moved, self._has_moved = self._has_moved, False
-        return Pulse(
-            version, self._nb_pauses, troubles, has_moved, counts, self._cpu_seconds - cpu_before
-        )
+        cpu_seconds = self._cpu_seconds - cpu_before
+        return Pulse(self._nb_pauses, self._batchers.troubles, has_moved, counts, cpu_seconds)
 
 
 class _Outlet:

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from typing import NamedTuple, cast
 
 from diplo_gen.data.store.item import Item
-from diplo_gen.models.inference.batcher import BatchCounts, Trouble
+from diplo_gen.models.inference.batcher import BatchCounts
+from diplo_gen.models.inference.pins import Pins, Trouble
 from diplo_gen.play.episode.setup import Cuts
-from diplo_gen.play.players.seating import ModelAddresses
 from diplo_gen.play.starts.requests import GameRequest
 
 # Above the size of most items, so that one is read in one piece.
@@ -25,8 +25,7 @@ _LENGTH = struct.Struct("!I")
 class Begin(NamedTuple):
     spec: bytes  # a cloudpickled RunSpec, to be loaded once the import path is in place
     import_path: list[str]
-    addresses: ModelAddresses
-    is_patient: bool
+    is_patient: bool  # A bad answer is reported, and its games wait for another version.
     cuts: Cuts
     window: int  # the most items that may be on their way
     gather_seconds: float  # that an item may wait for others to travel with
@@ -37,6 +36,12 @@ class Play(NamedTuple):
 
     request: GameRequest
     attempt: int
+
+
+class SetPins(NamedTuple):
+    """It comes before the first game."""
+
+    pins: Pins
 
 
 class SetPaused(NamedTuple):
@@ -52,7 +57,6 @@ class Received(NamedTuple):
 class Pulse(NamedTuple):
     """The worker is alive. Its first pulse says that it is ready."""
 
-    model_version: int | None  # of the learner's model, if that has been heard from lately
     nb_pauses: int  # the orders to pause that it has obeyed
     troubles: list[Trouble]
     # Since the last pulse:
@@ -72,7 +76,7 @@ class Failure(NamedTuple):
     traceback: str
 
 
-Message = Begin | Play | SetPaused | Received | Pulse | Delivery | Failure
+Message = Begin | Play | SetPins | SetPaused | Received | Pulse | Delivery | Failure
 
 
 class MessageSocket(asyncio.BufferedProtocol):

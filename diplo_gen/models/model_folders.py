@@ -61,6 +61,20 @@ def fingerprint(folder: Path) -> str:
     return digest.hexdigest()
 
 
+def network_files(folder: Path) -> list[Path]:
+    """Those that hold a version's graph and weights, and none that a user keeps beside them."""
+    patterns = ("saved_model.pb*", "variables/*", "*.onnx*", "*.pt2", str(KERNEL_FILE))
+    return sorted(path for pattern in patterns for path in folder.glob(pattern))
+
+
+def stamp_of(folder: Path) -> str:
+    """It changes when a version's network is written again, and is empty if there is none."""
+    with contextlib.suppress(OSError):  # A file has gone while it was being looked at.
+        infos = map(Path.stat, network_files(folder))
+        return " ".join(f"{info.st_size}:{info.st_mtime_ns}" for info in infos)
+    return ""
+
+
 def weights_digest(folder: Path) -> str:
     """Names a version by what its files hold, wherever and whenever they were written.
 

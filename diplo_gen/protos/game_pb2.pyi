@@ -296,6 +296,7 @@ class ModelSpan(google.protobuf.message.Message):
     POWERS_FIELD_NUMBER: builtins.int
     FIRST_PHASE_IX_FIELD_NUMBER: builtins.int
     VERSION_FIELD_NUMBER: builtins.int
+    LINE_FIELD_NUMBER: builtins.int
     DIGEST_FIELD_NUMBER: builtins.int
     FILES_DIGEST_FIELD_NUMBER: builtins.int
     GAMMA_FIELD_NUMBER: builtins.int
@@ -307,6 +308,8 @@ class ModelSpan(google.protobuf.message.Message):
     first_phase_ix: builtins.int
     """In the whole game."""
     version: builtins.int
+    line: builtins.int
+    """A learner that rolls back uses numbers again, in a new line of versions. The first line is 0."""
     digest: builtins.str
     """Of the weights: the model's own output `digest`, which any server passes on, or else
     `files_digest`.
@@ -325,6 +328,7 @@ class ModelSpan(google.protobuf.message.Message):
         powers: collections.abc.Iterable[builtins.str] | None = ...,
         first_phase_ix: builtins.int = ...,
         version: builtins.int = ...,
+        line: builtins.int = ...,
         digest: builtins.str = ...,
         files_digest: builtins.str = ...,
         gamma: builtins.float | None = ...,
@@ -333,7 +337,7 @@ class ModelSpan(google.protobuf.message.Message):
         has_foreign_values: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["_gamma", b"_gamma", "_penalty_per_phase", b"_penalty_per_phase", "_reward_id", b"_reward_id", "gamma", b"gamma", "penalty_per_phase", b"penalty_per_phase", "reward_id", b"reward_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_gamma", b"_gamma", "_penalty_per_phase", b"_penalty_per_phase", "_reward_id", b"_reward_id", "digest", b"digest", "files_digest", b"files_digest", "first_phase_ix", b"first_phase_ix", "gamma", b"gamma", "has_foreign_values", b"has_foreign_values", "penalty_per_phase", b"penalty_per_phase", "powers", b"powers", "reward_id", b"reward_id", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_gamma", b"_gamma", "_penalty_per_phase", b"_penalty_per_phase", "_reward_id", b"_reward_id", "digest", b"digest", "files_digest", b"files_digest", "first_phase_ix", b"first_phase_ix", "gamma", b"gamma", "has_foreign_values", b"has_foreign_values", "line", b"line", "penalty_per_phase", b"penalty_per_phase", "powers", b"powers", "reward_id", b"reward_id", "version", b"version"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_gamma", b"_gamma"]) -> typing_extensions.Literal["gamma"] | None: ...
     @typing.overload

@@ -21,10 +21,10 @@ from diplo_gen.data.store.changes import store_hparams
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.folder_output import keep_history
 from diplo_gen.generator.generator import Generator
-from diplo_gen.generator.model_watch import learners_endpoints
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.generator.sizing import Purpose
+from diplo_gen.generator.throttle import BadVersion
 from diplo_gen.server.environment_service import GameLimits
 from diplo_gen.server.services import make_server
 from diplo_gen.server.state import ServerState
@@ -93,8 +93,7 @@ async def _serve(
     on_listening: Callable[[Ports], object],
     command: str,
 ) -> None:
-    endpoints = learners_endpoints(run)
-    state = ServerState(folder, run.spec.hparams, [endpoint.address for endpoint in endpoints])
+    state = ServerState(folder, run.spec.hparams, [""] * run.versions.has_learner_model)
     generator = Generator(run, state, state.throttle)
     state.on_change, state.is_at_rest = generator.steer, lambda: generator.is_at_rest
     # Each connection is an open file, and the folder and the workers must never lack one.
@@ -118,8 +117,21 @@ async def _serve(
 
     duties = [generator.run(), state.keep_committing(), keep_listening()]
     duties.append(keep_history(folder, generator, lambda: learner_figures(state)))
-    duties += [generator.models.keep_polling(endpoint, generator.steer) for endpoint in endpoints]
+    if run.versions.has_learner_model:
+        duties.append(_keep_following(run, state))
     await run_until_first_ends(*duties)
+
+
+async def _keep_following(run: PreparedRun, state: ServerState) -> None:
+    versions, throttle, announced = run.versions, state.throttle, None
+    while True:
+        if throttle.awaited_version not in (None, announced):
+            versions.announce(announced := throttle.awaited_version or 0)
+        throttle.note_server("", versions.playing)
+        if bad := versions.refusal or versions.bad_version:
+            throttle.note_bad_version(BadVersion(*bad), not versions.refusal, falls_back=True)
+        state.on_change()
+        await asyncio.sleep(0.05)
 
 
 @contextlib.asynccontextmanager

@@ -67,7 +67,7 @@ def as_flags(hparams):
 
 def seated(hparams):
     seating = make_seating(hparams.players, hparams)
-    return seating.players, seating.models, seating.embedded, seating.learner_seats
+    return seating.players, seating.models, seating.local_paths, seating.learner_seats
 
 
 @pytest.mark.slow

@@ -22,7 +22,7 @@ from tests.games import dipnet_games, play
     "source", sorted(ROOT.glob("proto/**/*.proto")), ids=lambda path: path.name
 )
 def test_generated_modules_are_up_to_date(source):
-    module = ROOT / "diplo_gen/protos" / f"{source.stem}_pb2.py"
+    module = min(ROOT.glob(f"diplo_gen/protos/{source.stem}_pb2*.py"))  # Else it has only stubs.
     digest = hashlib.sha256(source.read_bytes()).hexdigest()
     assert digest in module.read_text(), "run scripts/generate_protos.py"
 

@@ -9,7 +9,8 @@ from diplo_gen import VersionError, read_games
 from tests.commands import diplo_gen, wait_for
 from tests.light_serving import DrawingServing, LightServing, light_serving
 from tests.onnx_models import write_player
-from tests.server.servers import Server, drain, flags_for, versions_in
+from tests.play.players.versions import held
+from tests.server.servers import Server, flags_for, versions_in
 
 pytestmark = pytest.mark.slow
 
@@ -128,16 +129,16 @@ def test_a_version_that_kills_the_model_server_as_it_loads_is_passed_over(
         learn_until(stream, 1)
 
 
-def test_a_bad_version_is_no_opponent_for_long(models):
+def test_a_bad_version_is_never_an_opponent(models):
     flags = {"mode": "staggered", "staggered_versions": 2, "nb_transitions_per_update": 100}
     with serving(models, **flags) as server, server.stream() as stream:
         stream.read_quota()
         write_player(models / "2", scale=float("nan"))
-        wait_for(
-            lambda: (models.with_name("run") / "opponents/2.bad").exists() or stream.new_version()
-        )
+        wait_for(lambda: server.status()["bad_version"])
+        assert held(models.with_name("run") / "opponents") == [1]
         write_player(models / "3")
         learn_until(stream, 3)
+        assert held(models.with_name("run") / "opponents") == [3]
 
 
 def test_a_new_run_whose_only_version_is_bad_is_a_mistake(tmp_path):
@@ -148,19 +149,11 @@ def test_a_new_run_whose_only_version_is_bad_is_a_mistake(tmp_path):
 
 
 @pytest.mark.parametrize("kind", [LightServing, DrawingServing])
-def test_with_an_outside_server_play_waits_for_the_next_version_through_a_restart(tmp_path, kind):
+def test_a_server_that_keeps_only_a_bad_version_holds_play_up_through_a_restart(tmp_path, kind):
     with light_serving(kind()) as model:
         flags = {"players": "model", "serving": model.address} | SMALL
         with Server(tmp_path, **flags) as server, server.stream() as stream:
             stream.read_quota()
-            model.failed.add(2)
-            stream.new_version(2)
-            assert "the file is torn" in str(read_until_told(stream))
-            assert drain(stream) == []
-            assert server.health() == (
-                503,
-                "version 2 of the model cannot play: it does not load: the file is torn\n",
-            )
             model.version, model.scale = 3, float("nan")
             stream.new_version(3)
             assert read_until_told(stream).version == 3

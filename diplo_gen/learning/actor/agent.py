@@ -26,11 +26,11 @@ from diplo_gen.data.targets.rewards import id_of_reward
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec, with_seed
 from diplo_gen.learning.actor.services import call_when_free, connect, get_hparams, open_remote_game
-from diplo_gen.models.inference.batcher import Batcher
+from diplo_gen.models.inference.batchers import Batchers
 from diplo_gen.play.episode.episode import play_game
-from diplo_gen.play.episode.setup import open_batchers
+from diplo_gen.play.episode.own_models import following
+from diplo_gen.play.players.model_versions import NoVersionError
 from diplo_gen.play.players.players import ModelPlayer, parse_player
-from diplo_gen.play.players.seating import ModelRef
 from diplo_gen.protos.codecs import proto_to_zlib, zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
 from diplo_gen.protos.stream_pb2 import SaveRequest
@@ -113,7 +113,10 @@ def run_agent(
         hparams = _settle_with_servers(own, replay, environment)
         # The random part keeps apart the games of two agents of one name.
         agent_id = f"{re.sub(r'[^A-Za-z0-9.-]', '_', name)}-{secrets.token_hex(6)}"
-        run = stack.enter_context(prepare_run(RunSpec(agent_id, hparams), "agent"))
+        try:
+            run = stack.enter_context(prepare_run(RunSpec(agent_id, hparams), "agent"))
+        except NoVersionError as error:
+            raise InputError(f"the network (--network): {error}") from None
         return asyncio.run(_Agent(name, run, replay, environment, on_played).run(num_games))
 
 
@@ -159,7 +162,7 @@ class _Agent:
     ) -> None:
         self._name, self._run, self._on_played = name, run, on_played
         self._replay, self._environment = replay, environment
-        self._batchers: Mapping[ModelRef, Batcher] = {}
+        self._batchers: Batchers
         self._nb_at_once = run.sizes.games_per_worker
 
     async def run(self, num_games: int | None) -> signal.Signals | None:
@@ -183,32 +186,15 @@ class _Agent:
             for number in numbers:
                 await self._play_and_save(number)
 
-        async with contextlib.AsyncExitStack() as stack:
-            try:
-                self._batchers = await stack.enter_async_context(
-                    open_batchers(self._run.setup, self._run.addresses(0))
-                )
-            except InputError as error:
-                raise InputError(f"the network (--network): {error}") from None
-            stack.callback(asyncio.create_task(self._wait_out_bad_versions()).cancel)
+        # The model did fit at the start, so a later fault is the learner's to mend.
+        self._run.versions.has_played = True
+        async with following(self._run.setup, self._run.versions) as self._batchers:
             try:
                 async with asyncio.TaskGroup() as games:
                     for _ in range(self._nb_at_once):
                         games.create_task(keep_playing())
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None
-
-    async def _wait_out_bad_versions(self) -> None:
-        """The model did fit at the start, so a later fault is the learner's to mend."""
-        logged: set[str] = set()
-        for batcher in self._batchers.values():
-            batcher.is_patient = True
-        while await asyncio.sleep(1, True):
-            troubles = (batcher.trouble for batcher in self._batchers.values())
-            faults = {str(it) for it in troubles if it and it.version is not None}
-            for fault in faults - logged:
-                log.warning("%s; games wait for the next version", fault)
-            logged = faults
 
     async def _play_and_save(self, number: int) -> None:
         game = None
@@ -239,7 +225,7 @@ class _Agent:
                 )
                 setup = dataclasses.replace(setup, env_constructor=lambda hparams: remote)
             else:
-                version = next((batcher.version for batcher in self._batchers.values()), 0)
+                version = self._run.versions.playing
                 request = self._run.starts.request(setup.seed, number, version)
             started = time.monotonic()
             await play_game(setup, request, self._batchers, outlet)

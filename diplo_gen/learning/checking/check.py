@@ -26,20 +26,22 @@ from diplo_gen.learning.checking.probe import (
 )
 from diplo_gen.models.inference.adapter_choice import choose_adapter
 from diplo_gen.models.inference.asks import Origin
+from diplo_gen.models.inference.backend import Endpoint
 from diplo_gen.models.inference.batcher import MOST_IN_FLIGHT
-from diplo_gen.models.inference.client import Endpoint, ServingClient
 from diplo_gen.models.inference.codecs import (
+    DRAWN_ORDERS,
     AdapterCodec,
     Codec,
-    DrawnOrders,
     make_codecs,
     pick_codec,
 )
+from diplo_gen.models.inference.connecting import connected
 from diplo_gen.models.inference.interfaces import find_misfit
-from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
+from diplo_gen.models.versions.trials import Verdict
 from diplo_gen.play.players.model_servers import serve_models
+from diplo_gen.play.players.model_versions import ModelVersions
 from diplo_gen.play.players.players import ModelPlayer, parse_player
-from diplo_gen.play.players.seating import ModelAddresses, make_seating
+from diplo_gen.play.players.seating import make_seating
 
 SIGNATURE, TWICE = "signature", "the same answer twice"
 AMONG_OTHERS = "the same answer alone and among other boards"
@@ -79,31 +81,33 @@ def check_player(name: str, given: Mapping[str, Any]) -> list[Findings]:
     given = {hparam_key(key): value for key, value in given.items()}
     hparams = as_hparams(given | {"players": [name], "mode": "self-play", "learner_seats": None})
     (player,) = Entrants([name], hparams).names
-    codecs = make_codecs(choose_adapter(NATIVE_ADAPTER, hparams), hparams)
+    codecs = make_codecs(choose_adapter(hparams), hparams)
     seating = make_seating([player], hparams)
     (model,) = seating.all_models
     with serve_models(seating, hparams) as served:
-        embedded = served.embedded.address if served.embedded else ""
-        servers = [""] if model.is_embedded else hparams.servers
-        endpoints = [ModelAddresses(it, embedded).endpoint(model) for it in servers]
-        shown = player if model.is_embedded else None
-        return [asyncio.run(_check(it, shown, codecs, hparams)) for it in endpoints]
+        servers = [""] if model.is_local else hparams.servers
+        versions = ModelVersions(seating, hparams, served, servers, _take_untried)
+        asyncio.run(versions.start())
+        pins = [pin for server in servers for pin in versions.pins[server][model].values()]
+        shown = player if model.is_local else None
+        return [asyncio.run(_check(pin.endpoint, shown, codecs, hparams)) for pin in pins]
+
+
+async def _take_untried(endpoint: Endpoint) -> Verdict:
+    """What a trial would refuse is to be among the findings."""
+    return Verdict("")
 
 
 async def _check(
     endpoint: Endpoint, name: str | None, codecs: Sequence[Codec], hparams: HParams
 ) -> Findings:
-    async with contextlib.AsyncExitStack() as stack:
-        newest = ServingClient(endpoint)
-        stack.push_async_callback(newest.close)
-        signatures, version = await newest.get_signatures()
-        client = ServingClient(endpoint._replace(version=version))
-        stack.push_async_callback(client.close)
+    async with connected(endpoint) as backend:
+        signatures = await backend.get_signatures()
         codec = pick_codec(codecs, signatures)
-        findings = Findings(name or str(client.endpoint), codec.signature.name)
+        findings = Findings(name or str(endpoint), codec.signature.name)
         findings.note(SIGNATURE, find_misfit(codec.signature, signatures))
         if not findings.failed:
-            await _Trial(Probe(client, codec), hparams, findings).run()
+            await _Trial(Probe(backend, codec), hparams, findings).run()
     return findings
 
 
@@ -176,7 +180,7 @@ class _Trial:
 
     async def _draws(self) -> None:
         probe, hparams, fault = self._probe, self._hparams, None
-        if probe.codec is DrawnOrders:
+        if probe.codec is DRAWN_ORDERS:
             one_a_kind = {it.kind: it for it in reversed(self._boards) if it.temperatures}
             fault = await draws.judge_sampling(probe, [*one_a_kind.values()][::-1], self._rounding)
         elif any(it.draws for it in self._alone):

@@ -14,10 +14,11 @@ from diplo_gen.engine import _core
 from diplo_gen.engine.game import core_of
 from diplo_gen.learning.checking.boards import Board
 from diplo_gen.models.inference.answer_checks import check_outputs, read_origin
-from diplo_gen.models.inference.asks import Ask, Origin
-from diplo_gen.models.inference.client import CALL_DEADLINE, ServingClient
-from diplo_gen.models.inference.codecs import AdapterCodec, Codec, DrawnOrders
-from diplo_gen.models.inference.interfaces import Decision, Evaluation, Query, Tensors
+from diplo_gen.models.inference.asks import Ask, Decisions, Origin
+from diplo_gen.models.inference.backend import Backend, Prediction
+from diplo_gen.models.inference.client import CALL_DEADLINE
+from diplo_gen.models.inference.codecs import DRAWN_ORDERS, AdapterCodec, Codec
+from diplo_gen.models.inference.interfaces import Query, Tensors
 
 SHAPES, FINITE = "shapes", "finite outputs"
 
@@ -54,39 +55,39 @@ class Reading(NamedTuple):
 
 
 class Probe:
-    def __init__(self, client: ServingClient, codec: Codec) -> None:
-        self._client, self.codec = client, codec
+    def __init__(self, backend: Backend, codec: Codec) -> None:
+        self._backend, self.codec = backend, codec
         self.origin: Origin | None = None  # of the latest answer
 
     async def read(self, boards: Sequence[Board], edit: Edit | None = None) -> list[Reading]:
         """In one request, which `edit` may change. Raises FaultError for the first fault."""
-        asks = [_Asked(board) for board in boards]
-        exchange = _guarded(lambda: self.codec(asks), {})
+        exchange = _guarded(lambda: self.codec.begin(list(map(_as_ask, boards))), {})
         inputs = dict(exchange.inputs)
         if edit:
             edit(inputs)
-        outputs, version, digest = await self._predict(inputs)
+        prediction = await self._predict(inputs)
+        outputs = prediction.outputs
         try:
             check_outputs(self.codec.signature, outputs)
-            self.origin = read_origin(outputs, version, digest)
+            self.origin = read_origin(prediction, line=0)
         except RunError as error:
             raise FaultError(str(error), SHAPES) from None
         _check_declarations(outputs, None if isinstance(self.codec, AdapterCodec) else len(boards))
-        answers = _guarded(lambda: exchange.take(outputs, version), outputs)
-        if self.codec is DrawnOrders:
+        answers = _guarded(lambda: exchange.take(prediction), outputs)
+        if self.codec is DRAWN_ORDERS:
             return [_read_draws(it, row, inputs, outputs) for row, it in enumerate(boards)]
-        return [_read_answer(board, answer) for board, answer in zip(boards, answers, strict=True)]
+        return [_read_policy(board, answers[row].policy) for row, board in enumerate(boards)]
 
     async def play(self, boards: Sequence[Board]) -> None:
         """Only what a worker does for a request."""
-        exchange = _guarded(lambda: self.codec([_Asked(board) for board in boards]), {})
-        outputs, version, _ = await self._predict(exchange.inputs)
-        _guarded(lambda: exchange.take(outputs, version), outputs)
+        exchange = _guarded(lambda: self.codec.begin(list(map(_as_ask, boards))), {})
+        prediction = await self._predict(exchange.inputs)
+        _guarded(lambda: exchange.take(prediction), prediction.outputs)
 
-    async def _predict(self, inputs: Tensors) -> tuple[dict[str, NDArray[Any]], int, str]:
+    async def _predict(self, inputs: Tensors) -> Prediction:
         try:
             async with asyncio.timeout(CALL_DEADLINE):
-                return await self._client.predict(self.codec.signature.name, inputs)
+                return await self._backend.predict(self.codec.signature.name, inputs)
         except TimeoutError:
             raise SilenceError(f"no answer came in {CALL_DEADLINE:g} seconds") from None
         except RunError as error:
@@ -108,21 +109,12 @@ def pad_as_a_server_may(inputs: dict[str, NDArray[Any]]) -> None:
             inputs[name] = np.pad(array, widths, constant_values=array.flat[0])
 
 
-class _Asked(Ask):
-    """Its answer is read from the exchange, and comes to no game."""
-
-    def __init__(self, board: Board) -> None:
-        game, seed = board.game, board.seed
-        powers = tuple(game.powers)
-        seeds = {power: 1 + len(POWERS) * seed + POWERS.index(power) for power in powers}
-        query = Query(game, powers, 1.0, seeds, f"check/{seed}")
-        super().__init__(query, _core.Question(core_of(game), board.temperatures, seed))
-
-    def take(self, answer: object, origin: Origin) -> None:
-        pass
-
-    def fail(self, error: Exception) -> None:
-        pass
+def _as_ask(board: Board) -> Ask:
+    game, seed = board.game, board.seed
+    powers = tuple(game.powers)
+    seeds = {power: 1 + len(POWERS) * seed + POWERS.index(power) for power in powers}
+    query = Query(game, powers, 1.0, seeds, f"check/{seed}")
+    return Ask(query, _core.Question(core_of(game), board.temperatures, seed))
 
 
 def _guarded(call: Callable[[], Any], outputs: Tensors) -> Any:
@@ -174,13 +166,18 @@ def _read_draws(board: Board, row: int, inputs: Tensors, outputs: Tensors) -> Re
     return Reading({"values": outputs["values"][row]}, draws)
 
 
-def _read_answer(board: Board, answer: Evaluation | Mapping[str, Decision]) -> Reading:
-    if isinstance(answer, Evaluation):
-        logits = np.asarray(answer.logits)[: core_of(board.game).nb_candidates()]
-        return Reading({"logits": logits, "values": np.asarray(answer.values)}, {})
+def _read_policy(board: Board, policy: _core.Policy | Decisions) -> Reading:
+    if not isinstance(policy, Decisions):
+        return Reading(
+            {
+                "logits": np.array(policy.logits, np.float32),
+                "values": np.array(policy.values, np.float32),
+            },
+            {},
+        )
     game, draws, values = copy.copy(board.game), {}, np.zeros(len(POWERS))
     for power in game.powers:
-        if (own := answer.get(power)) is None:
+        if (own := policy.by_power.get(power)) is None:
             if game.get_orderable_locations(power):
                 raise FaultError(f"its adapter gave no decision for {power}")
             continue

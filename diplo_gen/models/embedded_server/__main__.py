@@ -1,80 +1,93 @@
 """The process of `EmbeddedServerChild`."""
 
-import logging
+import functools
 import queue
 import threading
 import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from diplo_gen.base.access import Access
 from diplo_gen.base.processes import count_cores, report, run_as_child
+from diplo_gen.models.embedded_server.api import ServingApi
 from diplo_gen.models.embedded_server.child import HEARTBEAT_SECONDS
-from diplo_gen.models.embedded_server.config import model_config
-from diplo_gen.models.embedded_server.fallback import FallbackModel
+from diplo_gen.models.embedded_server.loading import VersionLoader
+from diplo_gen.models.embedded_server.metrics import Metrics
+from diplo_gen.models.embedded_server.models import Models, Servable
 from diplo_gen.models.embedded_server.runtime import RuntimeSettings
-from diplo_gen.models.embedded_server.server import ModelServer, ServerSettings
-from diplo_gen.models.embedded_server.versions import Load
-from diplo_gen.models.embedded_server.watchdog import has_hung
-from diplo_gen.protos.serving_config_pb2 import ModelConfig, ModelConfigList, ModelServerConfig
+from diplo_gen.models.embedded_server.server import ServerSettings, start_grpc
+from diplo_gen.models.embedded_server.status import not_found
+from diplo_gen.models.embedded_server.versions import Retries, ServedModel
+from diplo_gen.models.embedded_server.watchdog import has_hung, hung_after
+from diplo_gen.models.model_folders import fingerprint, weights_digest
+from diplo_gen.protos.serving_config_pb2 import ModelServerConfig
+from diplo_gen.protos.serving_pb2 import ModelSpec
 
 # The workers' requests run side by side, which costs less than splitting each of them.
 _RUNTIME = RuntimeSettings(nb_intra_op_threads=1, nb_inter_op_threads=-1)
-_rejections: queue.SimpleQueue[tuple[str, int, str, float]] = queue.SimpleQueue()
+_LONGEST_LOAD_SECONDS = 600.0
+_orders: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
 
 
-class _WarningsToParent(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        report(warning=record.getMessage())
+@functools.cache
+def _loader_of(model_name: str) -> VersionLoader:
+    """A model's versions share one, which hands the session of one on to the next."""
+    return VersionLoader(_RUNTIME, None)
 
 
-def main(given: Mapping[str, Any]) -> None:
-    def beat() -> None:
-        while True:
-            if not has_hung():
-                report(is_alive=True)
-            time.sleep(HEARTBEAT_SECONDS)
+class _LoadedModels(Models):
+    """One version under each name, as the parent has ordered."""
 
-    def obey() -> None:
-        while True:
-            server.models.reject(*_rejections.get())
+    def __init__(self) -> None:
+        super().__init__(lambda config: ServedModel(config, _loader_of(""), Retries()), False)
+        self.by_name: dict[str, Servable] = {}
 
-    logging.getLogger("diplo_gen").addHandler(_WarningsToParent(logging.WARNING))
-    threading.Thread(target=beat, daemon=True).start()
-    server = ModelServer(_settings(given))
-    server.models.poll()  # Workers may at once ask for any version, not only the highest.
-    threading.Thread(target=obey, daemon=True).start()
-    report(port=server.port)
-    server.serve_until(threading.Event())
+    def resolve(self, spec: ModelSpec) -> Servable:
+        if servable := self.by_name.get(spec.name):
+            return servable
+        raise not_found(f"Servable not found for request: {spec.name}")
+
+    def load(self, served_name: str, model_name: str, version: int, folder: Path) -> None:
+        try:
+            with hung_after(_LONGEST_LOAD_SECONDS):
+                files_before, digest = fingerprint(folder), weights_digest(folder)
+                runtime = _loader_of(model_name)(folder)
+        except Exception as error:
+            report(failed=[served_name, str(error)])
+        else:
+            is_rewritten = folder.exists() and fingerprint(folder) != files_before
+            self.by_name[served_name] = Servable(version, runtime, "" if is_rewritten else digest)
+            report(loaded=[served_name, runtime.device])
 
 
-def _settings(given: Mapping[str, Any]) -> ServerSettings:
-    def make_model(config: ModelConfig, load: Load) -> FallbackModel:
-        model = FallbackModel(config, load, report)
-        for name, number, of_files in given["deadly"]:
-            if name == config.name:
-                model.exclude(number, given["deadly_cause"], of_files)
-        return model
+def _keep_beating() -> None:
+    while True:
+        if not has_hung():
+            report(is_alive=True)
+        time.sleep(HEARTBEAT_SECONDS)
 
-    models = [
-        model_config(name, Path(path), name in given["all_versions"])
-        for name, path in given["models"].items()
-    ]
-    return ServerSettings(
-        ModelServerConfig(model_config_list=ModelConfigList(config=models)),
-        make_model=make_model,
+
+def main(secret: str) -> None:
+    threading.Thread(target=_keep_beating, daemon=True).start()
+    models = _LoadedModels()
+    settings = ServerSettings(
+        ModelServerConfig(),
         allows_reload=False,
-        may_start_empty=given["may_start_empty"],
-        poll_seconds=0.1,
-        runtime=_RUNTIME,
-        replies_as_content=True,
         # Requests that take turns on a core push each other out of its cache.
         nb_predict_threads=count_cores(),
-        access=Access(token=given["secret"]),
-        port=given["port"],
+        access=Access(token=secret),
+        port=0,
     )
+    api = ServingApi(models, Metrics(is_on=False), replies_as_content=True)
+    _server, port = start_grpc(api, settings)  # It would stop if nothing held it.
+    report(port=port)
+    while True:
+        match _orders.get():
+            case {"load": [served_name, model_name, version, folder]}:
+                models.load(served_name, model_name, version, Path(folder))
+            case {"unload": served_name}:
+                del models.by_name[served_name]
 
 
 if __name__ == "__main__":
-    run_as_child(main, _rejections.put)
+    run_as_child(main, _orders.put)

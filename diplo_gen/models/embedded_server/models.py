@@ -8,7 +8,6 @@ from typing import NamedTuple
 from grpc import StatusCode
 
 from diplo_gen.models.embedded_server.config import checked_models
-from diplo_gen.models.embedded_server.fallback import FallbackModel
 from diplo_gen.models.embedded_server.runtime import Runtime
 from diplo_gen.models.embedded_server.status import (
     StatusError,
@@ -82,16 +81,11 @@ class Models:
             models = list(self._served.values())
             found = [model.find() if looks else None for model in models]
             # In TensorFlow Serving, one base path that cannot be read stops the polling of all.
-            is_stopped = None in found and not isinstance(models[0], FallbackModel)
+            is_stopped = None in found
             for model, versions in zip(models, found, strict=True):
                 if versions is not None and not is_stopped:
                     model.aspire(versions)
                 model.settle()
-
-    def reject(self, name: str, number: int, cause: str, seen_at: float) -> None:
-        with self._changing:
-            if isinstance(model := self._served.get(name), FallbackModel):
-                model.reject(number, cause, seen_at)
 
     def resolve(self, spec: pb.ModelSpec) -> Servable:
         if not spec.name:

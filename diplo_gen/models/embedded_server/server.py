@@ -1,11 +1,10 @@
 """The parts put together, and the loop that polls for new versions and configs."""
 
 import contextlib
-import functools
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,8 +29,8 @@ from diplo_gen.models.embedded_server.models import Models
 from diplo_gen.models.embedded_server.rest_server import RestServer, RestSettings
 from diplo_gen.models.embedded_server.runtime import RuntimeSettings
 from diplo_gen.models.embedded_server.status import StatusError
-from diplo_gen.models.embedded_server.versions import Load, Retries, ServedModel
-from diplo_gen.protos.serving_config_pb2 import ModelConfig, ModelServerConfig
+from diplo_gen.models.embedded_server.versions import Retries, ServedModel
+from diplo_gen.protos.serving_config_pb2 import ModelServerConfig
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +43,8 @@ class ServerSettings:
     config: ModelServerConfig
     config_file: Path | None = None  # read again every `config_poll_seconds`, if that is not 0
     config_poll_seconds: float = 0.0
-    # By default a model follows TensorFlow Serving's rules.
-    make_model: Callable[[ModelConfig, Load], ServedModel] | None = None
     allows_reload: bool = True
     allows_early_labels: bool = False
-    may_start_empty: Sequence[str] = ()  # the names of models that start-up does not wait for
     poll_seconds: float = 1.0  # 0 polls once
     retries: Retries = field(default_factory=Retries)
     runtime: RuntimeSettings = field(default_factory=RuntimeSettings)
@@ -84,9 +80,10 @@ class ModelServer:
                 )
                 parts.callback(scheduler.close)
             self._scheduler = scheduler
-            make = settings.make_model or functools.partial(ServedModel, retries=settings.retries)
             self.models = Models(
-                lambda config: make(config, VersionLoader(settings.runtime, scheduler)),
+                lambda config: ServedModel(
+                    config, VersionLoader(settings.runtime, scheduler), settings.retries
+                ),
                 settings.allows_early_labels,
             )
             self._load_first_versions()
@@ -103,7 +100,7 @@ class ModelServer:
                     rest = RestServer(api, settings.access, settings.rest)
                     parts.callback(rest.close)
                     self.rest_port = rest.port
-            server, self.port = _start_grpc(api, settings)
+            server, self.port = start_grpc(api, settings)
             parts.callback(lambda: server.stop(_GRACE_SECONDS).wait())
             self._parts = parts.pop_all()
 
@@ -124,8 +121,7 @@ class ModelServer:
     def _load_first_versions(self) -> None:
         try:
             names = self.models.configure(self._settings.config)
-            awaited = [name for name in names if name not in self._settings.may_start_empty]
-            self.models.await_models(awaited, is_patient=lambda: True)
+            self.models.await_models(names, is_patient=lambda: True)
         except StatusError as error:
             raise InputError(str(error)) from None
 
@@ -156,7 +152,7 @@ class _Timer:
         return is_due
 
 
-def _start_grpc(api: ServingApi, settings: ServerSettings) -> tuple[grpc.Server, int | None]:
+def start_grpc(api: ServingApi, settings: ServerSettings) -> tuple[grpc.Server, int | None]:
     handlers = serving_handlers(api, settings.allows_reload, settings.nb_predict_threads)
     if settings.has_health_service:
         handlers.append(health_handler())

@@ -1,30 +1,30 @@
-"""A board on its way to a model, and what comes back."""
+"""A board on its way to a model, and the answer that comes back."""
 
 import asyncio
-from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
+from diplo_gen.base.errors import InputError
 from diplo_gen.engine import _core
-from diplo_gen.models.inference.interfaces import Answer, Query
+from diplo_gen.models.inference.interfaces import Decision, Query
 
-# What a game has done with an answer that the core gave it. These are the core's `Progress`.
-AWAITS_OTHERS, PLAYED_ON, STOPPED = range(3)
+_NO_SEARCH = "the player 'search' needs an adapter that gives logits and values"
 
 
-class Drawn(NamedTuple):
-    """The answer of a model that draws the orders itself."""
+@dataclass(slots=True)
+class Ask:
+    """One board, which must not change until it has been answered."""
 
-    sets: _core.DrawnSets
-    values: NDArray[np.float32]
+    query: Query  # as adapters read it
+    question: _core.Question  # as the core does
 
 
 class Origin(NamedTuple):
     """The version that answered, and what it says that its values mean, if it does."""
 
     version: int
+    line: int
     digest: str
     files_digest: str
     gamma: float | None = None
@@ -32,51 +32,65 @@ class Origin(NamedTuple):
     penalty_per_phase: float | None = None
 
 
-Reply = tuple[Answer | Drawn, Origin]
+class Policy(Protocol):
+    """What a model makes of a board. The core has one for both of our signatures."""
+
+    @property
+    def values(self) -> list[float]:
+        """One for each of the seven powers."""
+
+    @property
+    def is_drawn(self) -> bool:
+        """The model has drawn whole sets of orders, so it takes another request to get others."""
+
+    def give(self, trajectory: _core.Trajectory, powers: int, version: int, /) -> None:
+        """Decides for the powers in that mask."""
+
+    def branches(
+        self, game: _core.Game, most: int, temperature: float, seed: int, /
+    ) -> _core.Branches:
+        """At most so many sets of orders for each power, for a search to weigh."""
 
 
-class Ask(ABC):
-    """The built-in signatures read its `question`, and adapters its `query`. They are of one game,
-    which must not change until it has been answered."""
+class Decisions(NamedTuple):
+    """The `Policy` of an adapter that chooses the orders itself."""
 
-    __slots__ = ("query", "question", "since")
+    by_power: Mapping[str, Decision]
+    powers: Sequence[str]  # that it was asked about
+    is_drawn: bool = True
 
-    def __init__(self, query: Query, question: _core.Question) -> None:
-        self.query, self.question = query, question
-        self.since = 0.0  # when it began to wait for a request
+    @property
+    def values(self) -> list[float]:
+        raise InputError(_NO_SEARCH)
 
-    @abstractmethod
-    def take(self, answer: Answer | Drawn | int, origin: Origin) -> None:
-        """A number says that the core has given the answer to the game, and what it then did."""
+    def give(self, trajectory: _core.Trajectory, powers: int, version: int, /) -> None:
+        for power in self.powers:  # None of them has searched, so the mask has them all.
+            give_decision(trajectory, power, self.by_power.get(power, Decision(())), version)
 
-    @abstractmethod
-    def fail(self, error: Exception) -> None: ...
-
-
-class Evaluator(Protocol):
-    def submit(self, ask: Ask) -> None:
-        """It never blocks."""
+    def branches(self, *_: object) -> _core.Branches:
+        raise InputError(_NO_SEARCH)
 
 
-class _Awaited(Ask):
-    __slots__ = ("reply",)
-
-    def __init__(self, query: Query, question: _core.Question) -> None:
-        super().__init__(query, question)
-        self.reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-
-    def take(self, answer: Answer | Drawn | int, origin: Origin) -> None:
-        assert not isinstance(answer, int)
-        if not self.reply.done():
-            self.reply.set_result((answer, origin))
-
-    def fail(self, error: Exception) -> None:
-        if not self.reply.done():
-            self.reply.set_exception(error)
+class Answer(NamedTuple):
+    policy: Policy
+    origin: Origin
 
 
-def evaluate(model: Evaluator, query: Query, question: _core.Question) -> asyncio.Future[Reply]:
-    """For a caller that wants the answer itself."""
-    ask = _Awaited(query, question)
-    model.submit(ask)
-    return ask.reply
+AskModel = Callable[[Query, _core.Question], asyncio.Future[Answer]]
+
+
+async def all_answers(futures: Sequence[asyncio.Future[Answer]]) -> list[Answer]:
+    """As `asyncio.gather`, at a fraction of its cost. A failure withdraws the other boards."""
+    try:
+        return [await future for future in futures]
+    except BaseException:
+        for future in futures:
+            future.cancel()
+        raise
+
+
+def give_decision(
+    trajectory: _core.Trajectory, power: str, decision: Decision, version: int | None
+) -> None:
+    trajectory.give(power, decision.orders, decision.log_probs)
+    trajectory.assess(power, decision.value, decision.draw_prob, version)

@@ -1,38 +1,26 @@
-"""Merges the queries of all the games on an event loop into a few requests."""
+"""Merges the boards that wait for one version of a model into a few requests."""
 
 import asyncio
-import contextlib
+import functools
+import logging
 import time
-from bisect import bisect_left
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from diplo_gen.base.errors import InputError, RunError
-from diplo_gen.config.hparams import HParams
+from diplo_gen.base.errors import RunError
 from diplo_gen.engine import _core
-from diplo_gen.models.inference.answer_checks import check_outputs, read_origin
-from diplo_gen.models.inference.asks import Ask, Origin
-from diplo_gen.models.inference.client import Endpoint, NoModelError, RefusalError, ServingClient
-from diplo_gen.models.inference.codecs import (
-    Codec,
-    DrawnOrders,
-    Taken,
-    make_codecs,
-    pick_codec,
-)
-from diplo_gen.models.inference.interfaces import (
-    Adapter,
-    Tensors,
-    find_misfit,
-)
+from diplo_gen.models.inference.answer_checks import AnswerError
+from diplo_gen.models.inference.asks import Answer, Ask
+from diplo_gen.models.inference.backend import Prediction, RequestRefusedError, TooLargeError
+from diplo_gen.models.inference.codecs import DRAWN_ORDERS, Codec, Exchange
+from diplo_gen.models.inference.connecting import connect
+from diplo_gen.models.inference.pins import ModelRef, Pin, Trouble
 
-# With two, games step while the model runs.
-MOST_IN_FLIGHT = 2
-_SECONDS_BETWEEN_TRIES = 1.0  # of a model that is in trouble
+log = logging.getLogger(__name__)
 
-_WANTS_MANY_SETS = 1 << 16  # and above, as a padding key
+MOST_IN_FLIGHT = 2  # With two, games step while the model runs.
+_SECONDS_BETWEEN_TRIES = 1.0  # of a request that went wrong
 
 
 @dataclass
@@ -51,233 +39,150 @@ class BatchCounts:
             setattr(self, name, 0)
 
 
-class Trouble(NamedTuple):
-    """Why a model gives no answers that games can use."""
-
-    endpoint: Endpoint
-    cause: str
-    version: int | None = None  # that is to blame, if one is
-    is_mistake: bool = False  # The model did not fit from the start.
-    seen_at: float = 0.0  # by the wall clock
-
-    def __str__(self) -> str:
-        if self.version is None:
-            return self.cause
-        return f"{self.endpoint._replace(version=self.version)} cannot play: {self.cause}"
+@dataclass(slots=True)
+class WaitingAsk(Ask):
+    model: ModelRef
+    answer: asyncio.Future[Answer]
 
 
 class Batcher:
-    """Owns the connection to one model, and the boards that wait for it.
+    """Owns the backend of one pinned version, and the boards that wait for it.
 
-    The games of one event loop call `submit`, which never blocks. While the server is away their
-    boards wait. A bad answer fails the boards of its own batch, unless the batcher `is_patient`:
-    then it shows as `trouble`, and the batch is sent again until some version answers it well.
-    Each version is asked through the best signature that it has.
+    No method blocks. While the server is away the boards wait. A bad reply fails the boards of its
+    own batch, unless there is somebody to tell, `on_trouble`: then they are sent again and again,
+    until another pin takes them over.
     """
 
     def __init__(
         self,
-        endpoint: Endpoint,
-        adapter: Adapter | None,
-        hparams: HParams,
-        is_patient: bool = False,
+        pin: Pin,
+        codec: Codec,
+        batch_size: int,
+        counts: BatchCounts,
+        on_trouble: Callable[[Trouble], object] | None,
     ) -> None:
-        self.is_patient = is_patient
+        self._pin, self._codec, self._batch_size = pin, codec, batch_size
+        self._counts, self._on_trouble = counts, on_trouble
+        self.backend = connect(pin.endpoint)
         self._trouble: Trouble | None = None
-        self._codecs = make_codecs(adapter, hparams)
-        self._codec = self._codecs[0]
-        self._codec_version: int | None = None  # that it was picked for
-        self._batch_size = hparams.batch_size
-        self._client = ServingClient(endpoint)
-        self._loop = asyncio.get_running_loop()
-        self._waiting: list[Ask] = []
-        self._due_batches: deque[list[Ask]] = deque()
-        self._in_flight: dict[asyncio.Task[None], list[Ask]] = {}
-        self._dispatch_is_due = self._is_paused = False
-        self.counts = BatchCounts()
-        self.version = 0  # that gave the latest answer
+        self._waiting: list[WaitingAsk] = []
+        self._waiting_since = 0.0
+        self._due: deque[tuple[list[WaitingAsk], float]] = deque()  # each with its `waiting_since`
+        self._in_flight: dict[int, list[WaitingAsk]] = {}  # by lane
+        self._is_paused = False
+        self._has_news = asyncio.Event()
+        self._lanes = [asyncio.create_task(self._keep_sending(ix)) for ix in range(MOST_IN_FLIGHT)]
 
     @property
     def trouble(self) -> Trouble | None:
-        problem = self._client.problem
-        return Trouble(self._client.endpoint, problem) if problem else self._trouble
+        return Trouble(self.backend.problem) if self.backend.problem else self._trouble
 
-    async def check_model(self) -> None:
-        """Raises InputError if the server is away, or, unless patient, the model does not fit."""
-        try:
-            misfit = await self._read_signatures()
-        except NoModelError as error:
-            misfit = Trouble(self._client.endpoint, str(error))
-        if misfit is None:
-            self.version = self._codec_version or 0
-        elif self.is_patient:
-            self._trouble = misfit._replace(is_mistake=True)
-        else:
-            raise InputError(str(misfit))
-
-    def submit(self, ask: Ask) -> None:
-        ask.since = time.monotonic()
-        self._waiting.append(ask)
-        if not self._dispatch_is_due:
-            self._dispatch_soon()
+    def submit(self, *asks: WaitingAsk) -> None:
+        if not self._waiting:
+            self._waiting_since = time.monotonic()
+        self._waiting += asks
+        self._has_news.set()
 
     def set_paused(self, is_paused: bool) -> None:
         """While it is, nothing is sent, and so no game gets on."""
         self._is_paused = is_paused
-        self._dispatch_soon()
+        self._has_news.set()
 
-    async def close(self) -> list[Ask]:
-        """Returns the boards that have had no answer."""
-        self._is_paused = True
-        for task in self._in_flight:
-            task.cancel()
-        batches = [*self._in_flight.values(), *self._due_batches, self._waiting]
-        await asyncio.gather(*self._in_flight, return_exceptions=True)
-        await self._client.close()
-        return [ask for batch in batches for ask in batch]
+    def stop(self) -> list[WaitingAsk]:
+        """Gives up the requests in flight, and returns every board that has had no answer."""
+        for lane in self._lanes:
+            lane.cancel()
+        batches = [*self._in_flight.values(), *(batch for batch, _ in self._due), self._waiting]
+        return [ask for batch in batches for ask in batch if not ask.answer.done()]
 
-    def _dispatch_soon(self) -> None:
-        """After every game that can run now has had its turn to join."""
-        if not self._dispatch_is_due:
-            self._dispatch_is_due = True
-            self._loop.call_soon(self._dispatch)
+    async def close(self) -> None:
+        """After `stop`."""
+        await asyncio.wait(self._lanes)
+        await self.backend.close()
 
-    def _dispatch(self) -> None:
-        self._dispatch_is_due = False
-        while len(self._in_flight) < MOST_IN_FLIGHT and not self._is_paused:
-            if not self._due_batches:
-                self._form_batches()
-            if not self._due_batches:
-                return
-            batch = self._due_batches.popleft()
-            task = self._loop.create_task(self._send(batch))
-            self._in_flight[task] = batch
-            task.add_done_callback(self._on_reply)
+    async def _keep_sending(self, lane: int) -> None:
+        while True:
+            batch, since = await self._next_batch()
+            self._in_flight[lane] = batch
+            try:
+                await self._send(batch, since)
+            except Exception as error:
+                for ask in batch:
+                    if not ask.answer.done():
+                        ask.answer.set_exception(error)
+            del self._in_flight[lane]
+            # The core has played these games on, and they ask about the positions reached.
+            self.submit(*[ask for ask in batch if not ask.answer.done()])
 
-    def _form_batches(self) -> None:
-        """From the boards that have waited longest, sorted by how much padding they bring.
+    async def _next_batch(self) -> tuple[list[WaitingAsk], float]:
+        await asyncio.sleep(0)  # Every game that has just been answered has its turn to join.
+        while self._is_paused or not (self._due or self._form_batches()):
+            self._has_news.clear()
+            await self._has_news.wait()
+        return self._due.popleft()
 
-        A request is padded to its longest list, and a spring has some fifty times a winter's. A
-        board that wants many sets of orders would make the model draw as many for all the others.
-        """
+    def _form_batches(self) -> bool:
+        """From the boards that have waited longest. Returns whether there were enough."""
         size, nb_waiting = self._batch_size, len(self._waiting)
         # A call has a fixed cost, so a few boards wait for the games of the one in flight.
         if not nb_waiting or (self._in_flight and 2 * nb_waiting < size):
-            return
+            return False
         count = nb_waiting // size * size or nb_waiting
         asks = self._waiting[:count]
         del self._waiting[:count]
-        keys = _core.padding_keys([ask.question for ask in asks])
-        asks = [asks[place] for place in sorted(range(count), key=keys.__getitem__)]
-        nb_plain = bisect_left(sorted(keys), _WANTS_MANY_SETS) if self._codec is DrawnOrders else 0
-        for alike in (asks[:nb_plain], asks[nb_plain:]):
-            self._due_batches += (alike[at : at + size] for at in range(0, len(alike), size))
+        questions = [ask.question for ask in asks]
+        for places in _core.plan_batches(questions, size, self._codec is DRAWN_ORDERS):
+            self._due.append(([asks[place] for place in places], self._waiting_since))
+        self._waiting_since = time.monotonic()
+        return True
 
-    def _on_reply(self, task: asyncio.Task[None]) -> None:
-        del self._in_flight[task]
-        self._dispatch_soon()
-
-    async def _send(self, batch: list[Ask]) -> None:
-        try:
-            while isinstance(result := await self._ask(batch), Trouble):
-                self._trouble = result
-                if not self.is_patient:
-                    raise RunError(str(result))
-                await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
-        except Exception as error:
-            for ask in batch:
-                ask.fail(error)
-        else:
-            answers, origin = result
-            self._trouble, self.version = None, origin.version
-            for ask, answer in zip(batch, answers, strict=True):
-                ask.take(answer, origin)
-        batch.clear()
-
-    async def _ask(self, batch: list[Ask]) -> tuple[Taken, Origin] | Trouble:
-        codec, endpoint = self._codec, self._client.endpoint
-        exchange = codec(batch)
+    async def _send(self, batch: list[WaitingAsk], since: float) -> None:
+        """The boards that it leaves without an answer are to be sent again."""
+        exchange = self._codec.begin(batch)
         sent_at = time.monotonic()
         try:
-            prediction = await self._client.predict(codec.signature.name, exchange.inputs)
-        except RefusalError as error:
-            trouble = await self._find_blame(codec, exchange.inputs, error)
-            return trouble if self._codec is codec else await self._ask(batch)
+            prediction = await self._predict(exchange)
+            answered_at = time.monotonic()
+            answers = exchange.take(prediction, self._pin.line)
         except RunError as error:
-            return Trouble(endpoint, str(error))
-        answered_at, (outputs, version, digest) = time.monotonic(), prediction
-        if version != self._codec_version and len(self._codecs) > 1:
-            with contextlib.suppress(InputError):
-                await self._read_signatures()
-            if self._codec is not codec:  # The new version has a better signature as well.
-                return await self._ask(batch)
+            await self._cope_with(error, len(batch))
+            return
+        self._trouble = None
+        self._counts.batches += 1
+        self._counts.boards += len(batch)
+        self._counts.queue_seconds += sent_at - since
+        self._counts.model_seconds += answered_at - sent_at
+        for row, answer in answers.items():
+            if not batch[row].answer.done():
+                batch[row].answer.set_result(answer)
+
+    async def _predict(self, exchange: Exchange) -> Prediction:
         try:
-            check_outputs(codec.signature, outputs)
-            origin = read_origin(outputs, version, digest)
-            answers = exchange.take(outputs, version)
-        except RunError as error:
-            return Trouble(endpoint, str(error), version, seen_at=time.time())
-        waited = sent_at - min([ask.since for ask in batch])
-        BatchCounts(1, len(batch), waited, answered_at - sent_at).move_to(self.counts)
-        return answers, origin
+            return await self.backend.predict(exchange.signature.name, exchange.inputs)
+        except TooLargeError:
+            raise
+        except RequestRefusedError:
+            # A server fails all the requests that it has merged, so it may have been another's.
+            await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
+            return await self.backend.predict(exchange.signature.name, exchange.inputs)
 
-    async def _read_signatures(self) -> Trouble | None:
-        """Picks the codec for the newest version, and returns why that does not fit, if so."""
-        signatures, version = await self._client.get_signatures()
-        self._codec, self._codec_version = pick_codec(self._codecs, signatures), version
-        cause = find_misfit(self._codec.signature, signatures)
-        return (
-            Trouble(self._client.endpoint, cause, version, seen_at=time.time()) if cause else None
-        )
-
-    async def _find_blame(self, codec: Codec, inputs: Tensors, refusal: RunError) -> Trouble:
-        """A refusal does not name its version, and another may have been loaded since."""
-        client = self._client
-        with contextlib.suppress(InputError, RunError):
-            if misfit := await self._read_signatures():
-                return misfit
-            version = self._codec_version
-            try:
-                if self.is_patient and self._codec is codec:
-                    await client.predict(codec.signature.name, inputs)
-            except RefusalError as again:
-                if await client.get_newest_version() == version:
-                    return Trouble(client.endpoint, str(again), version, seen_at=time.time())
-        return Trouble(client.endpoint, str(refusal))
+    async def _cope_with(self, error: RunError, nb_boards: int) -> None:
+        if isinstance(error, TooLargeError) and nb_boards > 1:
+            self._batch_size = min(self._batch_size, nb_boards // 2)
+            _warn_of_size(self._pin.endpoint.address)
+            return
+        is_versions = isinstance(error, AnswerError | RequestRefusedError)
+        self._trouble = Trouble(str(error), self._pin.endpoint if is_versions else None)
+        if not self._on_trouble:
+            raise RunError(str(self._trouble)) from None
+        self._on_trouble(self._trouble)
+        await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
 
 
-@dataclass
-class _Shared:
-    batcher: Batcher
-    checked: asyncio.Task[None]
-    nb_users: int = 0
-
-
-_shared: dict[object, _Shared] = {}
-
-
-@contextlib.asynccontextmanager
-async def shared_batcher(
-    endpoint: Endpoint,
-    adapter: Adapter | None,
-    hparams: HParams,
-    kind: type[Batcher] = Batcher,
-    is_patient: bool = False,
-) -> AsyncIterator[Batcher]:
-    """This loop's batcher for the model, with the signature checked. The last user closes it."""
-    settings = (hparams.batch_size, hparams.noise, hparams.dropout_rate, hparams.use_beam)
-    key = (asyncio.get_running_loop(), endpoint, adapter, settings, kind, is_patient)
-    if key not in _shared:
-        batcher = kind(endpoint, adapter, hparams, is_patient)
-        _shared[key] = _Shared(batcher, asyncio.create_task(batcher.check_model()))
-    shared = _shared[key]
-    shared.nb_users += 1
-    try:
-        await asyncio.shield(shared.checked)
-        yield shared.batcher
-    finally:
-        shared.nb_users -= 1
-        if shared.nb_users == 0:
-            del _shared[key]
-            shared.checked.cancel()
-            await shared.batcher.close()
+@functools.cache
+def _warn_of_size(address: str) -> None:
+    log.warning(
+        "the model server at %s refuses a request as too large, so smaller ones are sent; lower"
+        " the hparam batch_size, or raise the server's max_batch_size",
+        address,
+    )

@@ -7,261 +7,245 @@ import math
 import random
 import re
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import grpc
-from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from diplo_gen.base.access import find_token
 from diplo_gen.base.dialling import PrivateAddress, Route
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.base.ports import CHANNEL_OPTIONS
+from diplo_gen.models.inference.backend import (
+    Endpoint,
+    LoadState,
+    NoModelError,
+    Prediction,
+    RequestRefusedError,
+    TooLargeError,
+)
 from diplo_gen.models.inference.tensor_maps import parse_with_arrays, serialize_with_tensors
 from diplo_gen.protos import serving_pb2 as pb
+from diplo_gen.protos.serving_services_pb2_grpc import ModelServiceStub, PredictionServiceStub
 from diplo_gen.protos.tensors import read_tensor
 
-log = logging.getLogger(__name__)
-M = TypeVar("M", bound=Message)
+if TYPE_CHECKING:
+    from diplo_gen.protos.serving_services_pb2_grpc import (
+        ModelServiceAsyncStub,
+        PredictionServiceAsyncStub,
+    )
 
-START_PATIENCE = 3.0  # seconds that a model may be missing at start-up
-OUTAGE_PATIENCE = 3600.0  # and once play has begun
-DOUBT_PATIENCE = 60.0  # with a refusal that may pass, or may be for good
-CALL_DEADLINE = 60.0
+log = logging.getLogger(__name__)
+Sent = TypeVar("Sent")
+Got = TypeVar("Got")
+
+OUTAGE_PATIENCE = 3600.0  # seconds that a server may be away
+CALL_DEADLINE = 60.0  # of Predict
+QUICK_DEADLINE = 4.0  # of the other calls
 SILENCE_SECONDS = 5.0  # after which a call's connection is tested
 # Retries are this client's own, and gRPC's would only add work to each call.
 _OPTIONS = *CHANNEL_OPTIONS, ("grpc.enable_retries", 0)
-_METADATA = "PredictionService/GetModelMetadata"
 _QUIET_SECONDS = 0.5
 _QUIET_SECONDS_IF_BUSY = 30.0
 _SECONDS_BETWEEN_WARNINGS = 60.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.02, 0.5
+# A server lists every version that it ever loaded, so a long list is asked for less often.
+_VERSIONS_LISTED_A_SECOND = 200
+_TOO_LARGE = re.compile("larger than max|OOM|out of memory")
 _jitter = random.SystemRandom()  # The caller's own `random` is left as it was seeded.
 
-# A restarted server is unreachable at first, and may then not have loaded the model yet.
-_PASSING_CODES = {
-    grpc.StatusCode.UNAVAILABLE,
-    grpc.StatusCode.NOT_FOUND,
-    grpc.StatusCode.DEADLINE_EXCEEDED,
-    grpc.StatusCode.CANCELLED,
-}
+
+class _UnreachableError(RunError):
+    pass
 
 
-class NoModelError(InputError):
-    """The server answers, but has no version of the model."""
+class _BusyError(RunError):
+    pass
 
 
-class RefusalError(RunError):
-    """The server has the model, and will not run the request on it."""
+class _Connection:
+    def __init__(self, route: Route) -> None:
+        self.channel = route.open_async(_OPTIONS)
+        predictions = cast("PredictionServiceAsyncStub", PredictionServiceStub(self.channel))
+        models = cast("ModelServiceAsyncStub", ModelServiceStub(self.channel))
+        self.get_metadata, self.get_status = predictions.GetModelMetadata, models.GetModelStatus
+        self.predict: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = self.channel.unary_unary(
+            "/tensorflow.serving.PredictionService/Predict"
+        )
 
 
-class _CallError(RunError):
-    def __init__(self, message: str, code: grpc.StatusCode, details: str) -> None:
-        super().__init__(message)
-        self.code = code
-        is_too_large = re.search("larger than max|OOM|out of memory", details)
-        self.is_busy = code == grpc.StatusCode.RESOURCE_EXHAUSTED and not is_too_large
-
-
-class Endpoint(NamedTuple):
-    address: str
-    model_name: str
-    version: int | None = None  # None is the newest that the server has
-
-    def __str__(self) -> str:
-        model = f"the model {self.model_name!r} at {self.address}"
-        return model if self.version is None else f"version {self.version} of {model}"
-
-
-class Prediction(NamedTuple):
-    outputs: dict[str, NDArray[Any]]
-    version: int
-    digest: str = ""  # of the weights that answered; only our own server says it
+_Method = Callable[[_Connection], "grpc.aio.UnaryUnaryMultiCallable[Sent, Got]"]
 
 
 class ServingClient:
-    """Owns one gRPC channel. Make it, use it and close it on one event loop.
+    """The `Backend` for TensorFlow Serving's API. It owns one gRPC channel.
 
-    A call waits and tries again while its trouble may pass, and `problem` then says what that is.
-    A connection that goes silent is dialled again. A failed call leaves the client usable.
+    If it `waits`, a call is tried again while the server is away or busy, or has not loaded the
+    version, and `problem` then says which. A connection that goes silent is dialled again.
     """
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
+    def __init__(self, endpoint: Endpoint, waits: bool = True) -> None:
+        self._endpoint, self._waits = endpoint, waits
         self.problem = ""
-        address, self._route = endpoint.address, Route(endpoint.address)
+        self._route = Route(endpoint.address)
         # The shared token goes only to a server that asks for it. TensorFlow Serving never does.
-        secret = address.secret if isinstance(address, PrivateAddress) else None
+        secret = endpoint.address.secret if isinstance(endpoint.address, PrivateAddress) else None
         self._authorization = self._route.authorization(secret)
-        self._dial()
+        self._connection = _Connection(self._route)
         self._test: asyncio.Task[None] | None = None
-        self._next_warning = 0.0
-        self._spec = pb.ModelSpec(name=endpoint.model_name)
-        if endpoint.version is not None:
-            self._spec.version.value = endpoint.version
-        metadata = pb.GetModelMetadataRequest(
-            model_spec=self._spec, metadata_field=["signature_def"]
+        self._next_warning = self._next_listing = 0.0
+        self._metadata_request = pb.GetModelMetadataRequest(
+            model_spec=self._spec(endpoint.version), metadata_field=["signature_def"]
         )
-        self._metadata_request = metadata.SerializeToString()
 
     async def close(self) -> None:
         if self._test:
             self._test.cancel()
-        await self._channel.close()
+        await self._connection.channel.close()
 
-    async def get_signatures(self) -> tuple[Mapping[str, pb.SignatureDef], int]:
-        """Returns the signatures and the version that has them. Raises InputError if none has."""
-        try:
-            reply = await self._call(
-                _METADATA, self._metadata_request, pb.GetModelMetadataResponse, START_PATIENCE
-            )
-        except _CallError as error:
-            is_missing = error.code == grpc.StatusCode.NOT_FOUND
-            raise (NoModelError if is_missing else InputError)(str(error)) from None
-        signatures = pb.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
-        return signatures.signature_def, reply.model_spec.version.value
+    async def get_versions(self, watched: Collection[int], in_full: bool) -> dict[int, LoadState]:
+        """Unless `in_full`, no reply grows with the number of versions that the server has had."""
+        newest = (await self._get_metadata()).model_spec.version.value
+        statuses: list[pb.ModelVersionStatus] = []
+        if in_full and time.monotonic() >= self._next_listing:
+            statuses += await self._get_statuses(None)
+            self._next_listing = time.monotonic() + len(statuses) / _VERSIONS_LISTED_A_SECOND
+        else:
+            # A learner that announces nothing most likely publishes the next number.
+            for version in {*watched, min(newest + 1, 2**63 - 1)} - {newest}:
+                statuses += await self._get_statuses(version)
+        states = {}
+        for status in statuses:
+            if status.state == status.AVAILABLE:
+                states[status.version] = LoadState(is_ready=True)
+            elif status.version > newest or status.version in watched:
+                if status.status.error_code:
+                    states[status.version] = LoadState(error=status.status.error_message or "?")
+                elif status.state in (status.START, status.LOADING):
+                    states[status.version] = LoadState()
+        return states | {newest: LoadState(is_ready=True)}
 
-    async def get_newest_version(self) -> int | None:
-        """Asks once, and None is no answer. Unlike the list of versions, the reply never grows."""
-        try:
-            reply = await self._call(
-                _METADATA, self._metadata_request, pb.GetModelMetadataResponse, 0
-            )
-        except RunError:
-            return None
-        return reply.model_spec.version.value
-
-    async def get_statuses(self, version: int | None = None) -> Sequence[pb.ModelVersionStatus]:
-        """Of one version, or of all that were ever loaded. Asks once; no answer gives none."""
-        request = pb.GetModelStatusRequest(model_spec=pb.ModelSpec(name=self.endpoint.model_name))
-        if version is not None:
-            request.model_spec.version.value = version
-        try:
-            reply = await self._call(
-                "ModelService/GetModelStatus",
-                request.SerializeToString(),
-                pb.GetModelStatusResponse,
-                0,
-            )
-        except RunError:
-            return ()
-        return [it for it in reply.model_version_status if version in (None, it.version)]
+    async def get_signatures(self) -> Mapping[str, pb.SignatureDef]:
+        reply = await self._get_metadata()
+        return pb.SignatureDefMap.FromString(reply.metadata["signature_def"].value).signature_def
 
     async def predict(self, signature_name: str, inputs: Mapping[str, NDArray[Any]]) -> Prediction:
-        """Waits out a server that is down or busy. Raises RunError for what will not pass.
-
-        That is a RefusalError if the model itself would not run the request.
-        """
-        request = pb.PredictRequest(model_spec=self._spec)
+        request = pb.PredictRequest(model_spec=self._metadata_request.model_spec)
         request.model_spec.signature_name = signature_name
         payload = serialize_with_tensors(request, "inputs", inputs)
-        try:
-            data = await self._call_for_bytes("PredictionService/Predict", payload, OUTAGE_PATIENCE)
-        except _CallError as error:
-            is_models = error.code not in (*_PASSING_CODES, grpc.StatusCode.UNAUTHENTICATED)
-            raise (RefusalError if is_models else RunError)(str(error)) from None
+        data = await self._call(lambda calls: calls.predict, payload, CALL_DEADLINE)
         reply, outputs = parse_with_arrays(pb.PredictResponse, "outputs", data)
-        outputs |= {name: read_tensor(it) for name, it in reply.outputs.items()}
-        outputs = {name: it if it.flags.aligned else it.copy() for name, it in outputs.items()}
+        outputs |= {name: read_tensor(reply.outputs[name]) for name in reply.outputs}
+        outputs |= {
+            name: array.copy() for name, array in outputs.items() if not array.flags.aligned
+        }
         return Prediction(outputs, reply.model_spec.version.value, reply.weights_digest)
 
-    def _dial(self) -> None:
-        self._channel = self._route.open_async(_OPTIONS)
-        self._calls: dict[str, Any] = {}
+    def _spec(self, version: int | None) -> pb.ModelSpec:
+        spec = pb.ModelSpec(name=self._endpoint.model_name)
+        if version is not None:
+            spec.version.value = version
+        return spec
 
-    async def _call(self, method: str, payload: bytes, reply_type: type[M], patience: float) -> M:
-        return reply_type.FromString(await self._call_for_bytes(method, payload, patience))
+    async def _get_metadata(self) -> pb.GetModelMetadataResponse:
+        request = self._metadata_request
+        return await self._call(lambda calls: calls.get_metadata, request, QUICK_DEADLINE)
 
-    async def _call_for_bytes(self, method: str, payload: bytes, patience: float) -> bytes:
-        deadline = min(CALL_DEADLINE, max(patience, START_PATIENCE))
-        began = doubtful_since = time.monotonic()
+    async def _get_statuses(self, version: int | None) -> Sequence[pb.ModelVersionStatus]:
+        request = pb.GetModelStatusRequest(model_spec=self._spec(version))
+        try:
+            reply = await self._call(lambda calls: calls.get_status, request, QUICK_DEADLINE)
+        except (NoModelError, RequestRefusedError):  # A gateway may pass on no such call.
+            return ()
+        return reply.model_version_status
+
+    async def _call(self, method: "_Method[Sent, Got]", request: Sent, deadline: float) -> Got:
+        began = time.monotonic()
         backoff = _FIRST_BACKOFF
         while True:
             try:
-                reply = await self._call_once(method, payload, deadline)
-            except _CallError as error:
-                if error.is_busy and patience:  # However long it takes, its turn will come.
-                    give_up_at = math.inf
-                elif patience and self._may_be_for_good(error.code):
-                    give_up_at = doubtful_since + DOUBT_PATIENCE
-                else:
-                    doubtful_since = time.monotonic()
-                    give_up_at = began + (patience if error.code in _PASSING_CODES else 0)
-                if time.monotonic() >= give_up_at:
-                    raise
-                # A full queue or a version about to load is not worth a line.
-                quiet = _QUIET_SECONDS_IF_BUSY if error.is_busy else _QUIET_SECONDS
-                if time.monotonic() - began > quiet and patience > START_PATIENCE:
-                    self._complain(str(error))
-                # Workers that were refused together do not come back together.
-                await asyncio.sleep(backoff * _jitter.uniform(0.5, 1))
-                backoff = min(2 * backoff, _LONGEST_BACKOFF)
+                reply = await self._call_once(method, request, deadline)
+            # A restarted server is unreachable at first, and then has not loaded the model yet.
+            except (_UnreachableError, NoModelError) as error:
+                self._wait_or_raise(error, began, OUTAGE_PATIENCE * self._waits, _QUIET_SECONDS)
+            except _BusyError as error:
+                patience = math.inf if self._waits else QUICK_DEADLINE  # Its turn will come.
+                self._wait_or_raise(error, began, patience, _QUIET_SECONDS_IF_BUSY)
             else:
                 self.problem = ""
                 return reply
+            # Workers that were refused together do not come back together.
+            await asyncio.sleep(backoff * _jitter.uniform(0.5, 1))
+            backoff = min(2 * backoff, _LONGEST_BACKOFF)
 
-    async def _call_once(self, method: str, payload: bytes, deadline: float) -> bytes:
-        channel, authorization = self._channel, self._authorization
-        if method not in self._calls:
-            self._calls[method] = channel.unary_unary(f"/tensorflow.serving.{method}")
-        call = self._calls[method]
+    def _wait_or_raise(self, error: RunError, began: float, patience: float, quiet: float) -> None:
+        """A full queue or a version about to load is not worth a line, for `quiet` seconds."""
+        now = time.monotonic()
+        if now >= began + patience:
+            raise error
+        if now > began + quiet:
+            if not self.problem and now >= self._next_warning:
+                self._next_warning = now + _SECONDS_BETWEEN_WARNINGS
+                log.warning("%s; games wait for it", error)
+            self.problem = str(error)
+
+    async def _call_once(self, method: "_Method[Sent, Got]", request: Sent, deadline: float) -> Got:
+        connection, authorization = self._connection, self._authorization
         timer = asyncio.get_running_loop().call_later(SILENCE_SECONDS, self._start_test)
         try:
-            reply: bytes = await call(payload, timeout=deadline, metadata=authorization)
+            return await method(connection)(request, timeout=deadline, metadata=authorization)
         except grpc.aio.AioRpcError as error:
             is_asked = error.code() == grpc.StatusCode.UNAUTHENTICATED and not authorization
             if is_asked and self._take_token():
-                return await self._call_once(method, payload, deadline)
+                return await self._call_once(method, request, deadline)
             # A missed deadline does not close a connection, and the server refuses frequent pings.
-            if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED and channel is self._channel:
-                self._dial()
-                await channel.close()
-            raise _CallError(self._describe(error), error.code(), error.details() or "") from None
+            if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED and connection is self._connection:
+                self._connection = _Connection(self._route)
+                await connection.channel.close()
+            raise self._explain(error) from None
         except asyncio.CancelledError:
             task = asyncio.current_task()
-            if channel is self._channel or (task and task.cancelling()):
+            if connection is self._connection or (task and task.cancelling()):
                 raise
-            problem = f"the model server at {self.endpoint.address} does not answer"
-            raise _CallError(problem, grpc.StatusCode.CANCELLED, "") from None
+            problem = f"the model server at {self._endpoint.address} does not answer"
+            raise _UnreachableError(problem) from None
         finally:
             timer.cancel()
-        return reply
 
     def _take_token(self) -> bool:
         try:
             self._authorization = self._route.authorization(find_token())
         except InputError as error:
-            raise _CallError(str(error), grpc.StatusCode.UNAUTHENTICATED, "") from None
+            raise RunError(str(error)) from None
         return bool(self._authorization)
 
     def _start_test(self) -> None:
         """A call is taking long. If a quick one fails too, the connection is dialled again."""
 
         async def test() -> None:
+            request = self._metadata_request
             with contextlib.suppress(RunError):
-                await self._call_once(_METADATA, self._metadata_request, 0.8 * SILENCE_SECONDS)
+                await self._call_once(lambda calls: calls.get_metadata, request, QUICK_DEADLINE)
 
         if self._test is None or self._test.done():
             self._test = asyncio.create_task(test())
 
-    def _complain(self, problem: str) -> None:
-        if not self.problem and time.monotonic() >= self._next_warning:
-            self._next_warning = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
-            log.warning("%s; games wait for it", problem)
-        self.problem = problem
-
-    def _may_be_for_good(self, code: grpc.StatusCode) -> bool:
-        """A pinned version is loading or gone, or a request is too large for the server."""
-        is_pin_missing = code == grpc.StatusCode.NOT_FOUND and self.endpoint.version is not None
-        return is_pin_missing or code == grpc.StatusCode.RESOURCE_EXHAUSTED
-
-    def _describe(self, error: grpc.aio.AioRpcError) -> str:
+    def _explain(self, error: grpc.aio.AioRpcError) -> RunError:
+        address, name, version, _ = self._endpoint
+        code = error.code().name
         details = " ".join((error.details() or "").split())
-        if error.code() == grpc.StatusCode.NOT_FOUND:
-            address, name, version = self.endpoint
-            pin = "" if version is None else f" of version {version}"
-            return f"the server at {address} has no model {name!r}{pin}"
-        if error.code() in _PASSING_CODES:
-            return f"cannot reach the model server at {self.endpoint.address}: {details}"
-        return f"{self.endpoint} refused the request ({error.code().name}): {details}"
+        refusal = f"the server at {address} refused the request ({code}): {details}"
+        match code:
+            case "NOT_FOUND":
+                pin = "" if version is None else f" of version {version}"
+                return NoModelError(f"the server at {address} has no model {name!r}{pin}")
+            case "INVALID_ARGUMENT" | "RESOURCE_EXHAUSTED" if _TOO_LARGE.search(details):
+                return TooLargeError(refusal)
+            case _ if code == "RESOURCE_EXHAUSTED" or re.search("queue.* full", details):
+                return _BusyError(f"the model server at {address} is busy: {details}")
+            case "UNAVAILABLE" | "DEADLINE_EXCEEDED" | "CANCELLED":
+                return _UnreachableError(f"cannot reach the model server at {address}: {details}")
+            case "UNAUTHENTICATED":
+                return RunError(refusal)
+        return RequestRefusedError(refusal)

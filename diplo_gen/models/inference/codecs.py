@@ -2,126 +2,128 @@
 
 import inspect
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
-from diplo_gen.base.errors import InputError, RunError
+from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.engine import _core
-from diplo_gen.models.inference.answer_checks import check_answers
-from diplo_gen.models.inference.asks import Ask, Drawn
+from diplo_gen.models.inference.answer_checks import (
+    AnswerError,
+    check_decision,
+    check_outputs,
+    read_origin,
+)
+from diplo_gen.models.inference.asks import Answer, Ask, Decisions, Origin, Policy
+from diplo_gen.models.inference.backend import Prediction
 from diplo_gen.models.inference.interfaces import (
     Adapter,
-    Answer,
+    Decision,
     Evaluation,
     Query,
     Signature,
     Tensors,
 )
 from diplo_gen.models.inference.native_adapter import (
-    NATIVE_ADAPTER,
     NATIVE_SIGNATURE,
     SAMPLE_ORDERS,
+    refuse_dipnet_settings,
 )
 
-Taken = Sequence[Answer | Drawn | int]
 
+class Exchange(NamedTuple):
+    """One request, and the way to read its reply."""
 
-class Exchange(Protocol):
-    """One request."""
-
+    signature: Signature
     inputs: Tensors
+    read: Callable[[Tensors, Origin], Mapping[int, Policy]]
 
-    def take(self, outputs: Tensors, version: int) -> Taken:
-        """One for each ask. It raises RunError for a bad answer, and then no game has changed."""
+    def take(self, prediction: Prediction, line: int = 0) -> dict[int, Answer]:
+        """The answers, by row. A row has none if the core has played its game on instead.
+
+        Raises AnswerError for a bad reply, and then no game has changed.
+        """
+        check_outputs(self.signature, prediction.outputs)
+        origin = read_origin(prediction, line)
+        policies = self.read(prediction.outputs, origin)
+        return {row: Answer(policy, origin) for row, policy in policies.items()}
 
 
 class Codec(Protocol):
     @property
     def signature(self) -> Signature: ...
 
-    def __call__(self, asks: Sequence[Ask]) -> Exchange: ...
+    def begin(self, asks: Sequence[Ask]) -> Exchange: ...
 
 
-class Logits:
-    """The core draws from the logits, and plays on each game that waits for nothing else."""
+class CoreCodec(NamedTuple):
+    """One of our signatures. It takes one call into the core to build, and one to read."""
 
-    signature = NATIVE_SIGNATURE
+    signature: Signature
+    build: Callable[[Sequence[_core.Question]], Tensors]
+    take: Callable[..., Mapping[int, Policy]]  # It has the outputs in the signature's order.
 
-    def __init__(self, asks: Sequence[Ask]) -> None:
-        self._questions = [ask.question for ask in asks]
-        self.inputs: Tensors = _core.logit_inputs(self._questions)
+    def begin(self, asks: Sequence[Ask]) -> Exchange:
+        questions = [ask.question for ask in asks]
 
-    def take(self, outputs: Tensors, version: int) -> Taken:
-        logits, values = outputs["logits"], outputs["values"]
-        try:
-            progress = _core.take_logits(self._questions, logits, values, version, time.monotonic())
-        except InputError as error:
-            raise RunError(str(error)) from None
-        return [
-            Evaluation(logits[row], values[row]) if own < 0 else own
-            for row, own in enumerate(progress)
-        ]
+        def read(outputs: Tensors, origin: Origin) -> Mapping[int, Policy]:
+            arrays = [outputs[name] for name in self.signature.outputs]
+            try:
+                return self.take(questions, *arrays, origin.version, hash(origin), time.monotonic())
+            except InputError as error:
+                raise AnswerError(str(error)) from None
+
+        return Exchange(self.signature, self.build(questions), read)
 
 
-class DrawnOrders:
-    """As `Logits`, but the core only checks what the model has drawn."""
-
-    signature = SAMPLE_ORDERS
-
-    def __init__(self, asks: Sequence[Ask]) -> None:
-        self._questions = [ask.question for ask in asks]
-        self.inputs: Tensors = _core.sampling_inputs(self._questions)
-
-    def take(self, outputs: Tensors, version: int) -> Taken:
-        drawn, values = (outputs["choices"], outputs["log_probs"]), outputs["values"]
-        try:
-            taken = _core.take_orders(self._questions, *drawn, values, version, time.monotonic())
-        except InputError as error:
-            raise RunError(str(error)) from None
-        return [
-            own if isinstance(own, int) else Drawn(own, values[row])
-            for row, own in enumerate(taken)
-        ]
+LOGITS = CoreCodec(NATIVE_SIGNATURE, _core.logit_inputs, _core.take_logits)
+DRAWN_ORDERS = CoreCodec(SAMPLE_ORDERS, _core.sampling_inputs, _core.take_orders)
 
 
 class AdapterCodec:
     def __init__(self, adapter: Adapter, hparams: HParams) -> None:
-        self.builder, self.decoder = adapter.builder(hparams), adapter.decoder(hparams)
-        self.signature = self.builder.signature
-        self.shows_inputs = "inputs" in inspect.signature(self.decoder.decode).parameters
+        self._builder, self._decoder = adapter.builder(hparams), adapter.decoder(hparams)
+        self.signature = self._builder.signature
+        self._shows_inputs = "inputs" in inspect.signature(self._decoder.decode).parameters
 
-    def __call__(self, asks: Sequence[Ask]) -> Exchange:
-        # A copy has a generator of its own.
-        return _AdapterExchange(self, [Query(*ask.query) for ask in asks])
+    def begin(self, asks: Sequence[Ask]) -> Exchange:
+        queries = [Query(*ask.query) for ask in asks]  # A copy has a generator of its own.
+        inputs = self._builder.build(queries)
+
+        def read(outputs: Tensors, origin: Origin) -> dict[int, Policy]:
+            # A reply's arrays are read-only, and a decoder may work in place.
+            outputs = {name: array.copy() for name, array in outputs.items()}
+            more = {"inputs": inputs} if self._shows_inputs else {}
+            decoded = self._decoder.decode(queries, outputs, **more)
+            if len(decoded) != len(asks):
+                raise AnswerError(f"it gave {len(decoded)} answers to {len(asks)} boards")
+            return dict(enumerate(map(_as_policy, asks, decoded)))
+
+        return Exchange(self.signature, inputs, read)
 
 
-class _AdapterExchange:
-    def __init__(self, codec: AdapterCodec, queries: Sequence[Query]) -> None:
-        self._codec, self._queries = codec, queries
-        self.inputs = codec.builder.build(queries)
-
-    def take(self, outputs: Tensors, version: int) -> Taken:
-        # A reply's arrays are read-only, and a decoder may work in place.
-        outputs = {name: array.copy() for name, array in outputs.items()}
-        more = {"inputs": self.inputs} if self._codec.shows_inputs else {}
-        answers = self._codec.decoder.decode(self._queries, outputs, **more)
-        check_answers(self._queries, outputs, answers)
-        return answers
+def _as_policy(ask: Ask, decoded: Evaluation | Mapping[str, Decision]) -> Policy:
+    if isinstance(decoded, Evaluation):
+        try:
+            return ask.question.read_logits(*decoded)
+        except InputError as error:
+            raise AnswerError(str(error)) from None
+    for decision in decoded.values():
+        check_decision(decision)
+    return Decisions(decoded, ask.query.powers)
 
 
 def make_codecs(adapter: Adapter | None, hparams: HParams) -> Sequence[Codec]:
-    """Those that a model may be asked through, the best first. Without an adapter, our two.
+    """Those that a model may be asked through, the best first.
 
     Raises InputError for hparams that they cannot honour.
     """
-    if adapter not in (None, NATIVE_ADAPTER):
-        assert adapter is not None
+    if adapter:
         return [AdapterCodec(adapter, hparams)]
-    NATIVE_ADAPTER.builder(hparams)
-    return [Logits] if adapter else [DrawnOrders, Logits]
+    refuse_dipnet_settings(hparams)
+    return [LOGITS] if hparams.adapter == "native" else [DRAWN_ORDERS, LOGITS]
 
 
-def pick_codec(codecs: Sequence[Codec], served: Mapping[str, Any]) -> Codec:
+def pick_codec(codecs: Sequence[Codec], signature_names: Collection[str]) -> Codec:
     """The first whose signature the model has, whether or not that fits."""
-    return next((codec for codec in codecs if codec.signature.name in served), codecs[-1])
+    return next((codec for codec in codecs if codec.signature.name in signature_names), codecs[-1])

@@ -97,9 +97,6 @@ class Decision:
     draw_prob: float = 0.0
 
 
-Answer = Evaluation | Mapping[str, Decision]
-
-
 class RequestBuilder(Protocol):
     @property
     def signature(self) -> Signature: ...
@@ -109,7 +106,9 @@ class RequestBuilder(Protocol):
 
 
 class ReplyDecoder(Protocol):
-    def decode(self, queries: Sequence[Query], outputs: Tensors) -> Sequence[Answer]:
+    def decode(
+        self, queries: Sequence[Query], outputs: Tensors
+    ) -> Sequence[Evaluation | Mapping[str, Decision]]:
         """One answer for each query. With a parameter `inputs`, it is given the request's too."""
 
 

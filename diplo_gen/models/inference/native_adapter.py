@@ -1,4 +1,4 @@
-"""Our two signatures, and `serving_default` as an adapter whose halves a user's own can replace."""
+"""Our two signatures, and the halves of an adapter for `serving_default`, to go with a user's."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,6 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.engine.features import model_inputs
 from diplo_gen.models.inference.interfaces import (
-    Adapter,
     Evaluation,
     Query,
     Signature,
@@ -51,16 +50,20 @@ SAMPLE_ORDERS = Signature(
 )
 
 
+def refuse_dipnet_settings(hparams: HParams) -> None:
+    for key in ("noise", "dropout_rate", "use_beam"):
+        if getattr(hparams, key):
+            raise InputError(
+                f"hparam {key} is set, but the native signature cannot honour it: leave it "
+                "out, or for a model of DipNet's set adapter to dipnet"
+            )
+
+
 class NativeRequestBuilder:
     signature = NATIVE_SIGNATURE
 
     def __init__(self, hparams: HParams) -> None:
-        for key in ("noise", "dropout_rate", "use_beam"):
-            if getattr(hparams, key):
-                raise InputError(
-                    f"hparam {key} is set, but the native signature cannot honour it: leave it "
-                    "out, or for a model of DipNet's set adapter to dipnet"
-                )
+        refuse_dipnet_settings(hparams)
 
     def build(self, queries: Sequence[Query]) -> Tensors:
         return model_inputs([query.game for query in queries])
@@ -72,6 +75,3 @@ class NativeReplyDecoder:
 
     def decode(self, queries: Sequence[Query], outputs: Tensors) -> list[Evaluation]:
         return list(map(Evaluation, outputs["logits"], outputs["values"]))
-
-
-NATIVE_ADAPTER = Adapter(NativeRequestBuilder, NativeReplyDecoder)

@@ -14,7 +14,6 @@ from diplo_gen.engine.game import Game, core_of
 from diplo_gen.engine.maps import FIRST_YEAR, load_map
 from diplo_gen.models.inference.adapter_choice import choose_adapter
 from diplo_gen.models.inference.interfaces import Decision
-from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
 from diplo_gen.play.episode.generate_trajectory import play_alone
 from diplo_gen.play.episode.setup import Cuts, GameSetup
 from diplo_gen.play.players.players import AnyPlayer
@@ -71,7 +70,7 @@ def choose_orders(
         make_seating([player, "hold"], settings),
         choose_reward_fn(None, settings),
         choose_advantage_fn("monte_carlo", settings),
-        choose_adapter(NATIVE_ADAPTER, settings),
+        choose_adapter(settings),
         Cuts(),
         _OnePhase,
     )

@@ -2,23 +2,18 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from diplo_gen.base.errors import GameError
 from diplo_gen.data.store.item import Item
 from diplo_gen.engine.game import Game, core_of, wrap_game
 from diplo_gen.engine.maps import load_map
-from diplo_gen.models.inference.asks import Evaluator
-from diplo_gen.models.inference.batcher import Batcher
+from diplo_gen.models.inference.asks import Answer, all_answers, give_decision
+from diplo_gen.models.inference.batchers import Batchers
 from diplo_gen.models.inference.interfaces import Query
-from diplo_gen.play.episode.model_seats import (
-    ModelPlay,
-    PlainSeats,
-    SearchingSeats,
-    Stop,
-    give_decision,
-)
+from diplo_gen.play.episode.model_seats import ModelSeats
 from diplo_gen.play.episode.own_seats import OwnSeats
 from diplo_gen.play.episode.recorder import CutSchedule, Recorder, make_header
 from diplo_gen.play.episode.setup import (
@@ -30,7 +25,6 @@ from diplo_gen.play.episode.setup import (
     step_environment,
 )
 from diplo_gen.play.players.players import BotPlayer, ModelPlayer, is_search
-from diplo_gen.play.players.seating import ModelRef
 from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos.codecs import inflate, zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
@@ -40,14 +34,14 @@ class Outlet(Protocol):
     """Where a game's items go, and what can hold the game back."""
 
     async def wait_for_turn(self) -> None:
-        """Awaited before each phase, or each stretch of them that needs no Python."""
+        """Awaited before each phase, or each run of them that the core plays alone."""
 
     async def deliver(self, make_item: Callable[[], Item]) -> None:
         """Waits for room, and only then makes the item."""
 
 
 async def play_game(
-    setup: GameSetup, request: GameRequest, batchers: Mapping[ModelRef, Batcher], outlet: Outlet
+    setup: GameSetup, request: GameRequest, batchers: Batchers, outlet: Outlet
 ) -> None:
     """Raises InputError for a start that cannot be played, and GameError for anything later."""
     first = zlib_to_proto(request.delivered[0], SavedGame) if request.delivered else SavedGame()
@@ -56,12 +50,12 @@ async def play_game(
     if request.temperature not in (None, setup.hparams.temperature):
         hparams = setup.hparams.model_copy(update={"temperature": request.temperature})
         setup = dataclasses.replace(setup, hparams=hparams)
-    setup, models = draw_opponents(setup, request, batchers, first.players)
+    setup = draw_opponents(setup, request, batchers.pins, first.players)
     start = request.start(setup.hparams)
     environment = setup.env_constructor(setup.hparams) if setup.env_constructor else None
     if environment:
         await reset_environment(environment, start)
-    episode = _Episode(setup, request, start, models, environment)
+    episode = _Episode(setup, request, start, batchers, environment)
     try:
         await episode.play(outlet)
     except (Exception, SystemExit) as error:
@@ -95,7 +89,7 @@ class _Episode:
         setup: GameSetup,
         request: GameRequest,
         start: Game,
-        models: Mapping[ModelRef, Evaluator],
+        batchers: Batchers,
         environment: Environment | None,
     ) -> None:
         hparams = setup.hparams
@@ -113,19 +107,18 @@ class _Episode:
         own = {p: it for p, it in seats.items() if not isinstance(it, BotPlayer | ModelPlayer)}
         self._own = OwnSeats(self._trajectory, header, own, key, temperature)
 
-        self._plain = ModelPlay(self._trajectory, self._recorder.models)
-        self._searching: list[SearchingSeats] = []
+        self._models: list[ModelSeats] = []
         asked_by = dict(zip(request.powers, setup.seating.models, strict=True))
+        seeds = {power: header.kwargs[power].player_seed for power in seats}
         for model in filter(None, dict.fromkeys(setup.seating.models)):
             powers = tuple(power for power in game_map.powers if asked_by[power] == model)
-            seeds = {power: header.kwargs[power].player_seed for power in seats}
             query = Query(self._game, powers, temperature, seeds, key)
-            if searchers := [power for power in powers if is_search(seats[power])]:
-                self._searching.append(
-                    SearchingSeats(setup, self._plain, models[model], query, searchers)
-                )
-            else:
-                self._plain.seats.append(PlainSeats(self._plain, models[model], query))
+            searchers = [power for power in powers if is_search(seats[power])]
+            ask_model = functools.partial(batchers.ask, model)
+            self._models.append(ModelSeats(setup, self._trajectory, ask_model, query, searchers))
+        self._searching = [seats for seats in self._models if seats.searchers]
+        needs_python = self._searching or self._own.players or environment
+        self._is_left_to_core = not needs_python and len(self._models) <= 1
 
     @property
     def phase_name(self) -> str:
@@ -142,10 +135,7 @@ class _Episode:
         year = trajectory.game().year
         cuts = CutSchedule(setup.cuts, self._request.game_number, trajectory.nb_phases(), year())
         await self._own.call_hook("on_game_start")
-        try:
-            await self._play_phases(outlet, cuts)
-        finally:
-            self._plain.seats = []  # They point back at it, and would wait for a collection.
+        await self._play_phases(outlet, cuts)
         await self._own.call_hook("on_game_end")
         wants_partials = setup.cuts.at_the_end or recorder.nb_partials
         if wants_partials and recorder.nb_delivered < trajectory.nb_phases():
@@ -154,13 +144,16 @@ class _Episode:
 
     async def _play_phases(self, outlet: Outlet, cuts: CutSchedule) -> None:
         trajectory, year = self._trajectory, self._trajectory.game().year
-        wakes_each_phase = bool(self._searching or self._own.players or self._environment)
-        has_only_bots = not (wakes_each_phase or self._plain.seats)
+        has_only_bots = self._is_left_to_core and not self._models
         while not trajectory.done_reason():
             await outlet.wait_for_turn()
-            await self._ask_players(Stop() if wakes_each_phase else Stop(*cuts.next_cut))
+            if self._is_left_to_core and self._models:
+                # The core plays each phase that the model answers, and hands the last one back.
+                self._models[0].question.play_until(*cuts.next_cut)
+            answers = await all_answers([seats.ask() for seats in self._models])
             if trajectory.done_reason():
                 return
+            await self._decide(answers)
             nb_phases = trajectory.nb_phases()
             # The cut comes after the players have answered: it bootstraps from their values.
             if cuts.is_due(nb_phases, year()):
@@ -171,16 +164,14 @@ class _Episode:
             if self._environment:
                 await step_environment(self._environment, trajectory, self._map)
 
-    async def _ask_players(self, stop: Stop) -> None:
-        """Models play on by themselves until the stop. The phase reached is then decided."""
-        asked = [seats.ask() for seats in self._searching]
-        if self._plain.seats:
-            asked.append(self._plain.play_until(stop))
-        if asked:
-            await (asked[0] if len(asked) == 1 else asyncio.gather(*asked))
-        # No orders are given until all have answered, so that nobody sees another's.
+    async def _decide(self, answers: Sequence[Answer]) -> None:
+        """No orders are given until all the players have theirs, so that none sees another's."""
+        answer_of = dict(zip(self._models, answers, strict=True))
+        if self._searching:
+            await asyncio.gather(*(seats.search(answer_of[seats]) for seats in self._searching))
         decisions = await self._own.ask()
-        for seats in self._plain.seats + self._searching:
-            seats.give()
+        for seats, answer in answer_of.items():
+            self._recorder.models.note(seats.powers, answer.origin, self._trajectory.nb_phases())
+            seats.give(answer)
         for power, decision in decisions.items():
             give_decision(self._trajectory, power, decision, None)

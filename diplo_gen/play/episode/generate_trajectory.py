@@ -14,18 +14,16 @@ from diplo_gen.data.targets.advantages import AdvantageFunction, choose_advantag
 from diplo_gen.data.targets.rewards import RewardFunction, choose_reward_fn
 from diplo_gen.engine.maps import load_map
 from diplo_gen.models.inference.adapter_choice import choose_adapter
-from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
 from diplo_gen.play.episode.episode import play_game
+from diplo_gen.play.episode.own_models import shared_models
 from diplo_gen.play.episode.setup import (
     Cuts,
     EnvConstructor,
     GameSetup,
     find_env_constructor,
-    open_batchers,
 )
-from diplo_gen.play.players.model_servers import keep_serving
 from diplo_gen.play.players.players import AnyPlayer
-from diplo_gen.play.players.seating import ModelAddresses, assign_powers, make_seating
+from diplo_gen.play.players.seating import assign_powers, make_seating
 from diplo_gen.play.starts.mixture import kept_starts
 from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos.codecs import bytes_to_proto, inflate, zlib_to_proto
@@ -107,7 +105,7 @@ async def generate_trajectory(
         seating,
         choose_reward_fn(reward_fn, hparams),
         choose_advantage_fn(advantage_fn, hparams),
-        choose_adapter(NATIVE_ADAPTER, hparams),
+        choose_adapter(hparams),
         Cuts() if update_queue is None else Cuts.from_hparams(hparams),
         env_constructor or find_env_constructor(hparams),
         bool(set_player_seed),
@@ -126,11 +124,7 @@ async def play_alone(
     setup: GameSetup, make_request: Callable[[int], GameRequest], queue: GamesQueue | None = None
 ) -> bytes:
     """Without a generator. `make_request` gets the model's version. Returns the zlib game."""
-    seating, hparams, embedded = setup.seating, setup.hparams, ""
-    if seating.embedded or seating.past_source:
-        embedded = await asyncio.to_thread(keep_serving, seating, hparams)
     outlet = _QueueOutlet(queue)
-    async with open_batchers(setup, ModelAddresses(hparams.servers[0], embedded)) as batchers:
-        version = next((batcher.version for batcher in batchers.values()), 0)
+    async with shared_models(setup) as (version, batchers):
         await play_game(setup, make_request(version), batchers, outlet)
     return outlet.complete_game

@@ -37,7 +37,7 @@ class ModelSpans:
             if span.first_phase_ix < nb_phases:
                 stated = {field.name: value for field, value in span.ListFields()}
                 declared = map(stated.get, Origin._field_defaults)
-                origin = Origin(span.version, span.digest, span.files_digest, *declared)
+                origin = Origin(span.version, span.line, span.digest, span.files_digest, *declared)
                 self.note(tuple(span.powers), origin, span.first_phase_ix)
 
     def drop_foreign(self, values: Floats, first_phase_ix: int) -> Floats:

@@ -1,10 +1,9 @@
-"""What all the games of a run have in common, and the models that answer for their seats."""
+"""What all the games of a run have in common, and how one of them is set up."""
 
-import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar, cast
 
@@ -20,13 +19,12 @@ from diplo_gen.data.targets.rewards import RewardFunction
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import Game, core_of, wrap_game
 from diplo_gen.engine.maps import Map
-from diplo_gen.models.inference.asks import Evaluator
-from diplo_gen.models.inference.batcher import Batcher, shared_batcher
+from diplo_gen.models.inference.codecs import Codec, make_codecs
 from diplo_gen.models.inference.dipnet_adapter import DIPNET_ADAPTER
 from diplo_gen.models.inference.interfaces import Adapter
-from diplo_gen.models.inference.past_versions import PastVersions
+from diplo_gen.models.inference.pins import Pins
 from diplo_gen.play.players.players import ModelPlayer, is_search, learner_seats
-from diplo_gen.play.players.seating import ModelAddresses, ModelRef, Seating, game_random
+from diplo_gen.play.players.seating import Seating, game_random
 from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos.game_pb2 import ReturnMeaning
 
@@ -112,7 +110,7 @@ class GameSetup:
     seating: Seating
     reward_fn: RewardFunction
     advantage_fn: AdvantageFunction
-    adapter: Adapter | None  # None: each model's own signature
+    adapter: Adapter | None  # None: our own signatures
     cuts: Cuts
     env_constructor: EnvConstructor | None = None
     set_player_seed: bool = False
@@ -122,34 +120,18 @@ class GameSetup:
         if is_dipnet and any(map(is_search, self.seating.players)):
             raise InputError("the player 'search' needs logits, which the dipnet adapter has not")
 
+    def make_codecs(self) -> Sequence[Codec]:
+        """Raises InputError for hparams that the models' signatures cannot honour."""
+        return make_codecs(self.adapter, self.hparams) if self.seating.all_models else ()
+
     @functools.cached_property
     def meaning(self) -> ReturnMeaning:
         return describe_returns(self.reward_fn, self.advantage_fn, self.hparams)
 
 
-@contextlib.asynccontextmanager
-async def open_batchers(
-    setup: GameSetup, addresses: ModelAddresses, is_patient: bool = False
-) -> AsyncIterator[dict[ModelRef, Batcher]]:
-    """One for each model, the first seat's first. Raises InputError if a model cannot be used."""
-    batchers = {}
-    async with contextlib.AsyncExitStack() as stack:
-        for model in setup.seating.all_models:
-            kind = PastVersions if model == setup.seating.league_model else Batcher
-            batchers[model] = await stack.enter_async_context(
-                shared_batcher(
-                    addresses.endpoint(model), setup.adapter, setup.hparams, kind, is_patient
-                )
-            )
-        yield batchers
-
-
 def draw_opponents(
-    setup: GameSetup,
-    request: GameRequest,
-    batchers: Mapping[ModelRef, Batcher],
-    recorded: Sequence[str],
-) -> tuple[GameSetup, Mapping[ModelRef, Evaluator]]:
+    setup: GameSetup, request: GameRequest, pins: Pins, recorded: Sequence[str]
+) -> GameSetup:
     """Fills a league's or a roster's seats. A game that is taken over keeps those `recorded`."""
     if request.players:
         seated = tuple(setup.seating.roster[name] for name in request.players)
@@ -161,33 +143,31 @@ def draw_opponents(
         seating = dataclasses.replace(
             setup.seating, players=seated, models=tuple(asked), learner_seats=learners
         )
-        return dataclasses.replace(setup, seating=seating), batchers
+        return dataclasses.replace(setup, seating=seating)
     league, opponent = setup.seating.league, setup.seating.league_model
     if league is None:
-        return setup, batchers
-    past = cast(PastVersions, batchers[opponent]) if opponent else None
+        return setup
     if recorded:
         players = league.recall(recorded)
     else:
         random = game_random(setup.seed, request.draw_key, "league")
         weights = parse_weights(request.league or setup.hparams.league)
-        players = league.draw(random, weights, past.versions if past else ())
+        past = pins[opponent] if opponent else {}
+        players = league.draw(random, weights, {version: past[version].line for version in past})
 
     models = list(setup.seating.models)
-    evaluators: dict[ModelRef, Evaluator] = dict(batchers)
     for seat in league.seats:
         player = players[seat]
         if not isinstance(player, ModelPlayer):
             models[seat] = None
         elif player.path in setup.seating.entrants:
             models[seat] = setup.seating.entrants[player.path]
-        elif past and opponent and player.version is not None:
-            models[seat] = pinned = opponent._replace(version=player.version)
-            evaluators[pinned] = past.at(player.version)
+        elif opponent and player.version is not None:
+            models[seat] = opponent._replace(version=player.version)
         else:
             models[seat] = models[0]
     seating = dataclasses.replace(setup.seating, players=players, models=tuple(models))
-    return dataclasses.replace(setup, seating=seating), evaluators
+    return dataclasses.replace(setup, seating=seating)
 
 
 def start_trajectory(

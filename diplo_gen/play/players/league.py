@@ -1,6 +1,7 @@
 """A league: each game draws its opponents by weight."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from random import Random
@@ -48,17 +49,18 @@ class League:
         return sorted({it.path for it in models if it.path})
 
     def draw(
-        self, random: Random, weights: Mapping[str, float], versions: Sequence[int]
+        self, random: Random, weights: Mapping[str, float], lines: Mapping[int, int]
     ) -> tuple[AnyPlayer, ...]:
-        """`versions` are the past ones, oldest first. A model that has none stands in for them."""
+        """`lines` has the line of each past version. A model that has none stands in for them."""
+        versions = sorted(lines)
         players = list(self._players)
         chances = [self._decay**age for age in reversed(range(len(versions)))]
         for seat, model in self.seats.items():
             name = random.choices(list(weights), list(weights.values()))[0]
             version = random.choices(versions or [None], chances or None)[0]
-            if name == PAST:
-                players[seat] = dataclasses.replace(model, version=version)
-            elif name != LATEST:
+            if name == PAST and version is not None:
+                players[seat] = dataclasses.replace(model, version=version, line=lines[version])
+            elif name not in (PAST, LATEST):
                 players[seat] = self._others[name]
         return tuple(players)
 
@@ -69,8 +71,9 @@ class League:
         for seat, model in self.seats.items():
             if names[seat] in others:
                 players[seat] = others[names[seat]]
-            elif (version := names[seat].removeprefix(f"{model.name}@")).isdecimal():
-                players[seat] = dataclasses.replace(model, version=int(version))
+            elif past := re.fullmatch(rf"{re.escape(model.name)}@(\d+)(?:~(\d+))?", names[seat]):
+                version, line = map(int, past.groups("0"))
+                players[seat] = dataclasses.replace(model, version=version, line=line)
         return tuple(players)
 
 

@@ -1,99 +1,80 @@
-"""Gets the models that the players ask for served."""
+"""What a command holds in order to play its models: their folders, and the embedded server."""
 
-import asyncio
 import atexit
 import contextlib
 import threading
-from collections.abc import Hashable, Iterator
-from pathlib import Path
+from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from diplo_gen.base.files import scratch_folder
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.layout import OPPONENTS_FOLDER
+from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.models.embedded_server.child import EmbeddedServerChild
-from diplo_gen.models.inference.batcher import Trouble
-from diplo_gen.models.inference.client import Endpoint, ServingClient
-from diplo_gen.models.model_folders import check_model_path, find_versions
+from diplo_gen.models.model_folders import check_base_path, check_model_path
+from diplo_gen.models.versions.lineage import Lineage
+from diplo_gen.models.versions.sources import FolderSource
 from diplo_gen.play.players.seating import OPPONENT, Seating
 from diplo_gen.play.players.snapshots import Snapshots
 
+LINEAGE_NOTE = "lineage"
 _SHORTEST_SILENCE = 10.0  # seconds, before the embedded server counts as hung
 
 
 class ServedModels(NamedTuple):
-    embedded: EmbeddedServerChild | None
-    snapshots: Snapshots | None
+    """It belongs to no event loop, and may outlast many."""
 
-    def reject(self, trouble: Trouble) -> None:
-        """Takes a version that cannot play out of service, where that is in this run's power."""
-        endpoint, version = trouble.endpoint, trouble.version
-        assert version is not None
-        if self.embedded and endpoint.address == self.embedded.address:
-            self.embedded.reject(endpoint.model_name, version, trouble.cause, trouble.seen_at)
-        if self.snapshots and endpoint.model_name == OPPONENT:
-            self.snapshots.discard(version)
+    embedded: EmbeddedServerChild
+    folders: Mapping[str, FolderSource]  # by the model's name
+    snapshots: Snapshots | None
+    lineage: Lineage
 
 
 @contextlib.contextmanager
 def serve_models(
     seating: Seating,
     hparams: HParams,
-    run_folder: Path | None = None,
-    may_start_empty: bool = False,
+    run_folder: RunFolder | None = None,
+    server: EmbeddedServerChild | None = None,
 ) -> Iterator[ServedModels]:
-    """Runs the embedded server, if one is needed, and keeps the learner's past versions served.
+    """Loads nothing yet. Raises InputError for a path that is no model's.
 
-    Without a `run_folder` to keep them in, those of the embedded server last only as long as it.
+    Without a `run_folder` to keep them in, the copies of a local model last only for the block.
     """
-    models, source = dict(seating.embedded), seating.past_source
+    paths, source = dict(seating.local_paths), seating.past_source
+    for path in paths.values():
+        check_model_path(path)
     with contextlib.ExitStack() as stack:
-        server, snapshots, all_versions = None, None, []
-        if source and source not in models.values():
-            snapshots = Snapshots.for_mode(hparams, source, source.with_name(OPPONENT))
-            was_empty = not (snapshots.folder.is_dir() and find_versions(snapshots.folder))
-            version = snapshots.update()
-            if was_empty:
-                asyncio.run(_wait_until_served(hparams, version))
-        elif source:
-            check_model_path(source)
-            parent = run_folder or stack.enter_context(scratch_folder())
-            snapshots = Snapshots.for_mode(hparams, source, parent / OPPONENTS_FOLDER)
-            snapshots.update()
-            models[OPPONENT] = snapshots.folder
-            all_versions = [OPPONENT] if hparams.mode == "league" else []
-        if snapshots:
-            stack.enter_context(snapshots.kept_up_to_date())
-        if models:
-            silence = max(_SHORTEST_SILENCE, hparams.worker_timeout)
-            server = stack.enter_context(
-                EmbeddedServerChild(models, all_versions, may_start_empty, silence)
-            )
-        yield ServedModels(server, snapshots)
+        snapshots = None
+        if source in paths.values():
+            parent = run_folder.path if run_folder else stack.enter_context(scratch_folder())
+            paths[OPPONENT] = parent / OPPONENTS_FOLDER
+        if source:
+            check_base_path(source)
+            copies = paths.get(OPPONENT) or source.with_name(OPPONENT)
+            snapshots = Snapshots.for_mode(hparams, source, copies)
+        server = server or EmbeddedServerChild(max(_SHORTEST_SILENCE, hparams.worker_timeout))
+        stack.callback(server.close)
+        folders = {name: FolderSource(name, path, server) for name, path in paths.items()}
+        stored = run_folder.index.note(LINEAGE_NOTE, {}) if run_folder else {}
+        yield ServedModels(server, folders, snapshots, Lineage.model_validate(stored))
 
 
-async def _wait_until_served(hparams: HParams, version: int) -> None:
-    for address in hparams.servers:
-        client = ServingClient(Endpoint(address, OPPONENT, version))
-        try:
-            await client.get_signatures()
-        finally:
-            await client.close()
-
-
-_kept: dict[Hashable, EmbeddedServerChild | None] = {}
+_kept: dict[Hashable, ServedModels] = {}
 _kept_lock = threading.Lock()
 
 
-def keep_serving(seating: Seating, hparams: HParams) -> str:
-    """As `serve_models`, for as long as this process lives. Returns the embedded address."""
+def keep_serving(seating: Seating, hparams: HParams) -> ServedModels:
+    """As `serve_models`, for as long as this process lives, and all on one embedded server."""
     source = seating.past_source
+    if not (source or seating.local_paths):
+        return ServedModels(EmbeddedServerChild(), {}, None, Lineage())
     past = source and (hparams.mode, Snapshots.for_mode(hparams, source, source))
-    key = (frozenset(seating.embedded.items()), past)
+    key = (seating.models[0], frozenset(seating.local_paths.items()), past, hparams.serving)
     with _kept_lock:
         if key not in _kept:
             stack = contextlib.ExitStack()
-            _kept[key] = stack.enter_context(serve_models(seating, hparams)).embedded
+            server = next((served.embedded for served in _kept.values()), None)
+            _kept[key] = stack.enter_context(serve_models(seating, hparams, server=server))
             atexit.register(stack.close)
-        server = _kept[key]
-        return server.address if server else ""
+        return _kept[key]

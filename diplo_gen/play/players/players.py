@@ -45,6 +45,7 @@ class ModelPlayer:
     path: Path | None = None
     searches: bool = False
     version: int | None = None  # a past one, that a league has drawn
+    line: int = 0  # of that version
 
     @property
     def name(self) -> str:
@@ -52,7 +53,9 @@ class ModelPlayer:
         name = kind if self.path is None else f"{kind}:{self.path}"
         if self.path and (bundled := _BUNDLED_NAMES.get(self.path)):
             name = f"search:{bundled}" if self.searches else bundled
-        return name if self.version is None else f"{name}@{self.version}"
+        if self.version is None:
+            return name
+        return f"{name}@{self.version}~{self.line}" if self.line else f"{name}@{self.version}"
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,12 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams, power_named
 from diplo_gen.engine.maps import Map, load_map
-from diplo_gen.models.embedded_server.child import ModelPaths
-from diplo_gen.models.inference.client import Endpoint
+from diplo_gen.models.inference.pins import ModelRef
 from diplo_gen.models.model_folders import is_version_folder
 from diplo_gen.play.players.league import PAST, League
 from diplo_gen.play.players.players import (
@@ -46,23 +44,6 @@ def assign_powers(
     return (*fixed, *others)
 
 
-class ModelRef(NamedTuple):
-    """A served model, apart from its server's address, which is known later."""
-
-    name: str
-    is_embedded: bool
-    version: int | None = None  # None is the newest
-
-
-class ModelAddresses(NamedTuple):
-    outside: str = ""  # one of the hparam `serving`
-    embedded: str = ""
-
-    def endpoint(self, model: ModelRef) -> Endpoint:
-        address = self.embedded if model.is_embedded else self.outside
-        return Endpoint(address, model.name, model.version)
-
-
 @dataclass(frozen=True)
 class Seating:
     """The players of a run, and what has to be served for them."""
@@ -70,7 +51,7 @@ class Seating:
     players: tuple[AnyPlayer, ...]  # by seat
     models: tuple[ModelRef | None, ...]  # by seat: the model that it asks, if any
     learner_seats: tuple[int, ...]
-    embedded: ModelPaths  # what the embedded server has to serve, past versions aside
+    local_paths: Mapping[str, Path]  # by name: the models to load here, past versions aside
     past_source: Path | None  # the learner's versions, if opponents are to be copied from there
     league: League | None  # It changes `players` and `models` for each game.
     entrants: Mapping[Path | None, ModelRef]  # the fixed models of the league or the roster
@@ -138,11 +119,11 @@ def make_seating(
         if player.path is None:
             if is_copy and not is_current and hparams.serving_folder:
                 past_source = user_path(hparams.serving_folder) / "player"
-            return ModelRef("player" if is_current else OPPONENT, is_embedded=False)
+            return ModelRef("player" if is_current else OPPONENT, is_local=False)
         if is_copy and not is_current and not is_version_folder(player.path):
             past_source = player.path
-            return ModelRef(OPPONENT, is_embedded=True)
-        return ModelRef(names[player.path], is_embedded=True)
+            return ModelRef(OPPONENT, is_local=True)
+        return ModelRef(names[player.path], is_local=True)
 
     models = tuple(model_of(seat, player) for seat, player in enumerate(players))
     return Seating(

@@ -1,39 +1,42 @@
-"""Copies of the learner's past versions, which a server loads as the model `opponent`.
+"""Copies of the learner's past versions, which play as the model `opponent`.
 
 They are copies because the learner prunes its own folder.
 """
 
+import asyncio
 import contextlib
+import filecmp
 import logging
+import math
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
+from diplo_gen.models.inference.backend import NoModelError
 from diplo_gen.models.model_folders import (
     COPY_MARK,
-    check_base_path,
     find_versions,
-    fingerprint,
     is_version_folder,
+    network_files,
 )
+from diplo_gen.models.versions.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.2
 _UNSEEN = ".moving"  # Not a number, so no server takes it for a version.
-_BAD = ".bad"  # After a version's number: a file with the fingerprint of a copy that cannot play.
+_changing = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Snapshots:
-    """Holds the first version seen in each stretch of `interval`, for the latest `size` of them.
+    """Holds the first version seen in each `interval` of numbers, for the latest `size` of them.
 
-    Its own thread does the copying. The folders are its only state, and a copy appears whole or not
-    at all, so a crash or a restart changes nothing.
+    The folders are its only state, and a copy appears whole or not at all, so a crash or a restart
+    changes nothing. Its methods block for the disk, and raise OSError.
     """
 
     source: Path
@@ -50,70 +53,97 @@ class Snapshots:
         }[hparams.mode]
         return cls(source, folder, interval, size)
 
-    def update(self) -> int:
-        """Returns the newest version held. Raises InputError if there can be none."""
-        check_base_path(self.source)
-        try:
-            self._refresh()
-        except OSError as error:
-            raise InputError(f"cannot copy opponents to {self.folder}: {error}") from None
-        if not (held := find_versions(self.folder)):
-            raise InputError(f"no version folder in {self.source} holds a model")
-        return max(held)
+    def copies(self) -> dict[int, Path]:
+        """Any other version in the folder is the user's, and is never removed."""
+        held = find_versions(self.folder) if self.folder.is_dir() else {}
+        return {version: path for version, path in held.items() if (path / COPY_MARK).exists()}
 
-    @contextlib.contextmanager
-    def kept_up_to_date(self) -> Iterator[None]:
-        is_done = threading.Event()
-        thread = threading.Thread(target=self._keep_refreshing, args=(is_done,), daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            is_done.set()
-            thread.join()
+    def find_outdated(self) -> list[int]:
+        """The copies whose numbers have other weights now."""
+        return [version for version, copy in self.copies().items() if self._differs(copy)]
 
-    def discard(self, version: int) -> None:
-        """Has another version take the place of this copy, which cannot play."""
-        copy = self.folder / str(version)
-        with contextlib.suppress(OSError):
-            if (copy / COPY_MARK).exists():
-                (self.folder / f"{version}{_BAD}").write_text(fingerprint(copy))
+    def drop(self, version: int) -> None:
+        with _changing:
+            self._remove(self.folder / str(version))
 
-    def _is_bad(self, version: int, path: Path) -> bool:
-        note = self.folder / f"{version}{_BAD}"
-        return note.exists() and note.read_text() == fingerprint(path)
+    def update(self, playing: int, excluded: Collection[int] = ()) -> None:
+        """Copies what is due of the versions up to the one that is playing."""
+        with _changing:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            last_interval = max(find_versions(self.folder), default=-1) // self.interval
+            firsts: dict[int, tuple[int, Path]] = {}
+            for version, path in sorted(find_versions(self.source).items()):
+                is_due = version // self.interval > last_interval and version <= playing
+                if is_due and version not in excluded and is_version_folder(path):
+                    firsts.setdefault(version // self.interval, (version, path))
+            unseen = self.folder / _UNSEEN
+            for version, path in list(firsts.values())[-self.size :]:
+                shutil.rmtree(unseen, ignore_errors=True)
+                shutil.copytree(path, unseen)
+                (unseen / COPY_MARK).touch()
+                if is_version_folder(path):  # Otherwise it was pruned as it was being copied.
+                    unseen.rename(self.folder / str(version))
+            for _, path in sorted(find_versions(self.folder).items())[: -self.size]:
+                self._remove(path)
 
-    def _keep_refreshing(self, is_done: threading.Event) -> None:
-        has_warned = False
-        while not is_done.wait(_POLL_SECONDS):
+    def _remove(self, path: Path) -> None:
+        if (path / COPY_MARK).exists():
+            shutil.rmtree(self.folder / _UNSEEN, ignore_errors=True)
+            shutil.rmtree(path.rename(self.folder / _UNSEEN))
+
+    def _differs(self, copy: Path) -> bool:
+        original = self.source / copy.name
+        for file in network_files(copy):
+            with contextlib.suppress(FileNotFoundError):  # It has been pruned, or is being so.
+                if not filecmp.cmp(file, original / file.relative_to(copy)):
+                    return True
+        return False
+
+
+class Shelf:
+    """Keeps the copies in step with the learner's versions, and with their own `trackers`."""
+
+    def __init__(self, snapshots: Snapshots, trackers: Collection[Tracker]) -> None:
+        self._snapshots, self.trackers = snapshots, trackers
+        self._bad: set[int] = set()  # Their copies could not play.
+        self._followed: object = None
+        self._has_warned = False
+
+    async def follow(self, playing: int, breaks: list[int], unfit: Collection[int]) -> list[int]:
+        """`breaks` are the numbers that show a rollback. Returns them, with any that copies show.
+
+        If the disk fails, it tries again at the next call. At the first, that raises InputError.
+        """
+        for tracker in self.trackers:
+            self._bad |= {version for version, fault in tracker.faults.items() if fault.is_firm()}
+            if isinstance(tracker.problem, NoModelError):
+                tracker.abandoned.clear()
+        if breaks or (playing, self._find_excluded(unfit)) != self._followed:
             try:
-                self._refresh()
-                has_warned = False
+                breaks = breaks + await asyncio.to_thread(self._snapshots.find_outdated)
+                await self._refresh(playing, min([playing + 1, *breaks]), unfit)
             except OSError as error:
-                if not has_warned:
-                    log.warning("cannot refresh the opponents, and will try again: %s", error)
-                has_warned = True
+                problem = f"cannot copy opponents to {self._snapshots.folder}: {error}"
+                if self._followed is None:
+                    raise InputError(problem) from None
+                if not self._has_warned:
+                    log.warning("%s; it will be tried again", problem)
+                self._has_warned = True
+            else:
+                self._followed = playing, self._find_excluded(unfit)
+                self._has_warned = False
+        self._bad = {version for version in self._bad if version < min(breaks, default=math.inf)}
+        return breaks
 
-    def _refresh(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        unseen = self.folder / _UNSEEN
-        for version, path in find_versions(self.folder).items():
-            if self._is_bad(version, path):
-                shutil.rmtree(unseen, ignore_errors=True)
-                shutil.rmtree(path.rename(unseen))
-        last_stretch = max(find_versions(self.folder), default=-1) // self.interval
-        firsts: dict[int, tuple[int, Path]] = {}
-        for version, path in sorted(find_versions(self.source).items()):
-            is_due = version // self.interval > last_stretch and is_version_folder(path)
-            if is_due and not self._is_bad(version, path):
-                firsts.setdefault(version // self.interval, (version, path))
-        for version, path in list(firsts.values())[-self.size :]:
-            shutil.rmtree(unseen, ignore_errors=True)
-            shutil.copytree(path, unseen)
-            (unseen / COPY_MARK).touch()
-            if is_version_folder(path):  # Otherwise it was pruned as it was being copied.
-                unseen.rename(self.folder / str(version))
-        for _, path in sorted(find_versions(self.folder).items())[: -self.size]:
-            if (path / COPY_MARK).exists():  # Any other version is the user's.
-                shutil.rmtree(unseen, ignore_errors=True)
-                shutil.rmtree(path.rename(unseen))
+    async def _refresh(self, playing: int, first_abandoned: int, unfit: Collection[int]) -> None:
+        for version in self._snapshots.copies():
+            if version >= first_abandoned or version in self._bad:
+                for tracker in self.trackers:
+                    tracker.abandon(version)
+                await asyncio.to_thread(self._snapshots.drop, version)
+        await asyncio.to_thread(self._snapshots.update, playing, self._find_excluded(unfit))
+
+    def _find_excluded(self, unfit: Collection[int]) -> set[int]:
+        """A number that a server still has loaded would go on with its old weights."""
+        held_over = {version for tracker in self.trackers for version in tracker.abandoned}
+        return {*unfit, *self._bad, *held_over}

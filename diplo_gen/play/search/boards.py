@@ -1,21 +1,16 @@
 """Diplomacy as a game to search: the engine gives the positions, and the model values them."""
 
 import asyncio
-import math
 from collections.abc import Sequence
 from random import Random
 
-import numpy as np
-from numpy.typing import NDArray
-
-from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.targets.rewards import Floats, RewardFunction, is_tallied, reward_with_id
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import wrap_game
 from diplo_gen.engine.maps import FIRST_YEAR, Map, load_map
-from diplo_gen.models.inference.asks import Drawn, Evaluator, Origin, Reply, evaluate
-from diplo_gen.models.inference.interfaces import Answer, Evaluation, Query
+from diplo_gen.models.inference.asks import Answer, AskModel, Origin, Policy, all_answers
+from diplo_gen.models.inference.interfaces import Query
 from diplo_gen.play.search.tree import JointAction, Node
 from diplo_gen.protos.game_pb2 import ReturnMeaning, State
 
@@ -74,13 +69,14 @@ class Lookahead:
         hparams: HParams,
         reward_fn: RewardFunction,
         meaning: ReturnMeaning,
-        model: Evaluator,
+        ask_model: AskModel,
         root_query: Query,
         origin: Origin,
         random: Random,
     ) -> None:
         self.hparams, self.root_query, self.random = hparams, root_query, random
-        self.game_map, self._model = load_map(hparams.map), model
+        self.game_map, self._ask_model = load_map(hparams.map), ask_model
+        self._temperatures = set_temperatures(hparams)
         # Rewards are added to the model's values, so they are of the kind that it declares.
         self.gamma = meaning.gamma if origin.gamma is None else origin.gamma
         self.reward_fn, self.penalty = reward_fn, meaning.penalty_per_phase
@@ -89,9 +85,9 @@ class Lookahead:
         if origin.reward_id is not None or origin.penalty_per_phase is not None:
             self.penalty = origin.penalty_per_phase or 0.0
 
-    def values_of(self, game: _core.Game, answer: Answer | Drawn) -> list[float]:
+    def values_of(self, game: _core.Game, policy: Policy) -> list[float]:
         """Nothing trains a model's value of a power that is out, so that one is worked out."""
-        values, alive = _checked_values(answer), game.alive()
+        values, alive = policy.values, game.alive()
         if alive.bit_count() == len(self.game_map.powers):
             return values
         nb_left = _PHASES_A_YEAR * (FIRST_YEAR + self.hparams.max_nb_years - game.year())
@@ -100,16 +96,14 @@ class Lookahead:
         when_out = self.gamma**nb_left * final - penalties
         return [value if alive >> slot & 1 else when_out for slot, value in enumerate(values)]
 
-    def evaluate(self, game: _core.Game, depth: int) -> asyncio.Future[Reply]:
+    def evaluate(self, game: _core.Game, depth: int) -> asyncio.Future[Answer]:
         """At the depth limit only the values are wanted."""
         query = self.root_query._replace(game=wrap_game(self.game_map, game))
         if depth:
-            question = _core.Question(
-                game, set_temperatures(self.hparams), self.random.getrandbits(64)
-            )
+            question = _core.Question(game, self._temperatures, self.random.getrandbits(64))
         else:
             question = _core.Question(game, (), 0)
-        return evaluate(self._model, query, question)
+        return self._ask_model(query, question)
 
 
 class Board(Node):
@@ -121,15 +115,15 @@ class Board(Node):
         game: _core.Game,
         depth: int,
         rewards: Sequence[float],
-        answer: Answer | Drawn | None,
+        policy: Policy | None,
     ) -> None:
-        """`depth` is the phases left to look at. A game that is over has no `answer`."""
-        values = lookahead.values_of(game, answer) if answer is not None else [0.0] * len(rewards)
-        super().__init__(rewards, values, is_open=answer is not None and depth > 0)
+        """`depth` is the phases left to look at. A game that is over has no `policy`."""
+        values = [0.0] * len(rewards) if policy is None else lookahead.values_of(game, policy)
+        super().__init__(rewards, values, is_open=policy is not None and depth > 0)
         # Most nodes stay leaves, and there are hundreds for each game in play.
-        if self.is_open and isinstance(answer, Evaluation | Drawn):
-            self.lookahead, self._depth, self._game = lookahead, depth, game.copy()
-            self._policy = answer.sets if isinstance(answer, Drawn) else answer.logits.copy()
+        if policy is not None and depth > 0:
+            self.lookahead, self._depth = lookahead, depth
+            self._game, self._policy = game.copy(), policy
 
     def open(self) -> list[list[float]]:
         self.branches = self._branches_of(self._policy)
@@ -138,18 +132,16 @@ class Board(Node):
 
     async def draw_branches(self) -> _core.Branches:
         """Other sets than its own. A model that draws whole sets is asked again."""
-        if isinstance(self._policy, _core.DrawnSets):
-            answer, _ = await self.lookahead.evaluate(self._game, self._depth)
-            if isinstance(answer, Drawn):
-                return self._branches_of(answer.sets)
+        if self._policy.is_drawn:
+            answer = await self.lookahead.evaluate(self._game, self._depth)
+            return self._branches_of(answer.policy)
         return self._branches_of(self._policy)
 
-    def _branches_of(self, policy: _core.DrawnSets | NDArray[np.float32]) -> _core.Branches:
-        hparams, most = self.lookahead.hparams, self.lookahead.hparams.search_candidates
-        if isinstance(policy, _core.DrawnSets):
-            return policy.branches(self._game, most)
-        seed = self.lookahead.random.getrandbits(64)
-        return _core.Branches(self._game, policy, most, hparams.search_temperature, seed)
+    def _branches_of(self, policy: Policy) -> _core.Branches:
+        hparams = self.lookahead.hparams
+        seed = 0 if policy.is_drawn else self.lookahead.random.getrandbits(64)
+        most, temperature = hparams.search_candidates, hparams.search_temperature
+        return policy.branches(self._game, most, temperature, seed)
 
     async def reach(self, actions: Sequence[JointAction]) -> list["Board"]:
         max_nb_years = self.lookahead.hparams.max_nb_years
@@ -168,24 +160,9 @@ class Board(Node):
         # The model's values are returns, which count the penalty.
         if penalty := lookahead.penalty:
             rewards = [[reward - penalty for reward in own] for own in rewards]
-        replies = [
-            None if ending else lookahead.evaluate(game, self._depth - 1)
-            for game, ending in zip(games, endings, strict=True)
-        ]
-        try:
-            for game, own, reply in zip(games, rewards, replies, strict=True):
-                answer = None if reply is None else (await reply)[0]
-                self._children.append(Board(lookahead, game, self._depth - 1, own, answer))
-        except BaseException:
-            for reply in filter(None, replies):
-                reply.cancel()
-            raise
-
-
-def _checked_values(answer: Answer | Drawn) -> list[float]:
-    if not isinstance(answer, Evaluation | Drawn):
-        raise InputError("the player 'search' needs an adapter that gives logits and values")
-    values: list[float] = answer.values.tolist()
-    if not math.isfinite(sum(values)):
-        raise InputError("the model's values are not finite")
-    return values
+        depth = self._depth - 1
+        in_play = [game for game, ending in zip(games, endings, strict=True) if not ending]
+        answers = iter(await all_answers([lookahead.evaluate(game, depth) for game in in_play]))
+        for game, ending, earned in zip(games, endings, rewards, strict=True):
+            policy = None if ending else next(answers).policy
+            self._children.append(Board(lookahead, game, depth, earned, policy))

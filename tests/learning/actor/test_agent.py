@@ -10,8 +10,8 @@ import grpc
 import pytest
 
 from diplo_gen import InputError, ReplayClient, as_hparams, make_batch, read_games
+from diplo_gen.base.ports import CHANNEL_OPTIONS
 from diplo_gen.learning.actor.agent import agent_hparams
-from diplo_gen.models.inference.client import CHANNEL_OPTIONS
 from diplo_gen.protos.stream_pb2 import SaveReply
 from tests.commands import Background, diplo_gen, wait_for
 from tests.games import by_number, count_transitions, replay

@@ -1,53 +1,52 @@
 """The child that commands start for themselves."""
 
 import asyncio
+import contextlib
 
 import psutil
 import pytest
 
 from diplo_gen import InputError, read_games
-from diplo_gen.models.embedded_server.child import EmbeddedServerChild
+from diplo_gen.models.embedded_server.child import EmbeddedServerChild, LoadError
 from diplo_gen.models.embedded_server.onnx_model import choose_providers
-from diplo_gen.models.inference.client import Endpoint, ServingClient
+from diplo_gen.models.inference.backend import NoModelError
+from diplo_gen.models.inference.connecting import connected
 from diplo_gen.models.model_folders import BUNDLED, read_files, weights_digest
-from tests.commands import diplo_gen, wait_for
+from tests.commands import diplo_gen
+from tests.games import play
 from tests.models.embedded_server.servers import ONE, Stubs, refusal
 from tests.onnx_models import write_player, write_scaler
 
 
-def test_a_leagues_versions_come_and_go_and_a_client_may_pin_one(tmp_path):
-    league = tmp_path / "league"
-    league.mkdir()
-    folders = {number: write_scaler(tmp_path / "all", number) for number in (3, 5)}
+def test_it_starts_for_its_first_load_and_an_endpoint_never_means_two_networks(tmp_path):
+    folders = [write_scaler(tmp_path, scale) for scale in (3, 5)]
 
-    async def ask(version):
-        client = ServingClient(Endpoint(server.address, "league", version))
-        _, described = await client.get_signatures()
-        answer = await client.predict("", {"x": ONE})
-        await client.close()
-        assert answer.digest == weights_digest(folders[version])
-        return described, answer.version, answer.outputs["y"].item()
+    async def ask(endpoint):
+        async with connected(endpoint, waits=False) as backend:
+            outputs, version, digest = await backend.predict("", {"x": ONE})
+        return version, outputs["y"].item(), digest
 
-    models = {"league": league, "player": folders[5]}
-    with (
-        EmbeddedServerChild(models, ["league"]) as server,
-        Stubs(server.address, token=server.address.secret) as stubs,
-        Stubs(server.address) as stranger,
-    ):
-        for call in (stranger.scale, stranger.metadata, stranger.statuses):
-            assert refusal(call) == "UNAUTHENTICATED"
-        child = psutil.Process(server._child.process.pid)
-        shown = f"{server.address} {Endpoint(server.address, 'player')!r} {child.cmdline()}"
-        assert server.address.secret not in shown
-        assert (stubs.scale(), refusal(stubs.scale, model="league")) == (5, "NOT_FOUND")
-        for number, folder in folders.items():
-            (league / str(number)).symlink_to(folder)
-        assert [asyncio.run(ask(number)) for number in (3, 5)] == [(3, 3, 3), (5, 5, 5)]
-        (league / "5").unlink()
-        wait_for(lambda: stubs.states("league") == {3: "AVAILABLE"})
-        assert refusal(stubs.reload, "model_config_list {}") == "UNIMPLEMENTED"
-        mapped = [it.path for it in child.memory_maps()]
-        assert not [path for path in mapped if "tensorflow" in path]
+    before = psutil.Process().children()
+    with contextlib.closing(EmbeddedServerChild()) as server:
+        assert psutil.Process().children() == before
+        first, second = (server.load("player", 7, folder).result() for folder in folders)
+        assert asyncio.run(ask(first)) == (7, 3, weights_digest(folders[0]))
+        assert asyncio.run(ask(second)) == (7, 5, weights_digest(folders[1]))
+        server.unload(first)
+        with pytest.raises(LoadError, match="it holds no"):
+            server.load("player", 8, tmp_path).result()
+        with pytest.raises(NoModelError):
+            asyncio.run(ask(first))
+
+        address = first.address
+        with Stubs(address, token=address.secret) as stubs, Stubs(address) as stranger:
+            for call in (stranger.scale, stranger.metadata, stranger.statuses):
+                assert refusal(call) == "UNAUTHENTICATED"
+            assert refusal(stubs.reload, "model_config_list {}") == "UNIMPLEMENTED"
+        (child,) = set(psutil.Process().children()).difference(before)
+        assert address.secret not in f"{first} {first!r} {child.cmdline()}"
+        assert not [mapped for mapped in child.memory_maps() if "tensorflow" in mapped.path]
+    assert not child.is_running()
 
 
 @pytest.fixture
@@ -75,7 +74,7 @@ def test_an_onnx_model_plays_where_tensorflow_cannot_be_imported(tmp_path, witho
 
 def test_the_file_in_place_of_its_folder_is_explained(tmp_path):
     with pytest.raises(InputError, match="give the folder that holds it"):
-        EmbeddedServerChild({"player": write_player(tmp_path / "1") / "model.onnx"})
+        play(f"model:{write_player(tmp_path / '1') / 'model.onnx'}")
 
 
 def test_onnx_takes_a_gpu_if_there_is_one_and_never_a_remote_provider():

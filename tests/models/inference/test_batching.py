@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+from grpc import StatusCode
 from tornado.ioloop import IOLoop
 
 from diplo_gen import (
@@ -13,16 +14,17 @@ from diplo_gen import (
     InputError,
     Query,
     TensorSpec,
-    as_hparams,
     generate_trajectory,
     model_inputs,
 )
 from diplo_gen.engine._core import Question
 from diplo_gen.engine.game import core_of
-from diplo_gen.models.inference.asks import evaluate
-from diplo_gen.models.inference.batcher import shared_batcher
-from diplo_gen.models.inference.client import Endpoint
-from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER, NATIVE_SIGNATURE
+from diplo_gen.models.inference import batcher
+from diplo_gen.models.inference.backend import Endpoint
+from diplo_gen.models.inference.batchers import Batchers
+from diplo_gen.models.inference.codecs import LOGITS
+from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE
+from diplo_gen.models.inference.pins import ModelRef, Pin
 from tests.fake_serving import simple_model
 from tests.games import play, run, without_ids
 
@@ -34,6 +36,50 @@ async def play_together(fake, count, **hparams):
         for number in range(count)
     ]
     return [without_ids(game) for game in await asyncio.gather(*games)]
+
+
+def pins_for(fake, *versions):
+    endpoints = {version: Endpoint(fake.address, "player", version) for version in versions}
+    pins = {version: Pin(endpoints[version], NATIVE_SIGNATURE.name) for version in versions}
+    return {ModelRef("player", is_local=False): pins}
+
+
+def ask_about(batchers, game, version=None):
+    model = ModelRef("player", is_local=False, version=version)
+    return batchers.ask(model, Query(game, (), 1, {}), Question(core_of(game), [1], 0))
+
+
+def test_boards_wait_for_a_pin_and_move_to_the_nearest_when_theirs_goes(fake):
+    async def ask():
+        batchers = Batchers([LOGITS], batch_size=4)
+        fake.versions["player"] = 25
+        answer = ask_about(batchers, Game(), version=20)
+        batchers.set_pins(pins_for(fake, 20, 25, 40))
+        while not batchers.troubles:  # The server has no version 20.
+            await asyncio.sleep(0.05)
+        batchers.set_pins(pins_for(fake, 25, 40))
+        version = (await answer).origin.version
+        await batchers.close()
+        return version
+
+    assert run(ask()) == 25
+
+
+def test_requests_that_the_server_finds_too_large_are_made_smaller(fake, caplog):
+    expected = run(play_together(fake, 12, batch_size=12))
+    fake.batches, fake.most_rows = [], 5
+    assert run(play_together(fake, 12, batch_size=12)) == expected
+    assert max(size for _, size in fake.batches) == 3
+    assert caplog.text.count("lower the hparam batch_size") == 1
+
+
+def test_one_refusal_may_be_another_clients_and_fails_no_game(fake, monkeypatch):
+    monkeypatch.setattr(batcher, "_SECONDS_BETWEEN_TRIES", 0)
+    fake.refusals = iter([StatusCode.INTERNAL])
+    run(play_together(fake, 1))
+    fake.refusals = iter([StatusCode.INTERNAL] * 2)
+    with pytest.raises(GameError, match=r"version 1 .* cannot play: .*\(INTERNAL\): not now"):
+        run(play_together(fake, 1))
 
 
 def test_games_awaited_together_share_batches_of_one_row_a_board(fake):
@@ -54,17 +100,14 @@ def test_boards_with_few_candidates_are_not_padded_to_those_with_many(fake):
         return simple_model(inputs)
 
     async def ask():
-        endpoint, hparams = Endpoint(fake.address, "player"), as_hparams({"batch_size": 4})
-        async with shared_batcher(endpoint, NATIVE_ADAPTER, hparams) as batcher:
-            return await asyncio.gather(
-                *(
-                    evaluate(batcher, Query(it, (), 1, {}), Question(core_of(it), [1], 0))
-                    for it in games
-                )
-            )
+        batchers = Batchers([LOGITS], batch_size=4)
+        batchers.set_pins(pins_for(fake, 1))
+        answers = await asyncio.gather(*(ask_about(batchers, game) for game in games))
+        await batchers.close()
+        return answers
 
     fake.model = model
-    widths = [len(answer.logits) for answer, _ in run(ask())]
+    widths = [len(answer.policy.logits) for answer in run(ask())]
     assert widths == model_inputs(games)["candidate_counts"].tolist()
     assert sorted(counts) == [[2] * 4, [widths[0]] * 4]
 

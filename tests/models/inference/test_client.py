@@ -10,7 +10,8 @@ from grpc import StatusCode
 
 from diplo_gen import Game, RunError, model_inputs
 from diplo_gen.models.inference import client
-from diplo_gen.models.inference.client import Endpoint, ServingClient
+from diplo_gen.models.inference.backend import Endpoint
+from diplo_gen.models.inference.client import ServingClient
 from tests.commands import Background
 from tests.fake_serving import simple_model
 from tests.games import run
@@ -63,25 +64,26 @@ def test_a_refusal_that_will_not_pass_is_not_retried(fake):
         predict(fake)
 
 
-@pytest.mark.parametrize(
-    ("code", "named"),
-    [
-        (StatusCode.NOT_FOUND, "no model 'player' of version 4"),
-        (StatusCode.RESOURCE_EXHAUSTED, "larger than max"),
-    ],
-)
-def test_a_refusal_that_may_be_for_good_is_given_up_on_sooner(fake, monkeypatch, code, named):
-    monkeypatch.setattr(client, "DOUBT_PATIENCE", 0.2)
-    fake.refusals, fake.excuse = itertools.repeat(code), "Received message larger than max"
-    with pytest.raises(RunError, match=named):
+def test_a_version_that_stays_missing_is_given_up_on_by_name(fake, monkeypatch):
+    monkeypatch.setattr(client, "OUTAGE_PATIENCE", 0.2)
+    with pytest.raises(RunError, match="no model 'player' of version 4"):
         predict(fake, version=4)
+
+
+def test_a_full_queue_is_a_busy_server_and_not_one_that_is_away(fake, monkeypatch, caplog):
+    monkeypatch.setattr(client, "OUTAGE_PATIENCE", 0)
+    monkeypatch.setattr(client, "_QUIET_SECONDS_IF_BUSY", 0)
+    fake.refusals = iter([StatusCode.UNAVAILABLE] * 2)
+    fake.excuse = "The batch scheduling queue to which this task was submitted is full"
+    assert predict(fake).version == 1
+    assert ("is busy" in caplog.text, "cannot reach" in caplog.text) == (True, False)
 
 
 @pytest.mark.slow
 def test_many_clients_on_few_slots_slow_down_and_do_not_fail(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(client, "DOUBT_PATIENCE", 0)
+    monkeypatch.setattr(client, "OUTAGE_PATIENCE", 0)
     inputs, nb_refused = model_inputs([Game()] * 16), 0
-    describe = ServingClient._describe
+    describe = ServingClient._explain
 
     def count_refusal(*arguments):
         nonlocal nb_refused
@@ -98,7 +100,7 @@ def test_many_clients_on_few_slots_slow_down_and_do_not_fail(tmp_path, monkeypat
     async def crowd(address):
         await asyncio.gather(*(work(address) for _ in range(64)))
 
-    monkeypatch.setattr(ServingClient, "_describe", count_refusal)
+    monkeypatch.setattr(ServingClient, "_explain", count_refusal)
     flags = ["--port=0", "--grpc_max_threads=16", "--enable_batching", "--batching_parameters_file"]
     (tmp_path / "batching").write_text("batch_timeout_micros { value: 20000 }")
     base_path = write_player(tmp_path / "player/1").parent

@@ -5,8 +5,7 @@ import dataclasses
 from diplo_gen import SavedGame, as_hparams, proto_to_zlib, zlib_to_proto
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.play.episode.episode import play_game
-from diplo_gen.play.episode.setup import open_batchers
-from diplo_gen.play.players.seating import ModelAddresses
+from diplo_gen.play.episode.own_models import shared_models
 from diplo_gen.play.starts.requests import GameRequest
 from tests.games import POWERS, run
 
@@ -29,7 +28,7 @@ def play_and_resume(hparams, in_between=lambda: None, rewrite=lambda partial: pa
 
     async def play(request):
         outlet = KeepingOutlet()
-        async with open_batchers(setup, ModelAddresses(hparams.servers[0])) as batchers:
+        async with shared_models(setup) as (_, batchers):
             await play_game(setup, request, batchers, outlet)
         return outlet.items
 

@@ -1,31 +1,20 @@
-import asyncio
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import pytest
 
 from diplo_gen import (
-    Game,
     InputError,
-    Query,
     as_hparams,
     make_player,
     read_games,
 )
 from diplo_gen.config.values import parse_weights
-from diplo_gen.engine._core import Question
-from diplo_gen.engine.game import core_of
-from diplo_gen.models.inference.asks import evaluate
-from diplo_gen.models.inference.batcher import shared_batcher
-from diplo_gen.models.inference.client import Endpoint, ServingClient
-from diplo_gen.models.inference.native_adapter import NATIVE_ADAPTER
-from diplo_gen.models.inference.past_versions import PastVersions
 from diplo_gen.play.players.league import League
 from diplo_gen.play.players.players import name_of
 from diplo_gen.play.players.snapshots import Snapshots
 from tests.commands import Background, diplo_gen, wait_for
-from tests.games import check_delivery, play, run
+from tests.games import check_delivery, play
 from tests.play.episode.outlets import play_and_resume
 from tests.play.players.versions import held, prune, publish, versions_by_seat
 from tests.server.servers import Server
@@ -50,7 +39,7 @@ def test_the_shelf_follows_a_learner_that_skips_and_prunes(tmp_path, hparams, ex
     for version, versions in zip([1, 2, 3, 5, 7, 8, 30], expected, strict=True):
         publish(tmp_path / "player", version)
         prune(tmp_path / "player", *held(tmp_path / "player")[:-2])
-        assert shelf_for(tmp_path, **hparams).update() == versions[-1]
+        shelf_for(tmp_path, **hparams).update(playing=version)
         assert held(tmp_path / "opponent") == versions
 
 
@@ -58,7 +47,7 @@ def test_the_shelf_passes_over_an_empty_version_and_never_removes_the_users_own(
     publish(tmp_path / "opponent", 1)
     publish(tmp_path / "player", 5)
     (tmp_path / "player/4").mkdir()
-    shelf_for(tmp_path, mode="staggered", staggered_versions=2).update()
+    shelf_for(tmp_path, mode="staggered", staggered_versions=2).update(playing=5)
     assert held(tmp_path / "opponent") == [1, 5]
 
 
@@ -68,11 +57,11 @@ def test_a_league_fills_each_seat_by_weight_and_recalls_it_by_name():
     league, random, counts = League([make_player("search")] * 7, hparams), Random(0), Counter()
     weights_now = parse_weights(hparams.league)
     for _ in range(1000):
-        players = league.draw(random, weights_now, [10, 20])
+        players = league.draw(random, weights_now, {10: 0, 20: 3})
         learner, *others = names = list(map(name_of, players))
         assert (learner, league.recall(names)) == ("search", players)
         counts.update(others)
-    shares = {"search@10": 0.2, "search@20": 0.4, "search": 0.1, "easy": 0.2, "own_random": 0.1}
+    shares = {"search@10": 0.2, "search@20~3": 0.4, "search": 0.1, "easy": 0.2, "own_random": 0.1}
     assert {name: n / 6000 for name, n in counts.items()} == pytest.approx(shares, abs=0.025)
 
 
@@ -209,30 +198,3 @@ def test_a_league_on_the_users_server_keeps_its_lineup_and_outlives_its_versions
     assert resumed == whole
 
     wait_for(lambda: is_past(3, serving_folder=folder))
-
-
-def test_boards_that_wait_for_a_version_that_has_gone_go_to_the_nearest(external):
-    folder, address = external
-    publish(folder / "opponent", 20, 25)
-    endpoint, query = Endpoint(address, "opponent"), Query(Game(), ("FRANCE",), 1, {})
-    question = Question(core_of(query.game), [1], 0)
-
-    async def ask():
-        async with shared_batcher(endpoint, NATIVE_ADAPTER, as_hparams({}), PastVersions) as past:
-            while not {20, 25} <= set(past.versions):
-                await asyncio.sleep(0.05)
-            before = await evaluate(past.at(20), query, question)
-            prune(folder / "opponent", 20)
-            # This holds up the event loop, so that the batcher cannot learn of it first.
-            with ThreadPoolExecutor(1) as thread:
-                wait_for(lambda: 20 not in thread.submit(run, served_versions()).result())
-            return before[1].version, (await evaluate(past.at(20), query, question))[1].version
-
-    async def served_versions():
-        client = ServingClient(endpoint)
-        versions = [it.version for it in await client.get_statuses() if it.state == it.AVAILABLE]
-        await client.close()
-        return versions
-
-    assert run(ask()) == (20, 25)
-    prune(folder / "opponent", 25)

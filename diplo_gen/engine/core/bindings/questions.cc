@@ -1,5 +1,6 @@
 // Many boards on their way to a model and back, a few calls for each request.
 #include <cmath>
+#include <utility>
 
 #include "bindings/arrays.h"
 #include "play/branches.h"
@@ -10,27 +11,46 @@ namespace diplo {
 namespace {
 
 constexpr float kLargestValue = 1e20f;  // Sums of larger ones would overflow a saved game's floats.
-constexpr int kAnswerIsCallers = -1;
+
+// Where a game that the core plays on has to wait for its coroutine.
+struct Stop {
+  int phase_ix = 0;
+  int year = 0;  // With `time`: once both are reached.
+  double time = 0;
+};
 
 // What a model is asked about a board. It points to a game that must outlive it.
 struct Question {
   const Game* game;
   Trajectory* trajectory;  // If set, it keys the draws.
   PhaseKey own_key;
-  PowerMask powers;
+  PowerMask powers;                 // whose orders are wanted
   std::vector<float> temperatures;  // one for each set of orders; none if only values are wanted
-  bool plays_on;                    // The trajectory takes the answer, and not the caller.
+  Stop stop = {};
+  std::optional<int64_t> origin = {};  // of the last answer
 
   PhaseKey key() const { return trajectory ? trajectory->key() : own_key; }
   int nb_sets() const { return static_cast<int>(temperatures.size()); }
+  bool is_before_stop(double now) const {
+    if (!trajectory || trajectory->nb_phases() >= stop.phase_ix) return false;
+    return game->position().phase.year < stop.year || now < stop.time;
+  }
 };
 
-// The sets of orders that a model has drawn for a board, each with every power's choices.
-struct DrawnSets {
-  std::vector<std::vector<Choice>> sets;
+// What a model makes of a board, whichever signature it has.
+struct Policy {
+  ByPower<float> values;
+  std::vector<std::vector<Choice>> sets;  // The first is the one to play.
+  std::vector<float> logits;              // none if the model has drawn the sets itself
 };
 
-using Questions = std::vector<const Question*>;
+struct Answerer {
+  int64_t version;
+  int64_t origin;  // a hash of all that a game records of the model
+  double now;
+};
+
+using Questions = std::vector<Question*>;
 
 const Questions& checked(const Questions& questions) {
   if (questions.empty() || std::count(questions.begin(), questions.end(), nullptr)) {
@@ -39,13 +59,27 @@ const Questions& checked(const Questions& questions) {
   return questions;
 }
 
-// Boards with like numbers here make a request with little padding.
-std::vector<int> padding_keys(const Questions& questions) {
-  std::vector<int> keys;
-  for (const Question* own : checked(questions)) {
-    keys.push_back(std::max(own->nb_sets() - 1, 0) << 16 | own->game->legal_orders().all().size());
+// The places of the questions, in batches of at most `size` that need little padding.
+//
+// A request is padded to its longest list, and a spring has some fifty times a winter's. If the
+// model `draws_sets`, a board that wants many would make it draw as many for all the others.
+std::vector<std::vector<int>> plan_batches(const Questions& questions, size_t size,
+                                           bool draws_sets) {
+  std::vector<std::tuple<int, int, int>> keys;  // further sets, candidates and place
+  for (const Question* question : checked(questions)) {
+    const int nb_further = draws_sets ? std::max(question->nb_sets() - 1, 0) : 0;
+    keys.emplace_back(nb_further, question->game->legal_orders().all().size(), keys.size());
   }
-  return keys;
+  std::sort(keys.begin(), keys.end());
+  std::vector<std::vector<int>> batches;
+  bool wants_many = false;
+  for (const auto& [nb_further, nb_candidates, place] : keys) {
+    const bool is_first_of_many = nb_further && !std::exchange(wants_many, true);
+    if (batches.empty() || batches.back().size() == size || is_first_of_many)
+      batches.emplace_back();
+    batches.back().push_back(place);
+  }
+  return batches;
 }
 
 py::dict logit_inputs(const Questions& questions) {
@@ -111,90 +145,115 @@ void check_shape(const char* name, const py::array& array, const Shape& needed, 
                    shape_text(needed.data(), needed.size()));
 }
 
-void check_values(const InputArray<float>& values, py::ssize_t nb_boards) {
-  if (values.ndim() == 2 && values.shape(1) != kNumPowers) {
-    throw InputError("its output 'values' has " + std::to_string(values.shape(1)) +
-                     " values for a board, not seven");
-  }
-  check_shape("values", values, {nb_boards, kNumPowers}, 0);
+void check_finite(const InputArray<float>& values) {
   const auto is_modest = [](float value) { return std::abs(value) < kLargestValue; };
   if (!std::all_of(values.data(), values.data() + values.size(), is_modest)) {
     throw InputError("its values are not finite");
   }
 }
 
-// The answer has been checked for every board, so from here on games may change. Returns each one's
-// Progress, or kAnswerIsCallers.
-std::vector<int> play_on(const Questions& questions,
-                         const std::vector<std::vector<Choice>>& choices,
-                         const InputArray<float>& values, int64_t version, double now) {
-  std::vector<int> progress(questions.size(), kAnswerIsCallers);
+void check_values(const InputArray<float>& values, py::ssize_t nb_boards) {
+  if (values.ndim() == 2 && values.shape(1) != kNumPowers) {
+    throw InputError("its output 'values' has " + std::to_string(values.shape(1)) +
+                     " values for a board, not seven");
+  }
+  check_shape("values", values, {nb_boards, kNumPowers}, 0);
+  check_finite(values);
+}
+
+// Their memory is kept from request to request.
+std::vector<Policy>& blank_policies(size_t nb_boards) {
+  thread_local std::vector<Policy> policies;
+  if (policies.size() < nb_boards) policies.resize(nb_boards);
+  return policies;
+}
+
+void begin_policy(Policy& policy, const float* values, int nb_sets) {
+  std::copy_n(values, kNumPowers, policy.values.begin());
+  policy.sets.resize(nb_sets);
+  for (std::vector<Choice>& set : policy.sets) set.clear();
+}
+
+void draw_from_logits(const Question& question, const float* logits, const float* values,
+                      Policy& policy) {
+  begin_policy(policy, values, std::min(question.nb_sets(), 1));
+  if (!question.nb_sets()) return;
+  for (const Power power : question.game->map().powers) {
+    if (!(question.powers & mask_of(power))) continue;
+    Random random = question.key().for_orders(power);
+    sample_orders(*question.game, power, logits, question.temperatures[0], random, policy.sets[0]);
+  }
+}
+
+void keep_logits(const Game& game, const float* logits, Policy& policy) {
+  policy.logits.assign(logits, logits + game.legal_orders().all().size());
+}
+
+// Plays the phase, unless the game's coroutine is needed: at the stop, or to record a new origin.
+// Returns whether the question stands, for the position reached.
+bool play_on(Question& question, const Policy& policy, const Answerer& answerer) {
+  const bool is_known = std::exchange(question.origin, answerer.origin) == answerer.origin;
+  if (!is_known || !question.is_before_stop(answerer.now)) return false;
+  Trajectory& trajectory = *question.trajectory;
+  trajectory.take_choices(question.powers, policy.sets.at(0), policy.values.data(),
+                          answerer.version);
+  trajectory.step();
+  if (trajectory.is_done()) return false;
+  // The next request will need them, and the position is in the processor's cache now.
+  question.game->legal_orders();
+  return true;
+}
+
+// The answer has been checked for every board, so from here on games may change. Returns, by row,
+// the policies of the games that need Python.
+py::dict hand_out(const Questions& questions, const std::vector<Policy>& policies,
+                  const InputArray<float>* logits, const Answerer& answerer) {
+  py::dict answered;
   for (size_t row = 0; row < questions.size(); ++row) {
-    const Question& own = *questions[row];
-    if (!own.plays_on) continue;
-    if (row + 1 < questions.size() && questions[row + 1]->plays_on) {
+    if (row + 1 < questions.size() && questions[row + 1]->trajectory) {
       prefetch(questions[row + 1]->trajectory);
     }
-    own.trajectory->take_choices(own.powers, choices[row], values.data(row), version);
-    progress[row] = static_cast<int>(own.trajectory->note_answer(now, false));
-    // The next request will need them, and the position is in the processor's cache now.
-    if (!own.trajectory->is_done()) own.game->legal_orders();
+    Question& question = *questions[row];
+    if (play_on(question, policies[row], answerer)) continue;
+    Policy policy = policies[row];
+    const bool is_over = question.trajectory && question.trajectory->is_done();
+    if (logits && !is_over) keep_logits(*question.game, logits->data(row), policy);
+    answered[py::int_(row)] = py::cast(std::move(policy));
   }
-  return progress;
+  return answered;
 }
 
-std::vector<std::vector<Choice>>& scratch_choices(size_t nb_boards) {
-  thread_local std::vector<std::vector<Choice>> choices;
-  if (choices.size() < nb_boards) choices.resize(nb_boards);
-  for (size_t row = 0; row < nb_boards; ++row) choices[row].clear();
-  return choices;
-}
-
-void sample_powers(const Game& game, PowerMask powers, const float* logits, float temperature,
-                   PhaseKey key, std::vector<Choice>& choices) {
-  for (const Power power : game.map().powers) {
-    if (!(powers & mask_of(power))) continue;
-    Random random = key.for_orders(power);
-    sample_orders(game, power, logits, temperature, random, choices);
-  }
-}
-
-std::vector<int> take_logits(const Questions& questions, const InputArray<float>& logits,
-                             const InputArray<float>& values, int64_t version, double now) {
+py::dict take_logits(const Questions& questions, const InputArray<float>& logits,
+                     const InputArray<float>& values, int64_t version, int64_t origin, double now) {
   const auto nb_boards = static_cast<py::ssize_t>(checked(questions).size());
   int longest = 1;
-  for (const Question* own : questions)
-    longest = std::max(longest, own->game->legal_orders().all().size());
+  for (const Question* question : questions) {
+    longest = std::max(longest, question->game->legal_orders().all().size());
+  }
   check_shape("logits", logits, {nb_boards, longest}, 0b10);
   check_values(values, nb_boards);
-  auto& choices = scratch_choices(nb_boards);
+  std::vector<Policy>& policies = blank_policies(nb_boards);
   for (py::ssize_t row = 0; row < nb_boards; ++row) {
-    const Question& own = *questions[row];
     if (row + 2 < nb_boards) prefetch(questions[row + 2]->game);
     if (row + 1 < nb_boards) {
       const OrderSpan next = questions[row + 1]->game->legal_orders().all();
       prefetch(next.first, next.size());
       prefetch(logits.data(row + 1), next.size());
     }
-    if (!own.nb_sets()) continue;
-    // For a caller that draws by itself, the best orders are enough to show a fault.
-    const PowerMask powers = own.plays_on ? own.powers : own.game->map().playing;
-    sample_powers(*own.game, powers, logits.data(row), own.plays_on ? own.temperatures[0] : 0,
-                  own.key(), choices[row]);
+    draw_from_logits(*questions[row], logits.data(row), values.data(row), policies[row]);
   }
-  return play_on(questions, choices, values, version, now);
+  return hand_out(questions, policies, &logits, {version, origin, now});
 }
 
-// Returns a list with each board's Progress, or its DrawnSets if the answer is the caller's.
-py::list take_orders(const Questions& questions, const InputArray<int32_t>& picks,
+py::dict take_orders(const Questions& questions, const InputArray<int32_t>& picks,
                      const InputArray<float>& log_probs, const InputArray<float>& values,
-                     int64_t version, double now) {
+                     int64_t version, int64_t origin, double now) {
   const auto nb_boards = static_cast<py::ssize_t>(checked(questions).size());
   Shape needed{nb_boards, 1, kNumPowers, 1};
-  for (const Question* own : questions) {
-    needed[1] = std::max<py::ssize_t>(needed[1], own->nb_sets());
-    for (Power power = 0; power < kNumPowers && own->nb_sets(); ++power) {
-      needed[3] = std::max<py::ssize_t>(needed[3], count_steps(*own->game, power));
+  for (const Question* question : questions) {
+    needed[1] = std::max<py::ssize_t>(needed[1], question->nb_sets());
+    for (Power power = 0; power < kNumPowers && question->nb_sets(); ++power) {
+      needed[3] = std::max<py::ssize_t>(needed[3], count_steps(*question->game, power));
     }
   }
   check_shape("choices", picks, needed, 0b1010);
@@ -203,68 +262,73 @@ py::list take_orders(const Questions& questions, const InputArray<int32_t>& pick
 
   const auto pick = picks.unchecked<4>();
   const auto log_prob = log_probs.unchecked<4>();
-  auto& choices = scratch_choices(nb_boards);
-  std::vector<DrawnSets> drawn(nb_boards);
+  std::vector<Policy>& policies = blank_policies(nb_boards);
   for (py::ssize_t row = 0; row < nb_boards; ++row) {
-    const Question& own = *questions[row];
-    for (int set = 0; set < own.nb_sets(); ++set) {
-      std::vector<Choice>& out = own.plays_on ? choices[row] : drawn[row].sets.emplace_back();
-      for (const Power power : own.game->map().powers) {
-        if (own.plays_on && !(own.powers & mask_of(power))) continue;
-        check_orders(*own.game, power, pick.data(row, set, power, 0),
-                     log_prob.data(row, set, power, 0), out);
+    const Question& question = *questions[row];
+    begin_policy(policies[row], values.data(row), question.nb_sets());
+    for (int set = 0; set < question.nb_sets(); ++set) {
+      for (const Power power : question.game->map().powers) {
+        if (!(question.powers & mask_of(power))) continue;
+        check_orders(*question.game, power, pick.data(row, set, power, 0),
+                     log_prob.data(row, set, power, 0), policies[row].sets[set]);
       }
     }
   }
-  py::list answers;
-  for (const int progress : play_on(questions, choices, values, version, now)) {
-    const bool is_callers = progress == kAnswerIsCallers;
-    answers.append(is_callers ? py::cast(std::move(drawn[answers.size()])) : py::int_(progress));
+  return hand_out(questions, policies, nullptr, {version, origin, now});
+}
+
+// For the logits and values that an adapter has read from a reply.
+Policy read_logits(const Question& question, const InputArray<float>& logits,
+                   const InputArray<float>& values) {
+  check_logits(*question.game, logits);
+  if (values.size() != kNumPowers) {
+    throw InputError("it gave " + std::to_string(values.size()) + " values for a board, not seven");
   }
-  return answers;
+  check_finite(values);
+  Policy policy;
+  draw_from_logits(question, logits.data(), values.data(), policy);
+  keep_logits(*question.game, logits.data(), policy);
+  return policy;
 }
 
-Trajectory& trajectory_of(const Question& self, const InputArray<float>& values) {
-  if (!self.trajectory || !self.nb_sets()) throw InputError("the question is of no game in play");
-  if (values.size() != kNumPowers) throw InputError("the model must give seven values a board");
-  return *self.trajectory;
-}
-
-void give_logits(const Question& self, PowerMask powers, const InputArray<float>& logits,
-                 const InputArray<float>& values, int64_t version) {
-  Trajectory& trajectory = trajectory_of(self, values);
-  check_logits(*self.game, logits);
-  std::vector<Choice>& choices = scratch_choices(1)[0];
-  sample_powers(*self.game, powers, logits.data(), self.temperatures[0], self.key(), choices);
-  trajectory.take_choices(powers, choices, values.data(), version);
+Branches branches_of(const Policy& policy, const Game& game, int most, float temperature,
+                     uint64_t seed) {
+  if (policy.logits.empty()) {
+    // The first set is the one for the powers that do not search.
+    return {game, {policy.sets.begin() + !policy.sets.empty(), policy.sets.end()}, most};
+  }
+  if (static_cast<int>(policy.logits.size()) != game.legal_orders().all().size()) {
+    throw InputError("the policy is of another position");
+  }
+  return {game, policy.logits.data(), most, temperature, Random{seed}};
 }
 
 }  // namespace
 
 void bind_questions(py::module_& module) {
-  py::class_<DrawnSets>(module, "DrawnSets")
-      .def("branches", [](const DrawnSets& self, const Game& game, int most) {
-        // The first set is the one for the powers that do not search.
-        return Branches(game, {self.sets.begin() + !self.sets.empty(), self.sets.end()}, most);
-      });
+  py::class_<Policy>(module, "Policy")
+      .def_readonly("values", &Policy::values)
+      .def_readonly("logits", &Policy::logits)
+      .def_property_readonly("is_drawn", [](const Policy& self) { return self.logits.empty(); })
+      .def("branches", &branches_of)
+      .def("give",
+           [](const Policy& self, Trajectory& trajectory, PowerMask powers, int64_t version) {
+             trajectory.take_choices(powers, self.sets.at(0), self.values.data(), version);
+           });
   py::class_<Question>(module, "Question")
-      .def(py::init([](Trajectory& trajectory, PowerMask powers, std::vector<float> temperatures,
-                       bool plays_on) {
-             if (plays_on && temperatures.size() != 1) throw InputError("a game plays one set");
-             return Question{&trajectory.game(),      &trajectory, {}, powers,
-                             std::move(temperatures), plays_on};
+      .def(py::init([](Trajectory& trajectory, PowerMask powers, std::vector<float> temperatures) {
+             return Question{&trajectory.game(), &trajectory, {}, powers, std::move(temperatures)};
            }),
            py::keep_alive<1, 2>())
       .def(py::init([](const Game& game, std::vector<float> temperatures, uint64_t seed) {
-             return Question{&game, nullptr, {seed, 0, 0}, 0, std::move(temperatures), false};
+             const PowerMask powers = game.map().playing;
+             return Question{&game, nullptr, {seed, 0, 0}, powers, std::move(temperatures)};
            }),
            py::keep_alive<1, 2>())
-      .def("give_logits", &give_logits)
-      .def("give_drawn", [](const Question& self, PowerMask powers, const DrawnSets& drawn,
-                            const InputArray<float>& values, int64_t version) {
-        trajectory_of(self, values).take_choices(powers, drawn.sets.at(0), values.data(), version);
-      });
-  module.def("padding_keys", &padding_keys);
+      .def("play_until", [](Question& self, int phase_ix, int year,
+                            double time) { self.stop = {phase_ix, year, time}; })
+      .def("read_logits", &read_logits);
+  module.def("plan_batches", &plan_batches);
   module.def("logit_inputs", &logit_inputs);
   module.def("sampling_inputs", &sampling_inputs);
   module.def("take_logits", &take_logits);

@@ -97,14 +97,6 @@ void bind_trajectory(py::module_& module) {
       .def("game", &Self::game, py::return_value_policy::reference_internal)
       .def("nb_phases", &Self::nb_phases)
       .def("done_reason", [](const Self& self) { return self.ending().reason; })
-      .def("play_when_answered",
-           [](Self& self, int nb_models, int phase_ix, int year, double time) {
-             self.play_when_answered(nb_models, {phase_ix, year, time});
-           })
-      .def("note_answer",
-           [](Self& self, double now, bool needs_caller) {
-             return static_cast<int>(self.note_answer(now, needs_caller));
-           })
       .def("phase",
            [](Self& self, int phase_ix) {
              return ProcessedPhase{self.game().shared_variant(), self.record(phase_ix).played};

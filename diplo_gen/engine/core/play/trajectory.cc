@@ -80,22 +80,6 @@ void Trajectory::take_choices(PowerMask powers, const std::vector<Choice>& choic
   }
 }
 
-void Trajectory::play_when_answered(int nb_models, Stop stop) {
-  nb_models_ = nb_models;
-  nb_answers_ = 0;
-  stop_ = stop;
-}
-
-Progress Trajectory::note_answer(double now, bool needs_caller) {
-  if (needs_caller) stop_.phase_ix = 0;
-  if (++nb_answers_ < nb_models_) return Progress::kAwaitsOthers;
-  nb_answers_ = 0;
-  const bool is_time = game_.position().phase.year >= stop_.year && now >= stop_.time;
-  if (nb_phases() >= stop_.phase_ix || is_time) return Progress::kStopped;
-  step();
-  return is_done() ? Progress::kStopped : Progress::kPlayedOn;
-}
-
 void Trajectory::give(Power power, const Texts& orders, const std::vector<float>& log_probs) {
   if (!log_probs.empty() && log_probs.size() != orders.size()) {
     throw InputError("a decision needs one log-probability for each order, or none");

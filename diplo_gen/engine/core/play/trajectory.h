@@ -9,15 +9,6 @@
 
 namespace diplo {
 
-// Where a game that models play by themselves has to wait for its coroutine.
-struct Stop {
-  int phase_ix = 0;
-  int year = 0;  // With `time`: once both are reached.
-  double time = 0;
-};
-
-enum class Progress { kAwaitsOthers, kPlayedOn, kStopped };
-
 class Trajectory {
  public:
   // Throws InputError if the game is over, or at its year limit, before it starts.
@@ -45,11 +36,6 @@ class Trajectory {
   // Without this, a power has no value.
   void assess(Power power, std::optional<float> value, float draw_prob, int64_t version);
   void note_search(SearchRecord search);
-
-  // From now on, each phase is played as soon as this many models have answered, until the stop.
-  void play_when_answered(int nb_models, Stop stop);
-  // Counts one model's answer. The game stops, with this phase not played, if any `needs_caller`.
-  Progress note_answer(double now, bool needs_caller);
 
   // Adds the bots' orders, processes the phase and sees whether the game has ended.
   void step();
@@ -84,8 +70,6 @@ class Trajectory {
   int nb_forgotten_ = 0;
   Decisions pending_;
   PowerMask has_decided_ = 0, has_choices_ = 0, alive_ = 0;
-  int nb_models_ = 0, nb_answers_ = 0;
-  Stop stop_;
   Ending ending_;
 };
 

@@ -1,0 +1,1 @@
+"""Which versions a model has, and which of them can play."""

@@ -1,0 +1,67 @@
+"""A learner's rollbacks. Each begins a new line of versions, in which numbers are used again."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+_NB_REMEMBERED = 32  # digests
+
+
+class Rollback(NamedTuple):
+    first_version: int  # This number and all above it have been abandoned, and begin anew.
+    offset: int  # of the last item that was stored before
+
+
+class Lineage(BaseModel):
+    """A run folder keeps it, so a rollback is noticed across a restart too."""
+
+    rollbacks: list[Rollback] = []
+    digests: dict[int, str] = {}  # of the latest versions to have played; empty where unknown
+    announced: int | None = None  # the last version that the learner announced, and that played
+    # By server: the versions that are still on offer though they were abandoned, with their stamps.
+    left_behind: dict[str, dict[int, str]] = {}
+
+    @property
+    def highest(self) -> int | None:
+        """Of the versions that have played, and have not been abandoned."""
+        return max(self.digests, default=None)
+
+    def line_of(self, version: int) -> int:
+        """The line of the version that has this number now. The first is 0."""
+        begun = (
+            line for line, back in enumerate(self.rollbacks, 1) if back.first_version <= version
+        )
+        return max(begun, default=0)
+
+    def is_abandoned(self, version: int, offset: int) -> bool:
+        """Whether the version that played the item at this offset has since been abandoned."""
+        return any(
+            version >= back.first_version and offset <= back.offset for back in self.rollbacks
+        )
+
+    def find_breaks(
+        self, playing: int, digests: Mapping[int, str], is_withdrawn: bool
+    ) -> list[int]:
+        """The numbers that show a rollback, if any do.
+
+        `digests` are those of the versions that can play now. `is_withdrawn` says that the highest
+        is no longer on offer, and not merely bad.
+        """
+        known = {version for version in digests if digests[version] and self.digests.get(version)}
+        breaks = [version for version in known if digests[version] != self.digests[version]]
+        if is_withdrawn and playing < (self.highest or 0):
+            # Unless its weights are known to be the same, the one gone back to is new as well.
+            breaks.append(playing + 1 if playing in known else playing)
+        return breaks
+
+    def roll_back(self, rollback: Rollback) -> None:
+        self.rollbacks.append(rollback)
+        first = rollback.first_version
+        self.digests = {
+            version: self.digests[version] for version in self.digests if version < first
+        }
+
+    def note_playing(self, version: int, digest: str) -> None:
+        self.digests[version] = digest or self.digests.get(version, "")
+        self.digests = dict(sorted(self.digests.items())[-_NB_REMEMBERED:])
