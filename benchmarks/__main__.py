@@ -53,7 +53,6 @@ GROUPS = {
     "compact": random_group("compact", 4000),
     "model": Group(
         pipeline_rows("`model-1`, full records", 2000, pipelines.FIRST_MODEL, phases_a_game=84)
-        | {"Its SavedModel, called directly": pipelines.direct_model}
         | {"`run`, `model`, full records": partial(pipelines.run, 1000)},
         nb_rounds=2,
     ),
@@ -97,8 +96,6 @@ def remark(title: str, own: list[Cost], first: list[Cost]) -> str:
     if title.endswith("workers"):
         one, two = (sum(cost.seconds for cost in costs) for costs in (first, own))
         return f"{one / two:.2f} times as fast as one, by the clock"
-    if title.endswith("directly"):
-        return f"`run` keeps {rate_of(first) / rate_of(own):.0%} of this"
     return f"{rate_of(own) / rate_of(first):.0%} of the group's first row"
 
 

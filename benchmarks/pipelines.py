@@ -16,9 +16,9 @@ import psutil
 from benchmarks.costs import Cost, cpu_of, cpu_of_children
 from diplo_gen import GameStream, ReplayClient, as_hparams
 
-_MODULE = ["-P", "-m", "diplo_gen"]  # -P keeps the checkout from hiding another install.
+MODULE = ["-P", "-m", "diplo_gen"]  # -P keeps the checkout from hiding another install.
 _START_SECONDS = 10  # by when a command has all its processes
-COMMAND = [sys.executable, *_MODULE]
+COMMAND = [sys.executable, *MODULE]
 FIRST_MODEL = "--players=model-1"
 
 
@@ -47,7 +47,7 @@ def _run(num_games: int, flags: Sequence[str], out: Path | None, python: str) ->
         words = ["run", f"--num-games={num_games}", "--out", out or folder, "--seed=1", *flags]
         cpu_before, start = cpu_of_children(), time.monotonic()
         command = psutil.Popen(
-            [python, *_MODULE, *words], stdout=subprocess.PIPE, stderr=errors, text=True
+            [python, *MODULE, *words], stdout=subprocess.PIPE, stderr=errors, text=True
         )
         largest, of_server = 0, 0.0
         while (summary := _output_if_over(command)) is None:
@@ -79,7 +79,7 @@ def serving(*flags: str, out: Path | None = None, python: str = sys.executable) 
     with tempfile.TemporaryDirectory() as folder:
         words = ["serve", "--out", out or folder, "--port=0", "--http-port=0", "--seed=1", *flags]
         process = psutil.Popen(
-            [python, *_MODULE, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+            [python, *MODULE, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         )
         try:
             _, _, address, _, _, url, *_ = process.stdout.readline().split()
@@ -118,13 +118,6 @@ def serve(nb_phases: int, *flags: str, python: str = sys.executable) -> Cost:
 def _reported_cost(*words: object) -> Cost:
     nb_phases, cpu_seconds = subprocess.check_output(words, stderr=subprocess.DEVNULL).split()
     return Cost(int(nb_phases), float(cpu_seconds))
-
-
-def direct_model() -> Cost:
-    """The first bundled SavedModel alone, on the boards of its own games."""
-    with tempfile.TemporaryDirectory() as folder:
-        run(32, FIRST_MODEL, out=Path(folder))
-        return _reported_cost(sys.executable, "-m", "benchmarks.direct", folder)
 
 
 def decode(record: str, python: str = sys.executable) -> Cost:
