@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,7 +13,9 @@ from diplo_gen.generator.pools import LocalPool, Pool
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.generator.sizing import Purpose, Sizes, choose_sizes
 from diplo_gen.generator.weights import checked_weights
-from diplo_gen.models.versions.trials import try_version
+from diplo_gen.models.inference.answer_checks import AnswerError
+from diplo_gen.models.inference.backend import Endpoint
+from diplo_gen.models.versions.trials import Verdict, try_version
 from diplo_gen.play.episode.setup import GameSetup
 from diplo_gen.play.players.model_servers import ServedModels, serve_models
 from diplo_gen.play.players.model_versions import ModelVersions
@@ -58,22 +59,26 @@ def prepare_run(
     codecs = setup.make_codecs()
     with contextlib.ExitStack() as stack:
         pool = pool or _open_pool(hparams, stack)
-        if setup.seating.local_paths and pool.spans_machines:
-            raise InputError(
-                "workers on other machines cannot reach the embedded model server: serve the "
-                "models yourself, give --serving, and name them `model`, without a path"
-            )
         sizes = choose_sizes(hparams, setup.seating, pool, purpose, nb_games)
         starts = Starts(hparams, OwnFolder(folder.path, folder.index) if folder else None)
         mention_idle_settings(setup, purpose)
         models = stack.enter_context(serve_models(setup.seating, hparams, folder))
         is_patient = nb_games is None  # A learner will follow a bad version with another.
+
+        async def trial(endpoint: Endpoint) -> Verdict:
+            if pool.spans_machines and models.embedded.has(endpoint):
+                raise AnswerError(
+                    "workers on other machines cannot reach the embedded model server: serve the "
+                    "models yourself, give --serving, and name them `model`, without a path"
+                )
+            return await try_version(endpoint, codecs, hparams, asks_a_board=is_patient)
+
         versions = ModelVersions(
             setup.seating,
             hparams,
             models,
             hparams.servers[: sizes.workers],
-            functools.partial(try_version, codecs=codecs, hparams=hparams, asks_a_board=is_patient),
+            trial,
             folder=folder,
             is_patient=is_patient,
             has_played=has_played,

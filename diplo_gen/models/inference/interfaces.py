@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from diplo_gen.config.hparams import HParams
 from diplo_gen.engine.game import Game
 from diplo_gen.protos import serving_pb2 as pb
-from diplo_gen.protos.tensors import numpy_dtype
+from diplo_gen.protos.tensors import data_type, numpy_dtype
 
 
 class TensorSpec(NamedTuple):
@@ -25,6 +25,19 @@ class Signature:
     name: str
     inputs: Mapping[str, TensorSpec]
     outputs: Mapping[str, TensorSpec]  # the model may have more
+
+
+def declare_signature(
+    inputs: Mapping[str, TensorSpec], outputs: Mapping[str, TensorSpec]
+) -> pb.SignatureDef:
+    """As a server describes a model that has these tensors."""
+    signature = pb.SignatureDef()
+    for infos, specs in ((signature.inputs, inputs), (signature.outputs, outputs)):
+        for name, spec in specs.items():
+            infos[name].dtype = data_type(numpy_dtype(spec.dtype))
+            for size in spec.shape:
+                infos[name].tensor_shape.dim.add(size=-1 if size is None else size)
+    return signature
 
 
 def find_misfit(wanted: Signature, served: Mapping[str, pb.SignatureDef]) -> str | None:

@@ -8,12 +8,13 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Protocol
 
-from diplo_gen.base.errors import require_extra
+from diplo_gen.base.errors import InputError
 from diplo_gen.models.embedded_server.child import DiedLoadingError, EmbeddedServerChild, LoadError
 from diplo_gen.models.inference.answer_checks import AnswerError
 from diplo_gen.models.inference.backend import Backend, Endpoint, LoadState
 from diplo_gen.models.inference.connecting import connect
-from diplo_gen.models.model_folders import BUNDLED, find_versions, is_version_folder, stamp_of
+from diplo_gen.models.inference.kernel_backend import KernelAddress, find_kernel_address
+from diplo_gen.models.model_folders import KERNEL_FILE, find_versions, is_version_folder, stamp_of
 
 _DEATHS_TO_BLAME_A_VERSION = 2
 
@@ -94,7 +95,7 @@ class FolderSource:
         return self._loaded[key]
 
     def has(self, endpoint: Endpoint) -> bool:
-        return self._server.has(endpoint)
+        return isinstance(endpoint.address, KernelAddress) or self._server.has(endpoint)
 
     def keep_only(self, endpoints: Collection[Endpoint]) -> None:
         for endpoint in set(self._loaded.values()).difference(endpoints):
@@ -106,11 +107,18 @@ class FolderSource:
 
     async def _load(self, version: int, folder: Path) -> Endpoint:
         """The one place that chooses what runs a version that is on this machine."""
-        if folder in BUNDLED.values():
-            require_extra("serving", "tensorflow", "the bundled network")
-        return await asyncio.wrap_future(
-            self._server.load(self.endpoint.model_name, version, folder)
-        )
+        name = self.endpoint.model_name
+        try:
+            if address := find_kernel_address(folder):
+                return Endpoint(address, name, version)
+        except (InputError, OSError) as error:
+            raise LoadError(str(error)) from None
+        try:
+            return await asyncio.wrap_future(self._server.load(name, version, folder))
+        except LoadError as error:
+            if (folder / KERNEL_FILE).exists():
+                raise LoadError(f"its files are not as diplo-gen wrote them: {error}") from None
+            raise
 
 
 class ServerSource:
