@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.returned import LARGEST_FLOAT32, Method
 from diplo_gen.data.targets.advantages import AdvantageFunction, Estimator, fill_values
 from diplo_gen.data.targets.rewards import (
     DoneReason,
@@ -19,7 +20,6 @@ from diplo_gen.engine.maps import Map
 from diplo_gen.protos.game_pb2 import ReturnMeaning, State
 
 _REASONS: dict[str, str] = {reason.value: reason for reason in DoneReason}
-_LARGEST = float(np.finfo(np.float32).max)  # A saved game's floats have 32 bits.
 
 
 class Scorer:
@@ -53,7 +53,7 @@ class Scorer:
             reason = _REASONS.get(text, text or None)
             self.users_rewards.append(
                 [
-                    float(reward_fn.get_reward(before, after, power, reason is not None, reason))
+                    _ask_for_reward(reward_fn, before, after, power, reason)
                     if power in self._map.powers
                     else 0.0
                     for power in self._map.slots
@@ -63,6 +63,13 @@ class Scorer:
 
     def _state(self, phase_ix: int) -> State:
         return State.FromString(self.trajectory.encode_state(phase_ix, self._game_id))
+
+
+def _ask_for_reward(
+    reward_fn: RewardFunction, before: State, after: State, power: str, done_reason: str | None
+) -> float:
+    returned = reward_fn.get_reward(before, after, power, done_reason is not None, done_reason)
+    return Method(reward_fn, "get_reward").number(returned, f"the reward of {power}")
 
 
 def score_phases(
@@ -102,17 +109,23 @@ def find_returns(
         given = rewards if isinstance(estimator, Estimator) else earned  # Ours count it themselves.
         for slot in map(game_map.slots.index, game_map.powers):
             *earlier, last = values[:, slot].tolist()
-            own = estimator.get_returns(given[:, slot].tolist(), earlier, last)
-            if len(own) != len(rewards):
-                raise ValueError(f"get_returns gave {len(own)} returns for {len(rewards)} rewards")
-            returns[:, slot] = own
+            returns[:, slot] = _ask_for_returns(estimator, given[:, slot].tolist(), earlier, last)
     if fault := _find_unfit(returns, game_map):
         raise InputError(f"the advantage function {meaning.advantage_fn} {fault}")
     return returns
 
 
+def _ask_for_returns(
+    estimator: AdvantageFunction, rewards: list[float], values: list[float], last_value: float
+) -> list[float]:
+    returned = estimator.get_returns(rewards, values, last_value)
+    method = Method(estimator, "get_returns")
+    returns = method.items(returned, "a list with a number for each reward", len(rewards))
+    return [method.number(number, "a return") for number in returns]
+
+
 def _find_unfit(numbers: Floats, game_map: Map) -> str | None:
-    is_fit = np.abs(numbers) < _LARGEST
+    is_fit = np.abs(numbers) < LARGEST_FLOAT32
     if is_fit.all():
         return None
     row, slot = np.argwhere(~is_fit)[0]

@@ -3,9 +3,11 @@
 import copy
 from collections.abc import Mapping
 
+from diplo_gen.base.returned import Method
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import wrap_game
 from diplo_gen.engine.maps import load_map
+from diplo_gen.models.inference.decisions import checked_decision
 from diplo_gen.models.inference.interfaces import Decision
 from diplo_gen.play.episode.setup import result_of
 from diplo_gen.play.players.players import Orders, Player
@@ -31,7 +33,10 @@ class OwnSeats:
         for power, player in self.players.items():
             if self._game.get_orderable_locations(power):
                 orders: Orders = await result_of(player.get_orders(self._turn(power)))
-                decisions[power] = orders if isinstance(orders, Decision) else Decision(orders)
+                decision = orders if isinstance(orders, Decision) else Decision(orders)
+                decisions[power] = checked_decision(
+                    Method(player, "get_orders"), decision, self._game
+                )
         return decisions
 
     async def call_hook(self, name: str) -> None:

@@ -102,9 +102,11 @@ class UsersClass:
         if not isinstance(game, Game):
             raise InputError(f"its draw should return a Game, not {type(game).__name__}")
         if game.map_name != self._rules.map.name:
-            raise InputError(f"its Game is on the map {game.map_name}, not {self._rules.map.name}")
+            raise InputError(
+                f"its draw returned a Game on the map {game.map_name}, not {self._rules.map.name}"
+            )
         try:
             self._rules.check(core_of(game))
         except InputError as error:
-            raise InputError(f"its Game cannot be played: {error}") from None
+            raise InputError(f"the Game that its draw returned cannot be played: {error}") from None
         return self._rules.start(core_of(game), random)

@@ -94,7 +94,7 @@ def test_games_that_share_an_id_and_a_seed_are_told_apart():
 
 
 def test_a_probability_in_the_place_of_its_logarithm_stops_the_game():
-    with pytest.raises(GameError, match=r"log-probability of \w+ is above 0"):
+    with pytest.raises(GameError, match=r"get_orders gave a log-probability above 0"):
         play(Spoiler("log_prob", 0.7))
 
 
@@ -211,4 +211,4 @@ def test_no_number_that_is_not_finite_is_stored(place, number):
         assert all(np.isfinite(it).all() for it in floats)
     if not abs(number) < 3.4e38:
         assert "not finite" in message
-    assert number != -2 or not message
+    assert number != -2 or bool(message) == (place == "draw_prob")
