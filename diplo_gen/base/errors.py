@@ -38,6 +38,5 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
 def require_extra(extra: str, module: str, purpose: str) -> None:
     """Checks that an optional dependency is installed, without importing it."""
     if importlib.util.find_spec(module) is None:
-        raise InputError(
-            f"{purpose} needs {module}: in diplo-gen's source folder, run pip install '.[{extra}]'"
-        )
+        # pip takes the extra from the installed package, wherever that came from.
+        raise InputError(f"{purpose} needs {module}: run pip install 'diplo-gen[{extra}]'")

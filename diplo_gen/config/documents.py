@@ -14,10 +14,11 @@ from diplo_gen.base.files import read_small_text
 _NULLS = {"", "~", "null", "none"}
 _MOST_VALUES = 20_000
 _MOST_DEPTH = 20
-_MOST_CHARACTERS = 2 << 20  # with tabs and aliases spelt out
-# No-break spaces that a web page has put in the layout, rather than inside a value.
-_BETWEEN_WORDS = re.compile(r"(?<![^\s:,\[{-])\xa0++|(?<!\xa0)\xa0++(?![^\s#])")
-_TAB_INDENT = re.compile(r"^ *+\t[ \t]*+\S", re.MULTILINE)
+_MOST_CHARACTERS = 2 << 20  # with aliases spelt out
+_AS_SPACES = str.maketrans("\t\xa0", "  ")
+_TAB_INDENT = re.compile(r"^ *+\t[ \t]*+[^\s#]", re.MULTILINE)
+_SPACE_INDENT = re.compile(r"^ [ \t]*+[^\s#]", re.MULTILINE)
+_FOREIGN_LINE = re.compile(r"^[ \t]*+(//|/\*|```)", re.MULTILINE)
 _INTEGER = re.compile(r"[-+]?\d{1,100}(_\d{1,100})*", re.ASCII)
 _REAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 
@@ -36,7 +37,6 @@ def read_start_list(text: str) -> Any:
 
 
 def _parse(text: str, source: str) -> Any:
-    text = _BETWEEN_WORDS.sub(lambda gap: " " * len(gap[0]), text) if "\xa0" in text else text
     try:
         try:
             return json.loads(text, object_pairs_hook=_without_repeats)
@@ -45,6 +45,11 @@ def _parse(text: str, source: str) -> Any:
         except ValueError:  # YAML also takes JSON that has too long a number for Python.
             return _read_yaml(text)
     except yaml.MarkedYAMLError as error:
+        if foreign := _FOREIGN_LINE.search(text):
+            place = f"{source}, line {_line_of(foreign)}"
+            raise InputError(
+                f"{place}: neither YAML nor JSON has lines that start with {foreign[1]}"
+            ) from None
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: neither YAML nor JSON: {error.problem!s:.200}") from None
     except (yaml.YAMLError, RecursionError):
@@ -54,23 +59,13 @@ def _parse(text: str, source: str) -> Any:
 
 
 def _read_yaml(text: str) -> Any:
-    try:
-        return _Converter().read(text)
-    except yaml.YAMLError:
-        if "\t" not in text:
-            raise
-    # YAML has few places for a tab, but a file that indents with them throughout is clear.
-    if text.count("\t") * 8 > _MOST_CHARACTERS:
-        raise InputError("with its tabs spelt out, it is past the limit of its size")
-    try:
-        return _Converter().read(text.expandtabs())
-    except yaml.YAMLError:
-        if (tab := _TAB_INDENT.search(text)) and "\n " in text:
-            line = text.count("\n", 0, tab.start()) + 1
-            raise InputError(
-                f"line {line} is indented with a tab, and others with spaces"
-            ) from None
-        raise
+    if (tab := _TAB_INDENT.search(text)) and _SPACE_INDENT.search(text):
+        raise InputError(f"line {_line_of(tab)} is indented with a tab, and others with spaces")
+    return _Converter().read(text)
+
+
+def _line_of(found: re.Match[str]) -> int:
+    return found.string.count("\n", 0, found.start()) + 1
 
 
 def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -86,6 +81,15 @@ class _BoundedLoader(yaml.BaseLoader):
     """Gives up early on a file that would take long to parse."""
 
     nb_values = depth = 0
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._layout = text.translate(_AS_SPACES) + "\0"
+
+    def peek(self, index: int = 0) -> str:
+        """The scanner finds the layout through this, and copies values from the text itself. So a
+        tab or a no-break space separates words as a space does, and stays what it is in a value."""
+        return self._layout[self.pointer + index]
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.nb_values, self.depth = self.nb_values + 1, self.depth + 1
@@ -125,13 +129,23 @@ class _Converter:
                 else self._convert(it, is_typed)
                 for it in node.value
             ]
-        nodes = _without_repeats((self._text_of(key), value) for key, value in node.value)
+        nodes = self._fields_of(node)
         kind = next((it.value for key, it in nodes.items() if key.lower() == "kind"), "")
         is_class = isinstance(kind, str) and ":" in kind
         return {
             key: self._convert(it, is_typed or (is_class and key.lower() != "name"))
             for key, it in nodes.items()
         }
+
+    def _fields_of(self, node: yaml.Node) -> dict[str, yaml.Node]:
+        """With those that `<<: *anchor` brings in. Its own win, and then the earlier anchor's."""
+        if not isinstance(node, yaml.MappingNode):
+            raise InputError("<< should be given a dict, or a list of dicts")
+        fields = _without_repeats((self._text_of(key), value) for key, value in node.value)
+        if merged := fields.pop("<<", None):
+            for other in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
+                fields = self._fields_of(other) | fields
+        return fields
 
     def _text_of(self, node: yaml.Node) -> str:
         if not isinstance(node, yaml.ScalarNode):

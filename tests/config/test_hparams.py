@@ -50,6 +50,8 @@ def test_a_number_can_be_written_in_several_ways(tmp_path, written):
         ("hparams:\n  seed: 1", "not nested"),
         ("start_strategy:\n\t- kind: beginning\n    weight: 2", "line 2 is indented with a tab"),
         ('expert_dataset: "a\\0"', "NUL"),
+        ('{\n  // ours\n  "seed": 1\n}', "line 2: .* start with //"),
+        ("```yaml\nseed: 1\n```", "line 1: .* start with ```"),
         ("seed = 1", "name: value"),
         ("seed: 1\nplayers: [random", "line 2"),
         ("#" * 2**21, "limit"),
@@ -82,5 +84,17 @@ def test_hparams_are_frozen():
 
 
 def test_a_missing_extra_gives_the_command_that_installs_it():
-    with pytest.raises(InputError, match=r"pip install '\.\[serving\]'"):
+    with pytest.raises(InputError, match=r"pip install 'diplo-gen\[serving\]'"):
         require_extra("serving", "no_such_module", "this")
+
+
+def test_a_tab_inside_quotes_stays_in_a_file_that_is_indented_with_tabs(tmp_path):
+    assert read(tmp_path, b"expert_dataset:\n\t- 'a\tb'").expert_dataset == ("a\tb",)
+
+
+def test_an_entry_can_merge_another(tmp_path):
+    text = b"""start_strategy:
+      - &short {kind: random_opening, name: short, phases: 2, weight: 3}
+      - {<<: *short, name: long, phases: 8}"""
+    entry = read(tmp_path, text).start_entries[1]
+    assert (entry.name, entry.phases, entry.weight) == ("long", {0: 8}, {0: 3})

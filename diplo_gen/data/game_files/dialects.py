@@ -52,7 +52,7 @@ def from_game_dict(game: Mapping[str, Any]) -> dict[str, Any]:
     }
     given = {
         power: [
-            *(f"{unit} {rest}" for unit, rest in (own.get("orders") or {}).items()),
+            *(_order_of(key, rest) for key, rest in (own.get("orders") or {}).items()),
             *(own.get("adjust") or ()),
         ]
         for power, own in powers.items()
@@ -63,8 +63,14 @@ def from_game_dict(game: Mapping[str, Any]) -> dict[str, Any]:
         "id": game.get("game_id"),
         "map": game.get("map_name"),
         "rules": game.get("rules"),
+        "win": game.get("win"),
         "phases": phases,
     }
+
+
+def _order_of(key: str, rest: str) -> str:
+    """The key is the unit. Under NO_CHECK it is a number, such as ORDER 1, and the rest is all."""
+    return rest if key.startswith("ORDER ") else f"{key} {rest}"
 
 
 def phase_order(name: str) -> tuple[str, int, int]:

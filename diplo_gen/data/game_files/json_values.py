@@ -108,7 +108,8 @@ def read_json_values(file: io.BufferedIOBase) -> Iterator[Value]:
                 continue
             line = window.line + text.count("\n", window.start, error.pos)
             place = f" in line {line}" if line > window.line else ""
-            invalid = f"it is not valid JSON ({error.msg.removesuffix(' at')}{place})"
+            found = text[error.pos : error.pos + 20].partition("\n")[0]
+            invalid = f"it is not valid JSON ({error.msg.removesuffix(' at')}{place}, at {found!r})"
             if not ran_out:
                 problem = invalid
             elif is_too_dense:

@@ -15,7 +15,13 @@ import numpy as np
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import POWERS, HParams, power_named
-from diplo_gen.data.game_files.checks import MOST_PHASES, NoGameError, check_rules, supported_map
+from diplo_gen.data.game_files.checks import (
+    MOST_PHASES,
+    NoGameError,
+    UnsupportedGameError,
+    check_rules,
+    supported_map,
+)
 from diplo_gen.data.game_files.dialects import as_saved_format
 from diplo_gen.data.game_files.identities import digest_of
 from diplo_gen.data.game_files.json_values import affordable_end
@@ -25,7 +31,8 @@ from diplo_gen.data.targets.meaning import describe_returns
 from diplo_gen.data.targets.rewards import DoneReason, MixProportionalCustomIntUnitReward
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import Game, core_of
-from diplo_gen.engine.maps import Map, load_map, map_names
+from diplo_gen.engine.maps import Map, centers_to_win, load_map, map_names
+from diplo_gen.engine.spelling import short_phase
 from diplo_gen.protos.game_pb2 import PhaseHistory, ReturnMeaning, SavedGame, State
 
 T = TypeVar("T")
@@ -55,13 +62,15 @@ def game_from_json(value: Any, dropped: list[str]) -> SavedGame:
     game = SavedGame(map=game_map.name, assigned_powers=game_map.powers, is_compact=True)
     game.rules.extend(_texts(fields.get("rules"), "rules"))
     check_rules(game.rules)
+    if fields.get("win") not in (None, centers_to_win()):
+        raise UnsupportedGameError(f"a win with {fields['win']!r:.20} centres is not supported")
     engine = Game(game_map.name)
     for phase_ix, phase in enumerate(_without_repeated_end(phases)):
         try:
             _add_phase(game, game_map, engine, phase, dropped)
         except InputError as error:
             name = " ".join(f"{phase.get('name', phase_ix)!s:.20}".split())
-            raise InputError(f"phase {name}: {error}") from None
+            raise type(error)(f"phase {name}: {error}") from None
     # Only this project's exports have it.
     reason = _valid_text(_typed(fields.get("done_reason"), str, "done_reason"))
     game.done_reason = reason.lower() if reason.lower() in _OUR_REASONS else reason
@@ -88,7 +97,7 @@ def _without_repeated_end(phases: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _find_map(game_map: Map, first_phase: Mapping[str, Any]) -> Map:
     """dipcc calls its two-player games standard too, and gives the other powers nothing."""
     state = _fields(first_phase.get("state"), "state")
-    if game_map.name == "standard" and str(state.get("name", "")).upper() == "S1901M":
+    if game_map.name == "standard" and short_phase(str(state.get("name", "")).upper()) == "S1901M":
         present = {
             power.upper() for power, own in _fields(state.get("units"), "units").items() if own
         }
@@ -103,7 +112,8 @@ def _add_phase(
 ) -> None:
     """`engine` holds the phase before, with its orders."""
     state = _fields(given.get("state"), "state")
-    name = _typed(given.get("name") or state.get("name"), str, "name").strip().upper()
+    name = short_phase(_typed(given.get("name") or state.get("name"), str, "name").strip().upper())
+    check_rules(_texts(state.get("rules"), "rules"))
     if name == "COMPLETED" and game.phases and not state.get("units"):
         state = _final_state(engine)
     units = _lists_by_power(state.get("units"), "units")

@@ -68,6 +68,26 @@ def test_a_game_under_a_rule_that_changes_play_is_named(tmp_path):
         read_one(tmp_path, diplomacy.Game(rules=["BUILD_ANY"]).to_dict())
 
 
+def test_another_rule_is_named_wherever_the_file_states_it(tmp_path):
+    saved = to_saved_game_format(diplomacy.Game(rules=["BUILD_ANY"]))
+    with pytest.raises(InputError, match="BUILD_ANY"):
+        read_one(tmp_path, saved | {"rules": None})
+    with pytest.raises(InputError, match="a win with 12 centres"):
+        read_one(tmp_path, diplomacy.Game().to_dict() | {"win": 12})
+
+
+def test_the_unchecked_orders_of_a_present_phase_are_read(tmp_path):
+    theirs = diplomacy.Game(rules=["NO_CHECK"])
+    theirs.set_orders("FRANCE", ["A PAR - BUR"])
+    assert lists(read_one(tmp_path, theirs.to_dict()).phases[0].orders)["FRANCE"] == ["A PAR - BUR"]
+
+
+def test_a_phase_may_have_its_long_name(tmp_path):
+    value = game_to_json(play("hold"))
+    value["phases"][0]["name"] = "Spring 1901 Movement"
+    assert read_one(tmp_path, value).phases[0].name == "S1901M"
+
+
 def test_ciceros_name_for_the_duel_is_understood(tmp_path):
     duel = play(hparams={"map": "standard_france_austria"})
     assert read_one(tmp_path, game_to_json(duel) | {"map": "fva"}).map == duel.map
@@ -83,6 +103,7 @@ def test_an_order_that_names_no_real_place_costs_only_itself(tmp_path):
     ("text", "name"),
     [
         ('{"gameID": 1, "variantID": 1, "phases": [{"units": []}]}', "webDiplomacy"),
+        ('// ours\n{"phases": []}', "not valid JSON .* at '// ours'"),
         ("4,NME ( b o t )\n4,,HLO ( ITA )\n", "not a saved game"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n", "LFS"),
     ],
