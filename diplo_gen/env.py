@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diplo_gen.base.errors import InputError, require_extra, unknown_name
+from diplo_gen.base.numbers import as_seed
 from diplo_gen.config.hparams import HParams
-from diplo_gen.config.values import as_seed
 from diplo_gen.data.targets.rewards import choose_reward_fn
 from diplo_gen.data.targets.scoring import Scorer
 from diplo_gen.engine import _core

@@ -4,6 +4,7 @@ import socket
 from collections.abc import Sequence
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.wording import counted
 from diplo_gen.cli.arguments import (
     Parser,
     add_client_flags,
@@ -48,7 +49,8 @@ def _print_game(played: Played) -> None:
     nb_moves = len(game.phases) - 1
     fate = "saved" if played.is_saved else "not saved: too old for the run's max_policy_lag"
     print(
-        f"game {game.id}: {seconds:.2f} s, {nb_moves} moves, {seconds / nb_moves:.4f} s a move, "
+        f"game {game.id}: {seconds:.2f} s, {counted(nb_moves, 'move')}, "
+        f"{seconds / nb_moves:.4f} s a move, "
         f"{game.done_reason}, {fate}",
         flush=True,
     )

@@ -76,7 +76,9 @@ def folder_path(text: str) -> Path:
 
 
 def add_hparam_flags(parser: Parser, defaults: Mapping[str, Any] | None = None) -> None:
-    parser.add_flag("hparams", type=Path, metavar="FILE", help="YAML or JSON; flags win over it")
+    parser.add_flag(
+        "hparams", type=folder_path, metavar="FILE", help="YAML or JSON; flags win over it"
+    )
     add_setting_flags(parser, "hparams", HParams, defaults)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from diplo_gen.base.errors import require_extra
 from diplo_gen.base.progress import games_bar
+from diplo_gen.base.wording import counted
 from diplo_gen.cli.arguments import Parser, folder_path
 from diplo_gen.data.game_files.exporting import export_games
 from diplo_gen.data.game_files.importing import import_games
@@ -29,9 +30,9 @@ def import_files(parser: Parser, words: Sequence[str]) -> int:
             on_game=bar.update,
         )
     print(
-        f"imported {report.nb_imported} games into {arguments.out}; "
+        f"imported {counted(report.nb_imported, 'game')} into {arguments.out}; "
         f"{report.nb_already_there} already there; {report.nb_skipped} skipped; "
-        f"{report.nb_files} files looked at"
+        f"{counted(report.nb_files, 'file')} looked at"
     )
     return 0
 
@@ -56,7 +57,7 @@ def export_files(parser: Parser, words: Sequence[str]) -> int:
         export = export_tables
     with games_bar() as bar:
         count = export(arguments.source, arguments.out, bar.update)
-    print(f"exported {count} games to {arguments.out}")
+    print(f"exported {counted(count, 'game')} to {arguments.out}")
     return 0
 
 

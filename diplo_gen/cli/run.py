@@ -8,6 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 from diplo_gen.base.progress import games_bar
+from diplo_gen.base.wording import counted
 from diplo_gen.cli.arguments import (
     Parser,
     add_hparam_flags,
@@ -66,8 +67,8 @@ class _Progress:
                 mininterval=0.2 if sys.stderr.isatty() else 10,
             )
         # A model's games all end late, so until then its boards show that play goes on.
-        asked = f", {report.counts.boards:,} boards asked" if report.counts.boards else ""
-        self._bar.set_postfix_str(f"{report.nb_phases:,} phases{asked}", False)
+        asked = f", {counted(report.counts.boards, 'board')} asked" if report.counts.boards else ""
+        self._bar.set_postfix_str(f"{counted(report.nb_phases, 'phase')}{asked}", False)
         self._bar.update(report.nb_complete - self._bar.n)
 
     def close(self) -> None:

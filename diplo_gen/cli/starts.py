@@ -4,6 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Sequence
 
+from diplo_gen.base.wording import counted
 from diplo_gen.cli.arguments import (
     Parser,
     add_hparam_flags,
@@ -53,7 +54,9 @@ def starts(parser: Parser, words: Sequence[str]) -> int:
             counts[request.start_strategy] += 1
             if counts[request.start_strategy] <= _NB_SHOWN:
                 examples[request.start_strategy].append(_describe(request, hparams))
-    print(f"{arguments.count} starts at version {arguments.version}, seed {hparams.seed}")
+    print(
+        f"{counted(arguments.count, 'start')} at version {arguments.version}, seed {hparams.seed}"
+    )
     for name, lines in examples.items():
         print(
             f"\n{name}: {counts[name] / arguments.count:.1%} ({counts[name]})", *lines, sep="\n  "
@@ -63,6 +66,6 @@ def starts(parser: Parser, words: Sequence[str]) -> int:
 
 def _describe(request: GameRequest, hparams: HParams) -> str:
     game, power = request.start(hparams), request.powers[0]
-    centers = f"{len(game.get_centers(power))} centres"
+    centers = counted(len(game.get_centers(power)), "centre")
     source = f", from {request.start_source!r}" if request.start_source else ""
     return f"game {request.game_number}: {game.get_current_phase()}, {power} with {centers}{source}"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.wording import counted
 from diplo_gen.cli.arguments import (
     Parser,
     add_hparam_flags,
@@ -67,5 +68,5 @@ def _summarise(outcome: Outcome, layout: Layout) -> str:
         best = layout.best / str(progress.best_version)
         rows["best"] = f"{best}, which scored {progress.best_score:.3f}"
     if outcome.has_reached_target:
-        rows["target"] = f"reached after {progress.games_to_best} games"
+        rows["target"] = f"reached after {counted(progress.games_to_best or 0, 'game')}"
     return show_rows(rows)

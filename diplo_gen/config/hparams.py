@@ -9,6 +9,7 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from diplo_gen.base.errors import InputError, unknown_name
+from diplo_gen.base.numbers import as_plain
 from diplo_gen.config.start_entries import Entry, as_stored, parse_entries
 from diplo_gen.config.values import (
     STRICT,
@@ -372,6 +373,7 @@ class HParams(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _start_from_the_experts(cls, given: Any) -> Any:
+        given = as_plain(given)
         has_experts = isinstance(given, Mapping) and given.get("expert_dataset") not in (
             None,
             [],
@@ -417,7 +419,7 @@ def as_hparams(given: HParams | Mapping[str, Any] | None) -> HParams:
         return given
     if given is not None and not isinstance(given, Mapping):
         raise InputError(f"hparams should be a dict, not {type(given).__name__}")
-    values = {hparam_key(key): value for key, value in (given or {}).items()}
+    values = {hparam_key(key): as_plain(value) for key, value in (given or {}).items()}
     for key in values:
         if key not in HParams.model_fields and key not in LEARNER_KEYS:
             raise unknown_name("hparam", key, HParams.model_fields)

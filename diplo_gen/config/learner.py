@@ -7,6 +7,7 @@ import pydantic
 from pydantic import Field
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.numbers import as_plain
 from diplo_gen.config.hparams import hparam_key
 from diplo_gen.config.values import STRICT, Paths, PathText, Whole, describe_mistake
 
@@ -133,7 +134,7 @@ class LearnerSettings(pydantic.BaseModel):
 
 def split_settings(given: Mapping[str, Any]) -> tuple[LearnerSettings, dict[str, Any]]:
     """The learner's own settings, validated, and the rest, which should be hparams."""
-    rest = {hparam_key(key): value for key, value in given.items()}
+    rest = {hparam_key(key): as_plain(value) for key, value in given.items()}
     own = {key: rest.pop(key) for key in LearnerSettings.model_fields if key in rest}
     try:
         values = {key: value for key, value in own.items() if value not in (None, "")}

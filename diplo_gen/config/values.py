@@ -1,6 +1,5 @@
 """The kinds of value that settings have, read as people type them."""
 
-import operator
 import os
 import re
 from collections.abc import Mapping
@@ -39,14 +38,6 @@ def _whole_number(value: Any) -> Any:
     return value
 
 
-def as_seed(value: Any) -> int:
-    """Any whole number, NumPy's included, as the 64 bits that draws are made from."""
-    try:
-        return operator.index(value) % 2**64
-    except TypeError:
-        raise InputError(f"a seed should be a whole number, not {value!r:.40}") from None
-
-
 def _fitting_64_bits(number: int) -> int:
     if number >= 2**63:
         raise ValueError("should be less than 2**63")
@@ -62,20 +53,25 @@ def _split_names(text: str) -> list[str]:
     """At commas, but not at those in a model's path, as in model:sweep/lr=0.1,width=8/models."""
     pieces, names = text.split(","), []
     while pieces:
-        end = 1
-        if _MODEL_PATH.match(pieces[0].strip()):
-            for ix, piece in enumerate(pieces[1:_MOST_PIECES], 1):
-                joined = ",".join(pieces[: ix + 1])
-                unweighted = joined.rpartition("=")[0] if "=" in piece else joined
-                if _is_model_here(joined) or _is_model_here(unweighted):
-                    end = ix + 1
-                elif ":" in piece:
-                    break
-                elif "/" in piece:  # No name has one, so this is a path even before it exists.
-                    end = ix + 1
+        end = (
+            _nb_pieces_in_path(pieces[:_MOST_PIECES]) if _MODEL_PATH.match(pieces[0].strip()) else 1
+        )
         names.append(",".join(pieces[:end]))
         del pieces[:end]
     return names
+
+
+def _nb_pieces_in_path(pieces: list[str]) -> int:
+    """As many as make a folder that is there. No other player's name has a slash without a colon,
+    so such a piece belongs to the path even before that exists."""
+    count = 1
+    for end, piece in enumerate(pieces[1:], 2):
+        joined = ",".join(pieces[:end])
+        unweighted = joined.rpartition("=")[0] if "=" in piece else joined
+        is_path = "/" in piece and not any(":" in other for other in pieces[count:end])
+        if is_path or _is_model_here(joined) or _is_model_here(unweighted):
+            count = end
+    return count
 
 
 def _split_weight(entry: str) -> tuple[str, str]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diplo_gen.base.errors import unknown_name
-from diplo_gen.config.values import as_seed
+from diplo_gen.base.numbers import as_real, as_seed
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import Game, core_of
 from diplo_gen.engine.maps import load_map, recorded_map
@@ -40,6 +40,7 @@ def sampling_inputs(
     games: Sequence[Game], temperatures: Sequence[float] = (1.0,), seed: int = 0
 ) -> dict[str, NDArray[Any]]:
     """The inputs of `sample_orders`, one row a game, with a set of orders for each temperature."""
+    temperatures = [as_real("a temperature", number) for number in np.atleast_1d(temperatures)]
     seeds = (number % 2**64 for number in itertools.count(as_seed(seed)))
     questions = [_core.Question(core_of(game), temperatures, next(seeds)) for game in games]
     return _core.sampling_inputs(questions)

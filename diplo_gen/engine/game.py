@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, NoReturn, Self, overload
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.numbers import as_seed, as_whole
 from diplo_gen.config.hparams import power_named
-from diplo_gen.config.values import as_seed
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import Map, load_map, recorded_map
 from diplo_gen.engine.spelling import respelled_state
@@ -95,6 +95,11 @@ class Game:
 
         `bots` is one name for all the powers, or a name for each; a power with none holds.
         """
+        if not isinstance(bots, str | Mapping):
+            raise InputError(
+                f"bots should be a name, or a dict of names by power, not {bots!r:.40}"
+            )
+        last_year = as_whole("last_year", last_year, most=2**31 - 1)
         by_power = dict.fromkeys(self._map.powers, bots) if isinstance(bots, str) else bots
         named = {power_named(power, self._map.powers): bot for power, bot in by_power.items()}
         slots = [named.get(power, "").lower() for power in self._map.slots]
@@ -216,7 +221,11 @@ def wrap_game(game_map: Map, core: _core.Game) -> Game:
 
 
 def core_of(game: Game) -> _core.Game:
-    return game._core
+    try:
+        return game._core
+    except AttributeError:
+        given = f"{type(game).__module__}.{type(game).__name__}"
+        raise InputError(f"a game should be a diplo_gen.Game, not a {given}") from None
 
 
 class Adjudication(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.wording import counted
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.serving_pb2 import TensorProto
 
@@ -77,7 +78,7 @@ def write_tensor(
     dtype = numpy_dtype(array.dtype)
     shape = array.shape if shape is None else [int(size) for size in shape]
     if array.size > math.prod(shape):
-        raise InputError(f"{array.size} values do not fit the shape {list(shape)}")
+        raise InputError(f"the shape {list(shape)} does not fit {counted(array.size, 'value')}")
     proto.dtype, field = _TYPES[dtype]
     proto.tensor_shape.SetInParent()
     for size in shape:
@@ -111,12 +112,14 @@ def read_tensor(proto: TensorProto) -> NDArray[Any]:
         raise InputError(f"a tensor cannot have the shape {shape}")
     if content := proto.tensor_content:
         if dtype == _STRING or len(content) != size * dtype.itemsize:
-            raise InputError(f"{len(content)} bytes are not a {dtype} tensor of shape {shape}")
+            raise InputError(
+                f"a {dtype} tensor of shape {shape} cannot have {counted(len(content), 'byte')}"
+            )
         return np.frombuffer(content, dtype).reshape(shape)
 
     flat = _typed_values(proto, dtype)
     if flat.size > size:
-        raise InputError(f"{flat.size} values do not fit the shape {shape}")
+        raise InputError(f"the shape {shape} does not fit {counted(flat.size, 'value')}")
     if flat.size == 0:
         return np.full(shape, b"" if dtype == _STRING else 0, dtype)
     return (flat if flat.size == size else np.pad(flat, (0, size - flat.size), "edge")).reshape(

@@ -12,11 +12,12 @@ import torch.distributed
 import torch.utils.data
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.numbers import as_whole
 from diplo_gen.client.channel import Channel, checked_number
 from diplo_gen.client.relay import Place, Relay
 from diplo_gen.client.shards import checked_shard
 from diplo_gen.config.values import checked_address
-from diplo_gen.data.batches.batch import Batch, checked_size
+from diplo_gen.data.batches.batch import Batch
 from diplo_gen.data.batches.make_batch import make_batch
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.pytorch.bookmarks import Bookmarks, Rows
@@ -52,7 +53,7 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         checked_shard(shard)
         if not name:
             raise InputError("a StreamDataset needs a name, under which its shards commit")
-        self._name, self._batch_size = name, checked_size("batch_size", batch_size)
+        self._name, self._batch_size = name, as_whole("batch_size", batch_size, least=1)
         self._rank, self._auto_commit = shard or _distributed_rank(), auto_commit
         self._access: dict[str, Any] = {
             "address": checked_address(address),

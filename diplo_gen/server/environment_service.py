@@ -10,6 +10,7 @@ from typing import NamedTuple
 import grpc
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.wording import counted
 from diplo_gen.config.hparams import HParams, power_named
 from diplo_gen.data.game_files.checks import LONGEST_ID
 from diplo_gen.engine.game import Game, core_of, wrap_game
@@ -111,7 +112,8 @@ class EnvironmentService(EnvironmentServicer):
         self._expire()
         if request.game_id not in self._games:
             if len(self._games) >= self._limits.most_open:
-                reason = f"{len(self._games)} games are open, the limit (see --max-open-games)"
+                limit = counted(len(self._games), "open game")
+                reason = f"the limit of {limit} is reached (see --max-open-games)"
                 raise StatusError(grpc.StatusCode.RESOURCE_EXHAUSTED, reason)
             started = await self._start(request.seed, request.game_number)
             self._games.setdefault(request.game_id, started)

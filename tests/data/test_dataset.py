@@ -54,7 +54,7 @@ def test_it_has_the_folders_games_and_the_viewers_filters(folder):
         ({"winner": "italy", "ending": "draw"}, "no game can"),
         ({"winner": "Nobody", "ending": "solo"}, "no game can"),
         ({"winner": "italy", "leader": "france"}, "no game can"),
-        ({"map": "standard_france_austria"}, "30 were passed over"),
+        ({"map": "standard_france_austria"}, "passed over 30 games"),
     ],
 )
 def test_a_filter_that_names_something_unknown_or_impossible_is_refused(folder, filters, named):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.numbers import as_plain, as_whole
 from diplo_gen.data.batches import forms
 from diplo_gen.data.batches.order import find_stretches
 from diplo_gen.data.batches.vtrace import VTraceTargets, find_vtrace_targets
@@ -165,10 +166,11 @@ class Batch:
         self, size: int, shuffle: bool = False, seed: int | None = None
     ) -> Iterator["Batch"]:
         """Every row once. The last may be short."""
-        starts = range(0, len(self), checked_size("size", size))
+        size = as_whole("size", size, least=1)
+        starts = range(0, len(self), size)
         if not shuffle:
             return (self[start : start + size] for start in starts)
-        order = np.random.default_rng(seed).permutation(len(self))
+        order = np.random.default_rng(as_plain(seed)).permutation(len(self))
         return (self[order[start : start + size]] for start in starts)
 
     def sequences(self, length: int, stride: int | None = None) -> Sequences:
@@ -179,10 +181,12 @@ class Batch:
         are in two stretches.
         """
         stride = (
-            checked_size("length", length) if stride is None else checked_size("stride", stride)
+            as_whole("length", length, least=1)
+            if stride is None
+            else as_whole("stride", stride, least=1)
         )
         rows, mask = find_stretches(
-            self.game_keys, self.phase_ix, checked_size("length", length), stride
+            self.game_keys, self.phase_ix, as_whole("length", length, least=1), stride
         )
         return Sequences({name: array[rows] for name, array in self.as_dict().items()}, mask)
 
@@ -244,12 +248,6 @@ class Batch:
         to bootstrap from a number of another gamma.
         """
         return find_vtrace_targets(self.as_dict(), values, log_ratios, settings)
-
-
-def checked_size(name: str, size: int) -> int:
-    if not (isinstance(size, int | np.integer) and size >= 1):
-        raise InputError(f"{name} should be a whole number from 1 up, not {size!r:.40}")
-    return int(size)
 
 
 def _stacked(name: str, arrays: list[NDArray[Any]]) -> NDArray[Any]:

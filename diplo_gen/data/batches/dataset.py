@@ -2,7 +2,7 @@
 
 import copy
 import logging
-import numbers
+import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self, overload
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.base.files import user_path
-from diplo_gen.config.values import as_seed
-from diplo_gen.data.batches.batch import Batch, checked_size
+from diplo_gen.base.numbers import as_plain, as_real, as_seed, as_whole
+from diplo_gen.base.wording import counted
+from diplo_gen.data.batches.batch import Batch
 from diplo_gen.data.batches.make_batch import decode_games
 from diplo_gen.data.game_files.identities import draw_for
 from diplo_gen.data.game_files.stored_games import DroppedGameError, StoredGames
@@ -54,7 +55,7 @@ class GameDataset(Sequence[SavedGame]):
         self._nb_splits = 0
         if not self and (others := self._games.nb_on_other_maps):
             where = f"the map {map}" if map else "a supported map with supported rules"
-            raise InputError(f"no game is on {where}; {others} were passed over")
+            raise InputError(f"no game is on {where}; passed over {counted(others, 'game')}")
         if not self and any(wanted):
             log.warning("no game passes the filters %s", filters)
 
@@ -68,7 +69,7 @@ class GameDataset(Sequence[SavedGame]):
     def __getitem__(self, index: int | slice) -> SavedGame | Self:
         if isinstance(index, slice):
             return self._of(self._places[index])
-        place = int(self._places[index])
+        place = int(self._places[operator.index(index)])
         payload = self._games.read(place)
         try:
             return zlib_to_proto(payload, SavedGame)
@@ -86,7 +87,7 @@ class GameDataset(Sequence[SavedGame]):
         A game's side follows from the game and the seed alone, so it stays there whatever other
         games come or go, and in every copy. The parts can be split again, with any seed.
         """
-        if not (isinstance(share, numbers.Real) and 0 < share < 1):
+        if not 0 < as_real("a split's share", share) < 1:
             raise InputError(f"a split's share should be between 0 and 1, not {share!r}")
         # A part's games all drew alike in the split that made it, so its own needs new draws.
         key = f"{as_seed(seed)} {self._nb_splits}"
@@ -94,8 +95,8 @@ class GameDataset(Sequence[SavedGame]):
         is_first = np.array([draw_for(it, key) < share for it in identities], bool)
         if is_first.all() or not is_first.any():
             raise InputError(
-                f"a split of {len(self)} games at {share} leaves one side empty with seed {seed}; "
-                "use more games, or another share or seed"
+                f"a split of {counted(len(self), 'game')} at {share} leaves one side empty "
+                f"with seed {seed}; use more games, or another share or seed"
             )
         parts = self._of(self._places[is_first]), self._of(self._places[~is_first])
         for part in parts:
@@ -115,9 +116,8 @@ class GameDataset(Sequence[SavedGame]):
         A row's `game_ix` is its game's index in this data set. Games that a server's disk budget
         has dropped meanwhile are passed over, with a warning.
         """
-        return self._batches(
-            checked_size("size", size), np.random.default_rng(seed) if shuffle else None, powers
-        )
+        random = np.random.default_rng(as_plain(seed)) if shuffle else None
+        return self._batches(as_whole("size", size, least=1), random, powers)
 
     def _batches(
         self, size: int, random: np.random.Generator | None, powers: Sequence[str] | None
@@ -149,7 +149,7 @@ class GameDataset(Sequence[SavedGame]):
             except DroppedGameError as error:
                 dropped.append(error)
         if dropped:
-            log.warning("%d games are passed over: %s", len(dropped), dropped[0])
+            log.warning("passed over %s: %s", counted(len(dropped), "game"), dropped[0])
         return payloads
 
     def _of(self, places: NDArray[Any]) -> Self:

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.numbers import as_plain
 from diplo_gen.config.hparams import power_named
 from diplo_gen.data.batches.batch import Batch
 from diplo_gen.data.batches.vtrace import SETTINGS, UNSTATED
@@ -44,7 +45,7 @@ def decode_games(
     if len(names) > 1:
         raise InputError(f"a batch is of games on one map, not {' and '.join(sorted(names))}")
     game_map = load_map(*names)
-    wanted = [powers] if isinstance(powers, str) else powers or ()
+    wanted = [powers] if isinstance(powers, str) else as_plain(powers) or ()
     mask = game_map.mask_of(tuple({power_named(power, game_map.powers) for power in wanted}))
     arrays, ids, keys, meanings = _core.decode_batch(game_map.core, games, mask, shuffling_seed)
     by_game = {

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import user_path
+from diplo_gen.base.wording import counted
 from diplo_gen.data.game_files.checks import NoGameError, UnsupportedGameError, parse_game
 from diplo_gen.data.game_files.json_values import read_json_values
 from diplo_gen.data.game_files.mila_json import game_from_json
@@ -35,7 +36,7 @@ from diplo_gen.protos.game_pb2 import SavedGame
 log = logging.getLogger(__name__)
 
 _RECORD_SUFFIXES = {".pb", ".pbz", ".zlib", ".framed"}
-_GAME_KEYS = re.compile(rb'"(phases|state_history|order_history|map|map_name)\\?"', re.IGNORECASE)
+_GAME_KEYS = re.compile(r'"(phases|state_history|order_history|map|map_name)\\?"', re.IGNORECASE)
 _START_BYTES = 4096
 _MOST_DOUBTS = 100  # values that are no game, before a file is given up
 _MOST_WARNINGS = 5
@@ -47,7 +48,7 @@ _FOREIGN_STARTS = {
     b"BZh": "compressed with bzip2; unpack it first",
 }
 _LENGTH_PREFIX = re.compile(rb"[\x80-\xff]{0,4}[\x01-\x7f]")
-_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
 
 
 class Found(NamedTuple):
@@ -102,7 +103,7 @@ def _passing_over(scan: Scan, folder: Path) -> Scan:
     for reason in reasons:
         log.warning("passed over %s", reason)
     if nb_passed > len(reasons):
-        log.warning("passed over %d more files in %s", nb_passed - len(reasons), folder)
+        log.warning("passed over %s in %s", counted(nb_passed - len(reasons), "more file"), folder)
 
 
 def scan_games(
@@ -204,8 +205,9 @@ def _scan_file(path: Path) -> Scan:
             if file.peek(2).startswith(b"\x1f\x8b"):
                 file = stack.enter_context(gzip.GzipFile(fileobj=file))
             start = file.peek(_START_BYTES)[:_START_BYTES]
-            scan = _scan_stream(file, start[:512], str(path))
-            is_meant = _GAME_KEYS.search(start.replace(b"\0", b""))
+            text = start.decode(json.detect_encoding(start), "replace")
+            scan = _scan_stream(file, start, text, str(path))
+            is_meant = _GAME_KEYS.search(text)
             is_meant_as_records = _RECORD_SUFFIXES & {it.lower() for it in path.suffixes}
             yield from scan if is_meant or is_meant_as_records else _unless_foreign(scan, path)
     except InputError as error:
@@ -233,10 +235,13 @@ def _unless_foreign(scan: Scan, path: Path) -> Scan:
     yield from itertools.chain(doubts, [found], scan)
 
 
-def _scan_stream(file: io.BufferedReader | gzip.GzipFile, start: bytes, name: str) -> Scan:
+def _scan_stream(
+    file: io.BufferedReader | gzip.GzipFile, start: bytes, text: str, name: str
+) -> Scan:
+    """`start` is the file's first bytes, and `text` those as JSON would read them."""
     prefix = _LENGTH_PREFIX.match(start)
     framed = start[prefix.end() :] if prefix else b""
-    is_text = not json.detect_encoding(start).startswith("utf-8") or not _CONTROL_BYTE.search(start)
+    is_text = not _CONTROL_CHARACTER.search(text)
     foreign = [what for magic, what in _FOREIGN_STARTS.items() if start.startswith(magic)]
     if not start:
         yield NoGameError(f"{name} is empty")
@@ -249,7 +254,7 @@ def _scan_stream(file: io.BufferedReader | gzip.GzipFile, start: bytes, name: st
     elif starts_like_zlib(framed) or (framed.startswith(b"\n") and not is_text):
         for record in read_records(file, name):
             yield _decode(record.payload, name, record.start_byte)
-    elif is_text or start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
+    elif is_text or text.lstrip().startswith(("{", "[")):
         yield from _scan_json(file, name)
     elif name.endswith(SUFFIX):
         yield damaged_record(name, 0, "it is neither JSON nor saved-game records")
@@ -269,9 +274,9 @@ def _scan_json(file: io.BufferedIOBase, name: str) -> Scan:
             continue
         if dropped:
             log.warning(
-                "%s: left out %d unreadable order(s), such as %.60r",
+                "%s: left out %s, such as %.60r",
                 where,
-                len(dropped),
+                counted(len(dropped), "unreadable order"),
                 dropped[0],
             )
         yield Found(where, game, None)

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.wording import counted
 from diplo_gen.data.store import stream_files
 from diplo_gen.data.store.index import STREAM_KINDS, Index, ItemEntry, Selection
 from diplo_gen.data.store.item import Item, as_imported, item_of
@@ -110,7 +111,7 @@ def _forget_lost(path: Path, index: Index, is_full_game: bool, is_newest: bool) 
     # A power cut can take several records from `run`, which does not sync. It can play them again.
     can_be_replaced = len(lost) == 1 or all(entry.game_number is not None for entry in lost)
     if not (is_newest and can_be_replaced):
-        reason = f"the file is cut off, and {len(lost)} records are lost"
+        reason = f"the file is cut off, with the loss of {counted(len(lost), 'record')}"
         raise with_way_out(damaged_record(str(path), size, reason))
     for entry in lost:
         index.forget_lost(entry)

@@ -84,7 +84,9 @@ class Estimator(ABC):
         self, rewards: Sequence[float], state_values: Sequence[float], last_state_value: float = 0.0
     ) -> list[float]:
         if len(rewards) != len(state_values):
-            raise InputError(f"{len(rewards)} rewards need as many values, not {len(state_values)}")
+            raise InputError(
+                f"each reward needs a value: there are {len(rewards)} and {len(state_values)}"
+            )
         values = np.array([*state_values, last_state_value], np.float64)
         return list(self.get_return_array(np.array([*rewards], np.float64), values).tolist())
 
@@ -164,7 +166,9 @@ class VTrace(GAE):
         else:
             ratios = np.exp(np.asarray(log_ratios, np.float64))
             if ratios.shape != rewards.shape:
-                raise InputError(f"{len(rewards)} transitions need as many log_ratios")
+                raise InputError(
+                    f"log_ratios should have the shape {rewards.shape}, not {ratios.shape}"
+                )
             sums = np.minimum(ratios, self.p_bar) * errors
             traces = decay * np.minimum(ratios, self.c_bar)
             for step in reversed(range(len(sums) - 1)):

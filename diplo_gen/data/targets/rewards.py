@@ -9,7 +9,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from diplo_gen.base.errors import unknown_name
+from diplo_gen.base.errors import InputError, unknown_name
+from diplo_gen.base.numbers import as_real
 from diplo_gen.base.plugins import load_plugin, require_method
 from diplo_gen.config.hparams import HParams, power_named
 from diplo_gen.engine import _core
@@ -281,7 +282,11 @@ def get_reward_fn(name: str, **params: Any) -> RewardFunction:
         return plugin
     for known, cls in _BY_NAME.items():
         if fold_name(known) == fold_name(name):
-            return cls(**params)
+            takes = vars(cls())
+            for key in params.keys() - takes.keys():
+                names = ", ".join(takes) or "none"
+                raise InputError(f"{cls.name} has no parameter {key!r}; it takes {names}")
+            return cls(**{key: as_real(key, value) for key, value in params.items()})
     raise unknown_name("reward_fn", name, _BY_NAME)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diplo_gen.base.errors import RunError
+from diplo_gen.base.wording import counted
 from diplo_gen.config.hparams import POWERS
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import core_of
@@ -184,7 +185,9 @@ def _read_policy(board: Board, policy: _core.Policy | Decisions) -> Reading:
         if dropped := game.set_orders(power, own.orders):
             raise FaultError(f"{power}'s order {dropped[0]!r} is not legal")
         if len(own.log_probs) not in (0, len(own.orders)):
-            counts = f"{len(own.orders)} orders and {len(own.log_probs)} log_probs"
+            counts = (
+                f"{counted(len(own.orders), 'order')} and {counted(len(own.log_probs), 'log_prob')}"
+            )
             raise FaultError(f"{power} has {counts}", SHAPES)
         draws[0, power], values[POWERS.index(power)] = (
             Draw(own.orders, own.log_probs),

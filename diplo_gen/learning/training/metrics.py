@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import tensorflow as tf
 from tensorflow.core.framework import summary_pb2
 
+from diplo_gen.base.wording import counted
 from diplo_gen.learning.training.checkpoint import Progress
 from diplo_gen.learning.training.folder import Layout
 
@@ -41,13 +42,13 @@ class Metrics:
         if figures["skipped"]:
             shown.append(f"{figures['skipped']:.0%} of steps skipped as not finite")
         log.info(
-            "version %d: update %d, %.1f minutes (%s), %d games, %d transitions; %s",
+            "version %d: update %d, %.1f minutes (%s), %s, %s; %s",
             progress.version,
             progress.nb_updates,
             progress.seconds / 60,
             self._budget,
-            progress.nb_games,
-            progress.nb_transitions,
+            counted(progress.nb_games, "game"),
+            counted(progress.nb_transitions, "transition"),
             ", ".join(shown),
         )
         self.record("update", progress, figures)

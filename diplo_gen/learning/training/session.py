@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.wording import counted
 from diplo_gen.config.hparams import Role, keys_with
 from diplo_gen.learning.arena.arena import play_match
 from diplo_gen.learning.arena.match import Gate, Match
@@ -188,8 +189,14 @@ class Session:
         mean, wins = statistics.fmean(progress.recent_scores), match.outcomes()["win"]
         figures = {"score": match.score, "win": wins / len(scores), "recent_score": mean}
         self.metrics.record("evaluation", progress, figures, opponent=opponent)
-        words = progress.version, match.score, opponent, wins, len(scores)
-        log.info("version %d scores %.3f against %s, with %d wins in %d games", *words)
+        words = (
+            progress.version,
+            match.score,
+            opponent,
+            counted(wins, "win"),
+            counted(len(scores), "game"),
+        )
+        log.info("version %d scores %.3f against %s, with %s in %s", *words)
         is_better = progress.best_score is None or mean > progress.best_score
         if len(progress.recent_scores) >= SCORED_GAMES and is_better:
             self._publisher.keep_as_best(progress.version)

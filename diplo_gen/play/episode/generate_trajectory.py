@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from diplo_gen.base.errors import InputError, unknown_name
+from diplo_gen.base.numbers import as_plain, as_whole
 from diplo_gen.config.hparams import HParams, as_hparams
 from diplo_gen.config.idle import refuse_idle
 from diplo_gen.data.store.item import Item
@@ -83,8 +84,8 @@ async def generate_trajectory(
     """
     if output_format not in _OUTPUT_FORMATS:
         raise unknown_name("output_format", output_format, _OUTPUT_FORMATS)
-    if not 0 <= game_number < 2**63:
-        raise InputError(f"game_number is {game_number}, but should be 0 or more")
+    game_number = as_whole("game_number", game_number)
+    power_assignments = as_plain(power_assignments)
     hparams = as_hparams(hparams)
     refuse_idle(hparams, {*hparams.model_fields_set, "players", "advantage_fn"})
     if update_interval:

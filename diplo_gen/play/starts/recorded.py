@@ -88,7 +88,9 @@ class Uniform(_FromExperts):
         self._chooses_power = entry.centers is not None
         self._is_unusable = bytearray(len(games))
         if not any(self._pick(game_ix, 0) for game_ix in range(len(games))):
-            raise self._nothing_left(f"the {len(games)} games have")
+            raise self._nothing_left(
+                "the game has" if len(games) == 1 else f"the {len(games)} games have"
+            )
 
     def draw(self, random: Random, version: int) -> Start:
         while not (found := self._pick(random.randrange(len(self._games)), random.random())):
@@ -130,7 +132,7 @@ class Backplay(_FromExperts):
         }
         if not any(map(len, by_power.values())):
             raise InputError(
-                f"in none of the {len(games)} expert games did {power or 'a power'} end with "
+                f"in no expert game, of {len(games)}, did {power or 'a power'} end with "
                 f"{least} or more centres (see final_centers)"
             )
         narrowest = min(MOST_PHASES, round(min(self._window.values())))

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 
 from diplo_gen.base.errors import InputError, unknown_name
+from diplo_gen.base.numbers import as_plain
+from diplo_gen.base.wording import counted
 from diplo_gen.engine.game import Game, core_of
 from diplo_gen.engine.maps import load_map, recorded_map
 from diplo_gen.protos.game_pb2 import PhaseHistory, SavedGame, State
@@ -57,9 +59,10 @@ def _find_phase(game: SavedGame, wanted: int | str) -> int:
         if wanted.strip().upper() not in names:
             raise unknown_name("phase", wanted, names)
         return names.index(wanted.strip().upper())
-    if not -len(names) <= wanted < len(names):
-        raise InputError(f"there is no phase {wanted} in a game of {len(names)} phases")
-    return wanted % len(names)
+    index = as_plain(wanted)
+    if not isinstance(index, int) or not -len(names) <= index < len(names):
+        raise InputError(f"there is no phase {wanted} in a game of {counted(len(names), 'phase')}")
+    return index % len(names)
 
 
 def _draw(state: State, map_name: str, rulings: list[Ruling]) -> Svg:

@@ -97,6 +97,6 @@ def test_a_data_set_passes_over_the_games_that_are_dropped_from_under_it(tmp_pat
     (batch,) = games.batches(10_000)
     kept = [game.id for game in read_games(tmp_path)]
     assert [games[number].id for number in sorted(set(batch.game_ix))] == kept
-    assert f"{200 - len(kept)} games are passed over" in caplog.text
+    assert f"passed over {200 - len(kept)} games" in caplog.text
     with pytest.raises(InputError, match="max_disk_gb"):
         games[0]

@@ -81,7 +81,7 @@ def test_the_environment_referees_as_the_agents_own_engine_does(network, tmp_pat
             words = flags(network, server, name=name, environment=environment, seed=5)
             result = diplo_gen(*words, "--players=model", "--num-games=4", "--games-per-worker=2")
             assert result.returncode == 0, result.stderr
-    assert "1 games are open, the limit" in result.stderr
+    assert "the limit of 1 open game is" in result.stderr
     games = agents_games(tmp_path)
     own, remote = (by_number(g for g in games if g.actor == name) for name in ("own", "remote"))
     assert len(own) == 4

@@ -75,7 +75,7 @@ def test_dipnets_retreat_phases_are_started_from_with_their_legal_orders(referen
 @pytest.mark.parametrize(
     ("hparams", "named"),
     [
-        ({"power": "ITALY"}, "none of the 6 expert games did ITALY end with 16"),
+        ({"power": "ITALY"}, "no expert game, of 6, did ITALY end with 16"),
         ({"max_nb_years": 2}, "year limit"),
         ({"map": "standard_france_austria"}, "only 6 on other maps"),
         ({"expert_dataset": []}, "set expert_dataset"),

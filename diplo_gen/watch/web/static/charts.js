@@ -78,7 +78,7 @@ export function drawHistogram(box, { first, step, counts }) {
   const { picture, x, y } = frame(box, [0, counts.length], counts, texts, short);
   counts.forEach((count, n) => {
     const from = first + n * step;
-    const title = svg("title", {}, `${count} games of ${from} to ${from + step - 1} phases`);
+    const title = svg("title", {}, `${count} ${count === 1 ? "game" : "games"} of ${from} to ${from + step - 1} phases`);
     const size = { width: x(1) - x(0) - 1, height: y(0) - y(count) };
     picture.append(svg("rect", { class: "column", x: x(n), y: y(count), ...size }, title));
   });
