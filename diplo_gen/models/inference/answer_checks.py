@@ -7,7 +7,7 @@ from diplo_gen.models.inference.asks import Origin
 from diplo_gen.models.inference.backend import Prediction
 from diplo_gen.models.inference.interfaces import Decision, Signature, Tensors
 
-NB_REWARDS = 11
+NB_REWARDS = 12
 _LARGEST = 1e20  # Sums of larger values would overflow the floats of a saved game.
 
 
