@@ -75,6 +75,18 @@ class LearnerSettings(pydantic.BaseModel):
     final_entropy_coeff: float = Field(
         0.0, ge=0, description="The entropy bonus at the end of the budget."
     )
+    spread_coeff: float = Field(
+        0.0,
+        ge=0,
+        description="A bonus for the mean log-probability of a unit's options. Unlike the entropy "
+        "bonus, it revives an order that has become very unlikely.",
+    )
+    opening_exploration: float = Field(
+        1.0,
+        ge=0,
+        description="Both bonuses are so many times as large in 1901, and each later year half as "
+        "far from 1.",
+    )
     initial_temperature: float | None = Field(
         None,
         gt=0,

@@ -10,12 +10,15 @@ from diplo_gen.client.replay_client import ReplayClient
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.data.batches.batch import Batch
 from diplo_gen.data.batches.make_batch import make_batch
+from diplo_gen.learning.training import diagnosis
 from diplo_gen.learning.training.metrics import Means
 from diplo_gen.learning.training.session import Session
+from diplo_gen.learning.training.trainer import Figures
 
 log = logging.getLogger(__name__)
 
 _REPLAYED_GAMES_A_STEP = 2
+_UPDATES_BETWEEN_DIAGNOSES = 25  # One costs about as much as an update.
 _MOST_FAILED_VERSIONS = 3  # in a row
 
 
@@ -35,7 +38,11 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
         figures, stats = Means(), replay.stats()
         schedule = session.trainer.follow_schedule(session.share_of_budget())
         items: list[StreamItem] = []
-        batches = _epochs(_read_quota(session, stream), items, settings)
+        fresh: Iterable[StreamItem] = _read_quota(session, stream)
+        if progress.nb_updates % _UPDATES_BETWEEN_DIAGNOSES == 0:
+            fresh = list(fresh)
+            figures.add(_diagnose(session, fresh))
+        batches = _epochs(fresh, items, settings)
         for batch in _with_replay(batches, replay, settings) if stats["nb_games"] else batches:
             figures.add(session.trainer.reinforce(batch))
         if "loss" not in figures.means() or not session.trainer.is_finite():
@@ -65,6 +72,17 @@ def _read_quota(session: Session, stream: GameStream) -> Iterator[StreamItem]:
                 raise
             log.warning("%s; publishing it again under a new number", error)
             stream.new_version(session.publish_again())
+
+
+def _diagnose(session: Session, items: list[StreamItem]) -> Figures:
+    trainer, games = session.trainer, [item.game for item in items]
+    minibatches = map(_in_order, _minibatches(items, diagnosis.SIGNAL_TRANSITIONS))
+    seed = session.progress.version
+    return (
+        diagnosis.scores_by_power(games)
+        | diagnosis.signal_share(trainer, minibatches)
+        | diagnosis.critic_errors(trainer.learner, games, session.plan.hparams, seed)
+    )
 
 
 def _epochs(

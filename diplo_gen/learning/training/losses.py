@@ -12,12 +12,19 @@ from diplo_gen.models.kernel.geography import CENTER_OWNER, NB_POWERS, geography
 _CLOSED = -1e4  # A closed option's term is then 0, and not 0 times infinity.
 # A less likely option is lost in a float's rounding, so it gets no slope, and the kernel skips it.
 _LEAST_LOG_PROB = -20
+_LEAST_OPEN_LOG_PROB = -12  # Below it lie the orders that the built-in relations rule out.
 _LARGEST_LOG_RATIO = 2.0
+_YEARS = {"1901": (0, 0), "1902": (1, 1), "1903-04": (2, 3), "later": (4, np.inf)}
 
 
 class Term(NamedTuple):
     loss: float
     slopes: Floats
+
+
+class ByStep(NamedTuple):
+    amounts: Floats  # [K]
+    slopes: Floats  # by option: those of its step's amount
 
 
 class Policy:
@@ -30,6 +37,7 @@ class Policy:
         is_scored = examples["is_scored"]
         rows, sets, powers, steps = np.nonzero(is_scored)
         self.seats = NB_POWERS * rows + powers
+        self.phases = examples["phase"][rows]  # the season, type and year
         self.is_played = sets == 0  # The other sets are a search's.
         self.weights = examples["weights"][is_scored]
         self._total_weight = float(self.weights.sum()) or 1.0
@@ -50,7 +58,7 @@ class Policy:
         # The present policy over the one that played. 0 in the sets of a search.
         self.log_ratios = (self.log_probs - examples["log_probs"][is_scored]) * self.is_played
 
-    def mean(self, terms: Floats) -> float:
+    def mean(self, terms: NDArray[Any]) -> float:
         """Of terms that have been weighed."""
         return float(terms.sum()) / self._total_weight
 
@@ -61,21 +69,35 @@ class Policy:
         slopes[self._chosen] -= by_step
         return Term(-self.mean(gains), slopes)
 
-    def entropy(self) -> Term:
+    def mean_of(self, by_step: ByStep, emphasis: Floats | float = 1.0) -> Term:
+        weights = self.weights * emphasis
+        shares = weights / (self._total_weight * self._temperatures)
+        return Term(self.mean(weights * by_step.amounts), by_step.slopes * self._by_option(shares))
+
+    def entropies(self) -> ByStep:
         return self._expected(-self._option_log_probs)
 
-    def divergence_from(self, other: "Policy") -> Term:
+    def divergences_from(self, other: "Policy") -> ByStep:
         return self._expected(self._option_log_probs - other._option_log_probs)
 
-    def _expected(self, amounts: Floats) -> Term:
+    def spreads(self) -> ByStep:
+        """The mean log-probability of a step's options, but for those that are as good as closed.
+
+        The entropy's pull on an option fades with its probability, and this one's does not.
+        """
+        is_open = self._option_log_probs > _LEAST_OPEN_LOG_PROB
+        counts = np.add.reduceat(is_open, self._firsts, dtype=np.float32)
+        shares = is_open / self._by_option(counts)
+        means = np.add.reduceat(shares * self._option_log_probs, self._firsts)
+        return ByStep(means, shares - self._probs)
+
+    def _expected(self, amounts: Floats) -> ByStep:
         """For amounts that are plus or minus the log-probabilities, and a constant.
 
         The derivatives of the amounts themselves then sum to 0 under the policy.
         """
         means = np.add.reduceat(self._probs * amounts, self._firsts)
-        shares = self.weights / (self._total_weight * self._temperatures)
-        slopes = self._probs * (amounts - self._by_option(means)) * self._by_option(shares)
-        return Term(self.mean(self.weights * means), slopes)
+        return ByStep(means, self._probs * (amounts - self._by_option(means)))
 
     def _by_option(self, by_step: NDArray[Any]) -> Floats:
         return np.repeat(by_step, self._sizes)
@@ -92,6 +114,27 @@ def stakes_of(examples: Examples, exponent: float) -> Floats:
     owners = examples["board_state"][:, centers, CENTER_OWNER : CENTER_OWNER + NB_POWERS]
     stakes: Floats = ((1 + owners.sum(axis=1, dtype=np.float32)) / 6) ** exponent
     return stakes
+
+
+def entropy_by_year(policy: Policy, entropies: ByStep) -> dict[str, float]:
+    """In nats an order, for each span of years that the policy's steps have."""
+    years = policy.phases[:, 2]
+    spans = {"S1901M": np.all(policy.phases == 0, axis=1)}
+    spans |= {name: (years >= first) & (years <= last) for name, (first, last) in _YEARS.items()}
+    return {
+        f"entropy_by_year/{name}": float(
+            np.average(entropies.amounts[is_in], weights=policy.weights[is_in])
+        )
+        for name, is_in in spans.items()
+        if is_in.any()
+    }
+
+
+def opening_emphasis(policy: Policy, factor: float) -> Floats:
+    """By step: `factor` in 1901, and each later year half as far from 1."""
+    years = np.maximum(policy.phases[:, 2], 0).astype(np.float32)
+    emphasis: Floats = 1 + (factor - 1) * np.float32(0.5) ** years
+    return emphasis
 
 
 def policy_loss(policy: Policy, advantages: Floats, epsilon: float) -> Term:

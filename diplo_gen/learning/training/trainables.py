@@ -15,6 +15,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
+from diplo_gen.models.kernel import _kernel
 from diplo_gen.models.network.decoder import Decoder
 from diplo_gen.models.network.network import Network, is_ours, kernel_weights
 
@@ -49,6 +50,9 @@ class Trainable(Protocol):
     def offer(self, inputs: Inputs) -> Offer:
         """`inputs` are those of both signatures, with `choices` and `is_scored` for `uniforms`."""
 
+    def draw(self, inputs: Inputs) -> tuple[NDArray[np.int32], Floats]:
+        """The `choices` and `values` of `sample_orders`, from the inputs of both signatures."""
+
 
 def trainable_of(network: Any, nb_threads: int = 1) -> Trainable:
     return InKernel(network, nb_threads) if is_ours(network) else InTensorFlow(network)
@@ -76,7 +80,7 @@ class InKernel:
             self.network.weights[name].assign(array)
 
     def offer(self, inputs: Inputs) -> Offer:
-        kernel = self._weights._replace(temperature=float(self.network.temperature)).compiled()
+        kernel = self._compiled()
         bounds = np.linspace(0, len(inputs["phase"]), self._nb_threads + 1, dtype=int)
         shares = [
             {name: inputs[name][first:end] for name in _INPUTS}
@@ -95,6 +99,13 @@ class InKernel:
             return {name: sum((part[name] for part in others), first[name]) for name in first}
 
         return Offer(np.concatenate(logits), np.concatenate(values), gradient)
+
+    def draw(self, inputs: Inputs) -> tuple[NDArray[np.int32], Floats]:
+        choices, _, values = self._compiled().draw(inputs)
+        return choices, values
+
+    def _compiled(self) -> _kernel.Network:
+        return self._weights._replace(temperature=float(self.network.temperature)).compiled()
 
 
 class InTensorFlow:
@@ -134,6 +145,12 @@ class InTensorFlow:
 
         logits, values = outputs
         return Offer(logits.numpy(), values.numpy(), gradient)
+
+    def draw(self, inputs: Inputs) -> tuple[NDArray[np.int32], Floats]:
+        """It is seldom called, so it runs without a graph."""
+        decoder = Decoder(self.network, tf.nest.map_structure(tf.constant, dict(inputs)))
+        choices, _ = decoder.draw(inputs["temperature"], inputs["uniforms"])
+        return choices.numpy(), decoder.values.numpy()
 
     def _run(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
         decoder = Decoder(self.network, inputs)

@@ -12,7 +12,7 @@ from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.data.batches.batch import Batch
 from diplo_gen.learning.training import losses
 from diplo_gen.learning.training.examples import Examples, examples_of, imitation_examples
-from diplo_gen.learning.training.losses import Policy
+from diplo_gen.learning.training.losses import Policy, Term
 from diplo_gen.learning.training.optimisers import OPTIMISERS
 from diplo_gen.learning.training.returns import meaning_of, vtrace_targets
 from diplo_gen.learning.training.trainables import Floats, Offer, Trainable
@@ -64,23 +64,27 @@ class Trainer:
             return {}
         # The games of bots have no policy to improve, but they still teach values.
         settings, examples = self._settings, examples_of(batch, meaning_of(self._hparams))
-        offer = self.learner.offer(examples)
-        policy = Policy(offer.logits, examples)
-        advantages, targets = self._targets(examples, policy, offer.values)
-        stakes = losses.stakes_of(examples, settings.size_exponent)
-        value_loss = losses.value_loss(offer.values, targets, stakes, examples)
-        of_policy = {  # each with its weight in the loss
-            "policy_loss": (1.0, losses.policy_loss(policy, advantages / stakes, settings.epsilon)),
-            "entropy": (-self._entropy_coeff, policy.entropy()),
+        offer, policy, policy_loss, value_loss = self._assess(examples)
+        entropies = policy.entropies()
+        emphasis = losses.opening_emphasis(policy, settings.opening_exploration)
+        terms = [(1.0, policy_loss), (-self._entropy_coeff, policy.mean_of(entropies, emphasis))]
+        figures = {
+            "policy_loss": policy_loss.loss,
+            "value_loss": value_loss.loss,
+            "entropy": policy.mean(policy.weights * entropies.amounts),
+            "kl": policy.mean(policy.log_ratios**2) / 2,
+            **losses.entropy_by_year(policy, entropies),
         }
+        if settings.spread_coeff:
+            terms.append((-settings.spread_coeff, policy.mean_of(policy.spreads(), emphasis)))
         if self._anchor and settings.kl_coeff:
             anchored = Policy(self._anchor.offer(examples).logits, examples)
-            of_policy["kl_from_init"] = settings.kl_coeff, policy.divergence_from(anchored)
+            divergence = policy.mean_of(policy.divergences_from(anchored))
+            terms.append((settings.kl_coeff, divergence))
+            figures["kl_from_init"] = divergence.loss
 
         loss, logit_slopes = settings.value_coeff * value_loss.loss, np.zeros_like(offer.logits)
-        figures = {"value_loss": value_loss.loss, "kl": policy.mean(policy.log_ratios**2) / 2}
-        for name, (weight, term) in of_policy.items():
-            figures[name] = term.loss
+        for weight, term in terms:
             loss += weight * term.loss
             logit_slopes += weight * term.slopes
         value_slopes = settings.value_coeff * value_loss.slopes
@@ -103,6 +107,13 @@ class Trainer:
         if not is_learning:
             return figures
         return self._descend(offer, term.slopes, np.zeros_like(offer.values), figures)
+
+    @np.errstate(all="ignore")
+    def policy_gradient(self, batch: Batch) -> Floats:
+        """Of the policy's loss alone, with all the weights end to end. Nothing is learnt."""
+        offer, _, policy_loss, _ = self._assess(examples_of(batch, meaning_of(self._hparams)))
+        gradients = offer.gradient(policy_loss.slopes, np.zeros_like(offer.values))
+        return np.concatenate([np.ravel(part) for part in gradients.values()])
 
     def anchor_here(self) -> None:
         if self._anchor:
@@ -132,13 +143,17 @@ class Trainer:
         if ("soap_steps" in state) == ("soap_steps" in optimiser.state):
             optimiser.state = {name: state[name] for name in optimiser.state}
 
-    def _targets(self, examples: Examples, policy: Policy, values: Floats) -> tuple[Floats, Floats]:
-        """The advantages and the values to learn."""
+    def _assess(self, examples: Examples) -> tuple[Offer, Policy, Term, Term]:
+        """With the policy's loss and the values'."""
+        offer = self.learner.offer(examples)
+        policy, values = Policy(offer.logits, examples), offer.values
         log_ratios = np.bincount(policy.seats, policy.log_ratios, values.size).reshape(values.shape)
         advantages, targets = vtrace_targets(examples, values, log_ratios, self._hparams)
         # A search knows more than one game's luck does, and one game's outcome more than a search.
         targets += examples["has_search_value"] * (examples["search_values"] - targets) / 2
-        return advantages, targets
+        stakes = losses.stakes_of(examples, self._settings.size_exponent)
+        policy_loss = losses.policy_loss(policy, advantages / stakes, self._settings.epsilon)
+        return offer, policy, policy_loss, losses.value_loss(values, targets, stakes, examples)
 
     def _descend(
         self, offer: Offer, logit_slopes: Floats, value_slopes: Floats, figures: Figures

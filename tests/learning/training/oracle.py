@@ -35,7 +35,10 @@ def reinforcement_loss(network, anchor, examples, advantages, targets, settings)
     entropies = -tf.reduce_sum(tf.exp(options) * options, axis=1)
     gaps = options - tf.stop_gradient(log_softmax(anchor, examples)[0])
     divergences = tf.reduce_sum(tf.exp(options) * gaps, axis=1)
-    costs = settings.kl_coeff * divergences - settings.entropy_coeff * entropies
+    spreads = tf.reduce_mean(tf.ragged.boolean_mask(options, options > -12), axis=1)
+    emphasis = 1 + (settings.opening_exploration - 1) / 2 ** examples["phase"][rows, 2]
+    bonuses = settings.entropy_coeff * entropies + settings.spread_coeff * spreads
+    costs = settings.kl_coeff * divergences - emphasis * bonuses
     errors = tf.boolean_mask((values - targets) / stakes, has_return)
     of_policy = tf.reduce_sum(weights * costs - gains) / weights.sum()
     return of_policy + settings.value_coeff * tf.reduce_mean(errors**2)

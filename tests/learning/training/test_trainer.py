@@ -79,7 +79,12 @@ def test_a_steps_gradient_is_the_one_that_tensorflow_derives_from_the_whole_loss
     for variable in network.weights.values():  # Many ratios are then beyond the clip.
         variable.assign_add(random.normal(0, 0.03, variable.shape))
     settings = LearnerSettings(
-        kl_coeff=0.3, entropy_coeff=0.2, size_exponent=0.7, max_gradient_norm=1e9
+        kl_coeff=0.3,
+        spread_coeff=0.05,
+        opening_exploration=3,
+        entropy_coeff=0.2,
+        size_exponent=0.7,
+        max_gradient_norm=1e9,
     )
     trainer = Trainer(kind(network), settings, hparams, InKernel(anchor))
     trainer._optimiser = Recorder()

@@ -5,7 +5,7 @@ import {
 } from "./page.js";
 
 const MILLISECONDS_BETWEEN_LOADS = 2000;
-const KINDS = ["first", "second"];
+const KINDS = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh"];
 
 // A title, the figures by the names of their lines, and how to write them.
 const CHARTS = [
@@ -43,7 +43,16 @@ const FIRST_CURVES = ["loss", "entropy", "evaluation_score"].map((name) => `lear
 function showCurves(status, history) {
   const sent = Object.keys(history).filter((key) => key.startsWith("learner/"));
   const keys = new Set([...FIRST_CURVES.filter((key) => key in history), ...sent.sort()]);
-  const charts = [...keys].map((key) => [key.slice(key.indexOf("/") + 1), { now: key }, precise]);
+  // Figures named TITLE/LINE share a chart, as many as there are colours.
+  const charts = [];
+  for (const key of keys) {
+    const [, title, ...rest] = key.split("/");
+    const line = rest.join("/");
+    const fits = ([name, lines]) =>
+      line && name === title && !("" in lines) && Object.keys(lines).length < KINDS.length;
+    const chart = charts.find(fits) ?? charts[charts.push([title, Object.create(null), precise]) - 1];
+    chart[1][line] = key;
+  }
   byId("learning").hidden = !charts.length;
   showCharts("curves", charts, status, history);
 }
@@ -60,7 +69,7 @@ function showCharts(id, charts, status, history) {
     const key = (line) => html("span", { class: line.kind }, html("i"), `${line.name} `, now(line));
     const box = html("div", { class: "chart" });
     drawings.push(() => drawLines(box, history.seconds, lines, { xText: duration, format }));
-    const latest = lines.length > 1 ? lines.map(key) : lines.map(now);
+    const latest = lines.length > 1 || (id === "curves" && lines[0].name) ? lines.map(key) : lines.map(now);
     const heading = html("h3", {}, title, html("span", { class: "key" }, ...latest));
     return [html("article", {}, heading, box)];
   });
