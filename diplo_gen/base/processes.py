@@ -129,13 +129,15 @@ class Child:
 
     def read_report(self) -> dict[str, Any] | None:
         """Blocks. Returns None once the child is gone, and raises the error that ended it."""
-        line = b""
-        with contextlib.suppress(ConnectionError, ValueError):  # It was killed, or stopped here.
-            line = self._reports.readline()
-        fields = json.loads(line) if line.endswith(b"\n") else None
-        if fields and "error" in fields:
+        try:
+            fields: dict[str, Any] = json.loads(self._reports.readline())
+            if size := fields.get("payload"):
+                fields["payload"] = self._reports.read(size)
+        except (ConnectionError, ValueError):  # It was killed, or stopped here.
+            return None
+        if "error" in fields:
             raise (InputError if fields["is_users_mistake"] else RunError)(fields["error"])
-        return fields
+        return None if size and len(fields["payload"]) < size else fields
 
     def stop(self, grace_seconds: float = 0) -> None:
         """Returns when it is gone. It is killed if it has not obeyed SIGTERM within the grace."""
@@ -174,7 +176,8 @@ def run_as_child(main: Callable[[Any], object], on_message: Callable[[Any], obje
         report(error=str(error), is_users_mistake=isinstance(error, InputError))
 
 
-def report(**fields: object) -> None:
-    """Sends the fields from a child to its parent's `read_report`."""
-    with contextlib.suppress(ConnectionError):
-        os.write(0, json.dumps(fields).encode() + b"\n")
+def report(payload: bytes = b"", **fields: object) -> None:
+    """Sends the fields from a child to its parent's `read_report`. A payload goes as it is."""
+    line = json.dumps(fields | ({"payload": len(payload)} if payload else {})).encode() + b"\n"
+    with contextlib.suppress(ConnectionError), open(0, "wb", closefd=False) as parent:
+        parent.write(line + payload)

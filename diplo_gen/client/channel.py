@@ -83,6 +83,7 @@ class Channel:
         self.replay = ReplayStub(self._channel)
         self.environment = EnvironmentStub(self._channel)
         self._connect_timeout = connect_timeout
+        self._posted: set[object] = set()
         self.has_connected = False
         self.closed = threading.Event()
 
@@ -108,6 +109,15 @@ class Channel:
         """For what matters little: one short try, and no error."""
         with contextlib.suppress(grpc.RpcError):
             method(request, _NOTIFY_SECONDS, self._metadata)
+
+    def post(
+        self, method: "grpc.UnaryUnaryMultiCallable[Request, Reply]", request: Request
+    ) -> None:
+        """Starts one try, which lasts as long as the connection, and does not wait for it."""
+        with contextlib.suppress(ValueError):  # The channel has just been closed.
+            call = method.future(request, metadata=self._metadata)
+            self._posted.add(call)  # A call that nothing refers to is cancelled.
+            call.add_done_callback(self._posted.discard)
 
     def follow(
         self, method: "grpc.UnaryStreamMultiCallable[Request, Reply]", request: Request

@@ -1,12 +1,12 @@
 """`GameStream`: the learner's end of the stream."""
 
 import asyncio
-import contextlib
 import functools
 import logging
 import os
 import secrets
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -58,26 +58,47 @@ _KINDS = {
     "all": pb.ReadRequest.ALL,
 }
 _ITEMS_AHEAD = 32
-_SECONDS_BETWEEN_REPORTS = 0.05
-_SECONDS_BETWEEN_LOOKS = 0.5
-_PROCESS_SALT = secrets.token_hex(8)
 
 
-class _Place(NamedTuple):
+class _Mark(NamedTuple):
+    """How far a stream has been read."""
+
     offset: int
     position: str
+    total_transitions: int
+
+
+class _Arrival(NamedTuple):
+    """What comes next in the stream: an item, a quota's end, or both. Neither says that play is
+    held, and that there is no more to read."""
+
+    item: StreamItem | None = None
+    total_transitions: int = 0
+    end: pb.QuotaEnd | None = None
 
 
 class GameStream:
     """The items of `diplo-gen serve`, in order and without end. A server's restart is waited out.
 
-    Reading starts after `position` if one is given, else after this name's last commit, else at
-    the oldest item. With `name=None` the server keeps no position and holds nothing back.
-    With `shard=(i, n)` it is the i-th of n readers of this name, and gets all the items of some
-    games. `token` defaults to the environment's; `tls_ca` is the certificate to trust.
+    It owns a thread that reads a few items ahead. Under `async with` or `async for`, the methods
+    that only send something return a future at once.
 
-    It owns a thread that reads a few items ahead, and one that tells the server how far it has been
-    read. Under `async with` or `async for`, `commit` and `new_version` return a future at once.
+    Args:
+        address: HOST:PORT of the server.
+        name: Under which the server stores commits. With None it keeps no position and holds
+            nothing back. If somebody else is reading under the name, this stream has none.
+        kind: "transitions", "games" or "all".
+        position: Reading starts after it, or else after the name's last commit, or else at the
+            oldest item.
+        shard: (i, n) makes it the i-th of n readers of the name, with all the items of some games.
+        token: By default, the environment's.
+        tls_ca: The certificate to trust.
+        insecure: Whether the token may cross the network without TLS.
+        connect_timeout: Seconds to wait for a server that has never answered.
+
+    Raises:
+        InputError: For a bad argument. Entering or reading raises it if the server cannot be
+            reached, or refuses the position.
     """
 
     def __init__(
@@ -95,29 +116,31 @@ class GameStream:
     ) -> None:
         if kind not in _KINDS:
             raise unknown_name("kind", kind, _KINDS)
-        self._shard = own = checked_shard(shard)
-        self._suffix = position_suffix(own)
+        self._shard = checked_shard(shard)
+        self._suffix = position_suffix(self._shard)
         self._request = pb.ReadRequest(
-            shard=own,
+            shard=self._shard,
             name=name or "",
             kind=_KINDS[kind],
-            position="" if position is None else without_suffix(position, own),
-            process_id=f"{_PROCESS_SALT}-{os.getpid()}",
+            position="" if position is None else without_suffix(position, self._shard),
+            reader_id=self._choose_id(),
         )
         self._channel = Channel(address, token, tls_ca, connect_timeout, insecure)
-        self._inbox: Inbox[StreamItem] = Inbox(_ITEMS_AHEAD)
-        self._opened: Future[_Place] = Future()
-        self._last_read: _Place | None = None
-        self._quota = 0
-        self._is_starved = self._holds_up_others = False
-        self._has_news = threading.Event()  # for the server
-        self._announced: int | None = None
+        self._inbox: Inbox[_Arrival] = Inbox(_ITEMS_AHEAD)
+        self._opened: Future[_Mark] = Future()
+        self._rival = ""  # the server's warning, if this is a name's second reader
+        self._last_read: _Mark | None = None
+        self._update_began: _Mark | None = None
+        self._is_reading = False  # whether it has tried to, since its last new_version
+        self._announced = pb.NewVersionRequest()
         self._bad_version = pb.BadVersion()
         self._telling = threading.Lock()
         self._sender: ThreadPoolExecutor | None = None  # in async use
         self._sent: list[Future[None]] = []
-        for target in (self._receive, self._report_progress):
-            threading.Thread(target=target, daemon=True).start()
+        threading.Thread(target=self._receive, daemon=True).start()
+
+    def _choose_id(self) -> str:
+        return secrets.token_hex(8)
 
     @property
     def position(self) -> str:
@@ -125,95 +148,134 @@ class GameStream:
 
         It is refused by another run folder, and by a restored backup of this one.
         """
-        return (self._last_read or self._opened.result()).position
+        return self._mark.position
 
     @property
     def offset(self) -> int:
         """Of the last item read, or the one that reading started after."""
-        return (self._last_read or self._opened.result()).offset
+        return self._mark.offset
+
+    @property
+    def _mark(self) -> _Mark:
+        return self._last_read or self._opened.result()
 
     def read(self, timeout: float | None = None) -> StreamItem | None:
-        """The next item. None if none comes in time, or the stream has been closed.
+        """Returns the next item, or None if none comes within `timeout` seconds or it is closed.
 
-        Raises VersionError, once, if the version last given to `new_version` cannot play.
+        Raises:
+            VersionError: Once, if the version last given to `new_version` cannot play.
         """
-        if (item := self._inbox.take(0)) is None:
-            self._note_read(is_starved=True)
-            item = self._inbox.take(timeout)
-        if item is not None:
-            self._last_read = _Place(item.offset, item.position)
-            self._note_read(is_starved=False)
-        return item
+        give_up_at = time.monotonic() + (timeout or 0)
+        while arrival := self._take(None if timeout is None else give_up_at - time.monotonic()):
+            if arrival.end:
+                self._report(arrival.end.offset)
+            elif not arrival.item:
+                self._ask_for_more()
+            if arrival.item:
+                return arrival.item
+        return None
 
     def read_quota(self) -> list[StreamItem]:
-        """The items of one update: a quota of transitions, and those that play overshot it by.
+        """Returns the items of one update, through the end of the server's next quota.
 
-        A shard gets its share of those, which may be none. It blocks until they have come. If it
-        raises, the items that it had taken are read again."""
+        With those that were read since the last update, they hold at least a quota of transitions.
+        A shard gets its share of them, which may be none. It blocks until they have come.
+
+        Raises:
+            VersionError: As `read`. After any error, the items that it had taken are read again.
+        """
         before = self._last_read
-        items: list[StreamItem] = []
+        taken: list[_Arrival] = []
         try:
-            items += self.iter_quota()
+            taken += self._take_quota()
         except BaseException:
-            self._inbox.put_back(items)
+            self._inbox.put_back(taken)
             self._last_read = before
             raise
-        return items
+        return [arrival.item for arrival in taken if arrival.item]
 
     def iter_quota(self) -> Iterator[StreamItem]:
         """The items of `read_quota`, each as it comes, for a learner that steps meanwhile."""
-        self._opened.result()
-        if self._suffix:
-            yield from self._iter_share()
-            return
-        nb_transitions = 0
-        while nb_transitions < max(1, self._quota):
-            # The quota may be lowered while this waits.
-            if (item := self._read_or_raise(_SECONDS_BETWEEN_LOOKS)) is None:
-                continue
-            if self._request.kind == pb.ReadRequest.GAMES and not item.nb_transitions:
+        return (arrival.item for arrival in self._take_quota() if arrival.item)
+
+    def _take_quota(self) -> Iterator[_Arrival]:
+        began = self._update_began or self._opened.result()
+        while arrival := self._take(None):
+            item, _, end = arrival
+            yield arrival
+            if not (item or end or self._update_began):  # No release of its own has paid for it.
+                self._ask_for_more()
+            if item and self._request.kind == pb.ReadRequest.GAMES and not item.nb_transitions:
                 raise InputError(
                     "complete games carry no count of transitions unless the server has "
                     "update_phases 0; read a quota with kind='transitions'"
                 )
-            nb_transitions += item.nb_transitions
-            yield item
-        request = pb.OvershootRequest(kind=self._request.kind, offset=self.offset)
-        last = self._channel.call(self._channel.stream.FindOvershoot, request).last_offset
-        while self.offset < last:
-            if item := self._read_or_raise(_SECONDS_BETWEEN_LOOKS):
-                yield item
+            if end and began.total_transitions <= end.latest_start:
+                mark = _Mark(end.offset, end.position + self._suffix, end.total_transitions)
+                # The server must know of this before it sees the model that is learnt from it.
+                self._channel.call(self._channel.stream.Progress, self._progress(end.offset))
+                self._last_read = self._update_began = mark
+                return
+        raise RunError("the stream has been closed")
 
-    def _iter_share(self) -> Iterator[StreamItem]:
-        """Only the server knows where a quota ends in the stream of all the shards."""
-        name, kind = self._request.name, self._request.kind
-        request = pb.QuotaRequest(name=name, shard=self._shard, kind=kind, offset=self.offset)
-        reply = pb.QuotaReply()
-        while not reply.end_position:
-            self._inbox.raise_interruption()
-            reply = self._channel.call(self._channel.stream.FindQuota, request)
-            while self.offset < reply.last_offset:
-                if item := self._read_or_raise(_SECONDS_BETWEEN_LOOKS):
-                    yield item
-        self._last_read = _Place(reply.end_offset, reply.end_position + self._suffix)
+    def _take(self, timeout: float | None) -> _Arrival | None:
+        self._is_reading = True
+        arrival = self._inbox.take(timeout)
+        if arrival and (item := arrival.item):
+            self._last_read = _Mark(item.offset, item.position, arrival.total_transitions)
+        return arrival
+
+    def _progress(self, offset: int) -> pb.ProgressRequest:
+        return pb.ProgressRequest(name=self._request.name, shard=self._shard, offset=offset)
+
+    def _report(self, offset: int) -> None:
+        self._channel.post(self._channel.stream.Progress, self._progress(offset))
+
+    def _ask_for_more(self) -> None:
+        """If the call is lost, so is the connection, and the next one brings the hold again."""
+        request = self._progress(self.offset)
+        request.is_starved = True
+        self._channel.post(self._channel.stream.Progress, request)
 
     def commit(self, position: str | None = None) -> Any:
-        """Stores where this name resumes: after `position`, or after the last item read."""
-        if not self._request.name:
-            raise InputError("a stream without a name has no position to commit")
+        """Stores where this name resumes: after `position`, or after the last item read.
+
+        Raises:
+            InputError: The stream has no name, or is the second reader of one.
+        """
         plain = without_suffix(self.position if position is None else position, self._shard)
-        request = pb.CommitRequest(name=self._request.name, shard=self._shard, position=plain)
+        self._opened.result()
+        if not self._request.name:
+            raise InputError(self._rival or "a stream without a name has no position to commit")
+        request = pb.CommitRequest(
+            name=self._request.name,
+            shard=self._shard,
+            position=plain,
+            reader_id=self._request.reader_id,
+        )
         return self._send(self._channel.stream.Commit, request)
 
     def new_version(self, version: int | None = None) -> Any:
-        """Releases the throttle: at once, or when the model server has `version`, and then once."""
-        self._announced = version = checked_number("version", version)
-        request = pb.NewVersionRequest(
-            name=self._request.name, shard=self._shard, version=version, offset=self.offset
-        )
-        self._is_starved = False
+        """Releases what this stream has read, so that play fills the next quota.
+
+        Args:
+            version: If given, the release waits until that version of the model plays. Saying the
+                same one again releases no more.
+        """
+        version = checked_number("version", version)
+        if version is None or version != self._announced_version:
+            self._update_began = self._mark
+            offset = self.offset if self._is_reading and not self._rival else 0
+            self._is_reading = False
+            self._announced = pb.NewVersionRequest(
+                name=self._request.name, shard=self._shard, version=version, offset=offset
+            )
         self._tell_of_bad_version()
-        return self._send(self._channel.stream.NewVersion, request)
+        return self._send(self._channel.stream.NewVersion, self._announced)
+
+    @property
+    def _announced_version(self) -> int | None:
+        return self._announced.version if self._announced.HasField("version") else None
 
     def set_hparams(self, hparams: Mapping[str, Any]) -> Any:
         """Changes the weights in `start_strategy` or `league`, `temperature`, or the quota.
@@ -237,7 +299,6 @@ class GameStream:
         """Commits nothing. From another thread, it ends a loop that is waiting for an item."""
         self._inbox.end()
         self._channel.close()
-        self._has_news.set()
 
     def __enter__(self) -> Self:
         self._opened.result()
@@ -289,44 +350,10 @@ class GameStream:
         self._sent.append(self._sender.submit(call))
         return asyncio.wrap_future(self._sent[-1])
 
-    def _read_if_ready(self) -> StreamItem | None:
-        """Unlike `read(0)`, it does not tell the server that this reader is starved."""
-        return self.read(0) if len(self._inbox) else None
-
-    def _read_or_raise(self, timeout: float) -> StreamItem | None:
-        if (item := self.read(timeout)) is None and self._inbox.has_ended:
-            raise RunError("the stream has been closed")
-        return item
-
-    def _note_read(self, is_starved: bool) -> None:
-        if not (is_starved and self._is_starved):
-            self._is_starved = is_starved
-            self._has_news.set()
-
-    def _report_progress(self) -> None:
-        """A report that is lost is made again for as long as the reader is starved."""
-        # Each report costs the server a call, so the shards of a name share one reader's rate.
-        pause = min(_SECONDS_BETWEEN_REPORTS * (self._shard.count or 1), _SECONDS_BETWEEN_LOOKS)
-        while True:
-            self._has_news.wait(1.0 if self._is_starved else None)
-            if self._channel.closed.wait(pause):
-                return
-            self._has_news.clear()
-            if self._opened.done() and not self._opened.exception():
-                request = pb.ProgressRequest(
-                    name=self._request.name,
-                    offset=self.offset,
-                    is_starved=self._is_starved,
-                    shard=self._shard,
-                    holds_up_others=self._holds_up_others,
-                )
-                with contextlib.suppress(ValueError):  # The channel has just been closed.
-                    self._channel.notify(self._channel.stream.Progress, request)
-
     def _tell_of_bad_version(self) -> None:
         with self._telling:
             bad = self._bad_version
-            if bad.cause and bad.version == self._announced:
+            if bad.cause and bad.version == self._announced_version:
                 self._bad_version = pb.BadVersion()
                 message = f"version {bad.version} of the model cannot play: {bad.cause}"
                 self._inbox.interrupt(VersionError(message, bad.version))
@@ -338,7 +365,6 @@ class GameStream:
         except Exception as error:
             self._inbox.end(error)
             self._channel.close()
-            self._has_news.set()
             if not self._opened.done():
                 self._opened.set_exception(error)
 
@@ -346,21 +372,40 @@ class GameStream:
         """Keeps the request at the last item received, for the next connection to go on from."""
         request = self._request
         for reply in self._channel.follow(self._channel.stream.Read, request):
-            self._quota = reply.quota
-            if reply.items:
-                request.position = reply.items[-1].position
-                self._inbox.put(item_from_proto(it, self._suffix) for it in reply.items)
+            if reply.run_id:
+                self._note_start(reply)
             elif reply.HasField("bad_version"):
                 self._bad_version = reply.bad_version
                 self._tell_of_bad_version()
-            elif not self._opened.done():
-                if reply.warning:
-                    log.warning("%s", reply.warning)
-                request.run_id = reply.run_id
-                request.position = reply.start_position
-                self._opened.set_result(
-                    _Place(reply.start_offset, reply.start_position + self._suffix)
-                )
+            elif reply.is_held:
+                self._inbox.put([_Arrival()])
+            elif reply.items or reply.HasField("quota_end"):
+                request.position = reply.quota_end.position or reply.items[-1].position
+                self._inbox.put(self._arrivals(reply))
+
+    def _note_start(self, reply: pb.ReadReply) -> None:
+        if self._opened.done():
+            if self._last_read:  # The server forgot it with the last connection.
+                self._report(self._last_read.offset)
+            return
+        if reply.warning:
+            log.warning("%s", reply.warning)
+            self._rival = reply.warning
+            self._request.name = ""
+        self._request.run_id = reply.run_id
+        self._request.position = reply.start_position
+        position = reply.start_position + self._suffix
+        self._opened.set_result(_Mark(reply.start_offset, position, reply.start_transitions))
+
+    def _arrivals(self, reply: pb.ReadReply) -> list[_Arrival]:
+        arrivals = [
+            _Arrival(item_from_proto(item, self._suffix), item.total_transitions)
+            for item in reply.items
+        ]
+        if reply.HasField("quota_end"):
+            last = arrivals.pop() if arrivals else _Arrival()
+            arrivals.append(last._replace(end=reply.quota_end))
+        return arrivals
 
 
 def _is_on_event_loop() -> bool:

@@ -20,15 +20,12 @@ class Inbox(Generic[T]):
         self._wakers: list[Callable[[], object]] = []
         self._error: Exception | None = None
         self._interruption: Exception | None = None
-        self.has_ended = False
-
-    def __len__(self) -> int:
-        return len(self._items)
+        self._has_ended = False
 
     def put(self, items: Iterable[T]) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: len(self._items) < self._capacity or self.has_ended)
-            if not self.has_ended:
+            self._changed.wait_for(lambda: len(self._items) < self._capacity or self._has_ended)
+            if not self._has_ended:
                 self._items.extend(items)
                 self._notify()
 
@@ -42,26 +39,26 @@ class Inbox(Generic[T]):
             self._interruption = error
             self._notify()
 
-    def raise_interruption(self) -> None:
-        with self._changed:
-            error, self._interruption = self._interruption, None
-        if error:
-            raise error
-
     def end(self, error: Exception | None = None) -> None:
         """An error is raised after the items before it. Without one, those are dropped."""
         with self._changed:
             if error is None:
                 self._items.clear()
-            if error is None or not self.has_ended:
-                self._error, self.has_ended = error, True
+            if error is None or not self._has_ended:
+                self._error, self._has_ended = error, True
             self._notify()
+
+    def peek(self) -> T | None:
+        with self._changed:
+            return self._items[0] if self._items else None
 
     def take(self, timeout: float | None) -> T | None:
         """None after the time, or at the end."""
         with self._changed:
             self._changed.wait_for(self._is_ready, timeout)
-            self.raise_interruption()
+            if interruption := self._interruption:
+                self._interruption = None
+                raise interruption
             if self._items:
                 if len(self._items) == self._capacity:
                     self._changed.notify_all()
@@ -85,7 +82,7 @@ class Inbox(Generic[T]):
         await ready.wait()
 
     def _is_ready(self) -> bool:
-        return bool(self._items or self.has_ended or self._interruption)
+        return bool(self._items or self._has_ended or self._interruption)
 
     def _notify(self) -> None:
         self._changed.notify_all()

@@ -23,7 +23,7 @@ def position_suffix(shard: pb.Shard) -> str:
 
 
 def offset_in(position: str) -> int:
-    return int(position.partition("@")[0].rpartition(":")[2])
+    return int(position.partition("@")[0].partition("+")[0].rpartition(":")[2])
 
 
 def without_suffix(position: str, shard: pb.Shard) -> str:

@@ -308,7 +308,7 @@ class HParams(pydantic.BaseModel):
         ge=1,
         le=100_000,
         description="The most games that a worker has in play. If not set, 256; 64 with search, "
-        "8 among bots.",
+        "8 among bots; in `serve` and `train`, no more than keep the quota's decisions fresh.",
     )
     worker_timeout: float = _field(
         30.0,
@@ -356,8 +356,8 @@ class HParams(pydantic.BaseModel):
         None,
         Role.DELIVERY,
         ge=0,
-        description="The most versions by which a decision may be behind when it joins the "
-        "stream. No limit if not set.",
+        description="The most versions by which a decision may be behind when the learner "
+        "reads its quota. If not set, 4 updates, or no limit with games_per_worker.",
     )
     max_disk_gb: float = _field(
         20.0,

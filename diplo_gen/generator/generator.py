@@ -118,7 +118,7 @@ class Generator:
     def start_version(self) -> int:
         """What start strategies are told. Without a model it is the learner's own count."""
         has_model = self.versions.has_learner_model
-        return self.versions.playing if has_model else self.throttle.start_version
+        return self.versions.playing if has_model else self.throttle.counters.version
 
     @property
     def trouble(self) -> Trouble | None:
@@ -216,7 +216,9 @@ class Generator:
         gather_seconds = 0.0 if run.setup.seating.has_only_bots else run.pool.gather_seconds
         spec, sizes = cloudpickle.dumps(run.spec), run.sizes
         is_patient = self.versions.is_patient
-        return Begin(spec, import_path(), is_patient, sizes.cuts, sizes.window, gather_seconds)
+        return Begin(
+            spec, import_path(), is_patient, sizes.cuts, sizes.most_in_flight, gather_seconds
+        )
 
     def _follow_versions(self) -> None:
         line = len(self.versions.lineage.rollbacks)
@@ -252,6 +254,8 @@ class Generator:
         item, number = delivery.item, delivery.item.game_number
         assert number is not None
         self.versions.has_played = True
+        sizes = self._run.sizes
+        worker.most_games = sizes.games_after(item, worker.most_games, self.throttle.quota)
         if worker.attempts.get(number) == delivery.attempt:
             self._deaths.pop(number, None)
             if not await self._aggregator.accept(item):
@@ -262,7 +266,6 @@ class Generator:
     async def _make_room(self, worker: _WorkerState, nb_items: int) -> None:
         # Whatever else is due, such as a pause, comes before the worker gets room for more.
         await asyncio.sleep(0)
-        worker.most_games = min(self._run.sizes.games_per_worker, worker.most_games + nb_items)
         worker.connection.send(Received(nb_items), *self._deal(worker))
 
     def _deal(self, worker: _WorkerState) -> Iterator[Play]:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
+from diplo_gen.data.store.item import Item
 from diplo_gen.generator.pools import Pool
 from diplo_gen.generator.throttle import Lead
 from diplo_gen.play.episode.setup import Cuts
@@ -20,8 +21,19 @@ _FEWEST_USUAL_PHASES = 4  # Shorter cuts are mostly history, so fewer games are 
 _PHASES_A_YEAR = 5
 # With no lag at all, whatever is undelivered when a version comes is played again.
 _SHARE_WITHOUT_LAG = 0.25
+# By default, the games in play can hold so many quotas of undelivered decisions. On average they
+# hold less than half of that, which is the mean lag in versions.
+_UNDELIVERED_QUOTAS = 2
+_FEWEST_USUAL_GAMES = 16  # of a worker, which then still asks its model in batches
 # The partial games of a game in play stay on disk: about twice their size, for a year.
 _BYTES_A_GAME_YEAR = {"full": 30_000, "compact": 6_000}
+
+
+class Undelivered(NamedTuple):
+    """The most transitions that one game on each worker holds back from the learner."""
+
+    if_cut: int
+    if_whole: int  # The cuts are left out where the learner has no values to bootstrap from.
 
 
 class Sizes(NamedTuple):
@@ -29,7 +41,18 @@ class Sizes(NamedTuple):
     games_per_worker: int
     first_games: int  # that a worker starts with; it gains one with each item that it delivers
     cuts: Cuts
-    window: int  # the items that a worker may have sent unanswered, and so its overshoot
+    most_in_flight: int  # the items that a worker may have sent unanswered, and so its overshoot
+    undelivered: Undelivered | None = None  # if the games in play follow from the quota
+
+    def games_after(self, item: Item, nb_games: int, quota: int) -> int:
+        """How many games a worker may have after this item, if it might have `nb_games` before."""
+        if self.undelivered is None:
+            return min(self.games_per_worker, nb_games + 1)
+        if item.end == item.begin:
+            return nb_games
+        is_cut = item.end - item.begin <= self.cuts.phases
+        each = self.undelivered.if_cut if is_cut else self.undelivered.if_whole
+        return min(self.games_per_worker, nb_games + 1, _games_within(quota, each))
 
 
 def choose_sizes(
@@ -37,34 +60,58 @@ def choose_sizes(
 ) -> Sizes:
     """Fills in what the hparams leave open. Raises InputError if max_policy_lag cannot be kept."""
     workers = min(hparams.workers or pool.nb_cores, nb_games or 2**62)
-    games, cuts = _usual_games(hparams, seating, purpose, workers), Cuts.from_hparams(hparams)
+    games = _usual_games(seating, purpose)
+    cuts = Cuts.from_hparams(hparams)
+    undelivered = None
+    quota = hparams.nb_transitions_per_update
     if purpose in ("stream", "training"):
         game_bytes = _BYTES_A_GAME_YEAR[hparams.record] * hparams.max_nb_years
         games = min(games, max(1, int(hparams.max_disk_gb * 1e9) // (game_bytes * workers)))
         if hparams.max_policy_lag is not None:
             workers, games, phases = _fit_to_lag(hparams, seating.nb_learners, workers, games)
             cuts = Cuts(phases, cuts.seconds, at_the_end=bool(phases or cuts.seconds))
-        elif hparams.update_phases is None and not cuts.seconds:
-            phases = _TRAINING_UPDATE_PHASES if purpose == "training" else _USUAL_UPDATE_PHASES
-            cuts = Cuts(0 if seating.has_only_bots else phases, at_the_end=True, need_values=True)
+        else:
+            if hparams.update_phases is None and not cuts.seconds:
+                phases = _TRAINING_UPDATE_PHASES if purpose == "training" else _USUAL_UPDATE_PHASES
+                cuts = Cuts(0 if seating.has_only_bots else phases, 0, True, need_values=True)
+            if not (hparams.games_per_worker or seating.has_only_bots):
+                workers, undelivered = _fit_to_quota(hparams, seating.nb_learners, workers, cuts)
+                games = min(games, _games_within(quota, undelivered.if_cut))
     first_games = games = hparams.games_per_worker or games
     if nb_games:
         first_games = min(games, math.ceil(nb_games / workers))
     elif cuts.at_the_end:
         # Games join as others get on, so that a learner does not see them all in one year.
         first_games = min(games, hparams.batch_size)
+    if undelivered and cuts.need_values:  # Only its first items show whether a game gets cut.
+        first_games = min(first_games, _games_within(quota, undelivered.if_whole))
     # Where a game is one partial, every other item is a complete game, which adds no transitions.
-    window = pool.window * (2 if cuts.at_the_end and not (cuts.phases or cuts.seconds) else 1)
-    return Sizes(workers, games, first_games, cuts, min(window, hparams.batch_size))
+    in_flight = pool.window * (2 if cuts.at_the_end and not (cuts.phases or cuts.seconds) else 1)
+    return Sizes(workers, games, first_games, cuts, min(in_flight, hparams.batch_size), undelivered)
 
 
-def _usual_games(hparams: HParams, seating: Seating, purpose: Purpose, workers: int) -> int:
+def _fit_to_quota(
+    hparams: HParams, seats: int, workers: int, cuts: Cuts
+) -> tuple[int, Undelivered]:
+    """Returns the workers, fewer than the cores if the quota cannot keep them all busy."""
+    if_whole = seats * _PHASES_A_YEAR * hparams.max_nb_years
+    if_cut = min(if_whole, seats * cuts.phases or if_whole)
+    if not hparams.workers:
+        quota = hparams.nb_transitions_per_update
+        each = max(if_whole, _FEWEST_USUAL_GAMES * if_cut if cuts.phases else 0)
+        workers = min(workers, _games_within(quota, each))
+    return workers, Undelivered(workers * if_cut, workers * if_whole)
+
+
+def _games_within(quota: int, transitions_of_each: int) -> int:
+    return max(1, _UNDELIVERED_QUOTAS * quota // transitions_of_each)
+
+
+def _usual_games(seating: Seating, purpose: Purpose) -> int:
     if purpose == "agent":
         return 1
     if purpose == "gate":  # Results then come in as the match goes.
         return 70
-    if purpose == "training" and hparams.max_policy_lag is None:
-        return max(32, 512 // workers)  # Their undelivered decisions come to about one quota.
     if any(map(is_search, seating.players)):
         return 64  # Each has many boards to ask about, and a tree to hold.
     return 8 if seating.has_only_bots else 256
@@ -95,7 +142,8 @@ def check_lag(hparams: HParams, sizes: Sizes, seats: int) -> None:
 
 
 def _most_undelivered(hparams: HParams) -> int:
-    lag = Lead.within(hparams.quotas_ahead, hparams.max_policy_lag).max_lag
+    lead = Lead.within(hparams.quotas_ahead, hparams.max_policy_lag)
+    lag = (hparams.max_policy_lag or 0) - lead.quotas - lead.versions
     return int(hparams.nb_transitions_per_update * (lag or _SHARE_WITHOUT_LAG))
 
 

@@ -20,7 +20,7 @@ from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.pools import ExecutorPool
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec, with_seed
-from diplo_gen.generator.throttle import Throttle
+from diplo_gen.generator.throttle import Lead, Throttle
 from diplo_gen.models.inference.adapter_choice import choose_adapter
 from diplo_gen.models.inference.interfaces import ReplyDecoder, RequestBuilder
 from diplo_gen.play.episode.generate_trajectory import GamesQueue
@@ -105,16 +105,16 @@ async def _generate(run: PreparedRun, games: GamesQueue, counts: TransitionsQueu
     hparams = run.spec.hparams
     # The queues count every seat's transitions, and the quota is of the learner's.
     loop, seating, is_wanted = asyncio.get_running_loop(), run.setup.seating, True
-    throttle = Throttle(
-        hparams.nb_transitions_per_update * len(seating.players), quotas_ahead=hparams.quotas_ahead
-    )
+    quota = hparams.nb_transitions_per_update * len(seating.players)
+    throttle = Throttle(quota, Lead(hparams.quotas_ahead))
     generator = Generator(run, _QueueAggregator(games), throttle)
 
     def apply(message: object) -> None:
         if isinstance(message, numbers.Integral):
-            throttle.admit(int(message) * seating.nb_learners)
+            throttle.count(0, int(message) * seating.nb_learners)
         else:
-            throttle.note_learner(None)
+            throttle.release_for_version(None)
+            throttle.begin_version(throttle.counters.version + 1)
         generator.steer()
 
     def read_counts() -> None:

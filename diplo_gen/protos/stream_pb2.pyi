@@ -31,6 +31,7 @@ class Item(google.protobuf.message.Message):
     GAME_ID_FIELD_NUMBER: builtins.int
     POSITION_FIELD_NUMBER: builtins.int
     RESUME_PHASE_FIELD_NUMBER: builtins.int
+    TOTAL_TRANSITIONS_FIELD_NUMBER: builtins.int
     offset: builtins.int
     """Its place in the stream, from 1."""
     is_full_game: builtins.bool
@@ -43,6 +44,8 @@ class Item(google.protobuf.message.Message):
     """To resume after this item, pass this. It also names this history of this run."""
     resume_phase: builtins.int
     """If not 0, the reader has committed the phases of the whole game that come before this one."""
+    total_transitions: builtins.int
+    """The learner's transitions in the whole stream, up to and including this item."""
     def __init__(
         self,
         *,
@@ -53,8 +56,9 @@ class Item(google.protobuf.message.Message):
         game_id: builtins.str = ...,
         position: builtins.str = ...,
         resume_phase: builtins.int = ...,
+        total_transitions: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["game_id", b"game_id", "is_full_game", b"is_full_game", "nb_transitions", b"nb_transitions", "offset", b"offset", "position", b"position", "resume_phase", b"resume_phase", "zlib", b"zlib"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["game_id", b"game_id", "is_full_game", b"is_full_game", "nb_transitions", b"nb_transitions", "offset", b"offset", "position", b"position", "resume_phase", b"resume_phase", "total_transitions", b"total_transitions", "zlib", b"zlib"]) -> None: ...
 
 global___Item = Item
 
@@ -79,53 +83,38 @@ class Shard(google.protobuf.message.Message):
 global___Shard = Shard
 
 @typing_extensions.final
-class QuotaRequest(google.protobuf.message.Message):
+class QuotaEnd(google.protobuf.message.Message):
+    """The server cuts the whole stream into quotas, so all readers and shards see the same ends."""
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    SHARD_FIELD_NUMBER: builtins.int
-    KIND_FIELD_NUMBER: builtins.int
+    NUMBER_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    @property
-    def shard(self) -> global___Shard: ...
-    kind: global___ReadRequest.Kind.ValueType
+    POSITION_FIELD_NUMBER: builtins.int
+    TOTAL_TRANSITIONS_FIELD_NUMBER: builtins.int
+    LATEST_START_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    """From 1."""
     offset: builtins.int
+    """Of its last item, which may be another shard's."""
+    position: builtins.str
+    total_transitions: builtins.int
+    latest_start: builtins.int
+    """An update that began at this total or earlier has a whole quota, and ends here. One that began
+    later goes on to the next end.
+    """
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        shard: global___Shard | None = ...,
-        kind: global___ReadRequest.Kind.ValueType = ...,
+        number: builtins.int = ...,
         offset: builtins.int = ...,
+        position: builtins.str = ...,
+        total_transitions: builtins.int = ...,
+        latest_start: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing_extensions.Literal["shard", b"shard"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["kind", b"kind", "name", b"name", "offset", b"offset", "shard", b"shard"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["latest_start", b"latest_start", "number", b"number", "offset", b"offset", "position", b"position", "total_transitions", b"total_transitions"]) -> None: ...
 
-global___QuotaRequest = QuotaRequest
-
-@typing_extensions.final
-class QuotaReply(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    END_POSITION_FIELD_NUMBER: builtins.int
-    END_OFFSET_FIELD_NUMBER: builtins.int
-    LAST_OFFSET_FIELD_NUMBER: builtins.int
-    end_position: builtins.str
-    """Empty if the quota is not full yet: ask again."""
-    end_offset: builtins.int
-    last_offset: builtins.int
-    """Of this reader's last item in it. 0 if it has none."""
-    def __init__(
-        self,
-        *,
-        end_position: builtins.str = ...,
-        end_offset: builtins.int = ...,
-        last_offset: builtins.int = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["end_offset", b"end_offset", "end_position", b"end_position", "last_offset", b"last_offset"]) -> None: ...
-
-global___QuotaReply = QuotaReply
+global___QuotaEnd = QuotaEnd
 
 @typing_extensions.final
 class MetricsRequest(google.protobuf.message.Message):
@@ -285,18 +274,13 @@ class ReadRequest(google.protobuf.message.Message):
 
     NAME_FIELD_NUMBER: builtins.int
     KIND_FIELD_NUMBER: builtins.int
-    PROCESS_ID_FIELD_NUMBER: builtins.int
     RUN_ID_FIELD_NUMBER: builtins.int
     POSITION_FIELD_NUMBER: builtins.int
     SHARD_FIELD_NUMBER: builtins.int
+    READER_ID_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Empty for a reader that keeps no position and holds nothing back."""
     kind: global___ReadRequest.Kind.ValueType
-    process_id: builtins.str
-    """Any text that changes when the consumer's process does. A learner that starts anew has lost
-    its count, so it gets a full quota from where it resumes: at once if this has changed, and
-    otherwise after 10 seconds without a release.
-    """
     run_id: builtins.str
     """Set it when connecting again after a break. The server refuses unless this is its run."""
     position: builtins.str
@@ -305,18 +289,22 @@ class ReadRequest(google.protobuf.message.Message):
     """
     @property
     def shard(self) -> global___Shard: ...
+    reader_id: builtins.str
+    """Any text that tells this reader from others of its name. Give the same with each Commit.
+    A learner without one is given a whole quota from where it starts. Others ask, by Progress.
+    """
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         kind: global___ReadRequest.Kind.ValueType = ...,
-        process_id: builtins.str = ...,
         run_id: builtins.str = ...,
         position: builtins.str = ...,
         shard: global___Shard | None = ...,
+        reader_id: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["shard", b"shard"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["kind", b"kind", "name", b"name", "position", b"position", "process_id", b"process_id", "run_id", b"run_id", "shard", b"shard"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["kind", b"kind", "name", b"name", "position", b"position", "reader_id", b"reader_id", "run_id", b"run_id", "shard", b"shard"]) -> None: ...
 
 global___ReadRequest = ReadRequest
 
@@ -328,22 +316,31 @@ class ReadReply(google.protobuf.message.Message):
     RUN_ID_FIELD_NUMBER: builtins.int
     START_OFFSET_FIELD_NUMBER: builtins.int
     START_POSITION_FIELD_NUMBER: builtins.int
+    START_TRANSITIONS_FIELD_NUMBER: builtins.int
     WARNING_FIELD_NUMBER: builtins.int
     QUOTA_FIELD_NUMBER: builtins.int
     BAD_VERSION_FIELD_NUMBER: builtins.int
+    QUOTA_END_FIELD_NUMBER: builtins.int
+    IS_HELD_FIELD_NUMBER: builtins.int
     @property
     def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Item]: ...
     run_id: builtins.str
     """In the first reply only: the run, and the offset that reading starts after."""
     start_offset: builtins.int
     start_position: builtins.str
+    start_transitions: builtins.int
     warning: builtins.str
-    """In the first reply only: says so if another reader gets the same items."""
+    """In the first reply only: somebody else is reading under this name, so this reader has none."""
     quota: builtins.int
     """In every reply: the run's nb_transitions_per_update."""
     @property
     def bad_version(self) -> global___BadVersion:
         """A version that cannot play. A learner that has announced it should publish another."""
+    @property
+    def quota_end(self) -> global___QuotaEnd:
+        """A quota ends after this reply's items."""
+    is_held: builtins.bool
+    """Play is held, and the reader has been sent everything. If it needs more, Progress asks for it."""
     def __init__(
         self,
         *,
@@ -351,12 +348,15 @@ class ReadReply(google.protobuf.message.Message):
         run_id: builtins.str = ...,
         start_offset: builtins.int = ...,
         start_position: builtins.str = ...,
+        start_transitions: builtins.int = ...,
         warning: builtins.str = ...,
         quota: builtins.int = ...,
         bad_version: global___BadVersion | None = ...,
+        quota_end: global___QuotaEnd | None = ...,
+        is_held: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing_extensions.Literal["bad_version", b"bad_version"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["bad_version", b"bad_version", "items", b"items", "quota", b"quota", "run_id", b"run_id", "start_offset", b"start_offset", "start_position", b"start_position", "warning", b"warning"]) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["bad_version", b"bad_version", "quota_end", b"quota_end"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["bad_version", b"bad_version", "is_held", b"is_held", "items", b"items", "quota", b"quota", "quota_end", b"quota_end", "run_id", b"run_id", "start_offset", b"start_offset", "start_position", b"start_position", "start_transitions", b"start_transitions", "warning", b"warning"]) -> None: ...
 
 global___ReadReply = ReadReply
 
@@ -388,14 +388,20 @@ class ProgressRequest(google.protobuf.message.Message):
     IS_STARVED_FIELD_NUMBER: builtins.int
     SHARD_FIELD_NUMBER: builtins.int
     HOLDS_UP_OTHERS_FIELD_NUMBER: builtins.int
+    NB_GATHERED_FIELD_NUMBER: builtins.int
     name: builtins.str
     offset: builtins.int
     is_starved: builtins.bool
-    """The consumer has asked for more, and found none."""
+    """It has read up to a reply with is_held, and needs more. A learner is then given the rest of one
+    quota since the last version began, or since where it started.
+    """
     @property
     def shard(self) -> global___Shard: ...
     holds_up_others: builtins.bool
-    """The other readers of its name cannot go on until this one has more."""
+    """The other readers of its name cannot go on until this one has more. It is then given up to
+    twice its share, beyond the transitions that it has gathered for its next batch.
+    """
+    nb_gathered: builtins.int
     def __init__(
         self,
         *,
@@ -404,45 +410,43 @@ class ProgressRequest(google.protobuf.message.Message):
         is_starved: builtins.bool = ...,
         shard: global___Shard | None = ...,
         holds_up_others: builtins.bool = ...,
+        nb_gathered: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["shard", b"shard"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["holds_up_others", b"holds_up_others", "is_starved", b"is_starved", "name", b"name", "offset", b"offset", "shard", b"shard"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["holds_up_others", b"holds_up_others", "is_starved", b"is_starved", "name", b"name", "nb_gathered", b"nb_gathered", "offset", b"offset", "shard", b"shard"]) -> None: ...
 
 global___ProgressRequest = ProgressRequest
 
 @typing_extensions.final
-class OvershootRequest(google.protobuf.message.Message):
+class CommitsRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    KIND_FIELD_NUMBER: builtins.int
-    OFFSET_FIELD_NUMBER: builtins.int
-    kind: global___ReadRequest.Kind.ValueType
-    offset: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    name: builtins.str
     def __init__(
         self,
         *,
-        kind: global___ReadRequest.Kind.ValueType = ...,
-        offset: builtins.int = ...,
+        name: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["kind", b"kind", "offset", b"offset"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["name", b"name"]) -> None: ...
 
-global___OvershootRequest = OvershootRequest
+global___CommitsRequest = CommitsRequest
 
 @typing_extensions.final
-class OvershootReply(google.protobuf.message.Message):
+class CommitsReply(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    LAST_OFFSET_FIELD_NUMBER: builtins.int
-    last_offset: builtins.int
-    """Of the last item of that kind. 0 if play goes on, or if another whole quota follows the offset."""
+    COMMITS_FIELD_NUMBER: builtins.int
+    @property
+    def commits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CommitRequest]: ...
     def __init__(
         self,
         *,
-        last_offset: builtins.int = ...,
+        commits: collections.abc.Iterable[global___CommitRequest] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["last_offset", b"last_offset"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["commits", b"commits"]) -> None: ...
 
-global___OvershootReply = OvershootReply
+global___CommitsReply = CommitsReply
 
 @typing_extensions.final
 class CommitRequest(google.protobuf.message.Message):
@@ -452,12 +456,14 @@ class CommitRequest(google.protobuf.message.Message):
     POSITION_FIELD_NUMBER: builtins.int
     SHARD_FIELD_NUMBER: builtins.int
     RESUME_PHASE_FIELD_NUMBER: builtins.int
+    READER_ID_FIELD_NUMBER: builtins.int
     name: builtins.str
     position: builtins.str
     @property
     def shard(self) -> global___Shard: ...
     resume_phase: builtins.int
     """If not 0, the next item has been read up to this phase of its game."""
+    reader_id: builtins.str
     def __init__(
         self,
         *,
@@ -465,9 +471,10 @@ class CommitRequest(google.protobuf.message.Message):
         position: builtins.str = ...,
         shard: global___Shard | None = ...,
         resume_phase: builtins.int = ...,
+        reader_id: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["shard", b"shard"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["name", b"name", "position", b"position", "resume_phase", b"resume_phase", "shard", b"shard"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["name", b"name", "position", b"position", "reader_id", b"reader_id", "resume_phase", b"resume_phase", "shard", b"shard"]) -> None: ...
 
 global___CommitRequest = CommitRequest
 
@@ -481,10 +488,11 @@ class NewVersionRequest(google.protobuf.message.Message):
     SHARD_FIELD_NUMBER: builtins.int
     name: builtins.str
     version: builtins.int
-    """If set, the release waits until the model server has this version, and happens once."""
+    """If set, the release waits until this version plays."""
     offset: builtins.int
-    """The last offset that the caller has read. If it has read a quota since its last release, the
-    next quota is counted from here. -1 leaves it to what its readers have reported.
+    """The last offset that the caller has read. Play goes on until a whole quota follows it. -1 leaves
+    it to what the learner's readers have reported, and so does 0, for a caller that reads nothing.
+    If nobody has reported, the quota is counted from now.
     """
     @property
     def shard(self) -> global___Shard: ...

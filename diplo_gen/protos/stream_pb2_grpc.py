@@ -24,15 +24,15 @@ class StreamStub(object):
                 request_serializer=diplo__gen_dot_protos_dot_stream__pb2.CommitRequest.SerializeToString,
                 response_deserializer=diplo__gen_dot_protos_dot_stream__pb2.Done.FromString,
                 )
+        self.FindCommits = channel.unary_unary(
+                '/diplo_gen.Stream/FindCommits',
+                request_serializer=diplo__gen_dot_protos_dot_stream__pb2.CommitsRequest.SerializeToString,
+                response_deserializer=diplo__gen_dot_protos_dot_stream__pb2.CommitsReply.FromString,
+                )
         self.Progress = channel.unary_unary(
                 '/diplo_gen.Stream/Progress',
                 request_serializer=diplo__gen_dot_protos_dot_stream__pb2.ProgressRequest.SerializeToString,
                 response_deserializer=diplo__gen_dot_protos_dot_stream__pb2.Done.FromString,
-                )
-        self.FindOvershoot = channel.unary_unary(
-                '/diplo_gen.Stream/FindOvershoot',
-                request_serializer=diplo__gen_dot_protos_dot_stream__pb2.OvershootRequest.SerializeToString,
-                response_deserializer=diplo__gen_dot_protos_dot_stream__pb2.OvershootReply.FromString,
                 )
         self.NewVersion = channel.unary_unary(
                 '/diplo_gen.Stream/NewVersion',
@@ -49,11 +49,6 @@ class StreamStub(object):
                 request_serializer=diplo__gen_dot_protos_dot_stream__pb2.MetricsRequest.SerializeToString,
                 response_deserializer=diplo__gen_dot_protos_dot_stream__pb2.Done.FromString,
                 )
-        self.FindQuota = channel.unary_unary(
-                '/diplo_gen.Stream/FindQuota',
-                request_serializer=diplo__gen_dot_protos_dot_stream__pb2.QuotaRequest.SerializeToString,
-                response_deserializer=diplo__gen_dot_protos_dot_stream__pb2.QuotaReply.FromString,
-                )
         self.DropConsumer = channel.unary_unary(
                 '/diplo_gen.Stream/DropConsumer',
                 request_serializer=diplo__gen_dot_protos_dot_stream__pb2.DropConsumerRequest.SerializeToString,
@@ -65,9 +60,9 @@ class StreamServicer(object):
     """Missing associated documentation comment in .proto file."""
 
     def Read(self, request, context):
-        """Sends the items in order and then follows the run. The first reply has no items, and nor has
-        one that brings news of a version. OUT_OF_RANGE if the position is not in the folder;
-        DATA_LOSS if a stored item is damaged.
+        """Sends the items in order and then follows the run. The first reply has no items, and later ones
+        may have none. OUT_OF_RANGE if the position is not in the folder; DATA_LOSS if a stored item is
+        damaged.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -75,21 +70,22 @@ class StreamServicer(object):
 
     def Commit(self, request, context):
         """Stores where a named consumer resumes. The disk budget drops nothing after that position.
+        INVALID_ARGUMENT while somebody else is reading under that name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindCommits(self, request, context):
+        """The last commit of each of a name's shards, or where a new name would start.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Progress(self, request, context):
-        """Says how far a consumer has read, so that what it leaves unread counts towards its next quota
-        even if it never calls NewVersion. It is optional, and stores nothing.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
-    def FindOvershoot(self, request, context):
-        """For a consumer that has read a quota: waits a moment for play to come to rest.
+        """Says how far a consumer has read, so that a new model releases that even if the consumer never
+        calls NewVersion. It is optional. INVALID_ARGUMENT if what it asks for can never be played.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -116,14 +112,6 @@ class StreamServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def FindQuota(self, request, context):
-        """For one of several readers of a name: waits until play has filled their quota, and says where
-        that ends. All of them get the same answer.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
     def DropConsumer(self, request, context):
         """Forgets a consumer, so that nothing is kept for it.
         """
@@ -144,15 +132,15 @@ def add_StreamServicer_to_server(servicer, server):
                     request_deserializer=diplo__gen_dot_protos_dot_stream__pb2.CommitRequest.FromString,
                     response_serializer=diplo__gen_dot_protos_dot_stream__pb2.Done.SerializeToString,
             ),
+            'FindCommits': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindCommits,
+                    request_deserializer=diplo__gen_dot_protos_dot_stream__pb2.CommitsRequest.FromString,
+                    response_serializer=diplo__gen_dot_protos_dot_stream__pb2.CommitsReply.SerializeToString,
+            ),
             'Progress': grpc.unary_unary_rpc_method_handler(
                     servicer.Progress,
                     request_deserializer=diplo__gen_dot_protos_dot_stream__pb2.ProgressRequest.FromString,
                     response_serializer=diplo__gen_dot_protos_dot_stream__pb2.Done.SerializeToString,
-            ),
-            'FindOvershoot': grpc.unary_unary_rpc_method_handler(
-                    servicer.FindOvershoot,
-                    request_deserializer=diplo__gen_dot_protos_dot_stream__pb2.OvershootRequest.FromString,
-                    response_serializer=diplo__gen_dot_protos_dot_stream__pb2.OvershootReply.SerializeToString,
             ),
             'NewVersion': grpc.unary_unary_rpc_method_handler(
                     servicer.NewVersion,
@@ -168,11 +156,6 @@ def add_StreamServicer_to_server(servicer, server):
                     servicer.LogMetrics,
                     request_deserializer=diplo__gen_dot_protos_dot_stream__pb2.MetricsRequest.FromString,
                     response_serializer=diplo__gen_dot_protos_dot_stream__pb2.Done.SerializeToString,
-            ),
-            'FindQuota': grpc.unary_unary_rpc_method_handler(
-                    servicer.FindQuota,
-                    request_deserializer=diplo__gen_dot_protos_dot_stream__pb2.QuotaRequest.FromString,
-                    response_serializer=diplo__gen_dot_protos_dot_stream__pb2.QuotaReply.SerializeToString,
             ),
             'DropConsumer': grpc.unary_unary_rpc_method_handler(
                     servicer.DropConsumer,
@@ -224,6 +207,23 @@ class Stream(object):
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 
     @staticmethod
+    def FindCommits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/diplo_gen.Stream/FindCommits',
+            diplo__gen_dot_protos_dot_stream__pb2.CommitsRequest.SerializeToString,
+            diplo__gen_dot_protos_dot_stream__pb2.CommitsReply.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
     def Progress(request,
             target,
             options=(),
@@ -237,23 +237,6 @@ class Stream(object):
         return grpc.experimental.unary_unary(request, target, '/diplo_gen.Stream/Progress',
             diplo__gen_dot_protos_dot_stream__pb2.ProgressRequest.SerializeToString,
             diplo__gen_dot_protos_dot_stream__pb2.Done.FromString,
-            options, channel_credentials,
-            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
-
-    @staticmethod
-    def FindOvershoot(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(request, target, '/diplo_gen.Stream/FindOvershoot',
-            diplo__gen_dot_protos_dot_stream__pb2.OvershootRequest.SerializeToString,
-            diplo__gen_dot_protos_dot_stream__pb2.OvershootReply.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 
@@ -305,23 +288,6 @@ class Stream(object):
         return grpc.experimental.unary_unary(request, target, '/diplo_gen.Stream/LogMetrics',
             diplo__gen_dot_protos_dot_stream__pb2.MetricsRequest.SerializeToString,
             diplo__gen_dot_protos_dot_stream__pb2.Done.FromString,
-            options, channel_credentials,
-            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
-
-    @staticmethod
-    def FindQuota(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(request, target, '/diplo_gen.Stream/FindQuota',
-            diplo__gen_dot_protos_dot_stream__pb2.QuotaRequest.SerializeToString,
-            diplo__gen_dot_protos_dot_stream__pb2.QuotaReply.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

@@ -25,27 +25,29 @@ class StreamStub:
         diplo_gen.protos.stream_pb2.ReadRequest,
         diplo_gen.protos.stream_pb2.ReadReply,
     ]
-    """Sends the items in order and then follows the run. The first reply has no items, and nor has
-    one that brings news of a version. OUT_OF_RANGE if the position is not in the folder;
-    DATA_LOSS if a stored item is damaged.
+    """Sends the items in order and then follows the run. The first reply has no items, and later ones
+    may have none. OUT_OF_RANGE if the position is not in the folder; DATA_LOSS if a stored item is
+    damaged.
     """
     Commit: grpc.UnaryUnaryMultiCallable[
         diplo_gen.protos.stream_pb2.CommitRequest,
         diplo_gen.protos.stream_pb2.Done,
     ]
-    """Stores where a named consumer resumes. The disk budget drops nothing after that position."""
+    """Stores where a named consumer resumes. The disk budget drops nothing after that position.
+    INVALID_ARGUMENT while somebody else is reading under that name.
+    """
+    FindCommits: grpc.UnaryUnaryMultiCallable[
+        diplo_gen.protos.stream_pb2.CommitsRequest,
+        diplo_gen.protos.stream_pb2.CommitsReply,
+    ]
+    """The last commit of each of a name's shards, or where a new name would start."""
     Progress: grpc.UnaryUnaryMultiCallable[
         diplo_gen.protos.stream_pb2.ProgressRequest,
         diplo_gen.protos.stream_pb2.Done,
     ]
-    """Says how far a consumer has read, so that what it leaves unread counts towards its next quota
-    even if it never calls NewVersion. It is optional, and stores nothing.
+    """Says how far a consumer has read, so that a new model releases that even if the consumer never
+    calls NewVersion. It is optional. INVALID_ARGUMENT if what it asks for can never be played.
     """
-    FindOvershoot: grpc.UnaryUnaryMultiCallable[
-        diplo_gen.protos.stream_pb2.OvershootRequest,
-        diplo_gen.protos.stream_pb2.OvershootReply,
-    ]
-    """For a consumer that has read a quota: waits a moment for play to come to rest."""
     NewVersion: grpc.UnaryUnaryMultiCallable[
         diplo_gen.protos.stream_pb2.NewVersionRequest,
         diplo_gen.protos.stream_pb2.Done,
@@ -61,13 +63,6 @@ class StreamStub:
         diplo_gen.protos.stream_pb2.Done,
     ]
     """A learner's own figures, for the dashboard and /metrics."""
-    FindQuota: grpc.UnaryUnaryMultiCallable[
-        diplo_gen.protos.stream_pb2.QuotaRequest,
-        diplo_gen.protos.stream_pb2.QuotaReply,
-    ]
-    """For one of several readers of a name: waits until play has filled their quota, and says where
-    that ends. All of them get the same answer.
-    """
     DropConsumer: grpc.UnaryUnaryMultiCallable[
         diplo_gen.protos.stream_pb2.DropConsumerRequest,
         diplo_gen.protos.stream_pb2.Done,
@@ -79,27 +74,29 @@ class StreamAsyncStub:
         diplo_gen.protos.stream_pb2.ReadRequest,
         diplo_gen.protos.stream_pb2.ReadReply,
     ]
-    """Sends the items in order and then follows the run. The first reply has no items, and nor has
-    one that brings news of a version. OUT_OF_RANGE if the position is not in the folder;
-    DATA_LOSS if a stored item is damaged.
+    """Sends the items in order and then follows the run. The first reply has no items, and later ones
+    may have none. OUT_OF_RANGE if the position is not in the folder; DATA_LOSS if a stored item is
+    damaged.
     """
     Commit: grpc.aio.UnaryUnaryMultiCallable[
         diplo_gen.protos.stream_pb2.CommitRequest,
         diplo_gen.protos.stream_pb2.Done,
     ]
-    """Stores where a named consumer resumes. The disk budget drops nothing after that position."""
+    """Stores where a named consumer resumes. The disk budget drops nothing after that position.
+    INVALID_ARGUMENT while somebody else is reading under that name.
+    """
+    FindCommits: grpc.aio.UnaryUnaryMultiCallable[
+        diplo_gen.protos.stream_pb2.CommitsRequest,
+        diplo_gen.protos.stream_pb2.CommitsReply,
+    ]
+    """The last commit of each of a name's shards, or where a new name would start."""
     Progress: grpc.aio.UnaryUnaryMultiCallable[
         diplo_gen.protos.stream_pb2.ProgressRequest,
         diplo_gen.protos.stream_pb2.Done,
     ]
-    """Says how far a consumer has read, so that what it leaves unread counts towards its next quota
-    even if it never calls NewVersion. It is optional, and stores nothing.
+    """Says how far a consumer has read, so that a new model releases that even if the consumer never
+    calls NewVersion. It is optional. INVALID_ARGUMENT if what it asks for can never be played.
     """
-    FindOvershoot: grpc.aio.UnaryUnaryMultiCallable[
-        diplo_gen.protos.stream_pb2.OvershootRequest,
-        diplo_gen.protos.stream_pb2.OvershootReply,
-    ]
-    """For a consumer that has read a quota: waits a moment for play to come to rest."""
     NewVersion: grpc.aio.UnaryUnaryMultiCallable[
         diplo_gen.protos.stream_pb2.NewVersionRequest,
         diplo_gen.protos.stream_pb2.Done,
@@ -115,13 +112,6 @@ class StreamAsyncStub:
         diplo_gen.protos.stream_pb2.Done,
     ]
     """A learner's own figures, for the dashboard and /metrics."""
-    FindQuota: grpc.aio.UnaryUnaryMultiCallable[
-        diplo_gen.protos.stream_pb2.QuotaRequest,
-        diplo_gen.protos.stream_pb2.QuotaReply,
-    ]
-    """For one of several readers of a name: waits until play has filled their quota, and says where
-    that ends. All of them get the same answer.
-    """
     DropConsumer: grpc.aio.UnaryUnaryMultiCallable[
         diplo_gen.protos.stream_pb2.DropConsumerRequest,
         diplo_gen.protos.stream_pb2.Done,
@@ -135,9 +125,9 @@ class StreamServicer(metaclass=abc.ABCMeta):
         request: diplo_gen.protos.stream_pb2.ReadRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[diplo_gen.protos.stream_pb2.ReadReply], collections.abc.AsyncIterator[diplo_gen.protos.stream_pb2.ReadReply]]:
-        """Sends the items in order and then follows the run. The first reply has no items, and nor has
-        one that brings news of a version. OUT_OF_RANGE if the position is not in the folder;
-        DATA_LOSS if a stored item is damaged.
+        """Sends the items in order and then follows the run. The first reply has no items, and later ones
+        may have none. OUT_OF_RANGE if the position is not in the folder; DATA_LOSS if a stored item is
+        damaged.
         """
     @abc.abstractmethod
     def Commit(
@@ -145,23 +135,25 @@ class StreamServicer(metaclass=abc.ABCMeta):
         request: diplo_gen.protos.stream_pb2.CommitRequest,
         context: _ServicerContext,
     ) -> typing.Union[diplo_gen.protos.stream_pb2.Done, collections.abc.Awaitable[diplo_gen.protos.stream_pb2.Done]]:
-        """Stores where a named consumer resumes. The disk budget drops nothing after that position."""
+        """Stores where a named consumer resumes. The disk budget drops nothing after that position.
+        INVALID_ARGUMENT while somebody else is reading under that name.
+        """
+    @abc.abstractmethod
+    def FindCommits(
+        self,
+        request: diplo_gen.protos.stream_pb2.CommitsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[diplo_gen.protos.stream_pb2.CommitsReply, collections.abc.Awaitable[diplo_gen.protos.stream_pb2.CommitsReply]]:
+        """The last commit of each of a name's shards, or where a new name would start."""
     @abc.abstractmethod
     def Progress(
         self,
         request: diplo_gen.protos.stream_pb2.ProgressRequest,
         context: _ServicerContext,
     ) -> typing.Union[diplo_gen.protos.stream_pb2.Done, collections.abc.Awaitable[diplo_gen.protos.stream_pb2.Done]]:
-        """Says how far a consumer has read, so that what it leaves unread counts towards its next quota
-        even if it never calls NewVersion. It is optional, and stores nothing.
+        """Says how far a consumer has read, so that a new model releases that even if the consumer never
+        calls NewVersion. It is optional. INVALID_ARGUMENT if what it asks for can never be played.
         """
-    @abc.abstractmethod
-    def FindOvershoot(
-        self,
-        request: diplo_gen.protos.stream_pb2.OvershootRequest,
-        context: _ServicerContext,
-    ) -> typing.Union[diplo_gen.protos.stream_pb2.OvershootReply, collections.abc.Awaitable[diplo_gen.protos.stream_pb2.OvershootReply]]:
-        """For a consumer that has read a quota: waits a moment for play to come to rest."""
     @abc.abstractmethod
     def NewVersion(
         self,
@@ -183,15 +175,6 @@ class StreamServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[diplo_gen.protos.stream_pb2.Done, collections.abc.Awaitable[diplo_gen.protos.stream_pb2.Done]]:
         """A learner's own figures, for the dashboard and /metrics."""
-    @abc.abstractmethod
-    def FindQuota(
-        self,
-        request: diplo_gen.protos.stream_pb2.QuotaRequest,
-        context: _ServicerContext,
-    ) -> typing.Union[diplo_gen.protos.stream_pb2.QuotaReply, collections.abc.Awaitable[diplo_gen.protos.stream_pb2.QuotaReply]]:
-        """For one of several readers of a name: waits until play has filled their quota, and says where
-        that ends. All of them get the same answer.
-        """
     @abc.abstractmethod
     def DropConsumer(
         self,

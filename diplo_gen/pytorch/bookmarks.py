@@ -16,11 +16,24 @@ import torch
 import torch.utils.data
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.client.relay import Place
-from diplo_gen.client.shards import MOST_SHARDS
+from diplo_gen.client.shards import MOST_SHARDS, offset_in
 
 _BYTES_A_PLACE = 256
 _by_key: "weakref.WeakValueDictionary[str, Bookmarks]" = weakref.WeakValueDictionary()
+
+
+@dataclasses.dataclass(frozen=True)
+class Bookmark:
+    """Where one shard resumes: after a position, and at a phase of the next item unless that is
+    0."""
+
+    shard: tuple[int, int]
+    position: str
+    phase_ix: int = 0
+
+    def is_after(self, other: "Bookmark") -> bool:
+        theirs = offset_in(other.position), other.phase_ix
+        return (offset_in(self.position), self.phase_ix) > theirs
 
 
 class Bookmarks:
@@ -28,7 +41,7 @@ class Bookmarks:
 
     def __init__(self, follows_reads: bool) -> None:
         self.key, self.follows_reads = secrets.token_hex(8), follows_reads
-        self.places: dict[tuple[int, int], Place] = {}
+        self.places: dict[tuple[int, int], Bookmark] = {}
         # Those that are not committed. Workers that persist between iterations see them change.
         self._shared = torch.zeros(MOST_SHARDS, _BYTES_A_PLACE, dtype=torch.uint8).share_memory_()
         _by_key[self.key] = self
@@ -45,7 +58,7 @@ class Bookmarks:
         if self.follows_reads and (last is None or rows.place.is_after(last)):
             self._put(rows.place)
 
-    def mark(self, place: Place) -> None:
+    def mark(self, place: Bookmark) -> None:
         if self.follows_reads:
             self.clear()
             self.follows_reads = False
@@ -56,19 +69,21 @@ class Bookmarks:
         self.places = {}
 
     def note_committed(self) -> None:
-        for number, _ in self.places:
-            self._shared[number] = 0
+        self._shared.numpy()[:, 0] = 0
 
-    def uncommitted(self, shard: tuple[int, int]) -> Place | None:
+    def all_uncommitted(self) -> list[Bookmark]:
+        return [place for place in self.places.values() if self._shared[place.shard[0], 0]]
+
+    def uncommitted(self, shard: tuple[int, int]) -> Bookmark | None:
         """Where a new iteration goes on, if that is not where the server would."""
         slots = self._shared.numpy().copy()
         stored = (json.loads(bytes(slot).rstrip(b"\0")) for slot in slots[slots[:, 0] > 0])
-        places = {(it[0], it[1]): Place((it[0], it[1]), *rest) for it, *rest in stored}
+        places = {(it[0], it[1]): Bookmark((it[0], it[1]), *rest) for it, *rest in stored}
         if any(count != shard[1] for _, count in places):
             raise InputError("call the dataset's commit() before changing the number of workers")
         return places.get(shard)
 
-    def _put(self, place: Place) -> None:
+    def _put(self, place: Bookmark) -> None:
         # The server has handed an earlier number of shards on to this one.
         self.places = {it: own for it, own in self.places.items() if it[1] == place.shard[1]}
         self.places[place.shard] = place
@@ -95,7 +110,7 @@ class Rows(dict[str, Any]):
     """A batch, which knows where its shard goes on after it."""
 
     key: str  # of its dataset's bookmarks
-    place: Place
+    place: Bookmark
 
     __getitem__ = _noting_the_read(dict.__getitem__)
     __iter__ = _noting_the_read(dict.__iter__)  # Without it, `**batch` would pass unseen.

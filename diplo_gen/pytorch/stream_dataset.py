@@ -2,7 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
+import multiprocessing
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -14,13 +17,13 @@ import torch.utils.data
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.numbers import as_whole
 from diplo_gen.client.channel import Channel, checked_number
-from diplo_gen.client.relay import Place, Relay
-from diplo_gen.client.shards import checked_shard
+from diplo_gen.client.relay import Relay
+from diplo_gen.client.shards import checked_shard, offset_in, position_suffix, without_suffix
 from diplo_gen.config.values import checked_address
 from diplo_gen.data.batches.batch import Batch
 from diplo_gen.data.batches.make_batch import make_batch
 from diplo_gen.protos import stream_pb2 as pb
-from diplo_gen.pytorch.bookmarks import Bookmarks, Rows
+from diplo_gen.pytorch.bookmarks import Bookmark, Bookmarks, Rows
 
 
 class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
@@ -64,14 +67,20 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         }
         self._bookmarks = Bookmarks(follows_reads=auto_commit is not False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker that is spawned is in no process group, so the rank travels with it."""
+        return vars(self) | {"_rank": self._rank or _distributed_rank()}
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
         rank, nb_ranks = self._rank or _distributed_rank() or (0, 1)
         worker = torch.utils.data.get_worker_info()
         number, nb_workers = (worker.id, worker.num_workers) if worker else (0, 1)
         shard = int(rank * nb_workers + number), int(nb_ranks * nb_workers)
+        if worker:
+            _end_with_the_learner(os.getpid())
         start = self._bookmarks.uncommitted(shard)
         settings = {"name": self._name, "shard": shard, "position": start and start.position}
-        with contextlib.closing(Relay(self._access | settings)) as relay:
+        with contextlib.closing(Relay(self._bookmarks.key, self._access | settings)) as relay:
             for batch, place in self._cut_batches(relay, shard, start.phase_ix if start else 0):
                 arrays = batch.as_dict()
                 rows = Rows(game_ids=arrays.pop("game_ids").tolist())
@@ -81,12 +90,12 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def _cut_batches(
         self, relay: Relay, shard: tuple[int, int], first_phase: int
-    ) -> Iterator[tuple[Batch, Place]]:
+    ) -> Iterator[tuple[Batch, Bookmark]]:
         size, position = self._batch_size, relay.first_position
         parts: list[Batch] = []
         befores: list[str] = []  # by row: the position before its item
         while True:
-            items = relay.read()
+            items = relay.read(sum(int(part.mask.sum()) for part in parts))
             if first_phase > items[0].resume_phase:
                 items[0] = dataclasses.replace(items[0], resume_phase=first_phase)
             first_phase = 0
@@ -106,7 +115,7 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
                 after = (
                     (befores[end], int(rows.phase_ix[end])) if end < len(rows) else (position, 0)
                 )
-                yield rows[end - size : end], Place(shard, *after)
+                yield rows[end - size : end], Bookmark(shard, *after)
             nb_sent = len(rows) // size * size
             parts, befores = [rows[nb_sent:]] if nb_sent < len(rows) else [], befores[nb_sent:]
 
@@ -120,25 +129,56 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._bookmarks.mark(batch.place)
 
     def state_dict(self) -> dict[str, Any]:
-        """Where this rank's workers go on after the batches that are done."""
+        """Returns where this rank's workers go on after the batches that are done.
+
+        It holds whatever is committed later, and for any number of workers.
+        """
         self._leave_commits_to_the_learner()
-        return {"places": [*map(dataclasses.astuple, self._bookmarks.places.values())]}
+        places = self._bookmarks.places
+        nb_shards = next((count for _, count in places), 0)
+        rank, nb_ranks = self._rank or _distributed_rank() or (0, 1)
+        if not places or len(places) < nb_shards // nb_ranks:
+            # A worker that has given no batch yet is still where it was last committed.
+            places = {
+                (number, count): place
+                for (number, count), place in self._find_commits().items()
+                if not places or (count, number * nb_ranks // count) == (nb_shards, rank)
+            } | places
+        return {"places": [*map(dataclasses.astuple, places.values())]}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Before iterating, on every rank that saved one."""
+        """Goes back to a `state_dict`. Load every rank's before any rank iterates."""
         self._leave_commits_to_the_learner()
-        self._commit(Place((shard[0], shard[1]), *rest) for shard, *rest in state["places"])
+        self._commit(Bookmark((shard[0], shard[1]), *rest) for shard, *rest in state["places"])
         self._bookmarks.clear()  # The loader may now have another number of workers.
 
     def commit(self) -> None:
         """Has the server store those places, so that it may drop the games before them."""
-        self._commit(self._bookmarks.places.values())
+        self._commit(self._bookmarks.all_uncommitted())
         self._bookmarks.note_committed()
 
-    def _commit(self, places: Iterable[Place]) -> None:
+    def _commit(self, places: Iterable[Bookmark]) -> None:
         with contextlib.closing(Channel(**self._access)) as channel:
             for place in places:
-                place.commit(channel, self._name)
+                shard = checked_shard(place.shard)
+                request = pb.CommitRequest(
+                    name=self._name,
+                    shard=shard,
+                    position=without_suffix(place.position, shard),
+                    resume_phase=place.phase_ix,
+                    reader_id=self._bookmarks.key,
+                )
+                channel.call(channel.stream.Commit, request)
+
+    def _find_commits(self) -> dict[tuple[int, int], Bookmark]:
+        with contextlib.closing(Channel(**self._access)) as channel:
+            reply = channel.call(channel.stream.FindCommits, pb.CommitsRequest(name=self._name))
+        found = {}
+        for commit in reply.commits:
+            shard = commit.shard.index, commit.shard.count
+            position = commit.position + position_suffix(commit.shard)
+            found[shard] = Bookmark(shard, position, commit.resume_phase)
+        return found
 
     def _leave_commits_to_the_learner(self) -> None:
         """A commit beyond its checkpoint would let the server drop what a restart needs."""
@@ -146,13 +186,28 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def new_version(self, version: int | None = None) -> None:
         """As `GameStream.new_version`. Every rank calls it, with the same number."""
+        done = (offset_in(place.position) for place in self._bookmarks.places.values())
         request = pb.NewVersionRequest(
-            name=self._name, version=checked_number("version", version), offset=-1
+            name=self._name,
+            version=checked_number("version", version),
+            offset=max(done, default=-1),
         )
         if self._auto_commit is not False:
             self.commit()
         with contextlib.closing(Channel(**self._access)) as channel:
             channel.call(channel.stream.NewVersion, request)
+
+
+@functools.cache
+def _end_with_the_learner(worker_pid: int) -> None:
+    """A worker that waits for a batch would outlive a killed learner, and keep reading its name."""
+
+    def watch() -> None:
+        if learner := multiprocessing.parent_process():
+            learner.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _distributed_rank() -> tuple[int, int] | None:

@@ -1,7 +1,7 @@
-"""The named consumers of the stream, and how far each has come."""
+"""The named consumers of the stream, and where each resumes."""
 
+import secrets
 import sys
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -34,147 +34,174 @@ class Reader(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Of its consumer."""
+        """What its consumer is called in the status and the log."""
         is_split = self.name and self.nb_shards > 1
         return f"{self.name}[{self.shard}/{self.nb_shards}]" if is_split else self.name
 
-    def siblings(self) -> list["Reader"]:
-        """Itself among them."""
-        return [self._replace(shard=number) for number in range(self.nb_shards)]
+
+class Handover(NamedTuple):
+    """What a name's earlier shards had committed when their number changed. It never changes."""
+
+    seen: list[list[int]]  # as in Selection
+    resume_phases: dict[str, int]  # as in Consumer
+
+
+class Place(NamedTuple):
+    """What a position says: the reader is done through `offset`, and with all in the handover."""
+
+    offset: int
+    handover: str = ""  # its name, which a position ends with
 
 
 @dataclass
 class Consumer:
+    reader: Reader
     committed: int
-    process_id: str = ""
-    has_released: bool = False  # whether it has ever called new_version
-    kind: StreamKind = "all"  # that it last read
-    reader: Reader = field(default=Reader(""))
-    seen: list[list[int]] = field(default_factory=list)  # as in Selection
+    handover: str = ""
     # By the offset of an item that has been committed in part: the phase to go on from.
     resume_phases: dict[str, int] = field(default_factory=dict)
+    kind: StreamKind = "all"  # that it last read
+    has_released: bool = False  # whether its name has ever called new_version
 
     @property
-    def selection(self) -> Selection:
-        return Selection(self.kind, self.reader.shard, self.reader.nb_shards, self.seen)
-
-
-class ReadLag(NamedTuple):
-    lag: int  # in versions, of the oldest decision that it has read since that release
-    nb_releases: int
+    def place(self) -> Place:
+        return Place(self.committed, self.handover)
 
 
 class Consumers:
-    """Owns each reader's committed offset. Only the server's state changes it, and nothing blocks.
+    """Owns each reader's committed place. Nothing here blocks.
 
-    A change lasts once `save` has put it in the folder's open transaction, and that is committed.
+    A name has one number of shards at a time. A change lasts once `save` has put it in the folder's
+    open transaction, and that is committed.
     """
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
-        self.by_key: dict[str, Consumer] = {}
-        for key, fields in folder.index.note("consumers", {}).items():
-            self.by_key[key] = Consumer(**fields | {"reader": Reader(*fields["reader"])})
-        self.connections: Counter[str] = Counter()
-        self.read_offsets: dict[str, int] = {}  # as each last said, in this session
-        self.read_lags: dict[str, ReadLag] = {}
+        self.by_key = {
+            key: Consumer(**fields | {"reader": Reader(*fields["reader"])})
+            for key, fields in folder.index.note("consumers", {}).items()
+        }
+        stored = folder.index.note("handovers", {})
+        self._handovers = {name: Handover(*fields) for name, fields in stored.items()}
 
-    def other_splits(self, reader: Reader) -> list[Consumer]:
-        """The consumers of that name with another number of shards."""
-        named = (own for own in self.by_key.values() if own.reader.name == reader.name)
-        return [own for own in named if own.reader.nb_shards != reader.nb_shards]
+    def place_of(self, position: str) -> Place:
+        """Raises OffsetError unless the position is of this folder's history."""
+        plain, mark, name = position.strip().partition("+")
+        return Place(self._folder.epochs.offset_of(plain), mark + name)
 
-    def register(self, reader: Reader, offset: int | None) -> Consumer:
-        """A new reader starts at `offset`, and so do the other shards of its name.
+    def position_of(self, place: Place) -> str:
+        return self._folder.epochs.position_of(place.offset) + place.handover
 
-        Without one they go on exactly from the commits of the name's last split, or at the oldest
-        item. That split is then forgotten, unless it is still being read.
+    def handover_of(self, reader: Reader, place: Place) -> Handover:
+        """One from before positions named theirs is kept under the reader's name."""
+        return self._handovers.get(place.handover or reader.name, Handover([], {}))
+
+    def selection(self, reader: Reader, place: Place, kind: StreamKind) -> Selection:
+        seen = [it for it in self.handover_of(reader, place).seen if max(it) > place.offset]
+        return Selection(kind, reader.shard, reader.nb_shards, seen)
+
+    def named(self, name: str) -> list[Consumer]:
+        return [consumer for consumer in self.by_key.values() if consumer.reader.name == name]
+
+    def register(self, reader: Reader, place: Place | None) -> Consumer:
+        """Returns the reader's consumer, and forgets its name's other number of shards.
+
+        A new one starts at `place`, and so do its sibling shards. Without a place they go on
+        exactly from the forgotten shards' commits, or else at the oldest item.
         """
-        if reader.key in self.by_key:
-            if self.by_key[reader.key].reader != reader:
-                raise InputError(
-                    f"{reader.key!r} is taken by another consumer; choose another name"
+        named = self.named(reader.name)
+        others = [it for it in named if it.reader.nb_shards != reader.nb_shards]
+        if reader.key not in self.by_key:
+            self._check_room(reader, nb_leaving=len(others))
+            place = place or self._hand_over(others)
+            for shard in range(reader.nb_shards):
+                sibling = reader._replace(shard=shard)
+                self.by_key[sibling.key] = Consumer(
+                    sibling,
+                    *place,
+                    kind=others[-1].kind if others else "all",
+                    has_released=any(it.has_released for it in others),
                 )
-            return self.by_key[reader.key]
-        if not (0 < len(reader.name) <= LONGEST_NAME and reader.name.isprintable()):
-            raise InputError(f"a consumer's name has 1 to {LONGEST_NAME} printable characters")
-        others, oldest = self.other_splits(reader), self._folder.index.note("dropped_through", 0)
-        last_split = [own for own in others if own.reader.nb_shards == others[-1].reader.nb_shards]
-        is_live = any(self.connections[own.reader.key] for own in last_split)
-        if (
-            len(self.by_key) + reader.nb_shards - (0 if is_live else len(last_split))
-            > MOST_CONSUMERS
-        ):
-            raise InputError(f"there would be more than {MOST_CONSUMERS} consumers; drop some")
-        inherited = last_split if offset is None else []
-        commits = [own.committed for own in sorted(inherited, key=lambda own: own.reader)]
-        start = max(oldest, min(commits, default=0)) if offset is None else offset
-        seen = [*{tuple(it): it for own in inherited for it in own.seen}.values(), commits]
-        for sibling in reader.siblings():
-            self.by_key[sibling.key] = Consumer(
-                start,
-                has_released=any(own.has_released for own in last_split),
-                kind=last_split[0].kind if last_split else "all",
-                reader=sibling,
-                seen=[it for it in seen if max(it, default=0) > start],
-                resume_phases={k: v for own in inherited for k, v in own.resume_phases.items()},
-            )
-        for own in () if is_live else last_split:
-            self._forget(own.reader.key)
+        if self.by_key[reader.key].reader != reader:
+            raise InputError(f"{reader.key!r} is taken by another consumer; choose another name")
+        for other in others:
+            del self.by_key[other.reader.key]
         return self.by_key[reader.key]
 
-    def commit(self, reader: Reader, offset: int, resume_phase: int) -> None:
-        if reader.key not in self.by_key and self.other_splits(reader):
-            raise InputError(
-                f"{reader.name!r} is now read in another number of shards than {reader.nb_shards}, "
-                "and those go on from the last commits that were made before the change"
-            )
-        own = self.register(reader, offset)
-        if own.resume_phases and offset <= own.committed:  # It goes back on its last commit.
-            begun = self._folder.index.next_offset(own.committed, own.selection)
-            own.resume_phases.pop(str(begun), None)
-        own.committed = offset
-        own.seen = [offsets for offsets in own.seen if max(offsets) > offset]
-        following = self._folder.index.next_offset(offset, own.selection) if resume_phase else None
-        own.resume_phases = {key: it for key, it in own.resume_phases.items() if int(key) > offset}
-        if following:
-            own.resume_phases[str(following)] = resume_phase
+    def _check_room(self, reader: Reader, nb_leaving: int) -> None:
+        if not (0 < len(reader.name) <= LONGEST_NAME and reader.name.isprintable()):
+            raise InputError(f"a consumer's name has 1 to {LONGEST_NAME} printable characters")
+        if len(self.by_key) + reader.nb_shards - nb_leaving > MOST_CONSUMERS:
+            raise InputError(f"there would be more than {MOST_CONSUMERS} consumers; drop some")
+
+    def _hand_over(self, leaving: list[Consumer]) -> Place:
+        """Returns where the shards start that take over from these."""
+        oldest = self._folder.index.note("dropped_through", 0)
+        shards = [it for it in leaving if it.reader.nb_shards == leaving[-1].reader.nb_shards]
+        commits = [it.committed for it in sorted(shards, key=lambda it: it.reader)]
+        start = max(oldest, min(commits, default=0))
+        layers = {tuple(commits)}
+        resume_phases: dict[str, int] = {}
+        for consumer in shards:
+            earlier = self.handover_of(consumer.reader, consumer.place)
+            layers.update(map(tuple, earlier.seen))
+            for offset, phase in (earlier.resume_phases | consumer.resume_phases).items():
+                if int(offset) > start:
+                    resume_phases[offset] = max(phase, resume_phases.get(offset, 0))
+        seen = [list(layer) for layer in layers if max(layer, default=0) > start]
+        if not (seen or resume_phases):
+            return Place(start)
+        # A checkpoint may name any earlier handover, for as long as its items are on the disk.
+        self._handovers = {
+            name: kept
+            for name, kept in self._handovers.items()
+            if max([0, *map(max, kept.seen), *map(int, kept.resume_phases)]) > oldest
+        }
+        name = f"+{secrets.token_hex(4)}"
+        self._handovers[name] = Handover(seen, resume_phases)
+        self._folder.set_note("handovers", self._handovers)
+        return Place(start, name)
+
+    def commit(self, reader: Reader, place: Place, resume_phase: int) -> None:
+        """It replaces the last commit, so it may also go back."""
+        consumer = self.register(reader, place)
+        consumer.committed, consumer.handover = place
+        consumer.resume_phases = {}
+        if resume_phase:
+            wanted = self.selection(reader, place, "transitions")
+            if following := self._folder.index.next_offset(place.offset, wanted):
+                consumer.resume_phases[str(following)] = resume_phase
 
     def drop(self, name: str) -> None:
         """With all its shards. The key of any one of them stands for the name."""
         name = self.by_key[name].reader.name if name in self.by_key else name
-        if not (keys := [key for key, own in self.by_key.items() if own.reader.name == name]):
+        if not (named := self.named(name)):
             raise InputError(
                 f"there is no consumer {name!r:.110}; there are {sorted(self.by_key)!s:.500}"
             )
-        for key in keys:
-            self._forget(key)
+        for consumer in named:
+            del self.by_key[consumer.reader.key]
+        self._handovers.pop(name, None)
+        self._folder.set_note("handovers", self._handovers)
 
     def is_learner(self, name: str) -> bool:
         """Until one is known by its name or by a release, any reader may be the learner."""
         name = self.by_key[name].reader.name if name in self.by_key else name
         known = {
-            own.reader.name
-            for own in self.by_key.values()
-            if own.has_released or own.reader.name == LEARNER
+            consumer.reader.name
+            for consumer in self.by_key.values()
+            if consumer.has_released or consumer.reader.name == LEARNER
         }
         return name in known or not known
 
-    def slowest(self) -> str | None:
-        return min(self.by_key, key=lambda key: self.by_key[key].committed, default=None)
-
     def first_to_need(self) -> tuple[int, str | None]:
         """The offset after which some consumer still needs an item, and that consumer's key."""
-        needs = (
-            (self._folder.index.next_offset(own.committed, own.selection), key)
-            for key, own in self.by_key.items()
-        )
-        return min(((at - 1, key) for at, key in needs if at), default=(sys.maxsize, None))
+        needs = []
+        for key, consumer in self.by_key.items():
+            wanted = self.selection(consumer.reader, consumer.place, consumer.kind)
+            if offset := self._folder.index.next_offset(consumer.committed, wanted):
+                needs.append((offset - 1, key))
+        return min(needs, default=(sys.maxsize, None))
 
     def save(self) -> None:
-        self._folder.set_note("consumers", {key: vars(own) for key, own in self.by_key.items()})
-
-    def _forget(self, key: str) -> None:
-        del self.by_key[key]
-        self.read_offsets.pop(key, None)
-        self.read_lags.pop(key, None)
+        self._folder.set_note("consumers", {key: vars(it) for key, it in self.by_key.items()})

@@ -153,7 +153,7 @@ class EnvironmentService(EnvironmentServicer):
 
     async def _start(self, seed: int, number: int) -> _OpenGame:
         setup = self._run.setup
-        asked = self._run.starts.request(seed, number, self._throttle.start_version)
+        asked = self._run.starts.request(seed, number, self._throttle.counters.version)
         start = asked.start(setup.hparams)
         environment = setup.env_constructor(setup.hparams) if setup.env_constructor else None
         if environment:

@@ -45,7 +45,7 @@ class ReplayService(ReplayServicer):
             total_games=totals.games,
             total_phases=totals.phases,
             total_transitions=totals.transitions,
-            version=state.throttle.marks.version,
+            version=state.throttle.counters.version,
             disk_bytes=state.budget.used_bytes,
             quota=state.hparams.nb_transitions_per_update,
             gamma=state.hparams.gamma,
@@ -133,6 +133,6 @@ class ReplayService(ReplayServicer):
     def _ranks(self, window: pb.Window) -> Ranks:
         if min(window.last_games, window.last_versions) < 0:
             raise InputError("a window cannot be negative")
-        return self._windows.ranks(
-            window.last_games, window.last_versions, self._state.throttle.marks.version
-        )
+        version = self._state.throttle.counters.version
+        rollbacks = self._state.versions.lineage.rollbacks
+        return self._windows.ranks(window.last_games, window.last_versions, version, rollbacks)

@@ -24,7 +24,6 @@ from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.generator.sizing import Purpose
-from diplo_gen.generator.throttle import BadVersion
 from diplo_gen.server.environment_service import GameLimits
 from diplo_gen.server.services import make_server
 from diplo_gen.server.state import ServerState
@@ -93,9 +92,9 @@ async def _serve(
     on_listening: Callable[[Ports], object],
     command: str,
 ) -> None:
-    state = ServerState(folder, run.spec.hparams, [""] * run.versions.has_learner_model)
+    state = ServerState(folder, run.spec.hparams, run.versions, run.sizes)
     generator = Generator(run, state, state.throttle)
-    state.on_change, state.is_at_rest = generator.steer, lambda: generator.is_at_rest
+    state.on_change = generator.steer
     # Each connection is an open file, and the folder and the workers must never lack one.
     most = ("grpc.max_allowed_incoming_connections", min(4096, allow_more_files() // 3))
     rpc = make_server(state, run, access, limits, (*_GRPC_OPTIONS, most))
@@ -112,26 +111,12 @@ async def _serve(
         async with _listening(rpc, site, access, ports) as bound:
             on_listening(bound)
             await run_until_first_ends(
-                _keep_time(state, generator), asyncio.wait_for(state.failure, None)
+                _keep_reporting(state, generator), asyncio.wait_for(state.failure, None)
             )
 
     duties = [generator.run(), state.keep_committing(), keep_listening()]
     duties.append(keep_history(folder, generator, lambda: learner_figures(state)))
-    if run.versions.has_learner_model:
-        duties.append(_keep_following(run, state))
     await run_until_first_ends(*duties)
-
-
-async def _keep_following(run: PreparedRun, state: ServerState) -> None:
-    versions, throttle, announced = run.versions, state.throttle, None
-    while True:
-        if throttle.awaited_version not in (None, announced):
-            versions.announce(announced := throttle.awaited_version or 0)
-        throttle.note_server("", versions.playing)
-        if bad := versions.refusal or versions.bad_version:
-            throttle.note_bad_version(BadVersion(*bad), not versions.refusal, falls_back=True)
-        state.on_change()
-        await asyncio.sleep(0.05)
 
 
 @contextlib.asynccontextmanager
@@ -154,8 +139,8 @@ async def _listening(
         await rpc.stop(grace=None)
 
 
-async def _keep_time(state: ServerState, generator: Generator) -> None:
-    """Lets the throttle see the clock, and logs who waits for whom, each sentence once a minute."""
+async def _keep_reporting(state: ServerState, generator: Generator) -> None:
+    """Checks the folder while idle, and logs who waits for whom, each sentence once a minute."""
     next_times: dict[str, float] = {}
     while True:
         await asyncio.sleep(1)
@@ -169,8 +154,8 @@ async def _keep_time(state: ServerState, generator: Generator) -> None:
             figures = (
                 totals.games,
                 totals.transitions,
-                state.throttle.marks.version,
-                state.throttle.lag.last,
+                state.throttle.counters.version,
+                state.freshness.last_lag,
             )
             level = logging.WARNING if find_stall(state, generator) else logging.INFO
             log.log(level, "%s [%d games, %d transitions, version %d, lag %d]", sentence, *figures)

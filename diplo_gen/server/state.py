@@ -1,23 +1,27 @@
 """The state of a running server: what the generator fills, and the services read and steer."""
 
 import asyncio
-import dataclasses
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import grpc
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.budget import DiskBudget
-from diplo_gen.data.store.index import ItemEntry
+from diplo_gen.data.store.index import Index, ItemEntry
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.positions import OffsetError
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.folder_output import FolderAggregator
-from diplo_gen.generator.throttle import Marks, Throttle
+from diplo_gen.generator.sizing import Sizes
+from diplo_gen.generator.throttle import Counters, Lead, Throttle
+from diplo_gen.play.players.model_versions import ModelVersions
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.server.consumers import Consumers
+from diplo_gen.server.freshness import Freshness
+from diplo_gen.server.learner import Learner
+from diplo_gen.server.readings import Readings
 
 log = logging.getLogger(__name__)
 
@@ -38,48 +42,63 @@ class ServerState:
     keeps what was last committed. `on_change` is called whenever the throttle may have changed.
     """
 
-    def __init__(self, folder: RunFolder, hparams: HParams, servers: Iterable[str]) -> None:
-        self.folder, self.hparams = folder, hparams
-        self.throttle = Throttle(
-            hparams.nb_transitions_per_update,
-            servers,
-            hparams.max_policy_lag,
-            Marks(**folder.index.note("throttle", {})),
-            folder.index.totals.transitions,
-            quotas_ahead=hparams.quotas_ahead,
-        )
+    def __init__(
+        self, folder: RunFolder, hparams: HParams, versions: ModelVersions, sizes: Sizes
+    ) -> None:
+        self.folder = folder
+        self.hparams = hparams
+        self.versions = versions
+        self.throttle = _stored_throttle(folder.index, hparams)
+        self.freshness = Freshness(self.throttle, hparams.max_policy_lag, bool(sizes.undelivered))
         self.budget = DiskBudget(folder, int(hparams.max_disk_gb * 1e9))
         self.consumers = Consumers(folder)
+        self.readings = Readings()
         self.learner_metrics: dict[str, float | None] = {}  # as last logged
         self.on_change: Callable[[], object] = lambda: None
-        self.is_at_rest: Callable[[], bool] = lambda: True
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._writer = FolderAggregator(folder)
-        self.next_game_number, self.delivered = (
-            self._writer.next_game_number,
-            self._writer.delivered,
-        )
+        self.next_game_number = self._writer.next_game_number
+        self.delivered = self._writer.delivered
         self._committed = asyncio.Event()
-        self.settle()
+        # A repair, or another command, may have stored items that no server has counted.
+        for entry in folder.index.select("WHERE offset > ?", self.throttle.counters.offset):
+            self._count(entry.offset, entry.nb_learner_transitions)
+        self.learner = Learner(
+            folder.index, self.throttle, self.freshness, versions, self.consumers, self.readings
+        )
+        versions.listeners.append(self._follow_versions)
+        self._follow_versions()
 
     async def accept(self, item: Item) -> bool:
-        throttle = self.throttle
-        if item.newest_version is not None and item.game_number is not None:
-            throttle.note_answer(item.newest_version)
-        was_full, oldest = throttle.is_full, item.oldest_version if item.end > item.begin else None
-        if not throttle.admit(item.nb_learner_transitions, oldest):
+        if self.versions.has_learner_model and not self.freshness.admit(item):
             return False
         await self._writer.accept(item)
-        # If the quota has just filled, the learner is waiting for this very item.
-        if throttle.is_full != was_full or self.budget.is_due_after(len(item.zlib)):
+        ends_a_quota = self._count(self.folder.index.totals.offset, item.nb_learner_transitions)
+        # The learner may be waiting for the very item that ends its quota.
+        if ends_a_quota or self.budget.is_due_after(len(item.zlib)):
             self.settle()
         return True
+
+    def _count(self, offset: int, nb_transitions: int) -> bool:
+        if end := self.throttle.count(offset, nb_transitions):
+            with self.folder.writing():
+                self.folder.index.add_quota_end(end)
+                released = self.throttle.counters.released
+                self.folder.index.forget_quota_ends(
+                    self.budget.oldest_offset("transitions"), released
+                )
+        return end is not None
+
+    def _follow_versions(self) -> None:
+        self.learner.follow_versions()
+        self.settle()
 
     def commit_soon(self) -> None:
         self._writer.commit_soon()
 
     def set_hparams(self, hparams: HParams) -> None:
-        self.hparams, self.throttle.quota = hparams, hparams.nb_transitions_per_update
+        self.hparams = hparams
+        self.throttle.set_quota(hparams.nb_transitions_per_update)
         self.settle()
 
     async def keep_committing(self) -> None:
@@ -99,23 +118,21 @@ class ServerState:
             self.settle()
 
     def _commit(self) -> None:
-        self.throttle.note_time(self.consumers.is_learner)
-        self.folder.set_note("throttle", dataclasses.asdict(self.throttle.marks))
+        self.folder.set_note("throttle", vars(self.throttle.counters))
         self.consumers.save()
         self.folder.commit()
         self._committed.set()
         self._committed = asyncio.Event()
 
     def _enforce_budget(self) -> None:
-        holder, backlog = None, None
-        if self.budget.used_bytes > self.budget.most_bytes:
-            needed_after, name = self.consumers.first_to_need()
-            holder = name if self.budget.enforce(needed_after) else None
-            if holder is not None and self.consumers.is_learner(holder):
-                backlog = self.backlog(needed_after)
-        else:
-            self.budget.enforce(0)
-        self.throttle.note_disk(holder, backlog)
+        is_over = self.budget.used_bytes > self.budget.most_bytes
+        needed_after, holder = self.consumers.first_to_need() if is_over else (0, None)
+        if not self.budget.enforce(needed_after):
+            holder = None
+        # A learner may commit only once a version, so it must get its quota first.
+        is_learner = holder is not None and self.consumers.is_learner(holder)
+        is_spared = is_learner and self.backlog(needed_after) < self.throttle.quota
+        self.throttle.disk_holder = None if is_spared else holder
 
     async def wait_for_commit(self) -> None:
         await self._committed.wait()
@@ -138,10 +155,21 @@ class ServerState:
             item.zlib = self.folder.read(entry)
         except InputError as error:
             raise StatusError(grpc.StatusCode.DATA_LOSS, error) from None
-        item.offset, item.game_id = entry.offset, entry.game_id
+        item.offset = entry.offset
+        item.game_id = entry.game_id
         item.position = self.folder.epochs.position_of(entry.offset)
-        item.is_full_game, item.nb_transitions = (
-            bool(entry.is_full_game),
-            entry.nb_learner_transitions,
-        )
+        item.is_full_game = bool(entry.is_full_game)
+        item.nb_transitions = entry.nb_learner_transitions
+        item.total_transitions = entry.running_transitions
         return item
+
+
+def _stored_throttle(index: Index, hparams: HParams) -> Throttle:
+    counters = Counters(**index.note("throttle", {}))
+    # A repair may have taken items away.
+    counters.total = index.transitions_through(counters.offset)
+    counters.last_end = min(counters.last_end, counters.total)
+    counters.done = min(counters.done, index.totals.transitions)
+    lead = Lead.within(hparams.quotas_ahead, hparams.max_policy_lag)
+    ends = index.quota_ends_after(counters.released)
+    return Throttle(hparams.nb_transitions_per_update, lead, counters, ends)

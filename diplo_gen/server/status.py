@@ -16,7 +16,7 @@ _SECONDS_TO_LOAD = 60.0
 
 def disk_hold(state: ServerState) -> str:
     name = state.throttle.disk_holder or ""
-    absent = "" if state.consumers.connections[name] else ", which is not connected,"
+    absent = "" if state.readings.count_of(name) else ", which is not connected,"
     return (
         f"play waits for the consumer {name!r}{absent} to commit: the folder is "
         "over max_disk_gb (drop a dead one with diplo-gen drop-consumer)"
@@ -37,17 +37,12 @@ class Stall(NamedTuple):
 def find_stall(state: ServerState, generator: Generator) -> Stall | None:
     throttle, holder = state.throttle, state.throttle.disk_holder
     if holder is not None:
-        if state.consumers.connections[holder] or state.consumers.is_learner(holder):
+        if state.readings.count_of(holder) or state.consumers.is_learner(holder):
             return None
         return Stall("learner", "a consumer that is away keeps the disk full", disk_hold(state))
     if throttle.is_full:
-        notice = throttle.notice
-        if notice and notice.version == throttle.awaited_version:
-            return Stall(
-                "model", f"version {notice.version} of the model cannot play", notice.cause
-            )
-        if throttle.awaited_seconds > _SECONDS_TO_LOAD:
-            summary = f"the model server does not have version {throttle.awaited_version}"
+        if state.versions.awaited_seconds > _SECONDS_TO_LOAD:
+            summary = f"the model server does not have version {state.versions.awaited}"
             return Stall(
                 "model",
                 summary,
@@ -77,20 +72,20 @@ def find_stall(state: ServerState, generator: Generator) -> Stall | None:
 
 def waiting_for(state: ServerState, generator: Generator) -> str:
     """Who holds up whom, in a sentence."""
-    throttle, bad = state.throttle, state.throttle.bad_version
+    throttle, bad = state.throttle, state.versions.bad_version
     if throttle.disk_holder is not None:
         return disk_hold(state)
     if stall := find_stall(state, generator):
         return f"play stands still: {stall}"
-    if throttle.is_full and (version := throttle.awaited_version) is not None:
+    if throttle.is_full and (version := state.versions.awaited) is not None:
         sentence = f"play waits for the model server to load version {version}"
     elif throttle.is_full:
-        is_connected = state.consumers.connections.total()
+        is_connected = bool(state.readings)
         who = "the learner's new version" if is_connected else "a learner to connect"
         sentence = f"play waits for {who}: the quota of {throttle.quota} transitions is pending"
     elif not generator.nb_ready_workers:
         sentence = "play waits for the workers to start"
-    elif behind := throttle.servers_behind:
+    elif behind := state.versions.servers_behind:
         sentence = f"the workers of {', '.join(sorted(behind))} wait for it to load the new version"
     else:
         sentence = "the learner waits for play to fill its quota"
@@ -98,7 +93,7 @@ def waiting_for(state: ServerState, generator: Generator) -> str:
 
 
 def _read_lag(state: ServerState) -> int:
-    lags = state.consumers.read_lags
+    lags = state.learner.read_lags
     return max((lags[name].lag for name in lags if state.consumers.is_learner(name)), default=0)
 
 
@@ -113,14 +108,14 @@ def hparams_in_force(state: ServerState, sizes: Sizes) -> dict[str, Any]:
 
 def learner_figures(state: ServerState) -> dict[str, float]:
     """What a server adds to the generator's history."""
-    slowest = state.consumers.slowest()
+    commits = [consumer.committed for consumer in state.consumers.by_key.values()]
     return {
-        "version": state.throttle.marks.version,
-        "policy_lag": state.throttle.lag.last,
+        "version": state.throttle.counters.version,
+        "policy_lag": state.freshness.last_lag,
         "read_lag": _read_lag(state),
         "pending_transitions": state.throttle.pending,
         "quota": state.throttle.quota,
-        "backlog": state.backlog(state.consumers.by_key[slowest].committed) if slowest else 0,
+        "backlog": state.backlog(min(commits)) if commits else 0,
     } | {LEARNER_PREFIX + name: it for name, it in state.learner_metrics.items() if it is not None}
 
 
@@ -132,22 +127,24 @@ def status_of(state: ServerState, generator: Generator, sizes: Sizes) -> dict[st
         "is_running": True,
         "waiting_for": waiting_for(state, generator),
         "stall": stall and stall._asdict(),
-        "bad_version": throttle.bad_version and throttle.bad_version._asdict(),
+        "bad_version": state.versions.bad_version and state.versions.bad_version._asdict(),
         "offset": totals.offset,
         "oldest_offset": state.budget.dropped_through,
         "games": totals.games,
         "phases": totals.phases,
         "transitions": totals.transitions,
-        "releases": throttle.marks.nb_releases,
+        "releases": throttle.counters.nb_releases,
+        "quotas_cut": throttle.counters.cut,
+        "quotas_released": throttle.counters.released,
         "read_lag": _read_lag(state),
         "pending_transitions": state.throttle.pending,
         "quota": state.throttle.quota,
         "paused": throttle.is_holding,
         "at_rest": generator.is_at_rest and totals == state.folder.index.totals,
-        "version": state.throttle.marks.version,
-        "policy_lag": throttle.lag.last,
-        "max_policy_lag_seen": throttle.lag.most,
-        "stale_items_replayed": throttle.lag.nb_replayed,
+        "version": state.throttle.counters.version,
+        "policy_lag": state.freshness.last_lag,
+        "max_policy_lag_seen": state.freshness.most_lag,
+        "stale_items_replayed": state.freshness.nb_refused,
         "workers": generator.nb_ready_workers,
         "games_in_play": generator.nb_games_in_play,
         **dataclasses.asdict(generator.counts),
@@ -157,8 +154,8 @@ def status_of(state: ServerState, generator: Generator, sizes: Sizes) -> dict[st
             name: {
                 "committed": consumer.committed,
                 "backlog": state.backlog(consumer.committed),
-                "connections": consumers.connections[name],
-                "read_lag": consumers.read_lags.get(name, [None])[0],
+                "connections": state.readings.count_of(name),
+                "read_lag": state.learner.read_lags.get(name, [None])[0],
             }
             for name, consumer in consumers.by_key.items()
         },

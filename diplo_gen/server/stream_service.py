@@ -5,17 +5,16 @@ import logging
 import math
 import time
 from collections.abc import AsyncIterator
-from typing import Any
 
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.data.store.index import Selection, StreamKind
+from diplo_gen.data.store.index import StreamKind
 from diplo_gen.data.store.positions import OffsetError
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.stream_pb2_grpc import StreamServicer
-from diplo_gen.server.consumers import Reader
-from diplo_gen.server.reading import Reading
+from diplo_gen.server.consumers import Consumer, Place, Reader
+from diplo_gen.server.readings import Reading
 from diplo_gen.server.state import ServerState, StatusError
 from diplo_gen.server.steering import Steering
 
@@ -24,185 +23,228 @@ log = logging.getLogger(__name__)
 _REPLY_BYTES = 1 << 20
 _ENTRIES_A_QUERY = 64
 _MOST_METRICS, _LONGEST_METRIC = 64, 100
-_SECONDS_TO_COME_TO_REST = 2.0
-_SECONDS_TO_LEAVE = 0.5
+_SECONDS_TO_LEAVE = 2.0
 _SECONDS_OF_BURST = 0.1
+_OFFSET_FIELD = 3  # which ReadRequest once had
 _KINDS: dict[int, StreamKind] = {pb.ReadRequest.GAMES: "games", pb.ReadRequest.ALL: "all"}
 
 
 class StreamService(StreamServicer):
-    """gRPC calls it on the server's event loop. It keeps no state but each call's offset.
+    """gRPC calls it on the server's event loop.
 
-    `read` waits for commits and for its client, so a slow reader holds up nobody else.
+    `Read` waits for commits and for its client, so a slow reader holds up nobody else.
     """
 
     def __init__(self, state: ServerState, steering: Steering) -> None:
+        self._state = state
         self._steering = steering
-        self._state, self._reading = state, Reading(state)
 
     async def Read(self, request: pb.ReadRequest, context: object) -> AsyncIterator[pb.ReadReply]:
-        state, reading, run_id = self._state, self._reading, self._state.folder.manifest.id
-        if request.run_id not in ("", run_id):
+        state = self._state
+        if request.run_id not in ("", state.folder.manifest.id):
             raise OffsetError(
                 "the server now has another run folder, where offsets mean other items"
             )
-        reader, kind = (
-            Reader.of(request.name, request.shard),
-            _KINDS.get(request.kind, "transitions"),
-        )
-        if not request.position and len(UnknownFieldSet(request)):
+        unknown = UnknownFieldSet(request)
+        if any(unknown[ix].field_number == _OFFSET_FIELD for ix in range(len(unknown))):
             # Passing over a place that the reader means to start from would skip or repeat items.
             raise InputError(
-                "the request has a field that this server does not know; to resume, give a "
-                "position, which Replay/FindPosition makes of an offset"
+                "the request has an offset; to resume, give a position, which Replay/FindPosition "
+                "makes of one"
             )
-        warning = await self._warn_of_rivals(reader) if reader.name and not request.run_id else ""
-        offset = reading.open(request.position, reader, kind)
-        opening = reading.note_opening(request, reader, offset)
-        state.consumers.connections[reader.key] += 1
+        reader = Reader.of(request.name, request.shard)
+        warning = "" if request.run_id else await self._find_rival(reader, request.reader_id)
+        reading = self._open(request, reader, is_second=bool(warning))
+        state.readings.append(reading)
         try:
-            position, told = state.folder.epochs.position_of(offset), None
-            quota = state.throttle.quota
-            yield self._new_reply(
-                run_id=run_id, start_offset=offset, start_position=position, warning=warning
-            )
-            while True:
-                if (notice := state.throttle.notice) != told:
-                    told = notice
-                    yield self._new_reply(
-                        bad_version=pb.BadVersion(**notice._asdict() if notice else {})
-                    )
-                elif state.throttle.quota != quota:
-                    quota = state.throttle.quota
-                    yield self._new_reply()
-                elif state.folder.committed.offset <= offset:
-                    await state.wait_for_commit()
-                    # The shards' own commits come in bursts. One reply serves the whole burst.
-                    if reader.nb_shards > 1 and not state.throttle.is_full:
-                        await asyncio.sleep(_SECONDS_OF_BURST)
-                else:
-                    reply, offset = self._next_reply(offset, reader, kind)
-                    if reply.items:
-                        yield reply
-                    else:
-                        await asyncio.sleep(0)
-        finally:
-            state.throttle.note_closing(opening)
-            state.consumers.connections[reader.key] -= 1
-
-    async def _warn_of_rivals(self, reader: Reader) -> str:
-        """A stream that has just been closed, or whose process was killed, takes a moment to go."""
-        consumers, give_up_at = self._state.consumers, time.monotonic() + _SECONDS_TO_LEAVE
-        keys = [reader.key, *(own.reader.key for own in consumers.other_splits(reader))]
-        while rivals := [key for key in keys if consumers.connections[key]]:
-            if time.monotonic() >= give_up_at:
-                warning = (
-                    f"the consumer {rivals[0]!r} has a live reader already, so two readers get the "
-                    "same items; give each its own name, or its own shard=(i, n) with the same n"
-                )
+            if warning:
                 log.warning("%s", warning)
-                return warning
+            elif not request.run_id:
+                state.learner.note_opening(reading)
+            state.settle()
+            yield pb.ReadReply(
+                quota=state.throttle.quota,
+                run_id=state.folder.manifest.id,
+                start_offset=reading.sent,
+                start_position=state.consumers.position_of(Place(reading.sent, reading.handover)),
+                start_transitions=state.folder.index.transitions_through(reading.sent),
+                warning=warning,
+            )
+            async for reply in self._follow(reading):
+                reply.quota = state.throttle.quota
+                yield reply
+        finally:
+            state.readings.remove(reading)
+
+    async def _find_rival(self, reader: Reader, reader_id: str) -> str:
+        """A stream that has just been closed, or whose process was killed, takes a moment to go."""
+        give_up_at = time.monotonic() + _SECONDS_TO_LEAVE
+        while rival := self._state.readings.rival_of(reader, reader_id):
+            if time.monotonic() >= give_up_at:
+                return (
+                    f"the consumer {rival.key!r} has a live reader already, and only that one may "
+                    "commit; give each its own name, name=None, or its own shard=(i, n) with the "
+                    "same n"
+                )
             await asyncio.sleep(0.01)
         return ""
 
-    def _new_reply(self, **fields: Any) -> pb.ReadReply:
-        return pb.ReadReply(quota=self._state.hparams.nb_transitions_per_update, **fields)
+    def _open(self, request: pb.ReadRequest, reader: Reader, is_second: bool) -> Reading:
+        """A second reader of a name starts where that is committed, and then has no name."""
+        consumers = self._state.consumers
+        kind = _KINDS.get(request.kind, "transitions")
+        place = consumers.place_of(request.position) if request.position else None
+        if place:
+            self._check_kept(place.offset, reader, kind)
+        resume_phases = {}
+        if is_second:
+            commits = (consumer.committed for consumer in consumers.named(reader.name))
+            place = place or Place(max(self._state.budget.dropped_through, min(commits, default=0)))
+            reader = reader._replace(name="")
+        elif reader.name:
+            consumer = consumers.register(reader, place)
+            place = place or consumer.place
+            self._check_kept(place.offset, reader, kind)
+            if place.offset < consumer.committed:  # It goes back, and needs those items kept.
+                consumers.commit(reader, place, resume_phase=0)
+            consumer.kind = kind
+            resume_phases = consumer.resume_phases
+        place = place or Place(self._state.budget.dropped_through)
+        return Reading(
+            reader,
+            request.reader_id,
+            consumers.selection(reader, place, kind),
+            place.handover,
+            consumers.handover_of(reader, place).resume_phases | resume_phases,
+            sent=place.offset,
+            reported=place.offset,
+        )
 
-    def _next_reply(
-        self, offset: int, reader: Reader, kind: StreamKind
-    ) -> tuple[pb.ReadReply, int]:
-        """Returns the reader's next items, and the offset to go on after."""
-        state, known = self._state, self._state.consumers.by_key.get(reader.key)
-        self._reading.check_offset(offset, reader, kind)
-        end = min(state.folder.committed.offset, offset + _ENTRIES_A_QUERY * reader.nb_shards)
-        reply, size = self._new_reply(), 0
-        for entry in state.folder.index.entries_between(
-            offset, end, self._reading.selection(reader, kind)
-        ):
+    def _check_kept(self, offset: int, reader: Reader, kind: StreamKind) -> None:
+        state = self._state
+        state.check_offset(offset)
+        known = state.consumers.by_key.get(reader.key)
+        # The budget drops nothing that a consumer needs, though it may have dropped other shards'.
+        is_needed = known and known.kind == kind and offset >= known.committed
+        if offset < state.budget.oldest_offset(kind) and not is_needed:
+            raise OffsetError(
+                f"items after offset {offset} have been dropped or renumbered; the oldest "
+                "position to resume from is "
+                f"{state.folder.epochs.position_of(state.budget.dropped_through)}"
+            )
+
+    async def _follow(self, reading: Reading) -> AsyncIterator[pb.ReadReply]:
+        state, throttle = self._state, self._state.throttle
+        told_refusal, told_quota, told_hold = None, throttle.quota, None
+        while True:
+            counters = throttle.counters
+            is_held = throttle.is_full and not counters.awaited
+            hold = (reading.sent, counters.released, counters.version_began_at) if is_held else None
+            if (refusal := state.versions.refusal) != told_refusal:
+                told_refusal = refusal
+                yield pb.ReadReply(
+                    bad_version=pb.BadVersion(**refusal._asdict() if refusal else {})
+                )
+            elif throttle.quota != told_quota:
+                told_quota = throttle.quota
+                yield pb.ReadReply()
+            elif reading.sent < state.folder.committed.offset:
+                reply = self._next_items(reading)
+                if reply.items or reply.HasField("quota_end"):
+                    yield reply
+                else:
+                    await asyncio.sleep(0)
+            elif hold != told_hold:
+                told_hold = hold
+                if hold:
+                    yield pb.ReadReply(is_held=True)
+            else:
+                await state.wait_for_commit()
+                # The shards' own commits come in bursts. One reply serves the whole burst.
+                if reading.reader.nb_shards > 1 and not throttle.is_full:
+                    await asyncio.sleep(_SECONDS_OF_BURST)
+
+    def _next_items(self, reading: Reading) -> pb.ReadReply:
+        """A quota's last item and its end travel together, so a break cannot part them."""
+        state, index = self._state, self._state.folder.index
+        self._check_kept(reading.sent, reading.reader, reading.selection.kind)
+        end = index.next_quota_end(reading.sent)
+        last = min(
+            state.folder.committed.offset,
+            reading.sent + _ENTRIES_A_QUERY * reading.reader.nb_shards,
+            end.offset if end else 2**63,
+        )
+        reply, size = pb.ReadReply(), 0
+        for entry in index.entries_between(reading.sent, last, reading.selection):
             size += entry.end_byte - entry.start_byte
             if reply.items and size > _REPLY_BYTES:
-                return reply, entry.offset - 1
+                return reply
             try:
                 item = state.fill_item(reply.items.add(), entry)
             except StatusError:
                 del reply.items[-1]
                 if not reply.items:
                     raise
-                return reply, entry.offset - 1  # What is sound goes out first.
-            if known and known.resume_phases:
-                item.resume_phase = known.resume_phases.get(str(entry.offset), 0)
-        return reply, end
+                return reply  # What is sound goes out first.
+            item.position += reading.handover
+            item.resume_phase = reading.resume_phases.get(str(entry.offset), 0)
+            reading.sent = entry.offset
+        reading.sent = last
+        if end and end.offset == last:
+            reply.quota_end.number = end.number
+            reply.quota_end.offset = end.offset
+            reply.quota_end.position = state.consumers.position_of(Place(last, reading.handover))
+            reply.quota_end.total_transitions = end.total
+            reply.quota_end.latest_start = end.total - end.size
+        return reply
 
     async def Commit(self, request: pb.CommitRequest, context: object) -> pb.Done:
-        offset = self._state.folder.epochs.offset_of(request.position)
+        state = self._state
         reader = Reader.of(request.name, request.shard)
-        await self._reading.commit(reader, offset, request.resume_phase)
+        if problem := await self._find_rival(reader, request.reader_id):
+            raise InputError(problem)
+        place = state.consumers.place_of(request.position)
+        named = state.consumers.named(reader.name)
+        self._check_kept(place.offset, reader, named[-1].kind if named else "all")
+        state.consumers.commit(reader, place, request.resume_phase)
+        state.learner.note_read(reader, place.offset)
+        if reader.nb_shards > 1:
+            await state.settle_with_others()
+        else:
+            state.settle()
         return pb.Done()
+
+    async def FindCommits(self, request: pb.CommitsRequest, context: object) -> pb.CommitsReply:
+        consumers = self._state.consumers
+        oldest = Consumer(Reader(request.name), self._state.budget.dropped_through)
+        return pb.CommitsReply(
+            commits=[
+                pb.CommitRequest(
+                    name=request.name,
+                    shard=pb.Shard(index=consumer.reader.shard, count=consumer.reader.nb_shards),
+                    position=consumers.position_of(consumer.place),
+                    resume_phase=max(consumer.resume_phases.values(), default=0),
+                )
+                for consumer in consumers.named(request.name) or [oldest]
+            ]
+        )
 
     async def Progress(self, request: pb.ProgressRequest, context: object) -> pb.Done:
+        state = self._state
         reader = Reader.of(request.name, request.shard)
-        self._reading.note_progress(
-            reader, request.offset, request.is_starved, request.holds_up_others
-        )
+        state.learner.note_read(reader, request.offset)
+        nb_gathered = request.nb_gathered if request.holds_up_others else None
+        if request.is_starved and state.learner.ask(reader, request.offset, nb_gathered):
+            state.settle()
         return pb.Done()
-
-    async def FindOvershoot(
-        self, request: pb.OvershootRequest, context: object
-    ) -> pb.OvershootReply:
-        state, wanted = self._state, Selection(_KINDS.get(request.kind, "transitions"))
-        if not await self._is_overshoot(request.offset):
-            return pb.OvershootReply()
-        last = state.folder.index.last_offset(request.offset, state.folder.committed.offset, wanted)
-        return pb.OvershootReply(last_offset=last or 0)
-
-    async def _is_overshoot(self, offset: int) -> bool:
-        """Whether play has stopped less than a quota after this offset. If so, all is committed."""
-        state, give_up_at = self._state, time.monotonic() + _SECONDS_TO_COME_TO_REST
-        while state.throttle.is_holding and state.backlog(offset) < state.throttle.quota:
-            if state.is_at_rest() or time.monotonic() >= give_up_at:
-                state.settle()
-                return True
-            await asyncio.sleep(0.005)
-        return False
-
-    async def FindQuota(self, request: pb.QuotaRequest, context: object) -> pb.QuotaReply:
-        state, shards, after = self._state, self._reading.shards, request.offset
-        reader, kind = (
-            Reader.of(request.name, request.shard),
-            _KINDS.get(request.kind, "transitions"),
-        )
-        self._reading.check_offset(after, reader, kind)
-        if shards.quota_end_after(reader, after) is None:
-            await self._try_to_end_quota(reader, after)
-        end = shards.quota_end_after(reader, after)
-        # Until the quota is full, all that has been committed belongs to it.
-        reach = end or min(state.folder.committed.offset, self._filled_at(after) or 2**63)
-        last = state.folder.index.last_offset(after, reach, self._reading.selection(reader, kind))
-        position = state.folder.epochs.position_of(end) if end else ""
-        return pb.QuotaReply(end_position=position, end_offset=end or 0, last_offset=last or 0)
-
-    def _filled_at(self, after: int) -> int | None:
-        index = self._state.folder.index
-        wanted = index.transitions_through(after) + int(self._state.throttle.quota)
-        return index.offset_reaching(after, wanted) if wanted <= index.totals.transitions else None
-
-    async def _try_to_end_quota(self, reader: Reader, after: int) -> None:
-        state, shards = self._state, self._reading.shards
-        if self._filled_at(after) is None:
-            self._reading.note_waiting_for_quota(reader)
-            await state.wait_for_commit()
-        if end := self._filled_at(after):
-            if await self._is_overshoot(end):
-                end = state.folder.committed.offset
-            if shards.quota_end_after(reader, after) is None:  # Another shard may have been first.
-                shards.end_quota(reader, end)
-                state.settle()
 
     async def NewVersion(self, request: pb.NewVersionRequest, context: object) -> pb.Done:
         version = request.version if request.HasField("version") else None
         if request.version < 0:
             raise InputError(f"a version cannot be {version}")
-        self._reading.note_learner(Reader.of(request.name, request.shard), version, request.offset)
+        reader = Reader.of(request.name, request.shard)
+        self._state.learner.announce(reader, version, request.offset)
+        self._state.settle()
         return pb.Done()
 
     async def SetHparams(self, request: pb.SetHparamsRequest, context: object) -> pb.SettingsReply:

@@ -11,12 +11,12 @@ from collections import defaultdict
 import pytest
 
 from diplo_gen import InputError
-from tests.commands import ROOT
+from tests.commands import ROOT, wait_for
 from tests.server.servers import Server
 
 torch = pytest.importorskip("torch")
 
-from diplo_gen.pytorch import StreamDataset  # noqa: E402
+from diplo_gen.pytorch import StreamDataset, stream_dataset  # noqa: E402
 
 
 def run_ranks(server, folder, attempt):
@@ -81,13 +81,12 @@ def assert_each_once(phases):
     ],
 )
 def test_by_default_no_phase_is_lost_or_repeated(address, name, nb_workers, options):
-    dataset = pickle.loads(pickle.dumps(original := StreamDataset(address, name, batch_size=7)))
+    dataset = pickle.loads(pickle.dumps(StreamDataset(address, name, batch_size=7)))
     loader = loader_of(dataset, nb_workers, **options)
     phases = learn(loader, 5) + learn(loader, 4)
     dataset.new_version()
     learn(loader, 2)  # The learner dies before these are in any version.
     del loader
-    assert original.state_dict() == {"places": []}
     phases += learn(loader_of(StreamDataset(address, name, batch_size=7)), 30)
     assert_each_once(phases)
 
@@ -110,8 +109,54 @@ def test_a_learner_goes_back_to_any_checkpoint_and_only_it_commits(address):
     assert learn(loader_of(restarted), 10) == following + last
 
 
+@pytest.mark.slow
+def test_a_checkpoint_holds_for_any_number_of_workers_whatever_is_committed_later(address):
+    def live(state, nb_workers, nb_batches):
+        dataset = StreamDataset(address, "resizing", batch_size=5)
+        dataset.load_state_dict(state)
+        phases = learn(loader_of(dataset, nb_workers), nb_batches)
+        dataset.commit()
+        return phases, dataset.state_dict()
+
+    first, state = live({"places": []}, 2, 1)  # One of its workers has given no batch.
+    live(state, 2, 8)
+    second, state = live(state, 0, 1)
+    live(state, 2, 12)
+    assert_each_once(first + second + live(state, 0, 30)[0])
+
+
+LEARNER = """
+import sys, torch, diplo_gen.pytorch
+dataset = diplo_gen.pytorch.StreamDataset(sys.argv[1], batch_size=100)
+for batch in torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=2):
+    print(flush=True)
+"""
+
+
+@pytest.mark.slow
+def test_large_batches_are_played_for_or_refused_and_end_with_their_learner(tmp_path):
+    def nb_connections():
+        return sum(it["connections"] for it in server.status()["consumers"].values())
+
+    with Server(tmp_path, record="compact", nb_transitions_per_update=300) as server:
+        words = [sys.executable, "-c", LEARNER, server.address]
+        with subprocess.Popen(words, stdout=subprocess.PIPE) as learner:
+            assert learner.stdout.read(2) == b"\n\n"
+            learner.kill()
+        wait_for(lambda: not nb_connections())
+        with pytest.raises(InputError, match="lower batch_size"):
+            next(iter(StreamDataset(server.address, batch_size=10_000)))
+
+
+def test_a_spawned_worker_keeps_the_rank_that_its_process_has_got_since(monkeypatch):
+    dataset = StreamDataset("127.0.0.1:1")
+    monkeypatch.setattr(stream_dataset, "_distributed_rank", lambda: (1, 2))
+    assert pickle.loads(pickle.dumps(dataset))._rank == (1, 2)
+
+
 def test_a_batch_is_done_when_the_learner_reads_it_unless_it_marks_its_own(address):
     dataset = StreamDataset(address, "marking", batch_size=3)
+    untouched = dataset.state_dict()
     first, second, third = itertools.islice(dataset, 3)
 
     def _pin_memory_loop():
@@ -121,7 +166,7 @@ def test_a_batch_is_done_when_the_learner_reads_it_unless_it_marks_its_own(addre
     pinning = threading.Thread(target=_pin_memory_loop)
     pinning.start()
     pinning.join()
-    assert dataset.state_dict() == {"places": []}
+    assert dataset.state_dict() == untouched
     assert {**second} and first["mask"] is not None  # noqa: PT018
     assert dataset.state_dict() == {"places": [dataclasses.astuple(second.place)]}
     dataset.mark(first)

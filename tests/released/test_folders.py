@@ -1,5 +1,6 @@
 """Folders that earlier releases wrote open and go on, wherever they are moved to."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -58,6 +59,18 @@ def test_a_consumer_in_mid_stream_gets_every_other_phase_once_though_the_folder_
     for game in games:
         own = [ix for game_id, ix in phases if game_id == game.id]
         assert own == list(range(len(game.phases) - 1))
+
+
+def test_shards_that_were_being_handed_over_get_the_rest_once(tmp_path):
+    folder = shutil.copytree(FIXTURES.with_name("format-2") / "served", tmp_path / "run")
+    with serving(folder) as server, GameStream(server.address) as stream:
+        assert server.status()["pending_transitions"] == 309 - 151
+        offsets = [item.offset for item in stream.read_quota()]
+        with GameStream(server.address, name=None) as whole:
+            items = list(itertools.takewhile(lambda it: it.offset < offsets[-1], whole))
+    committed = {0: 26, 1: 18}
+    due = [it.offset for it in items if it.offset > committed[it.game.game_number % 2]]
+    assert offsets[:-1] == due != []
 
 
 def test_a_server_goes_on_with_its_consumers_settings_priorities_and_imported_games(tmp_path):

@@ -8,7 +8,7 @@ from tests.commands import diplo_gen
 from tests.light_serving import light_serving
 from tests.oracle import calculation
 from tests.oracle.cast import DeclaringModel
-from tests.server.servers import Server
+from tests.server.servers import Server, drain
 
 pytestmark = pytest.mark.slow
 
@@ -39,6 +39,7 @@ def test_imported_games_are_in_replay_and_in_no_quota(tmp_path, is_index_lost):
     with Server(folder, nb_transitions_per_update=100) as server, server.stream() as stream:
         items = stream.read_quota()
         assert {player for item in items for player in item.game.players} == {"random"}
+        items += drain(stream)
         assert server.wait_until_paused()["transitions"] == sum(it.nb_transitions for it in items)
         with server.stream("games", name=None) as games, ReplayClient(server.address) as replay:
             assert games.read(60).game.players[0] == "dumbbot"

@@ -1,5 +1,6 @@
 """However a learner reads, it gets a quota for each version and its data does not age."""
 
+import statistics
 import threading
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from diplo_gen import InputError, ReplayClient, VersionError
 from tests.commands import wait_for
 from tests.light_serving import light_serving
+from tests.oracle.cast import DeclaringModel
 from tests.server.servers import Server, count, read_transitions, versions_in
 
 QUOTA = 500
@@ -55,15 +57,57 @@ def test_a_learner_that_reads_no_stream_gets_a_whole_quota_for_each_release(serv
             assert replay.stats()["total_transitions"] >= before + QUOTA
 
 
-def test_read_quota_gives_a_quota_with_its_overshoot(served):
+def assert_one_quota(items):
+    assert count(items[:-1]) < QUOTA <= count(items)
+
+
+def test_read_quota_ends_with_the_item_that_fills_it_even_after_a_peek(served):
     server, model = served
     with server.stream() as stream:
         for version in range(2, 6):
-            items = stream.read_quota()
+            assert_one_quota([next(stream) for _ in range(version - 2)] + stream.read_quota())
             status = server.wait_until_paused()
-            assert QUOTA <= count(items) == status["pending_transitions"]
+            assert (status["quotas_cut"], status["quotas_released"]) == (version - 1, version - 2)
             model.version = version
             stream.new_version(version)
+
+
+@pytest.mark.slow
+def test_a_learner_that_plays_ahead_gets_single_quotas_and_waits_for_a_slow_server(tmp_path):
+    flags = {"nb_transitions_per_update": QUOTA, "record": "compact", "quotas_ahead": 1}
+    with (
+        light_serving() as model,
+        Server(tmp_path, players="model", serving=model.address, **flags) as server,
+        server.stream() as stream,
+    ):
+        for version in (2, 3, 4):  # None of them loads yet.
+            server.wait_until_paused()
+            assert_one_quota(stream.read_quota())
+            stream.new_version(version)
+        status = server.wait_until_paused()
+        assert (status["quotas_cut"], status["read_lag"]) == (3, 2)
+        model.version = 4
+        assert 4 in versions_in(stream.read_quota())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gamma", [0.99, 0.975])
+def test_by_default_decisions_are_fresh_whether_or_not_games_can_be_cut(tmp_path, gamma):
+    flags = dict.fromkeys(("games_per_worker", "update_phases")) | {"max_nb_years": 12}
+    flags |= {"nb_transitions_per_update": 1500, "record": "compact", "players": "model"}
+    lags = []
+    with light_serving(DeclaringModel()) as model:
+        model.begin([{"gamma": gamma}] * 12)
+        model.REQUESTS_A_VERSION = 10**9
+        with Server(tmp_path, serving=model.address, **flags) as server, server.stream() as stream:
+            for version in range(1, 11):
+                games = [item.game for item in stream.read_quota()]
+                played = [phase for it in games for phase in it.phases[it.start_phase_ix : -1]]
+                lags += [version - v for phase in played for v in phase.model_versions.values()]
+                model.version, model.nb_batches = version + 1, version * 10**9
+                stream.new_version(version + 1)
+            assert server.status()["stale_items_replayed"] == 0
+    assert (statistics.fmean(lags) <= 2, 1 <= max(lags) <= 4) == (True, True)
 
 
 def test_read_quota_gives_a_backlog_one_quota_at_a_time(served):

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from diplo_gen import GameStream, InputError
-from tests.commands import wait_for
 from tests.server.servers import DEFAULTS, Server, count
 
 QUOTA = DEFAULTS["nb_transitions_per_update"]
@@ -86,11 +85,19 @@ def test_each_shard_sees_its_items_once_through_kills_and_a_change_of_their_numb
 
 
 @pytest.mark.slow
-def test_two_readers_of_one_shard_are_warned(tmp_path, caplog):
-    with Server(tmp_path) as server, shards(server, 2):
-        assert not caplog.text
-        with server.stream(shard=(1, 2)):
-            wait_for(lambda: "learner" in caplog.text)
+@pytest.mark.parametrize("shard", [(1, 2), None])
+def test_a_second_reader_of_a_name_is_warned_and_never_moves_its_place(tmp_path, caplog, shard):
+    with Server(tmp_path) as server:
+        with shards(server, 2):
+            assert not caplog.text
+            second = server.stream(shard=shard)
+            second.read_quota()
+        assert "learner" in caplog.text
+        with second, pytest.raises(InputError, match="name=None"):
+            second.commit()
+        consumers = server.status()["consumers"]
+        assert [consumers.pop(f"learner[{i}/2]")["committed"] for i in (0, 1)] == [0, 0]
+        assert not consumers
 
 
 @pytest.mark.parametrize("shard", [(2, 2), (-1, 2), (0, 0), (0.5, 2), 3])

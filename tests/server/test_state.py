@@ -1,8 +1,11 @@
 import asyncio
+from random import Random
+from unittest.mock import Mock
 
 from diplo_gen import as_hparams
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.server.state import ServerState
+from tests.server.simulation.world import Versions
 
 
 def test_changes_that_come_together_share_a_sync_and_none_is_answered_before_it(
@@ -16,7 +19,8 @@ def test_changes_that_come_together_share_a_sync_and_none_is_answered_before_it(
         assert name in syncs[-1]
 
     async def main(folder):
-        state, commit = ServerState(folder, as_hparams({}), []), folder.commit
+        state = ServerState(folder, as_hparams({}), Versions(Random()), Mock(undelivered=None))
+        commit = folder.commit
         monkeypatch.setattr(folder, "commit", lambda: (commit(), syncs.append("".join(changed))))
         await asyncio.gather(*(change(state, name) for name in "abc"))
         await change(state, "d")

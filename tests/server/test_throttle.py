@@ -1,8 +1,12 @@
 import subprocess
 import sys
+from itertools import accumulate
 
+import grpc
 import pytest
 
+from diplo_gen.protos.stream_pb2 import ReadRequest
+from diplo_gen.protos.stream_pb2_grpc import StreamStub
 from tests.commands import wait_for
 from tests.games import check_delivery, count_transitions
 from tests.light_serving import light_serving
@@ -120,6 +124,20 @@ os._exit(9)
             drain(stream)
             stream.new_version(3)  # It has gone back to an earlier checkpoint.
             read_round(stream, 1500)
+
+
+def test_a_learner_that_resumes_in_mid_quota_gets_one_quota_with_any_client(tmp_path):
+    with Server(tmp_path) as server:
+        with server.stream() as stream:
+            read_transitions(stream, 1000)
+            stream.commit()
+        with server.stream() as stream:
+            items = stream.read_quota()
+            assert count(items[:-1]) < 1500 <= count(items)
+            stream.commit()
+        with grpc.insecure_channel(server.address) as channel:
+            replies = StreamStub(channel).Read(ReadRequest(name="learner"), timeout=60)
+            assert any(total >= 1500 for total in accumulate(count(it.items) for it in replies))
 
 
 def test_a_learner_that_starts_again_in_one_process_goes_on_too(tmp_path):

@@ -13,7 +13,9 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import POWERS
 from diplo_gen.data.store import format_1
 from diplo_gen.data.store.item import Item, score_of
-from diplo_gen.data.store.layout import FORMAT_VERSION, INDEX_FILE
+from diplo_gen.data.store.layout import INDEX_FILE
+
+INDEX_FORMAT = 3
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS items (
@@ -57,6 +59,12 @@ BEGIN DELETE FROM starts WHERE offset = old.offset; END;
 CREATE TABLE IF NOT EXISTS priorities (offset INTEGER PRIMARY KEY, priority REAL NOT NULL);
 CREATE TRIGGER IF NOT EXISTS drop_priority AFTER DELETE ON items
 BEGIN DELETE FROM priorities WHERE offset = old.offset; END;
+CREATE TABLE IF NOT EXISTS quotas (
+    number INTEGER NOT NULL,     -- from 1
+    offset INTEGER PRIMARY KEY,  -- of its last item
+    total INTEGER NOT NULL,      -- that item's running_transitions
+    size INTEGER NOT NULL        -- nb_transitions_per_update when it was cut
+);
 """
 
 
@@ -67,7 +75,7 @@ def format_of(db: sqlite3.Connection) -> int:
 
 def create_tables(db: sqlite3.Connection) -> None:
     """Those that it lacks, in a transaction that the caller commits."""
-    db.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {FORMAT_VERSION};")
+    db.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {INDEX_FORMAT};")
 
 
 StreamKind = Literal["transitions", "games", "all"]
@@ -82,6 +90,15 @@ STREAM_KINDS = {
 
 # What a game's shard follows from. Numbers share a run's own games out evenly.
 _SHARD_KEY = "coalesce(game_number, checksum(game_id))"
+
+
+# Each is the first version that a learner has abandoned, and the last offset before it did.
+Rollbacks = Sequence[tuple[int, int]]
+# Whether such a version has played any of an item's game. It takes the rollbacks as JSON.
+_IS_OF_ABANDONED_GAME = """EXISTS (SELECT 1 FROM json_each(?) AS rollback, items AS part
+    WHERE part.game_id = items.game_id
+    AND part.newest_version >= json_extract(rollback.value, '$[0]')
+    AND part.offset <= json_extract(rollback.value, '$[1]') {})"""
 
 
 class Selection(NamedTuple):
@@ -127,6 +144,15 @@ class ItemEntry(NamedTuple):
 
 
 _INSERT_ITEM = f"INSERT INTO items VALUES ({','.join('?' * len(ItemEntry._fields))})"
+
+
+class QuotaEnd(NamedTuple):
+    """A row of `quotas`."""
+
+    number: int
+    offset: int
+    total: int
+    size: int
 
 
 class Totals(NamedTuple):
@@ -180,23 +206,20 @@ class IndexReader:
         found = self.first(f"WHERE offset > ? AND {wanted.as_sql()} ORDER BY offset", after)
         return found.offset if found else None
 
-    def last_offset(self, after: int, last: int, wanted: Selection) -> int | None:
-        where = f"WHERE offset > ? AND offset <= ? AND {wanted.as_sql()} ORDER BY offset DESC"
-        found = self.first(where, after, last)
-        return found.offset if found else None
-
-    def transitions_between(self, after: int, last: int, wanted: Selection) -> int:
-        where = f"WHERE offset > ? AND offset <= ? AND {wanted.as_sql()}"
-        ((count,),) = self.rows(
-            f"SELECT total(nb_learner_transitions) FROM items {where}", after, last
-        )
+    def transitions_since(self, total: int, wanted: Selection) -> int:
+        """The learner's transitions in the wanted items that follow the stream's first `total`."""
+        last = self.first("WHERE running_transitions <= ? ORDER BY offset DESC", total)
+        query = "SELECT total(nb_learner_transitions) FROM items WHERE offset > ? AND "
+        ((count,),) = self.rows(query + wanted.as_sql(), last.offset if last else 0)
         return int(count)
 
-    def offset_reaching(self, after: int, nb_transitions: int) -> int | None:
-        """Of the first later item with which the run has so many of the learner's transitions."""
-        where = "WHERE offset > ? AND running_transitions >= ? ORDER BY offset"
-        found = self.first(where, after, nb_transitions)
-        return found.offset if found else None
+    def next_quota_end(self, after: int) -> QuotaEnd | None:
+        rows = self.rows("SELECT * FROM quotas WHERE offset > ? ORDER BY offset LIMIT 1", after)
+        return QuotaEnd(*rows[0]) if rows else None
+
+    def quota_ends_after(self, number: int) -> list[QuotaEnd]:
+        rows = self.rows("SELECT * FROM quotas WHERE number > ? ORDER BY offset", number)
+        return list(map(QuotaEnd._make, rows))
 
     def last_offsets_in_segment(self, is_full_game: bool, segment: int) -> dict[str, int]:
         """By the kind of reader that wants the item. 0 where there is none."""
@@ -205,10 +228,24 @@ class IndexReader:
         (row,) = self.rows(f"SELECT {columns} FROM items {where}", is_full_game, segment)
         return {kind: offset or 0 for kind, offset in zip(STREAM_KINDS, row, strict=True)}
 
-    def oldest_version_between(self, after: int, last: int) -> int | None:
+    def oldest_version_between(self, after: int, last: int, rollbacks: Rollbacks) -> int | None:
+        """An abandoned version counts as 0, since it is older than any that plays now."""
+        is_abandoned = _IS_OF_ABANDONED_GAME.format("AND part.offset = items.offset")
+        oldest = f"min(CASE WHEN {is_abandoned} THEN 0 ELSE oldest_version END)"
         where = f"WHERE offset > ? AND offset <= ? AND {STREAM_KINDS['transitions']}"
-        ((version,),) = self.rows(f"SELECT min(oldest_version) FROM items {where}", after, last)
+        query = f"SELECT {oldest} FROM items {where}"
+        ((version,),) = self.rows(query, json.dumps(rollbacks), after, last)
         return cast("int | None", version)
+
+    def newest_version_of_games(
+        self, last_rank: int, most: int, rollbacks: Rollbacks
+    ) -> int | None:
+        """Up to `most`, among the complete games that no abandoned version has played."""
+        where = "WHERE game_rank IS NOT NULL AND game_rank <= ? AND newest_version <= ?"
+        where += f" AND NOT {_IS_OF_ABANDONED_GAME.format('')}"
+        clauses = f"INDEXED BY by_version {where} ORDER BY newest_version DESC"
+        latest = self.first(clauses, last_rank, most, json.dumps(rollbacks))
+        return latest.newest_version if latest else None
 
     def has_other_version_than(self, version: int) -> bool:
         return (
@@ -252,13 +289,15 @@ class IndexReader:
         joined = "JOIN unfinished USING (game_number) WHERE is_full_game = 0 AND segment = ?"
         return self.first(joined, segment) is not None
 
-    def ranks_of_versions(self, first: int, last: int, after_rank: int | None) -> list[int]:
+    def ranks_of_versions(
+        self, first: int, last: int, after_rank: int | None, rollbacks: Rollbacks
+    ) -> list[int]:
         """It takes time for each game after that rank, or else for each game of those versions."""
         source = f"items INDEXED BY {'by_version' if after_rank is None else 'by_rank'}"
         where = "game_rank IS NOT NULL AND game_rank > ? AND newest_version BETWEEN ? AND ?"
-        rows = self.rows(
-            f"SELECT game_rank FROM {source} WHERE {where}", after_rank or 0, first, last
-        )
+        where += f" AND NOT {_IS_OF_ABANDONED_GAME.format('')}"
+        values = after_rank or 0, first, last, json.dumps(rollbacks)
+        rows = self.rows(f"SELECT game_rank FROM {source} WHERE {where}", *values)
         return sorted(rank for (rank,) in rows)
 
     def size_in_bytes(self) -> int:
@@ -279,7 +318,7 @@ def read_index(folder: Path) -> Iterator[IndexReader | None]:
     with contextlib.ExitStack() as stack:
         try:
             connection = stack.enter_context(contextlib.closing(sqlite3.connect(uri, uri=True)))
-            if format_of(connection) < FORMAT_VERSION:
+            if not format_of(connection):
                 _read_later_tables_as_empty(connection)
             connection.execute("BEGIN")
             connection.execute("SELECT 1 FROM items LIMIT 1").fetchall()
@@ -382,6 +421,8 @@ class Index(IndexReader):
             self._db.execute("INSERT OR IGNORE INTO unfinished VALUES (?)", (entry.game_number,))
         later = "UPDATE items SET running_transitions = running_transitions - ? WHERE offset > ?"
         self._db.execute(later, (entry.nb_learner_transitions, entry.offset))
+        ends = "UPDATE quotas SET total = total - ? WHERE offset >= ?"
+        self._db.execute(ends, (entry.nb_learner_transitions, entry.offset))
         self.totals = self.totals._replace(
             transitions=self.totals.transitions - entry.nb_learner_transitions,
             games=self.totals.games - entry.is_full_game,
@@ -401,6 +442,13 @@ class Index(IndexReader):
         query = """SELECT game_id FROM items GROUP BY game_id
             HAVING sum(end_phase - begin_phase) < max(end_phase)"""
         return [game_id for (game_id,) in self.rows(query)]
+
+    def add_quota_end(self, end: QuotaEnd) -> None:
+        self._db.execute("INSERT INTO quotas VALUES (?, ?, ?, ?)", end)
+
+    def forget_quota_ends(self, last_offset: int, last_number: int) -> None:
+        query = "DELETE FROM quotas WHERE offset <= ? AND number <= ?"
+        self._db.execute(query, (last_offset, last_number))
 
     def set_priorities(self, priorities: Iterable[tuple[int, float]]) -> None:
         self._db.executemany("INSERT OR REPLACE INTO priorities VALUES (?, ?)", priorities)

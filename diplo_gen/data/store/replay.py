@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from diplo_gen.data.store.index import IndexReader, ItemEntry
+from diplo_gen.data.store.index import IndexReader, ItemEntry, Rollbacks
 from diplo_gen.data.store.run_folder import RunFolder
 
 _WINDOWS_KEPT = 4
@@ -43,33 +43,38 @@ class Windows:
         # By first and last version, the least recently used first: the last rank seen, and the
         # ranks.
         self._known: dict[tuple[int, int], tuple[int | None, array[int]]] = {}
-        self._run_starts: list[int] = []  # They change when games are dropped.
+        # What they are known under: where the runs of ranks start, and the number of rollbacks.
+        self._basis: tuple[list[int], int] = [], 0
 
-    def ranks(self, last_games: int, last_versions: int, current: int = 2**63 - 1) -> Ranks:
+    def ranks(
+        self,
+        last_games: int,
+        last_versions: int,
+        current: int = 2**63 - 1,
+        rollbacks: Rollbacks = (),
+    ) -> Ranks:
         """The ranks of the window's committed games. 0 sets no limit.
 
-        A game that no model played is in no window of versions. Nor is one of a version above the
-        `current` one: that is an outside actor's word, or from before a rollback.
+        A game that no model played is in no window of versions. Nor is one that an abandoned
+        version has played, or one above the `current` version, which is an outside actor's word.
         """
         index, last = self._folder.index, self._folder.committed.games
         ranks = _Runs([range(run.start, min(run.stop, last + 1)) for run in index.rank_runs()])
         if not ranks:
             return ()
-        if (starts := [run.start for run in ranks.runs]) != self._run_starts:
-            self._run_starts, self._known = starts, {}
+        if (basis := ([run.start for run in ranks.runs], len(rollbacks))) != self._basis:
+            self._basis = basis
+            self._known = {}
         if 0 < last_games < len(ranks):
             ranks = ranks.since(ranks[len(ranks) - last_games])
         if not last_versions:
             return ranks
-        where = "WHERE game_rank IS NOT NULL AND game_rank <= ? AND newest_version <= ?"
-        latest = index.first(
-            f"INDEXED BY by_version {where} ORDER BY newest_version DESC", last, current
-        )
-        if latest is None or latest.newest_version is None:
+        if (newest := index.newest_version_of_games(last, current, rollbacks)) is None:
             return ()
-        versions = latest.newest_version - last_versions + 1, latest.newest_version
+        versions = newest - last_versions + 1, newest
         last_seen, known = self._known.pop(versions, (None, array("q")))
-        known.extend(rank for rank in index.ranks_of_versions(*versions, last_seen) if rank <= last)
+        found = index.ranks_of_versions(*versions, last_seen, rollbacks)
+        known.extend(rank for rank in found if rank <= last)
         self._known[versions] = last, known
         if len(self._known) > _WINDOWS_KEPT:
             del self._known[next(iter(self._known))]

@@ -1,5 +1,6 @@
 """The learner: an ordinary consumer of the stream, and a model for your own."""
 
+import itertools
 import logging
 import random
 from collections.abc import Iterable, Iterator
@@ -25,7 +26,7 @@ _MOST_FAILED_VERSIONS = 3  # in a row
 def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
     """Returns when the budget is spent or the target reached."""
     settings, progress = session.settings, session.progress
-    while True:
+    for nb_updates in itertools.count():
         # The checkpoint has come first, so a learner that is killed here does all this again.
         session.judge_version()
         stream.log_metrics(session.metrics.latest)
@@ -33,7 +34,10 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
         if session.is_finished():
             return
         # Behind a gate the player may not change, and then there is no version to wait for.
-        stream.new_version(None if settings.gate else progress.version)
+        if not settings.gate:
+            stream.new_version(progress.version)
+        elif nb_updates:
+            stream.new_version()
 
         figures, stats = Means(), replay.stats()
         schedule = session.trainer.follow_schedule(session.share_of_budget())

@@ -12,7 +12,7 @@ _COUNTERS = {
     "phases": "Phases since the run began.",
     "transitions": "The learner's transitions since the run began.",
     "releases": "Times that the throttle was released.",
-    "stale_items_replayed": "Items refused for max_policy_lag and played again.",
+    "stale_items_replayed": "Items refused as too old and played again.",
     "worker_restarts": "Workers replaced since the server started.",
     "batches": "Requests to the model since the server started.",
     "boards": "Boards in those requests.",
@@ -22,7 +22,7 @@ _COUNTERS = {
     "paused_seconds": "That play has been paused since the server started.",
 }
 _GAUGES = {
-    "pending_transitions": "The learner's transitions since the last release.",
+    "pending_transitions": "The learner's transitions that it has not released.",
     "quota": "nb_transitions_per_update.",
     "paused": "1 while play is paused.",
     "version": "The newest version of the learner's model.",

@@ -177,4 +177,4 @@ def test_an_upgrade_that_is_killed_at_any_point_is_finished_by_the_next(name, tm
         stages.add((manifest(folder)["format_version"], *state(folder)[1]))
         upgrade(folder)
         assert state(folder) == expected
-    assert stages == {(1, 0), (2, 0), (2, 2)}
+    assert stages == {(1, 0), (2, 0), (2, 3)}

@@ -11,6 +11,7 @@ from diplo_gen import Game, InputError, as_hparams
 from diplo_gen.client.channel import BusyError, Channel, LostGameError
 from diplo_gen.generator.prepared_run import prepare_run
 from diplo_gen.generator.run_spec import RunSpec
+from diplo_gen.generator.throttle import Throttle
 from diplo_gen.protos import environment_pb2 as pb
 from diplo_gen.protos.game_pb2 import StringList
 from diplo_gen.server import environment_service
@@ -115,7 +116,7 @@ def test_only_abandoned_games_expire(monkeypatch):
     monkeypatch.setattr(environment_service, "time", clock)
     spec = RunSpec("test", as_hparams({"players": "hold", "seed": 1}))
     with prepare_run(spec, "games", 1) as prepared:
-        throttle = SimpleNamespace(start_version=0)
+        throttle = Throttle()
         service = EnvironmentService(prepared, GameLimits(2, 3), throttle, replay=None)
         now = 0
         for game_id in "ab":
