@@ -29,7 +29,9 @@ def test_the_snippets_run(name, tmp_path):
 def test_the_readmes_learner_runs_as_written_beside_its_commands(tmp_path):
     readme = (ROOT / "README.md").read_text().replace("\\\n", "")
     (loop,) = re.findall(r"```python\n(.*?)```", readme, re.S)
-    (block,) = (it for it in re.findall(r"```sh\n(.*?)```", readme, re.S) if "init-model" in it)
+    (block,) = (
+        it for it in re.findall(r"```sh\n(.*?)```", readme, re.S) if "diplo-gen serve" in it
+    )
     *before, serve = map(shlex.split, re.findall(r"^diplo-gen (.*)", block, re.M))
     for words in before:
         diplo_gen(*words, cwd=tmp_path, check=True)

@@ -1,8 +1,12 @@
+import hashlib
+
 import numpy as np
 import pytest
 
+from diplo_gen import make_batch, read_games
 from diplo_gen.models.kernel import _kernel
 from diplo_gen.models.model_folders import BUNDLED
+from tests.commands import diplo_gen
 from tests.models.kernel.boards import (
     bundled,
     lesson_for,
@@ -53,3 +57,26 @@ def test_padding_may_hold_any_number_and_an_array_may_have_any_strides():
         padded[name] = np.asfortranarray(np.pad(inputs[name], widths, constant_values=-7))
     for plain, wide in zip(network.draw(inputs), network.draw(padded), strict=True):
         np.testing.assert_array_equal(wide[..., : plain.shape[-1]], plain)
+
+
+def digest_of_run(folder, player, *flags):
+    """Of each game's orders, and of every bit of its log-probabilities and values."""
+    words = "run", "--out", folder, f"--players={player}", "--seed=29", "--num-games=12", *flags
+    done = diplo_gen(*words, "--max-nb-years=12")
+    assert done.returncode == 0, done.stderr
+    batch = make_batch(sorted(read_games(folder), key=lambda game: game.game_number))
+    arrays = batch.orders, batch.log_probs, batch.values
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+
+
+# As the first build played them. Any compiler and any processor must give the same.
+DIGESTS = {"model-1": "49df2dba8979ed58", "model-2": "81ff2a664a9f8cb8"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sizes", [(1, 64), (2, 1)], ids=str)
+@pytest.mark.parametrize("player", DIGESTS)
+def test_a_seed_gives_the_same_bits_at_any_worker_count_and_batch_size(player, sizes, tmp_path):
+    workers, batch_size = sizes
+    flags = f"--workers={workers}", f"--batch-size={batch_size}"
+    assert digest_of_run(tmp_path, player, *flags) == DIGESTS[player]
