@@ -7,6 +7,7 @@ module again in each child, and with it whatever framework the caller's learner 
 import contextlib
 import ctypes
 import gc
+import importlib
 import json
 import math
 import os
@@ -19,6 +20,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import IO, Any
 
 from diplo_gen.base.errors import InputError, RunError
@@ -29,6 +31,16 @@ _CHILD_DEFAULTS = {
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
 }
+
+
+def import_for_good(name: str) -> ModuleType:
+    """For a process's main work. Collections would go through all that it imports, for nothing."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def tune_memory() -> None:

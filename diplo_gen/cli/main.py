@@ -1,6 +1,5 @@
 """The `diplo-gen` command."""
 
-import importlib
 import io
 import logging
 import os
@@ -13,7 +12,7 @@ from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError, RunError, unknown_name
 from diplo_gen.base.invocation import set_command
-from diplo_gen.base.processes import interrupt_on_sigterm, tune_memory
+from diplo_gen.base.processes import import_for_good, interrupt_on_sigterm, tune_memory
 from diplo_gen.cli.arguments import Parser
 from diplo_gen.data.store.layout import INDEX_FILE
 
@@ -100,6 +99,6 @@ def _dispatch(words: Sequence[str]) -> int:
     command = COMMANDS[name]
     module, _, function = command.function.partition(".")
     run: Callable[[Parser, Sequence[str]], int] = getattr(
-        importlib.import_module(f"diplo_gen.cli.{module}"), function
+        import_for_good(f"diplo_gen.cli.{module}"), function
     )
     return run(Parser(prog=f"diplo-gen {name}", description=command.summary), words[1:])

@@ -1,6 +1,7 @@
 """The hparams: one validated, frozen object."""
 
 import enum
+import functools
 import logging
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -67,6 +68,10 @@ class Role(enum.Flag):
 
 def _field(default: object, roles: Role, **constraints: Any) -> Any:
     return Field(default, json_schema_extra={"roles": roles.value}, **constraints)
+
+
+# `generate_trajectory` asks for them in every game.
+_entries_named = functools.lru_cache(maxsize=16)(parse_entries)
 
 
 class HParams(pydantic.BaseModel):
@@ -387,7 +392,8 @@ class HParams(pydantic.BaseModel):
 
     @property
     def start_entries(self) -> tuple[Entry, ...]:
-        return parse_entries(self.start_strategy)
+        given = self.start_strategy
+        return _entries_named(given) if isinstance(given, str) else parse_entries(given)
 
     @property
     def servers(self) -> list[str]:

@@ -81,4 +81,5 @@ def mention_idle(hparams: HParams, needs: Mapping[str, Need]) -> None:
 
 def is_written(hparams: HParams, key: str) -> bool:
     """Whether it is not at its default, so that a dump of all the hparams adds none."""
-    return bool(getattr(hparams, key) != HParams.model_fields[key].default)
+    is_set = key in hparams.model_fields_set
+    return is_set and bool(getattr(hparams, key) != HParams.model_fields[key].default)

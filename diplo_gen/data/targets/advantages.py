@@ -14,6 +14,7 @@ from diplo_gen.base.plugins import load_plugin, require_method
 from diplo_gen.config.hparams import POWERS, HParams, as_hparams, power_named
 from diplo_gen.data.targets.rewards import Floats, fold_name
 from diplo_gen.data.targets.values import usable_values
+from diplo_gen.engine import _core
 from diplo_gen.protos.game_pb2 import ReturnMeaning, SavedGame
 
 PARAMS = ("gamma", "penalty_per_phase", "nb_steps", "lambda_", "c_bar", "p_bar")
@@ -32,14 +33,11 @@ class Targets(NamedTuple):
     value_target: list[float]
 
 
-def _discounted_sums(terms: Floats, discount: float) -> Floats:
-    """out[t] = terms[t] + discount * out[t + 1], in log2(T) array steps."""
-    sums = terms.copy()
-    span = 1
-    while span < len(sums):
-        sums[:-span] += discount**span * sums[span:]
-        span *= 2
-    return sums
+def _discounted_sums(terms: Floats, discount: float, last: Floats | float = 0.0) -> Floats:
+    """out[t] = terms[t] + discount * out[t + 1], with `last` beyond the end."""
+    sums = np.empty((len(terms) + 1, *terms.shape[1:]))
+    sums[:-1], sums[-1] = np.nan, last
+    return _core.fill_values(terms, sums, discount)[:-1]
 
 
 def fill_values(rewards: Floats, values: Floats, gamma: float) -> Floats:
@@ -48,17 +46,7 @@ def fill_values(rewards: Floats, values: Floats, gamma: float) -> Floats:
     With no values at all, every estimator then gives Monte Carlo's returns. A last value that is
     missing becomes 0.
     """
-    is_missing = np.isnan(values)
-    if not is_missing.any():
-        return values
-    earned = _discounted_sums(np.concatenate([rewards, np.zeros_like(values[:1])]), gamma)
-    surprises = np.where(is_missing, 0, values - earned)
-    if not surprises.any():
-        return earned
-    steps = np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
-    following = np.minimum.accumulate(np.where(is_missing, len(values) - 1, steps)[::-1])[::-1]
-    later: Floats = gamma ** (following - steps) * np.take_along_axis(surprises, following, 0)
-    return earned + later
+    return _core.fill_values(rewards, values, gamma)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +108,7 @@ class Estimator(ABC):
 
 class MonteCarlo(Estimator):
     def _returns(self, rewards: Floats, values: Floats) -> Floats:
-        return _discounted_sums(np.concatenate([rewards, values[-1:]]), self.gamma)[:-1]
+        return _discounted_sums(rewards, self.gamma, values[-1])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """DipNet's eleven reward functions and one of our own, on arrays."""
 
+import functools
 import zlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -289,6 +290,7 @@ def is_tallied(reward_fn: RewardFunction) -> TypeGuard[TallyReward]:
     return is_ours and type(reward_fn).get_reward is TallyReward.get_reward
 
 
+@functools.lru_cache(maxsize=256)
 def fold_name(name: str) -> str:
     """The same for `SumOfSquares`, `sum_of_squares` and `sum-of-squares`."""
     return "".join(filter(str.isalnum, name.lower()))

@@ -113,6 +113,7 @@ class Recorder:
         self._header = header
         self._header_bytes = header.SerializeToString()
         self._map = load_map(header.map)
+        self._players = players_by_power(header)
         self._learners = self._map.mask_of(tuple(header.learner_powers))
         self.scorer = Scorer(trajectory, header.id, self._map, setup.reward_fn)
         self._setup = setup
@@ -225,7 +226,7 @@ class Recorder:
             newest_version=versions[1] if versions else None,
             done_reason=place.done_reason,
             centers=bytes(trajectory.game().center_counts()),
-            players=players_by_power(header),
+            players=self._players,
             start=header.start_strategy,
             first_power=header.assigned_powers[0],
             zlib=join_chunks(chunks),

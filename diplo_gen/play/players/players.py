@@ -1,5 +1,6 @@
 """Who can take a seat. This is the only place that reads a player's name."""
 
+import functools
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -127,7 +128,8 @@ def learner_seats(entries: Sequence[AnyPlayer | str], hparams: HParams) -> tuple
     """The seats whose orders a learner may take for its own policy's. `entries` has one a seat."""
     if hparams.learner_seats or hparams.mode != "self-play":
         return tuple(range(hparams.learner_seats or 1))
-    players = [parse_player(it) if isinstance(it, str) else it for it in entries]
+    parse = functools.cache(parse_player)
+    players = [parse(entry) if isinstance(entry, str) else entry for entry in entries]
     return tuple(seat for seat, player in enumerate(players) if _is_alike(player, players[0]))
 
 

@@ -53,6 +53,24 @@ std::optional<std::pair<int64_t, int64_t>> version_range(const Trajectory& self,
   return range;
 }
 
+// Time is the first axis, and `values` has one step more than `rewards`. Each NaN in it becomes
+// the step's reward plus the discounted value that follows, or 0 in the last step.
+py::array_t<double> fill_values(const InputArray<double>& rewards, const InputArray<double>& values,
+                                double gamma) {
+  const py::ssize_t nb_steps = values.ndim() ? values.shape(0) : 0;
+  const py::ssize_t width = values.size() - rewards.size();
+  if (!nb_steps || width * nb_steps != values.size()) {
+    throw InputError("the values should have one step more than the rewards");
+  }
+  py::array_t<double> array(Shape(values.shape(), values.shape() + values.ndim()), values.data());
+  double* filled = array.mutable_data();
+  for (py::ssize_t cell = values.size() - 1; cell >= 0; --cell) {
+    if (!std::isnan(filled[cell])) continue;
+    filled[cell] = cell < rewards.size() ? rewards.data()[cell] + gamma * filled[cell + width] : 0;
+  }
+  return array;
+}
+
 py::bytes encode_targets(const Trajectory& self, const InputArray<float>& rewards,
                          const InputArray<float>& returns) {
   return encoded([&](WireWriter& out) {
@@ -87,6 +105,7 @@ void replay(Trajectory& self, std::string_view saved_game) {
 
 void bind_trajectory(py::module_& module) {
   using Self = Trajectory;
+  module.def("fill_values", &fill_values);
   py::class_<Self>(module, "Trajectory")
       .def(py::init([](const Game& start, uint64_t seed, uint64_t game_number, int max_nb_years,
                        bool auto_draw, int nb_thrashing_states,
