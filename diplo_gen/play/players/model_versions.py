@@ -132,7 +132,7 @@ class ModelVersions:
         began = time.monotonic()
         try:
             for nb_polls in itertools.count(1):
-                await self._poll()
+                await self.poll()
                 lacking = [tracker for tracker in self._trackers.values() if tracker.trouble]
                 # The second poll finds the copies that the first has made, and older versions.
                 if nb_polls == 1 and (lacking or self._shelf):
@@ -141,7 +141,7 @@ class ModelVersions:
                     break
                 await asyncio.sleep(POLL_SECONDS)
         finally:
-            await self._disconnect()
+            await self.disconnect()
         for tracker in lacking:
             is_away = tracker.problem and not isinstance(tracker.problem, NoModelError)
             if is_away or not self.has_played:
@@ -155,12 +155,12 @@ class ModelVersions:
                     async with asyncio.timeout(POLL_SECONDS if self._trackers else None):
                         await self._has_news.wait()
                 self._has_news.clear()
-                await self._poll()
+                await self.poll()
                 if not (self.is_patient and self.has_played):
                     self._check_that_something_plays()
                 self._log_troubles()
         finally:
-            await self._disconnect()
+            await self.disconnect()
 
     def _trackers_of(self, is_wanted: Callable[[ModelRef], bool]) -> dict[str, Tracker]:
         trackers = self._trackers.items()
@@ -171,11 +171,12 @@ class ModelVersions:
             return _SECONDS_TO_LOAD_A_COPY
         return 0 if tracker.faults else _SECONDS_TO_APPEAR
 
-    async def _disconnect(self) -> None:
+    async def disconnect(self) -> None:
+        """Lets go of the event loop."""
         for tracker in self._trackers.values():
             await tracker.source.disconnect()
 
-    async def _poll(self) -> None:
+    async def poll(self) -> None:
         announcement = self._announcement
         # After a restart, the highest version that had played shows whether it is still the same.
         wanted = self.lineage.highest, announcement.version if announcement else None
