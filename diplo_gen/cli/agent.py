@@ -14,7 +14,7 @@ from diplo_gen.cli.arguments import (
     whole_number,
 )
 from diplo_gen.config.hparams import as_hparams
-from diplo_gen.learning.actor.agent import Played, Servers, run_agent
+from diplo_gen.learning.actor.agent import AgentGame, Servers, run_agent
 
 
 def agent(parser: Parser, words: Sequence[str]) -> int:
@@ -44,7 +44,7 @@ def agent(parser: Parser, words: Sequence[str]) -> int:
     return 128 + stopped_by if stopped_by else 0
 
 
-def _print_game(played: Played) -> None:
+def _print_game(played: AgentGame) -> None:
     game, seconds = played.game, played.seconds
     nb_moves = len(game.phases) - 1
     fate = "saved" if played.is_saved else "not saved: too old for the run's max_policy_lag"

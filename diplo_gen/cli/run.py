@@ -37,7 +37,7 @@ def run(parser: Parser, words: Sequence[str]) -> int:
     parser.add_flag("out", type=folder_path, metavar="DIR", help="default: a new one under runs/")
     add_hparam_flags(parser)
     arguments = parser.parse(words)
-    progress = _Progress()
+    progress = _ProgressLine()
     with contextlib.closing(progress), only_results_on_stdout():
         report = run_games(
             arguments.out or new_run_path(),
@@ -49,7 +49,7 @@ def run(parser: Parser, words: Sequence[str]) -> int:
     return 128 + report.stopped_by if report.stopped_by else 0
 
 
-class _Progress:
+class _ProgressLine:
     """The bar appears once play has begun, so that a mistake found before is a line of its own."""
 
     def __init__(self) -> None:

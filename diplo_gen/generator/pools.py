@@ -22,7 +22,7 @@ class Pool(Protocol):
     replaces_workers: bool = True
     spans_machines: bool = False
     # The dearer a message is, the more items should share one.
-    window: int = 8  # the most items that a worker may have on their way
+    most_in_flight: int = 8  # the most items that a worker may have on their way
     gather_seconds: float = 0.0
 
     @property

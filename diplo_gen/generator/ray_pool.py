@@ -85,7 +85,7 @@ def _start_on_loopback() -> None:
 class RayPool(Pool):
     """Each worker takes one of the cluster's CPUs. The generator, not Ray, replaces a lost one."""
 
-    window = 32
+    most_in_flight = 32
     gather_seconds = 0.1
 
     def __init__(self) -> None:
@@ -94,17 +94,17 @@ class RayPool(Pool):
         self.spans_machines = any(node["NodeManagerAddress"] != here for node in nodes)
         self._nb_cores = int(sum(node["Resources"]["CPU"] for node in nodes))
         options = {"num_cpus": 1, "max_concurrency": 2, "scheduling_strategy": "SPREAD"}
-        self._actor_class = ray.remote(**options)(Worker)
+        self._actor_class = ray.remote(**options)(RayWorker)
 
     @property
     def nb_cores(self) -> int:
         return min(max(1, self._nb_cores), _MOST_WORKERS)
 
     def start_worker(self, address: str) -> WorkerHandle:
-        return _Relay(self._actor_class.remote(), address)
+        return _RayLink(self._actor_class.remote(), address)
 
 
-class Worker:
+class RayWorker:
     """The actor. One `put` and one `take` may run at a time, and either may block."""
 
     def __init__(self) -> None:
@@ -121,7 +121,7 @@ class Worker:
         return self._connection.recv(BUFFER_BYTES)
 
 
-class _Relay(WorkerHandle):
+class _RayLink(WorkerHandle):
     """Stands at the generator's socket in the place of a worker."""
 
     def __init__(self, actor: Any, address: str) -> None:

@@ -86,7 +86,9 @@ def choose_sizes(
     if undelivered and cuts.need_values:  # Only its first items show whether a game gets cut.
         first_games = min(first_games, _games_within(quota, undelivered.if_whole))
     # Where a game is one partial, every other item is a complete game, which adds no transitions.
-    in_flight = pool.window * (2 if cuts.at_the_end and not (cuts.phases or cuts.seconds) else 1)
+    in_flight = pool.most_in_flight * (
+        2 if cuts.at_the_end and not (cuts.phases or cuts.seconds) else 1
+    )
     return Sizes(workers, games, first_games, cuts, min(in_flight, hparams.batch_size), undelivered)
 
 

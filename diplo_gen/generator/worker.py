@@ -72,17 +72,20 @@ class _Worker:
     """Owns a task for each game that it has been dealt, and the items that wait to be sent.
 
     `serve` obeys the generator's messages. Games call `wait_for_turn` and `deliver`, which block
-    them while play is paused or the window is full. An exception in one game stops them all and
-    is reported. Nothing outlives the process: the generator deals a lost worker's games anew.
+    them while play is paused or too many items are in flight. An exception in one game stops them
+    all and is reported. Nothing outlives the process: the generator deals a lost worker's games
+    anew.
     """
 
     def __init__(self, link: MessageSocket, setup: GameSetup, begin: Begin) -> None:
         self._link, self._setup = link, setup
         on_trouble = (lambda trouble: self._report()) if begin.is_patient else None
         self._batchers = Batchers(setup.make_codecs(), setup.hparams.batch_size, on_trouble)
-        self._room = asyncio.Semaphore(begin.window)
+        self._room = asyncio.Semaphore(begin.most_in_flight)
         self._outbox: list[Delivery] = []
-        self._outbox_size = max(1, begin.window // 2)  # The other half keeps the games going.
+        self._outbox_size = max(
+            1, begin.most_in_flight // 2
+        )  # The other half keeps the games going.
         self._gather_seconds = begin.gather_seconds
         self._due_report: asyncio.TimerHandle | None = None
         self._may_play = asyncio.Event()
@@ -162,7 +165,7 @@ class _Worker:
     async def _play(self, order: Play) -> None:
         try:
             await play_game(
-                self._setup, order.request, self._batchers, _Outlet(self, order.attempt)
+                self._setup, order.request, self._batchers, _AttemptOutlet(self, order.attempt)
             )
         except Exception as error:
             self._set_paused(True)
@@ -184,7 +187,7 @@ class _Worker:
         return Pulse(self._nb_pauses, self._batchers.troubles, has_moved, counts, cpu_seconds)
 
 
-class _Outlet:
+class _AttemptOutlet:
     def __init__(self, worker: _Worker, attempt: int) -> None:
         self.wait_for_turn = worker.wait_for_turn
         self.deliver = functools.partial(worker.deliver, attempt=attempt)

@@ -27,7 +27,7 @@ class Begin(NamedTuple):
     import_path: list[str]
     is_patient: bool  # A bad answer is reported, and its games wait for another version.
     cuts: Cuts
-    window: int  # the most items that may be on their way
+    most_in_flight: int  # the most items that may be on their way
     gather_seconds: float  # that an item may wait for others to travel with
 
 
@@ -93,7 +93,7 @@ class MessageSocket(asyncio.BufferedProtocol):
         self._is_lost = False
 
     def send(self, *messages: Message) -> None:
-        """Never blocks. The window keeps what is buffered small, on both sides."""
+        """Never blocks. Few items are in flight, so little is buffered on either side."""
         if messages and not self._transport.is_closing():
             payload = pickle.dumps(messages, pickle.HIGHEST_PROTOCOL)
             self._transport.write(_LENGTH.pack(len(payload)) + payload)

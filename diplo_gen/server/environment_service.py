@@ -29,7 +29,7 @@ from diplo_gen.protos.environment_pb2_grpc import EnvironmentServicer
 from diplo_gen.protos.game_pb2 import PhaseHistory, State, StringList
 from diplo_gen.protos.stream_pb2 import Done, SettingsReply, SettingsRequest
 from diplo_gen.server.replay_service import ReplayService
-from diplo_gen.server.state import StatusError
+from diplo_gen.server.state import CallRefusedError
 
 MOST_ORDERS = 100  # of one power
 LONGEST_ORDER = 100
@@ -114,7 +114,7 @@ class EnvironmentService(EnvironmentServicer):
             if len(self._games) >= self._limits.most_open:
                 limit = counted(len(self._games), "open game")
                 reason = f"the limit of {limit} is reached (see --max-open-games)"
-                raise StatusError(grpc.StatusCode.RESOURCE_EXHAUSTED, reason)
+                raise CallRefusedError(grpc.StatusCode.RESOURCE_EXHAUSTED, reason)
             started = await self._start(request.seed, request.game_number)
             self._games.setdefault(request.game_id, started)
         game = self._touch(request.game_id)
@@ -167,7 +167,7 @@ class EnvironmentService(EnvironmentServicer):
                 f"the game {game_id!r:.210} is not open: it was closed, was idle for "
                 f"{self._limits.idle_seconds:g} s, or the server has restarted"
             )
-            raise StatusError(grpc.StatusCode.NOT_FOUND, reason)
+            raise CallRefusedError(grpc.StatusCode.NOT_FOUND, reason)
         return self._touch(game_id)
 
     def _touch(self, game_id: str) -> _OpenGame:

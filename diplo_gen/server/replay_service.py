@@ -18,7 +18,7 @@ from diplo_gen.generator.sizing import Sizes
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import inflate
 from diplo_gen.protos.stream_pb2_grpc import ReplayServicer
-from diplo_gen.server.state import ServerState, StatusError
+from diplo_gen.server.state import CallRefusedError, ServerState
 from diplo_gen.server.status import disk_hold, hparams_in_force
 
 MOST_SAMPLES = 10_000
@@ -110,9 +110,9 @@ class ReplayService(ReplayServicer):
                 "the game is refused: its id is of the kind that this run gives its own"
             )
         if is_new and state.throttle.disk_holder is not None:
-            raise StatusError(grpc.StatusCode.RESOURCE_EXHAUSTED, disk_hold(state))
+            raise CallRefusedError(grpc.StatusCode.RESOURCE_EXHAUSTED, disk_hold(state))
         if is_new and not await state.accept(item):
-            raise StatusError(
+            raise CallRefusedError(
                 grpc.StatusCode.FAILED_PRECONDITION,
                 "the game is refused: its decisions are older than max_policy_lag allows",
             )

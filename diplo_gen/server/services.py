@@ -18,7 +18,7 @@ from diplo_gen.protos.stream_pb2_grpc import (
 )
 from diplo_gen.server.environment_service import EnvironmentService, GameLimits
 from diplo_gen.server.replay_service import ReplayService
-from diplo_gen.server.state import ServerState, StatusError
+from diplo_gen.server.state import CallRefusedError, ServerState
 from diplo_gen.server.steering import Steering
 from diplo_gen.server.stream_service import StreamService
 
@@ -83,7 +83,7 @@ class _Guard(grpc.aio.ServerInterceptor):
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, WRONG_TOKEN)
         try:
             yield
-        except StatusError as error:
+        except CallRefusedError as error:
             await context.abort(error.code, str(error))
         except OffsetError as error:
             await context.abort(grpc.StatusCode.OUT_OF_RANGE, str(error))

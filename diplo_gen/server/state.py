@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 _SECONDS_TO_GATHER = 0.01
 
 
-class StatusError(Exception):
+class CallRefusedError(Exception):
     def __init__(self, code: grpc.StatusCode, message: object) -> None:
         super().__init__(str(message))
         self.code = code
@@ -154,7 +154,7 @@ class ServerState:
         try:
             item.zlib = self.folder.read(entry)
         except InputError as error:
-            raise StatusError(grpc.StatusCode.DATA_LOSS, error) from None
+            raise CallRefusedError(grpc.StatusCode.DATA_LOSS, error) from None
         item.offset = entry.offset
         item.game_id = entry.game_id
         item.position = self.folder.epochs.position_of(entry.offset)

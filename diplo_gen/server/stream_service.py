@@ -15,7 +15,7 @@ from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.stream_pb2_grpc import StreamServicer
 from diplo_gen.server.consumers import Consumer, Place, Reader
 from diplo_gen.server.readings import Reading
-from diplo_gen.server.state import ServerState, StatusError
+from diplo_gen.server.state import CallRefusedError, ServerState
 from diplo_gen.server.steering import Steering
 
 log = logging.getLogger(__name__)
@@ -181,7 +181,7 @@ class StreamService(StreamServicer):
                 return reply
             try:
                 item = state.fill_item(reply.items.add(), entry)
-            except StatusError:
+            except CallRefusedError:
                 del reply.items[-1]
                 if not reply.items:
                     raise

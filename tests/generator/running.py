@@ -16,7 +16,7 @@ def workers():
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             words = process.cmdline()
-            if "diplo_gen.generator" in words or "".join(words).startswith("ray::Worker"):
+            if "diplo_gen.generator" in words or "".join(words).startswith("ray::RayWorker"):
                 found.append(process)
     return found
 

@@ -47,7 +47,7 @@ def test_sizes_that_are_left_open_suit_the_purpose_and_the_players(purpose, give
 @pytest.mark.parametrize("nb_cores", [1, 16, 512])
 @pytest.mark.parametrize("purpose", ["stream", "training"])
 def test_games_in_play_hold_two_quotas_at_most_and_still_make_batches(purpose, nb_cores):
-    hparams, pool = as_hparams({}), SimpleNamespace(nb_cores=nb_cores, window=8)
+    hparams, pool = as_hparams({}), SimpleNamespace(nb_cores=nb_cores, most_in_flight=8)
     sizes = choose_sizes(hparams, make_seating(hparams.players, hparams), pool, purpose)
     for nb_phases, most_phases in ((sizes.cuts.phases, sizes.cuts.phases), (100, 175)):
         nb_games = sizes.games_after(SimpleNamespace(begin=0, end=nb_phases), 1000, 32_768)

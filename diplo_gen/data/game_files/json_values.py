@@ -31,7 +31,7 @@ def affordable_end(text: str, start: int = 0) -> int:
     return len(text)
 
 
-class _Window:
+class _TextBuffer:
     """The text of a file from some point on, extended on demand."""
 
     def __init__(self, file: io.BufferedIOBase) -> None:
@@ -90,32 +90,32 @@ class _Window:
 
 def read_json_values(file: io.BufferedIOBase) -> Iterator[Value]:
     """Reports a broken value and goes on with the next. Memory holds one value at a time."""
-    window, decoder = _Window(file), json.JSONDecoder()
-    while window.skip_to_value():
-        text = window.text[: affordable_end(window.text, window.start)]
+    buffer, decoder = _TextBuffer(file), json.JSONDecoder()
+    while buffer.skip_to_value():
+        text = buffer.text[: affordable_end(buffer.text, buffer.start)]
         try:
-            value, end = decoder.raw_decode(text, window.start)
+            value, end = decoder.raw_decode(text, buffer.start)
         except json.JSONDecodeError as error:
             ran_out = error.msg.startswith("Unterminated") or len(text) - error.pos < 10
-            is_too_dense = ran_out and len(text) < len(window.text)
+            is_too_dense = ran_out and len(text) < len(buffer.text)
             if (
                 ran_out
                 and not is_too_dense
-                and not window.is_whole
-                and len(window) <= LONGEST_VALUE
+                and not buffer.is_whole
+                and len(buffer) <= LONGEST_VALUE
             ):
-                window.extend()
+                buffer.extend()
                 continue
-            line = window.line + text.count("\n", window.start, error.pos)
-            place = f" in line {line}" if line > window.line else ""
+            line = buffer.line + text.count("\n", buffer.start, error.pos)
+            place = f" in line {line}" if line > buffer.line else ""
             found = text[error.pos : error.pos + 20].partition("\n")[0]
             invalid = f"it is not valid JSON ({error.msg.removesuffix(' at')}{place}, at {found!r})"
             if not ran_out:
                 problem = invalid
             elif is_too_dense:
                 problem = f"it has more than the limit of {_MOST_PARTS:,} parts"
-            elif window.is_whole:
-                rest = window.text[error.pos :]
+            elif buffer.is_whole:
+                rest = buffer.text[error.pos :]
                 is_closed = not error.msg.startswith("Unterminated") and (
                     "}" in rest or "]" in rest
                 )
@@ -125,12 +125,12 @@ def read_json_values(file: io.BufferedIOBase) -> Iterator[Value]:
         except (RecursionError, ValueError):
             problem = "it is nested too deeply, or holds too long a number"
         else:
-            yield Value(window.line, value)
-            window.advance(end)
+            yield Value(buffer.line, value)
+            buffer.advance(end)
             continue
-        yield Value(window.line, None, problem)
-        window.skip_broken_value()
-    if window.read_error:
-        yield Value(window.line, None, f"the file is cut off or damaged ({window.read_error})")
-    elif window.open_arrays > 0:
-        yield Value(window.line, None, "the file is cut off: its array is not closed")
+        yield Value(buffer.line, None, problem)
+        buffer.skip_broken_value()
+    if buffer.read_error:
+        yield Value(buffer.line, None, f"the file is cut off or damaged ({buffer.read_error})")
+    elif buffer.open_arrays > 0:
+        yield Value(buffer.line, None, "the file is cut off: its array is not closed")

@@ -282,12 +282,12 @@ def _scan_json(file: io.BufferedIOBase, name: str) -> Scan:
         yield Found(where, game, None)
 
 
-def _decode(payload: bytes, name: str, position: int) -> Found | InputError:
+def _decode(payload: bytes, name: str, start_byte: int) -> Found | InputError:
     is_zlib = starts_like_zlib(payload)
     try:
         game = parse_game(inflate(payload) if is_zlib else payload)
         if not game.phases or not game.phases[0].state.name:
             raise InputError("it is not a saved game")
     except InputError as error:
-        return damaged_record(name, position, error)
-    return Found(f"{name}, offset {position}", game, payload if is_zlib else None)
+        return damaged_record(name, start_byte, error)
+    return Found(f"{name}, offset {start_byte}", game, payload if is_zlib else None)

@@ -49,7 +49,7 @@ class StoredGames:
         self._map_name = map_name
         self._files: list[Path] = []
         self._open_spool()
-        self._rows = array("q")  # file, position, size, phases and identity of each game
+        self._rows = array("q")  # file, start_byte, size, phases and identity of each game
         self._centers = bytearray()
         self.nb_on_other_maps = 0
         filters = [wanted] if wanted == _ANY_GAME else _checked(wanted, paths)
@@ -89,12 +89,12 @@ class StoredGames:
 
     def read(self, game_ix: int) -> bytes:
         """Its zlib stream."""
-        file_ix, position, size = self._place(game_ix)
+        file_ix, start_byte, size = self._place(game_ix)
         if file_ix == _SPOOL:
-            return os.pread(self._spool.fileno(), size, position)
+            return os.pread(self._spool.fileno(), size, start_byte)
         path = self._files[file_ix]
         try:
-            return read_record(path, position, size)
+            return read_record(path, start_byte, size)
         except InputError:
             if was_dropped(path):
                 raise DroppedGameError(f"the server has dropped {path} for max_disk_gb") from None
@@ -102,10 +102,10 @@ class StoredGames:
 
     def damage(self, game_ix: int, reason: InputError) -> InputError:
         """The error for a game that cannot be decoded, with its place."""
-        file_ix, position, _ = self._place(game_ix)
+        file_ix, start_byte, _ = self._place(game_ix)
         if file_ix == _SPOOL:
             return reason
-        return damaged_record(str(self._files[file_ix]), position, reason)
+        return damaged_record(str(self._files[file_ix]), start_byte, reason)
 
     def _open_spool(self) -> None:
         self._spool = unnamed_file()

@@ -82,7 +82,7 @@ class Servers:
     tls_ca: Path | None = None
 
 
-class Played(NamedTuple):
+class AgentGame(NamedTuple):
     game: SavedGame
     seconds: float
     is_saved: bool  # False if it was too old for the run's max_policy_lag
@@ -93,7 +93,7 @@ def run_agent(
     servers: Servers,
     given: HParams,
     num_games: int | None,
-    on_played: Callable[[Played], object],
+    on_played: Callable[[AgentGame], object],
 ) -> signal.Signals | None:
     """The hparam `serving` is the network. Returns the signal, if one stopped the agent."""
     if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
@@ -138,7 +138,7 @@ def _settle_with_servers(
     return agent_hparams(own, of_run)
 
 
-class _Outlet:
+class _KeepingOutlet:
     async def wait_for_turn(self) -> None:
         await asyncio.sleep(0)
 
@@ -158,7 +158,7 @@ class _Agent:
         run: PreparedRun,
         replay: Channel,
         environment: Channel | None,
-        on_played: Callable[[Played], object],
+        on_played: Callable[[AgentGame], object],
     ) -> None:
         self._name, self._run, self._on_played = name, run, on_played
         self._replay, self._environment = replay, environment
@@ -211,12 +211,12 @@ class _Agent:
             request = SaveRequest(zlib=proto_to_zlib(game))
             await call_when_free(self._replay, self._replay.replay.Save, request)
         except StaleGameError:
-            self._on_played(Played(game, seconds, is_saved=False))
+            self._on_played(AgentGame(game, seconds, is_saved=False))
         else:
-            self._on_played(Played(game, seconds, is_saved=True))
+            self._on_played(AgentGame(game, seconds, is_saved=True))
 
     async def _play(self, number: int) -> tuple[SavedGame, float]:
-        setup, outlet = self._run.setup, _Outlet()
+        setup, outlet = self._run.setup, _KeepingOutlet()
         async with contextlib.AsyncExitStack() as stack:
             if self._environment:
                 game_id = game_id_of(setup.run_id, number)

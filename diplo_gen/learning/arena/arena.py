@@ -46,7 +46,9 @@ def play_match(
         run = stack.enter_context(prepare_run(spec, "gate" if gate else "games", num_games))
         if folder:
             folder.update_manifest(hparams=hparams.model_dump(), num_games=num_games)
-        asyncio.run(_Scorer(match, entrants, powers, num_games, folder, gate, on_game).play(run))
+        asyncio.run(
+            _MatchAggregator(match, entrants, powers, num_games, folder, gate, on_game).play(run)
+        )
     match.players, match.map_name = entrants.played(), hparams.map
     return match
 
@@ -63,7 +65,7 @@ def match_hparams(names: Sequence[str], given: Mapping[str, Any], is_stored: boo
     return with_seed(hparams)
 
 
-class _Scorer:
+class _MatchAggregator:
     """An aggregator. Results join the match in order: quick wins must not count first."""
 
     def __init__(

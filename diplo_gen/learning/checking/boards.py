@@ -19,7 +19,7 @@ _NB_PLAYED = 150  # phases of random play to choose from
 _HOT = 1000.0  # Every open option is then drawn alike, a waive too.
 
 
-class Board(NamedTuple):
+class TrialBoard(NamedTuple):
     name: str
     kind: str
     game: Game
@@ -27,7 +27,7 @@ class Board(NamedTuple):
     seed: int = 0
 
 
-def make_boards(hparams: HParams) -> list[Board]:
+def make_boards(hparams: HParams) -> list[TrialBoard]:
     name, powers = hparams.map, load_map(hparams.map).powers
     played = _random_play(name)
     early = list(itertools.islice(played, _NB_PLAYED))
@@ -36,32 +36,32 @@ def make_boards(hparams: HParams) -> list[Board]:
     inputs, last_year = model_inputs(moving), FIRST_YEAR + hparams.max_nb_years - 1
     hot = [1.0, *[_HOT] * 7]
     boards = [
-        Board("a middle game", MOVEMENT, moving[len(moving) // 4]),
-        Board("the opening", MOVEMENT, Game(name)),
-        Board("a crowded board", MOVEMENT, moving[inputs["candidate_counts"].argmax()]),
-        Board("a long convoy", MOVEMENT, moving[inputs["candidates"].max(axis=1).argmax()]),
-        Board(
+        TrialBoard("a middle game", MOVEMENT, moving[len(moving) // 4]),
+        TrialBoard("the opening", MOVEMENT, Game(name)),
+        TrialBoard("a crowded board", MOVEMENT, moving[inputs["candidate_counts"].argmax()]),
+        TrialBoard("a long convoy", MOVEMENT, moving[inputs["candidates"].max(axis=1).argmax()]),
+        TrialBoard(
             "one unit each, in the last year", MOVEMENT, _opening(name, f"F{last_year}M", powers, 1)
         ),
-        *(Board("a retreat", RETREATS, game) for game in itertools.islice(retreating, 2)),
-        Board("a winter of builds", BUILDS, _opening(name, "W1902A", powers, 1), hot),
-        Board("a winter of removals", BUILDS, _opening(name, "W1902A", powers, 4, 1), hot),
-        Board("a winter without units", WAIVES, _opening(name, "W1902A", powers, 0), hot),
-        Board("the opening, for its values", VALUES_ALONE, Game(name), ()),
+        *(TrialBoard("a retreat", RETREATS, game) for game in itertools.islice(retreating, 2)),
+        TrialBoard("a winter of builds", BUILDS, _opening(name, "W1902A", powers, 1), hot),
+        TrialBoard("a winter of removals", BUILDS, _opening(name, "W1902A", powers, 4, 1), hot),
+        TrialBoard("a winter without units", WAIVES, _opening(name, "W1902A", powers, 0), hot),
+        TrialBoard("the opening, for its values", VALUES_ALONE, Game(name), ()),
     ]
     for left in (powers[1:], powers[:-1], powers[-2:]):
         out = ", ".join(power.title() for power in powers if power not in left)
         for season, phase, nb_units in (("spring", "S1905M", 4), ("winter", "W1905A", 1)):
             if out:
                 game = _opening(name, phase, left, nb_units)
-                boards.append(Board(f"a {season} without {out}", POWERS_OUT, game))
+                boards.append(TrialBoard(f"a {season} without {out}", POWERS_OUT, game))
     return [board._replace(seed=seed) for seed, board in enumerate(boards)]
 
 
-def small_board(hparams: HParams) -> Board:
+def small_board(hparams: HParams) -> TrialBoard:
     """Each power's set is one order, so few draws show its distribution."""
     game = _opening(hparams.map, "S1901M", load_map(hparams.map).powers, 1)
-    return Board("one unit each", MOVEMENT, game, (1.0,))
+    return TrialBoard("one unit each", MOVEMENT, game, (1.0,))
 
 
 def _opening(

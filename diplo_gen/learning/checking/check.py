@@ -12,7 +12,7 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
 from diplo_gen.learning.arena.entrants import Entrants
 from diplo_gen.learning.checking import draws
-from diplo_gen.learning.checking.boards import KINDS, MOVEMENT, Board, make_boards, small_board
+from diplo_gen.learning.checking.boards import KINDS, MOVEMENT, TrialBoard, make_boards, small_board
 from diplo_gen.learning.checking.differences import find_difference, rounding_of
 from diplo_gen.learning.checking.probe import (
     FINITE,
@@ -20,7 +20,7 @@ from diplo_gen.learning.checking.probe import (
     Edit,
     FaultError,
     Probe,
-    Reading,
+    Readout,
     SilenceError,
     pad_as_a_server_may,
 )
@@ -117,8 +117,8 @@ class _Trial:
     def __init__(self, probe: Probe, hparams: HParams, findings: Findings) -> None:
         self._probe, self._hparams, self._findings = probe, hparams, findings
         self._batch_size = max(2, hparams.batch_size)
-        self._boards: list[Board] = []
-        self._alone: list[Reading] = []
+        self._boards: list[TrialBoard] = []
+        self._alone: list[Readout] = []
         self._rounding = 0.0
 
     async def run(self) -> None:
@@ -201,7 +201,7 @@ class _Trial:
             nb_boards += MOST_IN_FLIGHT * size
         return nb_boards / seconds
 
-    def _batches(self, boards: Sequence[Board]) -> Iterator[Sequence[Board]]:
+    def _batches(self, boards: Sequence[TrialBoard]) -> Iterator[Sequence[TrialBoard]]:
         return (
             boards[at : at + self._batch_size] for at in range(0, len(boards), self._batch_size)
         )

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from diplo_gen.learning.checking.boards import Board
-from diplo_gen.learning.checking.probe import Reading
+from diplo_gen.learning.checking.boards import TrialBoard
+from diplo_gen.learning.checking.probe import Readout
 
 _ROUNDING, _HALF_ROUNDING = 2e-3, 4e-2  # relative, with 32 bits and with 16
 _LEAST_GAP = 1e-4
 _MASKED = 1e6  # A logit beyond this forbids an order, and says nothing of the others' scale.
 
 
-def rounding_of(readings: Sequence[Reading]) -> float:
+def rounding_of(readings: Sequence[Readout]) -> float:
     """A model that computes with 16 bits gives fractions whose last 13 bits are all 0."""
     for name in {name for reading in readings for name in reading.numbers}:
         numbers = np.concatenate([it.numbers[name] for it in readings]).astype(np.float32)
@@ -28,7 +28,10 @@ def rounding_of(readings: Sequence[Reading]) -> float:
 
 
 def find_difference(
-    boards: Sequence[Board], before: Sequence[Reading], after: Sequence[Reading], rounding: float
+    boards: Sequence[TrialBoard],
+    before: Sequence[Readout],
+    after: Sequence[Readout],
+    rounding: float,
 ) -> str | None:
     """The first one, as "on BOARD, OUTPUT is X and then Y"."""
     flips, nb_draws = [], 0

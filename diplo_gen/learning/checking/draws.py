@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from diplo_gen.config.hparams import POWERS
-from diplo_gen.learning.checking.boards import Board
+from diplo_gen.learning.checking.boards import TrialBoard
 from diplo_gen.learning.checking.probe import Draw, Probe
 
 _NB_DRAWS = 128
@@ -34,7 +34,7 @@ class _Sample(NamedTuple):
         return dict(zip(self.choices, self.log_probs, strict=True))
 
 
-async def judge_sampling(probe: Probe, boards: Sequence[Board], rounding: float) -> str | None:
+async def judge_sampling(probe: Probe, boards: Sequence[TrialBoard], rounding: float) -> str | None:
     """For `sample_orders`. Returns the first misfit."""
     first_steps, samples = [], []
     for board in boards:
@@ -54,7 +54,7 @@ async def judge_sampling(probe: Probe, boards: Sequence[Board], rounding: float)
 
 
 async def judge_decisions(
-    probe: Probe, board: Board, batch_size: int, rounding: float
+    probe: Probe, board: TrialBoard, batch_size: int, rounding: float
 ) -> str | None:
     """For an adapter that gives orders: each power has one unit, and each game other seeds."""
     boards = [board._replace(seed=seed) for seed in range(2 * _NB_DRAWS)]
@@ -69,7 +69,9 @@ async def judge_decisions(
     return next(itertools.chain(*(_misfits(it, False, rounding) for it in samples)), None)
 
 
-async def _draw_step(probe: Probe, board: Board, heat: float, is_last: bool) -> dict[str, _Sample]:
+async def _draw_step(
+    probe: Probe, board: TrialBoard, heat: float, is_last: bool
+) -> dict[str, _Sample]:
     """Each power's first step, or its last."""
 
     def spread(inputs: dict[str, NDArray[Any]]) -> None:

@@ -13,7 +13,7 @@ from diplo_gen.base.wording import counted
 from diplo_gen.config.hparams import POWERS
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import core_of
-from diplo_gen.learning.checking.boards import Board
+from diplo_gen.learning.checking.boards import TrialBoard
 from diplo_gen.models.inference.answer_checks import check_outputs, read_origin
 from diplo_gen.models.inference.asks import Ask, Decisions, Origin
 from diplo_gen.models.inference.backend import Backend, Prediction
@@ -48,7 +48,7 @@ class Draw(NamedTuple):
     nb_options: Sequence[int] = ()  # if known
 
 
-class Reading(NamedTuple):
+class Readout(NamedTuple):
     """One board's answer, without its padding."""
 
     numbers: Mapping[str, NDArray[Any]]  # by output
@@ -60,7 +60,7 @@ class Probe:
         self._backend, self.codec = backend, codec
         self.origin: Origin | None = None  # of the latest answer
 
-    async def read(self, boards: Sequence[Board], edit: Edit | None = None) -> list[Reading]:
+    async def read(self, boards: Sequence[TrialBoard], edit: Edit | None = None) -> list[Readout]:
         """In one request, which `edit` may change. Raises FaultError for the first fault."""
         exchange = _guarded(lambda: self.codec.begin(list(map(_as_ask, boards))), {})
         inputs = dict(exchange.inputs)
@@ -79,7 +79,7 @@ class Probe:
             return [_read_draws(it, row, inputs, outputs) for row, it in enumerate(boards)]
         return [_read_policy(board, answers[row].policy) for row, board in enumerate(boards)]
 
-    async def play(self, boards: Sequence[Board]) -> None:
+    async def play(self, boards: Sequence[TrialBoard]) -> None:
         """Only what a worker does for a request."""
         exchange = _guarded(lambda: self.codec.begin(list(map(_as_ask, boards))), {})
         prediction = await self._predict(exchange.inputs)
@@ -110,7 +110,7 @@ def pad_as_a_server_may(inputs: dict[str, NDArray[Any]]) -> None:
             inputs[name] = np.pad(array, widths, constant_values=array.flat[0])
 
 
-def _as_ask(board: Board) -> Ask:
+def _as_ask(board: TrialBoard) -> Ask:
     game, seed = board.game, board.seed
     powers = tuple(game.powers)
     seeds = {power: 1 + len(POWERS) * seed + POWERS.index(power) for power in powers}
@@ -156,7 +156,7 @@ def _check_declarations(outputs: Tensors, nb_rows: int | None) -> None:
             )
 
 
-def _read_draws(board: Board, row: int, inputs: Tensors, outputs: Tensors) -> Reading:
+def _read_draws(board: TrialBoard, row: int, inputs: Tensors, outputs: Tensors) -> Readout:
     draws = {}
     for slot, count in enumerate(inputs["step_counts"][row]):
         sizes = inputs["step_sizes"][row, slot, :count].tolist()
@@ -164,12 +164,12 @@ def _read_draws(board: Board, row: int, inputs: Tensors, outputs: Tensors) -> Re
             at = row, number, slot, slice(count)
             choices, log_probs = outputs["choices"][at].tolist(), outputs["log_probs"][at].tolist()
             draws[number, POWERS[slot]] = Draw(choices, log_probs, sizes)
-    return Reading({"values": outputs["values"][row]}, draws)
+    return Readout({"values": outputs["values"][row]}, draws)
 
 
-def _read_policy(board: Board, policy: _core.Policy | Decisions) -> Reading:
+def _read_policy(board: TrialBoard, policy: _core.Policy | Decisions) -> Readout:
     if not isinstance(policy, Decisions):
-        return Reading(
+        return Readout(
             {
                 "logits": np.array(policy.logits, np.float32),
                 "values": np.array(policy.values, np.float32),
@@ -193,4 +193,4 @@ def _read_policy(board: Board, policy: _core.Policy | Decisions) -> Reading:
             Draw(own.orders, own.log_probs),
             own.value or 0,
         )
-    return Reading({"values": values}, draws)
+    return Readout({"values": values}, draws)

@@ -27,7 +27,7 @@ class ByStep(NamedTuple):
     slopes: Floats  # by option: those of its step's amount
 
 
-class Policy:
+class StepPolicy:
     """A softmax over the options of each of the K scored steps, at the temperature of its draw.
 
     Its means are over the steps, by their weights.
@@ -77,7 +77,7 @@ class Policy:
     def entropies(self) -> ByStep:
         return self._expected(-self._option_log_probs)
 
-    def divergences_from(self, other: "Policy") -> ByStep:
+    def divergences_from(self, other: "StepPolicy") -> ByStep:
         return self._expected(self._option_log_probs - other._option_log_probs)
 
     def spreads(self) -> ByStep:
@@ -116,7 +116,7 @@ def stakes_of(examples: Examples, exponent: float) -> Floats:
     return stakes
 
 
-def entropy_by_year(policy: Policy, entropies: ByStep) -> dict[str, float]:
+def entropy_by_year(policy: StepPolicy, entropies: ByStep) -> dict[str, float]:
     """In nats an order, for each span of years that the policy's steps have."""
     years = policy.phases[:, 2]
     spans = {"S1901M": np.all(policy.phases == 0, axis=1)}
@@ -130,14 +130,14 @@ def entropy_by_year(policy: Policy, entropies: ByStep) -> dict[str, float]:
     }
 
 
-def opening_emphasis(policy: Policy, factor: float) -> Floats:
+def opening_emphasis(policy: StepPolicy, factor: float) -> Floats:
     """By step: `factor` in 1901, and each later year half as far from 1."""
     years = np.maximum(policy.phases[:, 2], 0).astype(np.float32)
     emphasis: Floats = 1 + (factor - 1) * np.float32(0.5) ** years
     return emphasis
 
 
-def policy_loss(policy: Policy, advantages: Floats, epsilon: float) -> Term:
+def policy_loss(policy: StepPolicy, advantages: Floats, epsilon: float) -> Term:
     """PPO's on what was played, and the cross-entropy with a search's whole sets.
 
     A power's orders share its advantage, but each is clipped alone: a product of seventeen ratios
@@ -154,7 +154,7 @@ def policy_loss(policy: Policy, advantages: Floats, epsilon: float) -> Term:
     return policy.loss_of_gains(gains, np.where(is_played, free * is_free, policy.weights))
 
 
-def imitation_loss(policy: Policy) -> Term:
+def imitation_loss(policy: StepPolicy) -> Term:
     return policy.loss_of_gains(policy.weights * policy.log_probs, policy.weights)
 
 

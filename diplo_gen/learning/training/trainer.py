@@ -12,7 +12,7 @@ from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.data.batches.batch import Batch
 from diplo_gen.learning.training import losses
 from diplo_gen.learning.training.examples import Examples, examples_of, imitation_examples
-from diplo_gen.learning.training.losses import Policy, Term
+from diplo_gen.learning.training.losses import StepPolicy, Term
 from diplo_gen.learning.training.optimisers import OPTIMISERS
 from diplo_gen.learning.training.returns import meaning_of, vtrace_targets
 from diplo_gen.learning.training.trainables import Floats, Offer, Trainable
@@ -78,7 +78,7 @@ class Trainer:
         if settings.spread_coeff:
             terms.append((-settings.spread_coeff, policy.mean_of(policy.spreads(), emphasis)))
         if self._anchor and settings.kl_coeff:
-            anchored = Policy(self._anchor.offer(examples).logits, examples)
+            anchored = StepPolicy(self._anchor.offer(examples).logits, examples)
             divergence = policy.mean_of(policy.divergences_from(anchored))
             terms.append((settings.kl_coeff, divergence))
             figures["kl_from_init"] = divergence.loss
@@ -97,7 +97,7 @@ class Trainer:
         if not examples["is_scored"].any():
             return {}
         offer = self.learner.offer(examples)
-        policy = Policy(offer.logits, examples)
+        policy = StepPolicy(offer.logits, examples)
         term = losses.imitation_loss(policy)
         figures = {
             "loss": term.loss,
@@ -143,10 +143,10 @@ class Trainer:
         if ("soap_steps" in state) == ("soap_steps" in optimiser.state):
             optimiser.state = {name: state[name] for name in optimiser.state}
 
-    def _assess(self, examples: Examples) -> tuple[Offer, Policy, Term, Term]:
+    def _assess(self, examples: Examples) -> tuple[Offer, StepPolicy, Term, Term]:
         """With the policy's loss and the values'."""
         offer = self.learner.offer(examples)
-        policy, values = Policy(offer.logits, examples), offer.values
+        policy, values = StepPolicy(offer.logits, examples), offer.values
         log_ratios = np.bincount(policy.seats, policy.log_ratios, values.size).reshape(values.shape)
         advantages, targets = vtrace_targets(examples, values, log_ratios, self._hparams)
         # A search knows more than one game's luck does, and one game's outcome more than a search.

@@ -12,7 +12,7 @@ from diplo_gen.base.processes import count_cores, report, run_as_child
 from diplo_gen.models.embedded_server.api import ServingApi
 from diplo_gen.models.embedded_server.child import HEARTBEAT_SECONDS
 from diplo_gen.models.embedded_server.loading import VersionLoader
-from diplo_gen.models.embedded_server.metrics import Metrics
+from diplo_gen.models.embedded_server.metrics import ServerMetrics
 from diplo_gen.models.embedded_server.models import Models, Servable
 from diplo_gen.models.embedded_server.runtime import RuntimeSettings
 from diplo_gen.models.embedded_server.server import ServerSettings, start_grpc
@@ -78,7 +78,7 @@ def main(secret: str) -> None:
         access=Access(token=secret),
         port=0,
     )
-    api = ServingApi(models, Metrics(is_on=False), replies_as_content=True)
+    api = ServingApi(models, ServerMetrics(is_on=False), replies_as_content=True)
     _server, port = start_grpc(api, settings)  # It would stop if nothing held it.
     report(port=port)
     while True:

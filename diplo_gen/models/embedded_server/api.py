@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from diplo_gen.models.embedded_server.metrics import Metrics
+from diplo_gen.models.embedded_server.metrics import ServerMetrics
 from diplo_gen.models.embedded_server.models import Models
 from diplo_gen.models.embedded_server.runtime import Arrays, run_request, signature_name_of
 from diplo_gen.models.embedded_server.status import invalid, not_found
@@ -19,7 +19,7 @@ _SIGNATURES_TYPE_URL = "type.googleapis.com/tensorflow.serving.SignatureDefMap"
 class ServingApi:
     """Its methods block, and raise StatusError."""
 
-    def __init__(self, models: Models, metrics: Metrics, replies_as_content: bool) -> None:
+    def __init__(self, models: Models, metrics: ServerMetrics, replies_as_content: bool) -> None:
         self.models = models
         self.metrics = metrics
         self._replies_as_content = replies_as_content

@@ -14,7 +14,7 @@ from grpc import StatusCode
 from numpy.typing import NDArray
 
 from diplo_gen.models.embedded_server.config import BatchingSettings
-from diplo_gen.models.embedded_server.metrics import Metrics
+from diplo_gen.models.embedded_server.metrics import ServerMetrics
 from diplo_gen.models.embedded_server.runtime import Arrays, Runtime
 from diplo_gen.models.embedded_server.status import StatusError, failed_precondition, invalid
 
@@ -39,7 +39,7 @@ class _Task(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Batch:
+class _MergedRequests:
     queue: _Queue
     due_at: float  # It takes more requests until a thread is free to run it, even after this.
     tasks: list[_Task] = field(default_factory=list)
@@ -56,11 +56,13 @@ class BatchScheduler:
     batch.
     """
 
-    def __init__(self, settings: BatchingSettings, is_per_model: bool, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: BatchingSettings, is_per_model: bool, metrics: ServerMetrics
+    ) -> None:
         self._settings = settings
         self._is_per_model = is_per_model
         self._metrics = metrics
-        self._waiting: list[_Batch] = []
+        self._waiting: list[_MergedRequests] = []
         self._changed = threading.Condition()
         self._is_closed = False
         for _ in range(settings.nb_threads):
@@ -101,7 +103,7 @@ class BatchScheduler:
             self._changed.notify_all()
         return answers
 
-    def _make_room(self, queue: _Queue, nb_rows: int, now: float) -> list[_Batch]:
+    def _make_room(self, queue: _Queue, nb_rows: int, now: float) -> list[_MergedRequests]:
         """The batches that the request goes into."""
         settings = queue.settings
         queued = [batch for batch in self._waiting if batch.queue == queue]
@@ -113,7 +115,7 @@ class BatchScheduler:
             raise StatusError(StatusCode.UNAVAILABLE, "the batch scheduling queue is full")
         if queued and nb_new:
             queued[-1].due_at = now
-        new = [_Batch(queue, now + settings.timeout_seconds) for _ in range(nb_new)]
+        new = [_MergedRequests(queue, now + settings.timeout_seconds) for _ in range(nb_new)]
         self._waiting += new
         return reused + new
 
@@ -128,7 +130,7 @@ class BatchScheduler:
                     task.answer.set_exception(StatusError(code, str(error)))
             del batch  # An idle thread must not keep a version loaded.
 
-    def _next_batch(self) -> _Batch | None:
+    def _next_batch(self) -> _MergedRequests | None:
         with self._changed:
             while self._waiting or not self._is_closed:
                 due_times = [batch.due_at for batch in self._waiting]
@@ -138,7 +140,7 @@ class BatchScheduler:
                 self._changed.wait(wait)
         return None
 
-    def _run(self, batch: _Batch) -> list[Arrays]:
+    def _run(self, batch: _MergedRequests) -> list[Arrays]:
         runtime, settings, signature_name, wanted = batch.queue
         now, deadline = time.monotonic(), max(task.deadline for task in batch.tasks)
         for task in batch.tasks:

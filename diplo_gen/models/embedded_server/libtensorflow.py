@@ -96,7 +96,7 @@ def _open_lazily(name: str) -> ctypes.CDLL:
     return ctypes.CDLL(name, handle=dlopen(os.fsencode(name), os.RTLD_LAZY))
 
 
-class Session:
+class GraphSession:
     """A loaded SavedModel. Any thread may run it, and runs release the GIL."""
 
     def __init__(self, folder: Path, tags: Sequence[str], config: bytes) -> None:

@@ -12,7 +12,7 @@ _PREFIX = ":tensorflow:serving:"
 _BUCKETS = [10 * 1.8**power for power in range(33)]
 
 
-class Metrics:
+class ServerMetrics:
     def __init__(self, is_on: bool) -> None:
         self._is_on = is_on
         self._registry = CollectorRegistry()

@@ -82,7 +82,7 @@ class RestServer:
 
 # The token is then checked before the body is read, and the body is never parsed as a form.
 @stream_request_body
-class _Guarded(RequestHandler):
+class _RestHandler(RequestHandler):
     def prepare(self) -> None:
         self._chunks: list[bytes] = []
         access: Access = self.settings["access"]
@@ -96,7 +96,7 @@ class _Guarded(RequestHandler):
         self._chunks.append(chunk)
 
 
-class _ApiHandler(_Guarded):
+class _ApiHandler(_RestHandler):
     def initialize(self, api: ServingApi, threads: ThreadPoolExecutor) -> None:
         self._api, self._threads = api, threads
 
@@ -120,7 +120,7 @@ class _ApiHandler(_Guarded):
         self.write(json.dumps({"error": message}))
 
 
-class _MetricsHandler(_Guarded):
+class _MetricsHandler(_RestHandler):
     def initialize(self, api: ServingApi) -> None:
         self._api = api
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from diplo_gen.models.embedded_server.libtensorflow import Session
+from diplo_gen.models.embedded_server.libtensorflow import GraphSession
 from diplo_gen.models.embedded_server.runtime import Arrays, RuntimeSettings
 from diplo_gen.models.model_folders import literal_path
 from diplo_gen.protos.session_pb2 import ConfigProto, MetaGraphDef, RunOptions
@@ -20,7 +20,7 @@ _INIT_SIGNATURE = "__saved_model_init_op"
 
 
 class SavedModelRuntime:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: GraphSession) -> None:
         self._session = session
         self.device = "a GPU" if "GPU" in session.device_types() else "the CPU"
         self.signatures = MetaGraphDef.FromString(session.meta_graph).signature_def
@@ -49,7 +49,7 @@ class SavedModelLoader:
 
     def __init__(self, settings: RuntimeSettings) -> None:
         self._settings = settings
-        self._spare: deque[tuple[bytes, Session]] = deque(maxlen=1)
+        self._spare: deque[tuple[bytes, GraphSession]] = deque(maxlen=1)
 
     def load(self, folder: Path) -> SavedModelRuntime:
         """From one thread at a time."""
@@ -66,7 +66,7 @@ class SavedModelLoader:
             weakref.finalize(runtime, self._spare.append, (digest, session))
         return runtime
 
-    def _new_session(self, folder: Path) -> Session:
+    def _new_session(self, folder: Path) -> GraphSession:
         settings = self._settings
         config = ConfigProto(
             intra_op_parallelism_threads=settings.nb_intra_op_threads,
@@ -76,7 +76,7 @@ class SavedModelLoader:
         config.gpu_options.allow_growth = not settings.gpu_memory_fraction
         with contextlib.ExitStack() as held:
             path = held.enter_context(literal_path(folder))
-            session = Session(path, settings.tags, config.SerializeToString())
+            session = GraphSession(path, settings.tags, config.SerializeToString())
             weakref.finalize(session, held.pop_all().close)  # It may read its assets at any time.
         return session
 
@@ -89,7 +89,7 @@ def _digest_of_graph(folder: Path) -> bytes | None:
     return None
 
 
-def _state_is_all_in_variables(session: Session) -> bool:
+def _state_is_all_in_variables(session: GraphSession) -> bool:
     """Not so of a model that fills tables or reads assets as it loads."""
     graph = MetaGraphDef.FromString(session.meta_graph)
     # Without that signature it is TensorFlow 1's, and says elsewhere what it does.
@@ -99,7 +99,7 @@ def _state_is_all_in_variables(session: Session) -> bool:
     return graph.HasField("saver_def") and all(session.does_nothing(op.name) for op in initialisers)
 
 
-def _restore(session: Session, folder: Path) -> None:
+def _restore(session: GraphSession, folder: Path) -> None:
     saver = MetaGraphDef.FromString(session.meta_graph).saver_def
     with literal_path(folder) as path:
         prefix = np.array(bytes(path / "variables/variables"), object)

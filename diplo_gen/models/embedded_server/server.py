@@ -24,7 +24,7 @@ from diplo_gen.models.embedded_server.grpc_services import (
     serving_handlers,
 )
 from diplo_gen.models.embedded_server.loading import VersionLoader
-from diplo_gen.models.embedded_server.metrics import Metrics
+from diplo_gen.models.embedded_server.metrics import ServerMetrics
 from diplo_gen.models.embedded_server.models import Models
 from diplo_gen.models.embedded_server.rest_server import RestServer, RestSettings
 from diplo_gen.models.embedded_server.runtime import RuntimeSettings
@@ -71,7 +71,7 @@ class ModelServer:
     def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
         self._config_problem = ""
-        metrics = Metrics(is_on=bool(settings.rest and settings.rest.metrics_path))
+        metrics = ServerMetrics(is_on=bool(settings.rest and settings.rest.metrics_path))
         with contextlib.ExitStack() as parts:
             scheduler = None
             if settings.batching:

@@ -60,11 +60,11 @@ class _UnreachableError(RunError):
     pass
 
 
-class _BusyError(RunError):
+class _NoRoomError(RunError):
     pass
 
 
-class _Connection:
+class _Calls:
     def __init__(self, route: Route) -> None:
         self.channel = route.open_async(_OPTIONS)
         predictions = cast("PredictionServiceAsyncStub", PredictionServiceStub(self.channel))
@@ -75,7 +75,7 @@ class _Connection:
         )
 
 
-_Method = Callable[[_Connection], "grpc.aio.UnaryUnaryMultiCallable[Sent, Got]"]
+_Method = Callable[[_Calls], "grpc.aio.UnaryUnaryMultiCallable[Sent, Got]"]
 
 
 class ServingClient:
@@ -92,7 +92,7 @@ class ServingClient:
         # The shared token goes only to a server that asks for it. TensorFlow Serving never does.
         secret = endpoint.address.secret if isinstance(endpoint.address, PrivateAddress) else None
         self._authorization = self._route.authorization(secret)
-        self._connection = _Connection(self._route)
+        self._connection = _Calls(self._route)
         self._test: asyncio.Task[None] | None = None
         self._next_warning = self._next_listing = 0.0
         self._metadata_request = pb.GetModelMetadataRequest(
@@ -169,7 +169,7 @@ class ServingClient:
             # A restarted server is unreachable at first, and then has not loaded the model yet.
             except (_UnreachableError, NoModelError) as error:
                 self._wait_or_raise(error, began, OUTAGE_PATIENCE * self._waits, _QUIET_SECONDS)
-            except _BusyError as error:
+            except _NoRoomError as error:
                 patience = math.inf if self._waits else QUICK_DEADLINE  # Its turn will come.
                 self._wait_or_raise(error, began, patience, _QUIET_SECONDS_IF_BUSY)
             else:
@@ -201,7 +201,7 @@ class ServingClient:
                 return await self._call_once(method, request, deadline)
             # A missed deadline does not close a connection, and the server refuses frequent pings.
             if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED and connection is self._connection:
-                self._connection = _Connection(self._route)
+                self._connection = _Calls(self._route)
                 await connection.channel.close()
             raise self._explain(error) from None
         except asyncio.CancelledError:
@@ -243,7 +243,7 @@ class ServingClient:
             case "INVALID_ARGUMENT" | "RESOURCE_EXHAUSTED" if _TOO_LARGE.search(details):
                 return TooLargeError(refusal)
             case _ if code == "RESOURCE_EXHAUSTED" or re.search("queue.* full", details):
-                return _BusyError(f"the model server at {address} is busy: {details}")
+                return _NoRoomError(f"the model server at {address} is busy: {details}")
             case "UNAVAILABLE" | "DEADLINE_EXCEEDED" | "CANCELLED":
                 return _UnreachableError(f"cannot reach the model server at {address}: {details}")
             case "UNAUTHENTICATED":

@@ -11,7 +11,7 @@ from diplo_gen.models.inference.decisions import checked_decision
 from diplo_gen.models.inference.interfaces import Decision
 from diplo_gen.play.episode.setup import result_of
 from diplo_gen.play.players.players import Orders, Player
-from diplo_gen.play.players.turns import History, Turn
+from diplo_gen.play.players.turns import PastPhases, Turn
 from diplo_gen.protos.game_pb2 import SavedGame
 
 
@@ -53,6 +53,6 @@ class OwnSeats:
             self._header.kwargs[power].player_seed,
             f"{self._key}/{trajectory.nb_phases()}/{power}{purpose}",
             self._header.id,
-            History(trajectory),
+            PastPhases(trajectory),
             trajectory.done_reason(),
         )

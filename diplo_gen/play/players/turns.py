@@ -17,7 +17,7 @@ class PastPhase(NamedTuple):
     results: dict[str, list[str]]  # by unit
 
 
-class History(Sequence[PastPhase]):
+class PastPhases(Sequence[PastPhase]):
     """The phases played so far. Each is made only when it is asked for."""
 
     def __init__(self, trajectory: _core.Trajectory) -> None:

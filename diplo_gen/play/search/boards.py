@@ -106,7 +106,7 @@ class Lookahead:
         return self._ask_model(query, question)
 
 
-class Board(Node):
+class BoardNode(Node):
     __slots__ = ("_children", "_depth", "_game", "_policy", "branches", "lookahead")
 
     def __init__(
@@ -127,7 +127,7 @@ class Board(Node):
 
     def open(self) -> list[list[float]]:
         self.branches = self._branches_of(self._policy)
-        self._children: list[Board] = []
+        self._children: list[BoardNode] = []
         return [[count + _PRIOR_FLOOR for count in own] for own in self.branches.draw_counts()]
 
     async def draw_branches(self) -> _core.Branches:
@@ -143,7 +143,7 @@ class Board(Node):
         most, temperature = hparams.search_candidates, hparams.search_temperature
         return policy.branches(self._game, most, temperature, seed)
 
-    async def reach(self, actions: Sequence[JointAction]) -> list["Board"]:
+    async def reach(self, actions: Sequence[JointAction]) -> list["BoardNode"]:
         max_nb_years = self.lookahead.hparams.max_nb_years
         numbers, games, endings, tallies = self.branches.play(actions, max_nb_years)
         if games:
@@ -165,4 +165,4 @@ class Board(Node):
         answers = iter(await all_answers([lookahead.evaluate(game, depth) for game in in_play]))
         for game, ending, earned in zip(games, endings, rewards, strict=True):
             policy = None if ending else next(answers).policy
-            self._children.append(Board(lookahead, game, depth, earned, policy))
+            self._children.append(BoardNode(lookahead, game, depth, earned, policy))

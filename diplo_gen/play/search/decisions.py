@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from diplo_gen.engine.game import core_of
 from diplo_gen.models.inference.asks import Policy
-from diplo_gen.play.search.boards import Board, Lookahead
+from diplo_gen.play.search.boards import BoardNode, Lookahead
 from diplo_gen.play.search.refining import refine
 from diplo_gen.play.search.tree import make_matchers, simulate
 
@@ -34,7 +34,9 @@ async def search(
     """One search for all of `powers`, which then draw independently. `policy` is of the root."""
     hparams, random = lookahead.hparams, lookahead.random
     slots = {power: lookahead.game_map.slots.index(power) for power in powers}
-    root = Board(lookahead, core_of(lookahead.root_query.game), hparams.search_depth, (), policy)
+    root = BoardNode(
+        lookahead, core_of(lookahead.root_query.game), hparams.search_depth, (), policy
+    )
     priors, nb_refining = root.open(), _count_refining_steps(lookahead)
     await refine(root, priors, slots, nb_refining)
     root.matchers = make_matchers(priors, hparams.search_kl)

@@ -10,7 +10,7 @@ from random import Random
 from statistics import fmean
 
 from diplo_gen.engine.features import location_names, order_table
-from diplo_gen.play.search.boards import Board
+from diplo_gen.play.search.boards import BoardNode
 from diplo_gen.play.search.tree import JointAction
 
 OrderSet = list[int]
@@ -48,7 +48,7 @@ def vary(own: OrderSet, donor: OrderSet) -> list[OrderSet]:
 
 
 async def refine(
-    root: Board, priors: list[list[float]], slots: Mapping[str, int], nb_steps: int
+    root: BoardNode, priors: list[list[float]], slots: Mapping[str, int], nb_steps: int
 ) -> None:
     """Adds a set to those of each power in `slots`, in place of its last if there is no room.
 

@@ -13,7 +13,7 @@ from diplo_gen.config.start_entries import PositionsEntry
 from diplo_gen.data.game_files.stored_games import StoredGames
 from diplo_gen.engine import _core
 from diplo_gen.engine.spelling import respelled_state, short_phase
-from diplo_gen.play.starts.recorded import Found
+from diplo_gen.play.starts.recorded import RecordedPosition
 from diplo_gen.play.starts.strategies import Start, StartRules
 from diplo_gen.protos.codecs import inflate
 
@@ -62,7 +62,7 @@ class Positions:
             for phase_ix in range(game.nb_phases()):
                 if game.name(phase_ix) == wanted and (position := game.position(phase_ix)):
                     self._rules.check(position)
-                    yield Found(game, phase_ix, position).start(None)
+                    yield RecordedPosition(game, phase_ix, position).start(None)
 
 
 def _as_state(given: Any) -> dict[str, Any]:

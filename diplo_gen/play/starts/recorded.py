@@ -17,7 +17,7 @@ from diplo_gen.play.starts.strategies import Start, StartRules
 from diplo_gen.protos.codecs import inflate
 
 
-class Found(NamedTuple):
+class RecordedPosition(NamedTuple):
     """A playable phase."""
 
     game: _core.RecordedGame
@@ -44,7 +44,7 @@ class PhaseFilter:
 
     def find(
         self, game: _core.RecordedGame, order: Iterable[int], power: str | None
-    ) -> Iterator[Found]:
+    ) -> Iterator[RecordedPosition]:
         """Of these phases, the playable ones that pass, with `power` or any in the first seat."""
         first, last = self._entry.years or (0, 9999)
         for phase_ix in order:
@@ -52,7 +52,7 @@ class PhaseFilter:
             if name[1:5].isdecimal() and name[5] in self._entry.phase_types:
                 position = game.position(phase_ix) if first <= int(name[1:5]) <= last else None
                 if position and (not self._entry.centers or self.powers(position, power)):
-                    yield Found(game, phase_ix, position)
+                    yield RecordedPosition(game, phase_ix, position)
 
     def powers(self, position: _core.Game, power: str | None) -> list[str]:
         """Those that may have the first seat. Without a filter, each that has a centre."""
@@ -101,7 +101,7 @@ class Uniform(_FromExperts):
             )
         return found.start(self._rules.power)
 
-    def _pick(self, game_ix: int, seed: float) -> Found | None:
+    def _pick(self, game_ix: int, seed: float) -> RecordedPosition | None:
         if self._is_unusable[game_ix]:
             return None
         game = self._load(game_ix)
@@ -153,7 +153,7 @@ class Backplay(_FromExperts):
             pass
         return random.choice(starts).start(power)
 
-    def _starts(self, game_ix: int, power: str, window: int) -> list[Found]:
+    def _starts(self, game_ix: int, power: str, window: int) -> list[RecordedPosition]:
         place = game_ix, self._rules.map.slots.index(power)
         if window <= self._empty_windows[place]:
             return []

@@ -26,7 +26,7 @@ from diplo_gen.watch.analysis.results import (
 
 Points = dict[float | str, float]  # y by x
 
-WINDOW = 100  # games
+NB_GAMES_AVERAGED = 100  # games
 
 
 class Curve(NamedTuple):
@@ -101,7 +101,9 @@ def _by_phase(measures: Sequence[_Measures]) -> dict[str, Points]:
 def _by_game(measures: Sequence[_Measures], first_rank: int) -> dict[str, Points]:
     def moving(parts: ArrayLike, wholes: ArrayLike) -> Points:
         tops, bottoms = (
-            np.convolve(np.asarray(values, float), np.ones(WINDOW))[: len(measures)].tolist()
+            np.convolve(np.asarray(values, float), np.ones(NB_GAMES_AVERAGED))[
+                : len(measures)
+            ].tolist()
             for values in (parts, wholes)
         )
         pairs = enumerate(zip(tops, bottoms, strict=True), first_rank)

@@ -52,7 +52,7 @@ def draw_order(ruling: Ruling, start: Point, places: Mapping[str, Point]) -> str
             marks = pen.move(start, places[order.destination])
         case "support" | "convoy" if order.destination:
             from_, to = places[order.target], places[order.destination]
-            marks = pen.help(start, Curve(from_, to, 0.08)(0.55), order.kind)
+            marks = pen.help(start, Stroke(from_, to, 0.08)(0.55), order.kind)
         case "support":
             marks = pen.help(start, _towards(places[order.target], start, 18), order.kind)
         case "hold":
@@ -81,7 +81,7 @@ class Pen:
 
     def move(self, start: Point, end: Point) -> str:
         room = min(_UNIT_RADIUS, abs(end - start) / 4)
-        curve = Curve(_towards(start, end, room), _towards(end, start, room), 0.08)
+        curve = Stroke(_towards(start, end, room), _towards(end, start, room), 0.08)
         tip = curve(1)
         back = _towards(tip, curve(0.8), 14) - tip
         corners = [tip, tip + back * (1 + 0.5j), tip + back * (1 - 0.5j), tip]
@@ -94,7 +94,7 @@ class Pen:
 
     def help(self, start: Point, end: Point, kind: str) -> str:
         """A support is dotted and ends in a disc. A convoy is wavy and ends in a diamond."""
-        curve = Curve(_towards(start, end, _UNIT_RADIUS), end, 0.16)
+        curve = Stroke(_towards(start, end, _UNIT_RADIUS), end, 0.16)
         fill, rim = ("#fff", self._colour) if self._has_failed else (self._colour, "#fff")
         if kind == "support":
             line = self._stroke(curve.points(), 2.8, "0.1 5")
@@ -140,7 +140,7 @@ def _towards(start: Point, end: Point, distance: float) -> Point:
     return start + cmath.rect(distance, cmath.phase(end - start))
 
 
-class Curve:
+class Stroke:
     """Bent to its left, so that two units that go for each other's places can both be seen."""
 
     def __init__(self, start: Point, end: Point, bend: float) -> None:

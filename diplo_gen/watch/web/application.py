@@ -41,7 +41,7 @@ class _Site:
         self.figures_thread, self.games_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
 
 
-class _Route(Guarded):
+class _SiteHandler(Guarded):
     @property
     def site(self) -> _Site:
         site: _Site = self.settings["site"]
@@ -56,7 +56,7 @@ class _Route(Guarded):
         return self.decode_argument(self.request.query_arguments.get(name, [b""])[-1], name) or ""
 
 
-class _Health(_Route):
+class _HealthHandler(_SiteHandler):
     def prepare(self) -> None:
         """Probes have no token, and without one it says only whether all is well."""
         self.check_host()
@@ -70,30 +70,30 @@ class _Health(_Route):
             self.write("ok\n")
 
 
-class _Status(_Route):
+class _Status(_SiteHandler):
     async def get(self) -> None:
         self.write(await self.read_status())
 
 
-class _Metrics(_Route):
+class _PrometheusHandler(_SiteHandler):
     async def get(self) -> None:
         text = format_metrics(await self.read_status())
         self.set_header("Content-Type", prometheus_client.CONTENT_TYPE_LATEST)
         self.write(text)
 
 
-class _Charts(_Route):
+class _Charts(_SiteHandler):
     async def get(self) -> None:
         site, is_whole_run = self.site, self.get_text("span") == "all"
         self.write(await self.work(site.figures_thread, site.figures.charts, is_whole_run))
 
 
-class _Dashboard(_Route, Page):
+class _Dashboard(_SiteHandler, Page):
     async def get(self) -> None:
         self.show("dashboard.html", status=await self.read_status())
 
 
-class _Games(_Route, Page):
+class _GamesHandler(_SiteHandler, Page):
     async def get(self) -> None:
         wanted = GameFilter(*map(self.get_text, GameFilter._fields))
         text = self.get_text("page") or "1"
@@ -113,7 +113,7 @@ class _Games(_Route, Page):
         )
 
 
-class _Game(_Route, Page):
+class _GameHandler(_SiteHandler, Page):
     async def get(self) -> None:
         game = await self.work(
             self.site.games_thread, self.site.viewer.describe, self.get_text("id")
@@ -121,7 +121,7 @@ class _Game(_Route, Page):
         self.show("game.html", game=game)
 
 
-class _Board(_Route):
+class _BoardHandler(_SiteHandler):
     async def get(self) -> None:
         text = self.get_text("phase") or "0"
         phase = int(text) if text.isdecimal() and len(text) < 10 else text
@@ -157,13 +157,13 @@ def make_site(
     return web.Application(
         [
             ("/", _Dashboard),
-            ("/healthz", _Health),
+            ("/healthz", _HealthHandler),
             ("/status", _Status),
-            ("/metrics", _Metrics),
+            ("/metrics", _PrometheusHandler),
             ("/charts", _Charts),
-            ("/games", _Games),
-            ("/game", _Game),
-            (r"/board\.svg", _Board),
+            ("/games", _GamesHandler),
+            ("/game", _GameHandler),
+            (r"/board\.svg", _BoardHandler),
             (r"/powers\.css", _Colours),
             (r"/static/([a-z]+\.(?:js|css))", _File, {"path": str(_HERE / "static")}),
         ],

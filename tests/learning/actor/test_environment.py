@@ -16,7 +16,7 @@ from diplo_gen.protos import environment_pb2 as pb
 from diplo_gen.protos.game_pb2 import StringList
 from diplo_gen.server import environment_service
 from diplo_gen.server.environment_service import EnvironmentService, GameLimits
-from diplo_gen.server.state import StatusError
+from diplo_gen.server.state import CallRefusedError
 from tests.games import lists, position_of, run, state_dict, tidy
 from tests.server.servers import Server
 
@@ -126,7 +126,7 @@ def test_only_abandoned_games_expire(monkeypatch):
         now = 4
         run(service.Open(pb.OpenRequest(game_id="c"), None))
         run(service.Observe(pb.GameHandle(game_id="a"), None))
-        with pytest.raises(StatusError, match="idle for 3 s"):
+        with pytest.raises(CallRefusedError, match="idle for 3 s"):
             run(service.Observe(pb.GameHandle(game_id="b"), None))
 
 

@@ -45,7 +45,7 @@ def trainer():
 def policy_of(trainable, batch):
     examples = examples_of(batch, MEANING)
     offer = trainable.offer(examples)
-    return losses.Policy(offer.logits, examples), offer.values
+    return losses.StepPolicy(offer.logits, examples), offer.values
 
 
 @pytest.mark.parametrize("name", BUNDLED)
@@ -92,7 +92,7 @@ def test_a_steps_gradient_is_the_one_that_tensorflow_derives_from_the_whole_loss
 
     examples = examples_of(batch, meaning_of(hparams))
     logits, values, _ = InKernel(network).offer(examples)
-    policy = losses.Policy(logits, examples)
+    policy = losses.StepPolicy(logits, examples)
     assert 0.1 < (abs(policy.log_ratios[policy.is_played]) > 0.25).mean() < 0.9
     log_ratios = np.zeros(values.size)
     np.add.at(log_ratios, policy.seats, policy.log_ratios)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from diplo_gen.models.embedded_server.batching import BatchScheduler
 from diplo_gen.models.embedded_server.config import BatchingSettings
-from diplo_gen.models.embedded_server.metrics import Metrics
+from diplo_gen.models.embedded_server.metrics import ServerMetrics
 from diplo_gen.models.embedded_server.status import StatusError
 from tests.commands import ROOT
 from tests.games import run
@@ -119,7 +119,7 @@ class HeldModel:
 @embedded_only("it tests our scheduler without a server")
 def test_a_full_queue_is_unavailable_and_a_request_may_time_out_in_it(tmp_path):
     settings = BatchingSettings(1, 1, most_enqueued=1, nb_threads=1)
-    scheduler, model = BatchScheduler(settings, False, Metrics(False)), HeldModel()
+    scheduler, model = BatchScheduler(settings, False, ServerMetrics(False)), HeldModel()
     runtime = scheduler.wrap(model, tmp_path)
 
     def ask(is_first):

@@ -88,9 +88,11 @@ def scale_of(runtime):
 
 @pytest.fixture
 def full_loads(monkeypatch):
-    loads, session = [], saved_model.Session
+    loads, session = [], saved_model.GraphSession
     monkeypatch.setattr(
-        saved_model, "Session", lambda path, *rest: loads.append(path.name) or session(path, *rest)
+        saved_model,
+        "GraphSession",
+        lambda path, *rest: loads.append(path.name) or session(path, *rest),
     )
     return loads
 

@@ -59,7 +59,7 @@ class World:
         self.is_cut = self.chance(2)  # Otherwise the model has no values to bootstrap from.
         given |= {"update_phases": 4} if self.is_cut else {}
         self.hparams = as_hparams({"nb_transitions_per_update": QUOTA, "max_nb_years": 3} | given)
-        pool = SimpleNamespace(nb_cores=self.random.choice([1, 4, 64]), window=4)
+        pool = SimpleNamespace(nb_cores=self.random.choice([1, 4, 64]), most_in_flight=4)
         seating = make_seating(self.hparams.players, self.hparams)
         self.sizes = choose_sizes(self.hparams, seating, pool, "stream")
         self.speeds = [self.random.choice([1, 1, 5]) for _ in range(self.sizes.workers)]
