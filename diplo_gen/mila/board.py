@@ -201,9 +201,8 @@ class Board(Settings):
             for earlier in [name for name in other.retreats if name[2:5] == unit[2:5]]:
                 del other.retreats[earlier]
         neighbours = map(str.upper, self.map.abut_list(unit[2:], incl_no_coast=True))
-        power.retreats[unit] = [
-            loc for loc in neighbours if self.map.abuts(unit[0], unit[2:], "-", loc)
-        ]
+        reachable = (loc for loc in neighbours if self.map.abuts(unit[0], unit[2:], "-", loc))
+        power.retreats[unit] = [loc for loc in reachable if not self._occupant(loc, any_coast=1)]
 
     def _power(self, power_name: str) -> Power:
         return (

@@ -12,6 +12,7 @@ from diplo_gen.data.game_files.dialects import from_game_dict
 from diplo_gen.engine.spelling import short_phase
 from diplo_gen.mila.arrangement import copied
 from diplo_gen.mila.history import History
+from diplo_gen.mila.partial_states import completed, is_whole
 from diplo_gen.mila.phases import GamePhaseData
 from diplo_gen.mila.power import Power
 from diplo_gen.mila.settings import timestamp_microseconds
@@ -171,10 +172,8 @@ class Game(History):
     def set_state(self, state: Mapping[str, Any], clear_history: bool = True) -> None:
         """What `state` leaves out stays as it is. The orders are cleared."""
         given = {key: value for key, value in state.items() if value is not None}
-        needed = ("name", "units", "centers", "influence")
-        if not given.keys() >= set(needed):
-            kept = self._position.state()
-            given = {key: kept[key] for key in needed} | given
+        if not is_whole(given, self.powers):
+            given = completed(given, self._position.state())
         self.clear_orders()
         self._position.set_state(given)
         self.note = given.get("note", self.note)

@@ -265,6 +265,8 @@ class Program:
 
     def edit_board(self):
         if self.theirs.phase_type == "R":
+            centers = {self.power(): self.draw.sample(BOARD.scs, 3)}
+            self.call(f"game.set_state({ {'centers': centers} }, clear_history=False)")
             return
         self.call("game.clear_orders()")
         name = self.power()
@@ -275,6 +277,8 @@ class Program:
             f"game.set_units({name!r}, {self.draw.choice(UNITS)!r})",
             f"game.set_centers({name!r}, {self.draw.sample(BOARD.scs, 3)}, reset={reset})",
             f"game.clear_units({name!r})",
+            f"game.set_state({ {'units': {name: list(units.values())}} }, clear_history=False)",
+            f"game.set_state({ {'centers': {name: self.draw.sample(BOARD.scs, 3)}} })",
             f"game.clear_centers({name!r})",
             f"game.powers[{name!r}].units.reverse()",
             f"game.powers[{name!r}].centers = game.powers[{name!r}].centers[1:]",
