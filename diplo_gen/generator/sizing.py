@@ -4,6 +4,7 @@ import math
 from typing import Literal, NamedTuple
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.wording import counted
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.item import Item
 from diplo_gen.generator.pools import Pool
@@ -153,8 +154,9 @@ def _check_room(hparams: HParams, workers: int, games: int, phases: int, seats: 
     held, allowed = phases or _PHASES_A_YEAR * hparams.max_nb_years, _most_undelivered(hparams)
     if workers * games * held > allowed // seats:
         raise InputError(
-            f"max_policy_lag {hparams.max_policy_lag} cannot be kept: {workers} workers x {games} "
-            f"games_per_worker x {held} phases between cuts x {seats} seats leave "
+            f"max_policy_lag {hparams.max_policy_lag} cannot be kept: {counted(workers, 'worker')} "
+            f"x {games} games_per_worker x {counted(held, 'phase')} between cuts "
+            f"x {counted(seats, 'seat')} leave "
             f"{workers * games * held * seats} transitions undelivered, and "
             f"nb_transitions_per_update {hparams.nb_transitions_per_update} allows {allowed}; "
             "lower games_per_worker or update_phases, or raise the quota or the lag"

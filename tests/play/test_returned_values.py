@@ -1,11 +1,13 @@
 """What a user's class returns is taken in any ordinary type, or refused with the method's name."""
 
 from collections import deque
+from typing import ClassVar
 
 import numpy as np
 import pytest
 
-from diplo_gen import Decision, GameError
+from diplo_gen import Adapter, Decision, Evaluation, GameError, InputError, RunError
+from diplo_gen.models.inference.native_adapter import NativeReplyDecoder, NativeRequestBuilder
 from tests.games import play
 
 
@@ -68,3 +70,42 @@ def test_arrays_and_other_collections_are_as_good_as_lists():
     for kind in (np.array, deque, iter):
         saved = play_with("get_returns", lambda count, kind=kind: kind(range(count)))
         assert saved.returns["ITALY"].value[:2] == [0, 1]
+
+
+class Spoilt(NativeRequestBuilder, NativeReplyDecoder):
+    """A sound adapter, but for what `changes` does to the result of one method."""
+
+    changes: ClassVar = {}
+
+    def build(self, queries):
+        return self.changes.get("build", dict)(super().build(queries))
+
+    def decode(self, queries, outputs):
+        return self.changes.get("decode", list)(super().decode(queries, outputs))
+
+
+SPOILT = Adapter(Spoilt, Spoilt)
+
+
+@pytest.mark.parametrize(
+    ("method", "change", "cause"),
+    [
+        ("build", lambda inputs: list(inputs.values()), "a dict of arrays"),
+        ("build", lambda inputs: inputs | {"extra": np.ones(1)}, "the inputs of its signature"),
+        ("build", lambda inputs: inputs | {"phase": np.ones((1, 3))}, "as int32, not float64"),
+        ("build", lambda inputs: inputs | {"phase": inputs["phase"][0]}, "with the shape"),
+        ("decode", lambda answers: None, "an answer for each query, not None"),
+        ("decode", lambda answers: answers * 2, "an answer for each query: 1, not 2"),
+        ("decode", lambda answers: [tuple(answers[0])], "an Evaluation, or a dict"),
+        ("decode", lambda answers: [Evaluation("high", "low")], "an Evaluation of numbers"),
+        ("decode", lambda answers: [{"FRANCE": ["A PAR H"]}], "a Decision for FRANCE"),
+        ("decode", lambda answers: [{"france": Decision([])}], "names such as 'FRANCE'"),
+        ("decode", lambda answers: [{"FRANCE": Decision("A PAR H")}], "a list of orders"),
+    ],
+)
+def test_an_adapters_wrong_value_is_refused_with_the_name_of_the_method(
+    fake, monkeypatch, method, change, cause
+):
+    monkeypatch.setattr(Spoilt, "changes", {method: change})
+    with pytest.raises((InputError, RunError), match=rf"Spoilt\.{method}\b.*{cause}"):
+        play("model", hparams={"serving": fake.address, "adapter": f"{__name__}:SPOILT"})

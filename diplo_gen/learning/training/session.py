@@ -173,8 +173,8 @@ class Session:
         match = self._play(f"model:{player}", self.settings.gate_games, gate)
         is_accepted, rate = gate.accepts(match), match.rate
         verdict = "accepted" if is_accepted else "rejected"
-        words = self.progress.version, verdict, rate, version, len(match.games)
-        log.info("version %d is %s: rate %.3f against version %d in %d games", *words)
+        words = self.progress.version, verdict, rate, version, counted(len(match.games), "game")
+        log.info("version %d is %s: rate %.3f against version %d in %s", *words)
         self.metrics.record("gate", self.progress, {"rate": rate, "accepted": is_accepted})
         return is_accepted
 

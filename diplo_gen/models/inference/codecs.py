@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.plugins import require_method
+from diplo_gen.base.returned import Method
 from diplo_gen.config.hparams import HParams
 from diplo_gen.engine import _core
 from diplo_gen.models.inference.answer_checks import (
@@ -18,7 +20,6 @@ from diplo_gen.models.inference.asks import Answer, Ask, Decisions, Origin, Poli
 from diplo_gen.models.inference.backend import Prediction
 from diplo_gen.models.inference.interfaces import (
     Adapter,
-    Decision,
     Evaluation,
     Query,
     Signature,
@@ -29,6 +30,7 @@ from diplo_gen.models.inference.native_adapter import (
     SAMPLE_ORDERS,
     refuse_dipnet_settings,
 )
+from diplo_gen.models.inference.returned import checked_answer, checked_inputs
 
 
 class Exchange(NamedTuple):
@@ -82,32 +84,42 @@ DRAWN_ORDERS = CoreCodec(SAMPLE_ORDERS, _core.sampling_inputs, _core.take_orders
 
 class AdapterCodec:
     def __init__(self, adapter: Adapter, hparams: HParams) -> None:
-        self._builder, self._decoder = adapter.builder(hparams), adapter.decoder(hparams)
-        self.signature = self._builder.signature
+        self._builder = require_method(adapter.builder(hparams), "request builder", "build")
+        self._decoder = require_method(adapter.decoder(hparams), "reply decoder", "decode")
+        if not isinstance(signature := getattr(self._builder, "signature", None), Signature):
+            raise Method(self._builder, "signature").mistake(signature, "a Signature")
+        self.signature = signature
         self._shows_inputs = "inputs" in inspect.signature(self._decoder.decode).parameters
 
     def begin(self, asks: Sequence[Ask]) -> Exchange:
         queries = [Query(*ask.query) for ask in asks]  # A copy has a generator of its own.
-        inputs = self._builder.build(queries)
+        built = self._builder.build(queries)
+        inputs = checked_inputs(Method(self._builder, "build"), built, self.signature)
 
         def read(outputs: Tensors, origin: Origin) -> dict[int, Policy]:
             # A reply's arrays are read-only, and a decoder may work in place.
             outputs = {name: array.copy() for name, array in outputs.items()}
             more = {"inputs": inputs} if self._shows_inputs else {}
             decoded = self._decoder.decode(queries, outputs, **more)
-            if len(decoded) != len(asks):
-                raise AnswerError(f"it gave {len(decoded)} answers to {len(asks)} boards")
-            return dict(enumerate(map(_as_policy, asks, decoded)))
+            method = Method(self._decoder, "decode")
+            try:
+                answers = method.items(decoded, "a list with an answer for each query", len(asks))
+                return {
+                    row: _as_policy(method, asks[row], answers[row]) for row in range(len(asks))
+                }
+            except InputError as error:  # The model's reply may be the cause.
+                raise AnswerError(str(error)) from None
 
         return Exchange(self.signature, inputs, read)
 
 
-def _as_policy(ask: Ask, decoded: Evaluation | Mapping[str, Decision]) -> Policy:
+def _as_policy(method: Method, ask: Ask, answer: object) -> Policy:
+    decoded = checked_answer(method, answer, ask.query.game)
     if isinstance(decoded, Evaluation):
         try:
             return ask.question.read_logits(*decoded)
         except InputError as error:
-            raise AnswerError(str(error)) from None
+            raise InputError(f"{error}, by way of {method}") from None
     for decision in decoded.values():
         check_decision(decision)
     return Decisions(decoded, ask.query.powers)

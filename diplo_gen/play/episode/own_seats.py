@@ -7,8 +7,8 @@ from diplo_gen.base.returned import Method
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import wrap_game
 from diplo_gen.engine.maps import load_map
-from diplo_gen.models.inference.decisions import checked_decision
 from diplo_gen.models.inference.interfaces import Decision
+from diplo_gen.models.inference.returned import checked_decision
 from diplo_gen.play.episode.setup import result_of
 from diplo_gen.play.players.players import Orders, Player
 from diplo_gen.play.players.turns import PastPhases, Turn
