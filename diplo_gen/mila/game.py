@@ -170,11 +170,12 @@ class Game(History):
     # The whole game, to look at, to keep and to restore
 
     def set_state(self, state: Mapping[str, Any], clear_history: bool = True) -> None:
-        """What `state` leaves out stays as it is. The orders are cleared."""
+        """What `state` leaves out stays as it is. `clear_history` clears the orders too."""
         given = {key: value for key, value in state.items() if value is not None}
         if not is_whole(given, self.powers):
             given = completed(given, self._position.state())
-        self.clear_orders()
+        if clear_history:
+            self.clear_orders()
         self._position.set_state(given)
         self.note = given.get("note", self.note)
         if clear_history:
@@ -197,6 +198,7 @@ class Game(History):
         if not phases:
             return
         *past, present = phases
+        self.clear_orders()
         self.set_state({**present.state, "name": present.name}, clear_history)
         for phase in past:
             self.extend_phase_history(phase)
