@@ -21,6 +21,9 @@ class Term(NamedTuple):
     loss: float
     slopes: Floats
 
+    def plus(self, weight: float, other: "Term") -> "Term":
+        return Term(self.loss + weight * other.loss, self.slopes + weight * other.slopes)
+
 
 class ByStep(NamedTuple):
     amounts: Floats  # [K]

@@ -63,32 +63,10 @@ class Trainer:
         if not batch.is_learner.any():
             return {}
         # The games of bots have no policy to improve, but they still teach values.
-        settings, examples = self._settings, examples_of(batch, meaning_of(self._hparams))
-        offer, policy, policy_loss, value_loss = self._assess(examples)
-        entropies = policy.entropies()
-        emphasis = losses.opening_emphasis(policy, settings.opening_exploration)
-        terms = [(1.0, policy_loss), (-self._entropy_coeff, policy.mean_of(entropies, emphasis))]
-        figures = {
-            "policy_loss": policy_loss.loss,
-            "value_loss": value_loss.loss,
-            "entropy": policy.mean(policy.weights * entropies.amounts),
-            "kl": policy.mean(policy.log_ratios**2) / 2,
-            **losses.entropy_by_year(policy, entropies),
-        }
-        if settings.spread_coeff:
-            terms.append((-settings.spread_coeff, policy.mean_of(policy.spreads(), emphasis)))
-        if self._anchor and settings.kl_coeff:
-            anchored = StepPolicy(self._anchor.offer(examples).logits, examples)
-            divergence = policy.mean_of(policy.divergences_from(anchored))
-            terms.append((settings.kl_coeff, divergence))
-            figures["kl_from_init"] = divergence.loss
-
-        loss, logit_slopes = settings.value_coeff * value_loss.loss, np.zeros_like(offer.logits)
-        for weight, term in terms:
-            loss += weight * term.loss
-            logit_slopes += weight * term.slopes
-        value_slopes = settings.value_coeff * value_loss.slopes
-        return self._descend(offer, logit_slopes, value_slopes, {"loss": loss} | figures)
+        offer, of_policy, value_loss, figures = self._assess(batch, self._settings.epsilon)
+        value_coeff = self._settings.value_coeff
+        figures = {"loss": of_policy.loss + value_coeff * value_loss.loss} | figures
+        return self._descend(offer, of_policy.slopes, value_coeff * value_loss.slopes, figures)
 
     @np.errstate(all="ignore")
     def imitate(self, batch: Batch, is_learning: bool = True) -> Figures:
@@ -110,9 +88,13 @@ class Trainer:
 
     @np.errstate(all="ignore")
     def policy_gradient(self, batch: Batch) -> Floats:
-        """Of the policy's loss alone, with all the weights end to end. Nothing is learnt."""
-        offer, _, policy_loss, _ = self._assess(examples_of(batch, meaning_of(self._hparams)))
-        gradients = offer.gradient(policy_loss.slopes, np.zeros_like(offer.values))
+        """With all the weights end to end. Nothing is learnt.
+
+        It has the bonuses, which a settled policy's gradient balances. It lacks PPO's clip, whose
+        pull toward the policy that played would pass for signal.
+        """
+        offer, of_policy, _, _ = self._assess(batch, epsilon=math.inf)
+        gradients = offer.gradient(of_policy.slopes, np.zeros_like(offer.values))
         return np.concatenate([np.ravel(part) for part in gradients.values()])
 
     def anchor_here(self) -> None:
@@ -143,17 +125,42 @@ class Trainer:
         if ("soap_steps" in state) == ("soap_steps" in optimiser.state):
             optimiser.state = {name: state[name] for name in optimiser.state}
 
-    def _assess(self, examples: Examples) -> tuple[Offer, StepPolicy, Term, Term]:
-        """With the policy's loss and the values'."""
+    def _assess(self, batch: Batch, epsilon: float) -> tuple[Offer, Term, Term, Figures]:
+        """With all of the loss that is the policy's, the values' loss, and their parts."""
+        settings, examples = self._settings, examples_of(batch, meaning_of(self._hparams))
         offer = self.learner.offer(examples)
-        policy, values = StepPolicy(offer.logits, examples), offer.values
+        policy = Policy(offer.logits, examples)
+        advantages, targets = self._targets(examples, policy, offer.values)
+        stakes = losses.stakes_of(examples, settings.size_exponent)
+        policy_loss = losses.policy_loss(policy, advantages / stakes, epsilon)
+        value_loss = losses.value_loss(offer.values, targets, stakes, examples)
+        entropies = policy.entropies()
+        figures = {
+            "policy_loss": policy_loss.loss,
+            "value_loss": value_loss.loss,
+            "entropy": policy.mean(policy.weights * entropies.amounts),
+            "kl": policy.mean(policy.log_ratios**2) / 2,
+            **losses.entropy_by_year(policy, entropies),
+        }
+        emphasis = losses.opening_emphasis(policy, settings.opening_exploration)
+        of_policy = policy_loss.plus(-self._entropy_coeff, policy.mean_of(entropies, emphasis))
+        if settings.spread_coeff:
+            spread = policy.mean_of(policy.spreads(), emphasis)
+            of_policy = of_policy.plus(-settings.spread_coeff, spread)
+        if self._anchor and settings.kl_coeff:
+            anchored = Policy(self._anchor.offer(examples).logits, examples)
+            divergence = policy.mean_of(policy.divergences_from(anchored))
+            of_policy = of_policy.plus(settings.kl_coeff, divergence)
+            figures["kl_from_init"] = divergence.loss
+        return offer, of_policy, value_loss, figures
+
+    def _targets(self, examples: Examples, policy: Policy, values: Floats) -> tuple[Floats, Floats]:
+        """The advantages and the values to learn."""
         log_ratios = np.bincount(policy.seats, policy.log_ratios, values.size).reshape(values.shape)
         advantages, targets = vtrace_targets(examples, values, log_ratios, self._hparams)
         # A search knows more than one game's luck does, and one game's outcome more than a search.
         targets += examples["has_search_value"] * (examples["search_values"] - targets) / 2
-        stakes = losses.stakes_of(examples, self._settings.size_exponent)
-        policy_loss = losses.policy_loss(policy, advantages / stakes, self._settings.epsilon)
-        return offer, policy, policy_loss, losses.value_loss(values, targets, stakes, examples)
+        return advantages, targets
 
     def _descend(
         self, offer: Offer, logit_slopes: Floats, value_slopes: Floats, figures: Figures
