@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 from diplo_gen import VersionError, read_games
+from diplo_gen.models.kernel.weights import read_weights, write_weights
+from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE, NEWEST_BUNDLED
 from tests.commands import diplo_gen, wait_for
 from tests.light_serving import DrawingServing, LightServing, light_serving
 from tests.onnx_models import write_player
@@ -22,11 +24,19 @@ def write_torn(folder):
     folder.with_name("whole").rename(folder)
 
 
+def write_overflowing(folder):
+    """The default model, with weights that are finite and answers that are not."""
+    staging = shutil.copytree(BUNDLED[NEWEST_BUNDLED], folder.with_name("staging"))
+    stored = read_weights(staging / KERNEL_FILE)
+    arrays = {name: array * 1e15 for name, array in stored.weights.arrays.items()}
+    weights = stored.weights._replace(arrays=arrays)
+    write_weights(staging / KERNEL_FILE, stored._replace(weights=weights))
+    staging.rename(folder)
+
+
 SPOILED = {
-    "not finite": lambda folder: write_player(folder, scale=float("nan")),
+    "not finite": write_overflowing,
     "3 values": lambda folder: write_player(folder, values_from="phase"),
-    "no output 'values'": lambda folder: write_player(folder, values_name="value"),
-    "does not load": write_torn,
 }
 
 
@@ -53,7 +63,7 @@ def learn_until(stream, version):
 
 
 @pytest.mark.parametrize("cause", SPOILED)
-def test_the_embedded_server_goes_back_and_says_why_and_so_does_a_restart(models, cause):
+def test_play_goes_back_and_says_why_and_so_does_a_restart(models, cause):
     with serving(models) as server, server.stream() as stream:
         stream.read_quota()
         SPOILED[cause](models / "2")
@@ -96,17 +106,6 @@ def test_the_last_good_version_plays_on_even_if_it_has_been_pruned(models):
         for _ in range(2):
             stream.new_version()
             assert versions_in(stream.read_quota()) == {1}
-
-
-def test_a_version_that_is_being_copied_is_taken_once_it_is_whole(models):
-    whole = (models / "1/model.onnx").read_bytes()
-    with serving(models) as server, server.stream() as stream:
-        stream.read_quota()
-        write_torn(models / "2")
-        wait_for(lambda: server.status()["bad_version"])
-        (models / "2/model.onnx").write_bytes(whole)
-        learn_until(stream, 2)
-        assert server.status()["bad_version"] is None
 
 
 def test_a_version_that_kills_the_model_server_as_it_loads_is_passed_over(

@@ -10,7 +10,9 @@ import time
 import pytest
 
 from diplo_gen import ReplayClient, read_games
+from diplo_gen.models.inference.native_adapter import SAMPLE_ORDERS
 from tests.commands import diplo_gen, is_gone, wait_for
+from tests.drawing_model import drawing_model
 from tests.games import by_number, check_delivery, play
 from tests.server.servers import Server, flags_for, read_transitions
 
@@ -37,11 +39,13 @@ def finish_and_check(stream, items, folder, players="random", **hparams):
         assert game.phases == by_number([undisturbed])[number].phases
 
 
-@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_worker_that_is_killed_or_hangs_is_replaced(tmp_path, fault):
+@pytest.mark.parametrize(
+    ("fault", "players"), [(signal.SIGKILL, "model"), (signal.SIGSTOP, "random")]
+)
+def test_a_worker_that_is_killed_or_hangs_is_replaced(tmp_path, fault, players):
     items = []
     with (
-        Server(tmp_path, worker_timeout=2, **HPARAMS) as server,
+        Server(tmp_path, players=players, worker_timeout=2, **HPARAMS) as server,
         server.stream(kind="all") as stream,
     ):
         for _ in range(2):
@@ -51,13 +55,14 @@ def test_a_worker_that_is_killed_or_hangs_is_replaced(tmp_path, fault):
             wait_for(lambda worker=worker: is_gone(worker))
             learn(stream, items)
             learn(stream, items)
-        finish_and_check(stream, items, tmp_path)
+        finish_and_check(stream, items, tmp_path, players)
         assert server.status()["worker_restarts"] == 2
 
 
 def test_play_resumes_when_the_model_server_returns(tmp_path, fake):
-    items, flags = [], {"players": "model", "serving": fake.address}
-    with Server(tmp_path, **flags, **HPARAMS) as server, server.stream(kind="all") as stream:
+    fake.signature, fake.model = SAMPLE_ORDERS, drawing_model
+    items, flags = [], {"players": "model", "serving": fake.address, "max_nb_years": 4}
+    with Server(tmp_path, **HPARAMS | flags) as server, server.stream(kind="all") as stream:
         items += read_transitions(stream, 500)
         server.wait_until_paused()
         fake.stop()

@@ -32,7 +32,7 @@ def read_config(file: Path, kind: type[M]) -> M:
         raise InputError(f"{file} is not a {kind.__name__}: {str(error)[:300]}") from None
 
 
-def model_config(name: str, base_path: Path, all_versions: bool = False) -> ModelConfig:
+def model_config(name: str, base_path: Path) -> ModelConfig:
     try:
         config = ModelConfig(name=name, base_path=str(base_path.absolute()))
     except ValueError:
@@ -40,8 +40,6 @@ def model_config(name: str, base_path: Path, all_versions: bool = False) -> Mode
             f"the model {name!r} in {str(base_path)!r} is not named in UTF-8"
         ) from None
     config.model_platform = _PLATFORM
-    if all_versions:
-        config.model_version_policy.all.SetInParent()
     return config
 
 

@@ -31,7 +31,7 @@ def rates_between(first: Sample, last: Sample) -> Rates:
     seconds, nb_batches = gain("seconds"), gain("batches")
     nb_workers = max(first.get("workers", 0), last.get("workers", 0))
     playing = seconds - gain("paused_seconds")
-    # A worker reports about once a second, so a shorter stretch of play tells nothing.
+    # A worker reports about once a second, so a shorter time of play tells nothing.
     worker_seconds = nb_workers * playing if playing >= min(1, seconds / 2) else 0
     values = (
         *(ratio(name, seconds) for name in ("games", "phases", "transitions", "boards")),
