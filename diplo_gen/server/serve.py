@@ -17,6 +17,7 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.base.ports import EXCLUSIVE_PORT, check_port, host_and_port, listen
 from diplo_gen.base.processes import allow_more_files
 from diplo_gen.base.tasks import on_stop_signal, run_until_first_ends
+from diplo_gen.base.wording import counted
 from diplo_gen.data.store.changes import store_hparams
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.folder_output import keep_history
@@ -152,10 +153,10 @@ async def _keep_reporting(state: ServerState, generator: Generator) -> None:
             next_times = {it: then for it, then in next_times.items() if then > now}
             next_times[kind] = now + _REPEAT_SECONDS
             figures = (
-                totals.games,
-                totals.transitions,
+                counted(totals.games, "game"),
+                counted(totals.transitions, "transition"),
                 state.throttle.counters.version,
                 state.freshness.last_lag,
             )
             level = logging.WARNING if find_stall(state, generator) else logging.INFO
-            log.log(level, "%s [%d games, %d transitions, version %d, lag %d]", sentence, *figures)
+            log.log(level, "%s [%s, %s, version %d, lag %d]", sentence, *figures)

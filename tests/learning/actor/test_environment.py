@@ -105,7 +105,7 @@ def test_a_mistake_is_refused_and_changes_nothing(client):
 def test_open_games_are_capped(client):
     client.open("a")
     client.open("b")
-    with pytest.raises(BusyError, match="2 games are open"):
+    with pytest.raises(BusyError, match="limit of 2 open games"):
         client.open("c")
     client.close("b")
     client.open("c")
