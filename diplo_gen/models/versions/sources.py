@@ -158,7 +158,8 @@ class ServerSource:
         return endpoint if self.has(endpoint) else None
 
     def has(self, endpoint: Endpoint) -> bool:
-        return endpoint.version in self._files_loaded
+        version = endpoint.version or 0
+        return version in self._files_loaded and not self.stamp(version)
 
     def keep_only(self, endpoints: Collection[Endpoint]) -> None:
         pass

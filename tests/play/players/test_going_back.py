@@ -127,3 +127,4 @@ def test_a_number_that_is_written_over_while_it_is_loaded_is_refused(server, tmp
         )
         owner.versions.announce(30)
         assert "still has the weights that this number had before" in owner.poll().refusal.cause
+        assert 30 not in owner.pins("player")
