@@ -129,7 +129,7 @@ class Trainer:
         """With all of the loss that is the policy's, the values' loss, and their parts."""
         settings, examples = self._settings, examples_of(batch, meaning_of(self._hparams))
         offer = self.learner.offer(examples)
-        policy = Policy(offer.logits, examples)
+        policy = StepPolicy(offer.logits, examples)
         advantages, targets = self._targets(examples, policy, offer.values)
         stakes = losses.stakes_of(examples, settings.size_exponent)
         policy_loss = losses.policy_loss(policy, advantages / stakes, epsilon)
@@ -148,13 +148,15 @@ class Trainer:
             spread = policy.mean_of(policy.spreads(), emphasis)
             of_policy = of_policy.plus(-settings.spread_coeff, spread)
         if self._anchor and settings.kl_coeff:
-            anchored = Policy(self._anchor.offer(examples).logits, examples)
+            anchored = StepPolicy(self._anchor.offer(examples).logits, examples)
             divergence = policy.mean_of(policy.divergences_from(anchored))
             of_policy = of_policy.plus(settings.kl_coeff, divergence)
             figures["kl_from_init"] = divergence.loss
         return offer, of_policy, value_loss, figures
 
-    def _targets(self, examples: Examples, policy: Policy, values: Floats) -> tuple[Floats, Floats]:
+    def _targets(
+        self, examples: Examples, policy: StepPolicy, values: Floats
+    ) -> tuple[Floats, Floats]:
         """The advantages and the values to learn."""
         log_ratios = np.bincount(policy.seats, policy.log_ratios, values.size).reshape(values.shape)
         advantages, targets = vtrace_targets(examples, values, log_ratios, self._hparams)
