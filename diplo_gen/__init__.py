@@ -1,7 +1,7 @@
 """Game trajectories for reinforcement learning on no-press Diplomacy.
 
-The names in `__init__.pyi`, and those of `diplo_gen.env`, `diplo_gen.mila` and `diplo_gen.pytorch`,
-are the public interface.
+The names in `__init__.pyi`, and those of `diplo_gen.env`, `diplo_gen.jax`, `diplo_gen.mila` and
+`diplo_gen.pytorch`, are the public interface.
 """
 
 import lazy_loader

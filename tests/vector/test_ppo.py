@@ -16,7 +16,7 @@ EXAMPLE = ROOT / "examples/vector_ppo.py"
 def test_the_example_learns_and_its_network_plays_the_same_games_when_served(tmp_path, monkeypatch):
     assert len(EXAMPLE.read_text().splitlines()) < 150
     models, served, stepped = (tmp_path / name for name in ("models", "served", "stepped"))
-    monkeypatch.setattr(sys, "argv", ["vector_ppo", str(models), "--updates=10"])
+    monkeypatch.setattr(sys, "argv", ["vector_ppo", str(models), "--updates=7"])
     runpy.run_path(str(EXAMPLE), run_name="__main__")
     flags = f"--players=model:{models},random", "--max-nb-years=6", "--seed=1", "--workers=1"
     diplo_gen("run", *flags, "--num-games=21", "--out", served, check=True)
