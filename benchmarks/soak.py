@@ -139,7 +139,7 @@ class Soak:
                 latest, updated_at, nb_updates = newest, now, nb_updates + 1
             if (longest_wait := max(longest_wait, now - updated_at)) > _SECONDS_OF_STALL:
                 return f"no update for {_SECONDS_OF_STALL} s"
-            is_late = now > start + seconds / 3
+            is_late = now > start + seconds / 3 and "server" in self.faults
             if is_late and now == updated_at:
                 with contextlib.suppress(psutil.Error):
                     family = [self.server, *self.server.children()]
@@ -147,6 +147,8 @@ class Soak:
             if now == updated_at and now > fault_at + _SECONDS_BETWEEN_FAULTS and nb_updates > 3:
                 self.cause(next(it for it in faults if not (is_late and it == "server")))
                 fault_at, latest = now, numbered(self.folder / "checkpoints")[-1]
+        if len(sizes) < 2:
+            return "there were too few updates to judge; give it more minutes"
         early, late = (
             statistics.median(it) for it in (sizes[: len(sizes) // 2], sizes[len(sizes) // 2 :])
         )

@@ -16,6 +16,8 @@ _SECONDS, _SECONDS_TO_LOAD, _QUOTA, _NB_UPDATES = 5, 2, 20_000, 8
 
 
 class SlowServing(LightServing):
+    nb_loaded = 2  # as in the compose stack
+
     def __init__(self):
         super().__init__()
         self.seconds_a_board, self._device = 0.0, threading.Lock()

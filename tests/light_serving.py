@@ -15,12 +15,16 @@ from tests.drawing_model import drawing_model
 
 class LightServing:
     signature = NATIVE_SIGNATURE
+    nb_loaded = 1  # of its newest versions
 
     def __init__(self):
         self.version, self.nb_batches = 1, 0
         self.failed, self.nb_listed, self.scale = set(), 0, 1
         self.may_answer, self.is_stuck = threading.Event(), threading.Event()
         self.may_answer.set()
+
+    def has(self, version):
+        return 0 <= self.version - version < self.nb_loaded
 
     def status(self, data, context):
         """As TensorFlow Serving does, it lists every version that it has ever had."""
@@ -29,7 +33,7 @@ class LightServing:
         reply = pb.GetModelStatusResponse()
         for number in numbers:
             if number <= self.version or number in self.failed:
-                state = "AVAILABLE" if number == self.version else "END"
+                state = "AVAILABLE" if self.has(number) else "END"
                 status = reply.model_version_status.add(version=number, state=state).status
                 if number in self.failed:
                     status.error_code, status.error_message = 15, "the file is torn"
@@ -57,7 +61,7 @@ class LightServing:
             self.is_stuck.set()
             self.may_answer.wait(100)
         request = pb.PredictRequest.FromString(data)
-        if request.model_spec.version.value != self.version:
+        if not self.has(request.model_spec.version.value):
             context.abort(grpc.StatusCode.NOT_FOUND, "Servable not found")
         outputs = self.answer(request.inputs)
         self.nb_batches += 1

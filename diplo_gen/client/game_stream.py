@@ -170,9 +170,9 @@ class GameStream:
             if arrival.end:
                 self._report(arrival.end.offset)
             elif not arrival.item:
-                self._ask_for_more()
-            if arrival.item:
-                return arrival.item
+                self._ask_for_more(self.offset)
+            if item := self._note_read(arrival):
+                return item
         return None
 
     def read_quota(self) -> list[StreamItem]:
@@ -184,27 +184,28 @@ class GameStream:
         Raises:
             VersionError: As `read`. After any error, the items that it had taken are read again.
         """
-        before = self._last_read
         taken: list[_Arrival] = []
         try:
             taken += self._take_quota()
         except BaseException:
             self._inbox.put_back(taken)
-            self._last_read = before
             raise
         return [arrival.item for arrival in taken if arrival.item]
 
     def iter_quota(self) -> Iterator[StreamItem]:
         """The items of `read_quota`, each as it comes, for a learner that steps meanwhile."""
-        return (arrival.item for arrival in self._take_quota() if arrival.item)
+        return filter(None, map(self._note_read, self._take_quota()))
 
     def _take_quota(self) -> Iterator[_Arrival]:
+        """The position moves only at the end, so another thread commits no item in between."""
         began = self._update_began or self._opened.result()
+        offset = self.offset
         while arrival := self._take(None):
             item, _, end = arrival
             yield arrival
-            if not (item or end or self._update_began):  # No release of its own has paid for it.
-                self._ask_for_more()
+            offset = item.offset if item else offset
+            if not (item or end or self._update_began):  # It has released nothing yet.
+                self._ask_for_more(offset)
             if item and self._request.kind == pb.ReadRequest.GAMES and not item.nb_transitions:
                 raise InputError(
                     "complete games carry no count of transitions unless the server has "
@@ -220,10 +221,12 @@ class GameStream:
 
     def _take(self, timeout: float | None) -> _Arrival | None:
         self._is_reading = True
-        arrival = self._inbox.take(timeout)
-        if arrival and (item := arrival.item):
+        return self._inbox.take(timeout)
+
+    def _note_read(self, arrival: _Arrival) -> StreamItem | None:
+        if item := arrival.item:
             self._last_read = _Mark(item.offset, item.position, arrival.total_transitions)
-        return arrival
+        return item
 
     def _progress(self, offset: int) -> pb.ProgressRequest:
         return pb.ProgressRequest(name=self._request.name, shard=self._shard, offset=offset)
@@ -231,9 +234,9 @@ class GameStream:
     def _report(self, offset: int) -> None:
         self._channel.post(self._channel.stream.Progress, self._progress(offset))
 
-    def _ask_for_more(self) -> None:
+    def _ask_for_more(self, offset: int) -> None:
         """If the call is lost, so is the connection, and the next one brings the hold again."""
-        request = self._progress(self.offset)
+        request = self._progress(offset)
         request.is_starved = True
         self._channel.post(self._channel.stream.Progress, request)
 

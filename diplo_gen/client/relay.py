@@ -66,8 +66,8 @@ class _LoadersStream(GameStream):
     def _choose_id(self) -> str:
         return self._reader_id
 
-    def _ask_for_more(self) -> None:
-        request = self._progress(self.offset)
+    def _ask_for_more(self, offset: int) -> None:
+        request = self._progress(offset)
         request.is_starved = request.holds_up_others = True
         request.nb_gathered = self._nb_gathered
         self._channel.call(self._channel.stream.Progress, request)

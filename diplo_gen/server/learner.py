@@ -46,6 +46,8 @@ class Learner:
             versions.announce(throttle.counters.awaited[-1][0])
 
     def note_opening(self, reading: Reading) -> None:
+        for key in self.read_lags.keys() - self._consumers.by_key.keys():
+            del self.read_lags[key]  # It has been dropped, or its shards have changed.
         if self._consumers.is_learner(reading.reader.name):
             done = self._index.transitions_through(reading.sent)
             self._throttle.resume(done)

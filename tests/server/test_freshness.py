@@ -2,6 +2,7 @@
 
 import statistics
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -108,6 +109,20 @@ def test_by_default_decisions_are_fresh_whether_or_not_games_can_be_cut(tmp_path
                 stream.new_version(version + 1)
             assert server.status()["stale_items_replayed"] == 0
     assert (statistics.fmean(lags) <= 2, 1 <= max(lags) <= 4) == (True, True)
+
+
+def test_a_read_quota_that_waits_in_a_thread_is_neither_committed_nor_released(served):
+    server, _ = served
+    with ThreadPoolExecutor() as threads, server.stream() as stream:
+        last = stream.read_quota()[-1]
+        for _ in range(3):
+            following = threads.submit(stream.read_quota)
+            server.wait_until_paused()
+            assert stream.position == last.position
+            stream.new_version()
+            assert_one_quota(following.result(60))
+            last = following.result()[-1]
+        assert server.wait_until_paused()["quotas_cut"] == 4
 
 
 def test_read_quota_gives_a_backlog_one_quota_at_a_time(served):

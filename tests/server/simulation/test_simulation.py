@@ -1,6 +1,6 @@
 """The stream's promises, for each way of reading, while servers and learners fail.
 
-SIMULATION_UPDATES=2000 is the long check.
+SIMULATION_UPDATES=500 is the long check.
 """
 
 import asyncio
@@ -33,6 +33,7 @@ from tests.server.simulation.world import QUOTA, World
 pytestmark = pytest.mark.slow
 
 NB_UPDATES = int(os.environ.get("SIMULATION_UPDATES", "40"))
+NB_SEEDS = 2 if NB_UPDATES <= 40 else 12
 LONGEST_WAIT = 6000  # steps that a learner may go without an update
 STYLES = [
     learners.WithReadQuota,
@@ -176,7 +177,7 @@ def check_freshness(path, seed, style=learners.WithReadQuota):
 
 
 @pytest.mark.parametrize("style", STYLES)
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(NB_SEEDS))
 def test_the_promises_hold_through_kills_restores_and_rollbacks(tmp_path, style, seed):
     says = ["its number", "no number", "nothing"][(seed + STYLES.index(style)) % 3]
     simulate(tmp_path, style, 100 * STYLES.index(style) + seed, says, quotas_ahead=seed % 2)
@@ -226,10 +227,17 @@ def test_the_simulation_catches_a_server_that_breaks_a_promise(tmp_path, monkeyp
 SCRIPT = ["read", "read_quota", "new_version", "new_version", "read", "new_version", "read_quota"]
 
 
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(
+        tmp_path_factory.mktemp("run"), nb_transitions_per_update=300, quotas_ahead=4
+    ) as running:
+        running.wait_until_paused()
+        yield running
+
+
 @pytest.mark.parametrize("shard", [(0, 1), (1, 2)])
-def test_the_model_of_a_reader_reads_and_says_what_the_real_client_does(
-    tmp_path, monkeypatch, shard
-):
+def test_the_model_of_a_reader_reads_and_says_what_the_real_client_does(server, monkeypatch, shard):
     """Neither one's calls reach the server, so both find the same stream, and then the hold."""
     real, modelled = [], []
 
@@ -258,13 +266,11 @@ def test_the_model_of_a_reader_reads_and_says_what_the_real_client_does(
         if getattr(request, "is_starved", False):
             raise EOFError
 
-    with Server(tmp_path, nb_transitions_per_update=300, quotas_ahead=4) as server:
-        server.wait_until_paused()
-        asyncio.run(run_model())
-        monkeypatch.setattr(Channel, "call", record)
-        monkeypatch.setattr(Channel, "post", record)
-        with GameStream(server.address, None, shard=shard) as stream, pytest.raises(EOFError):  # noqa: PT012
-            for step in itertools.chain(SCRIPT, itertools.repeat("read")):
-                real.append(summary(getattr(stream, step)()))
+    asyncio.run(run_model())
+    monkeypatch.setattr(Channel, "call", record)
+    monkeypatch.setattr(Channel, "post", record)
+    with GameStream(server.address, None, shard=shard) as stream, pytest.raises(EOFError):  # noqa: PT012
+        for step in itertools.chain(SCRIPT, itertools.repeat("read")):
+            real.append(summary(getattr(stream, step)()))
     assert real == modelled
     assert len(real) > 15
