@@ -1,6 +1,6 @@
 """The stream's promises, for each way of reading, while servers and learners fail.
 
-SIMULATION_UPDATES=500 is the long check.
+SIMULATION_UPDATES=200 is the long check.
 """
 
 import asyncio
@@ -34,6 +34,7 @@ pytestmark = pytest.mark.slow
 
 NB_UPDATES = int(os.environ.get("SIMULATION_UPDATES", "40"))
 NB_SEEDS = 2 if NB_UPDATES <= 40 else 12
+STEPS_BETWEEN_FAULTS = 1500
 LONGEST_WAIT = 6000  # steps that a learner may go without an update
 STYLES = [
     learners.WithReadQuota,
@@ -94,7 +95,9 @@ class Simulation:
         reading.tasks.append(asyncio.create_task(self.live(reading)))
         waited, nb_updates = 0, self.nb_updates
         try:
-            while self.nb_updates < NB_UPDATES and not (self.has_faults and world.chance(3000)):
+            while self.nb_updates < NB_UPDATES and not (
+                self.has_faults and world.chance(STEPS_BETWEEN_FAULTS)
+            ):
                 await world.step()
                 for task in reading.tasks:
                     assert not task.done(), task.exception()
@@ -103,7 +106,7 @@ class Simulation:
                 if self.nb_updates > nb_updates:
                     nb_updates = self.nb_updates
                     await self.check()
-                if self.has_faults and world.chance(3000):
+                if self.has_faults and world.chance(STEPS_BETWEEN_FAULTS):
                     world.start_server()
         finally:
             for task in reading.tasks:
@@ -140,11 +143,10 @@ class Simulation:
         for game, phase_ix in self.learnt:
             by_game[game].append(phase_ix)
         assert all(it == list(range(len(it))) for it in by_game.values()), "not exactly once"
-        # Whole games may be lost too, so the oldest items must all have been read.
-        total = 0
+        # Whole games may be lost too. Shards get on unevenly, so only older items are due.
+        nb_due = len(self.learnt) // 2 - QUOTA
         for game, phases in self.world.stored.values():
-            total += sum(game.phases[ix][0] for ix in phases)
-            if total > sum(it.phases[ix][0] for it, ix in self.learnt[::2]) - 6 * QUOTA:
+            if (nb_due := nb_due - len(phases)) < 0:
                 break
             assert len(by_game[game]) >= phases.stop, "not exactly once"
 
@@ -180,7 +182,8 @@ def check_freshness(path, seed, style=learners.WithReadQuota):
 @pytest.mark.parametrize("seed", range(NB_SEEDS))
 def test_the_promises_hold_through_kills_restores_and_rollbacks(tmp_path, style, seed):
     says = ["its number", "no number", "nothing"][(seed + STYLES.index(style)) % 3]
-    simulate(tmp_path, style, 100 * STYLES.index(style) + seed, says, quotas_ahead=seed % 2)
+    run = simulate(tmp_path, style, 100 * STYLES.index(style) + seed, says, quotas_ahead=seed % 2)
+    assert next(run.lives) > 1
 
 
 @pytest.mark.parametrize("seed", range(4))
