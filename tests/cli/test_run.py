@@ -8,6 +8,7 @@ import pytest
 from diplo_gen import read_games
 from tests.commands import Background, children_of, diplo_gen, is_gone, wait_for
 from tests.games import by_number, replay
+from tests.onnx_models import write_player
 
 pytestmark = pytest.mark.slow
 
@@ -103,8 +104,9 @@ def test_a_stopped_run_leaves_no_process_and_finishes_when_run_again(tmp_path, s
     assert [n for n in numbers_in(tmp_path) if n < wanted] == list(range(wanted))
 
 
-def test_the_embedded_server_is_restarted_and_goes_with_the_run(tmp_path):
-    flags = ["--max-nb-years", 2, "--games-per-worker", 4, "--workers", 1]
+def test_the_embedded_server_is_restarted_and_goes_with_the_run(tmp_path, tmp_path_factory):
+    model = write_player(tmp_path_factory.mktemp("model") / "1")
+    flags = ["--max-nb-years=2", "--games-per-worker=4", "--workers=1", f"--players=model:{model}"]
     with Background("run", "--out", tmp_path, "--num-games", 10**6, *flags) as command:
         wait_for(lambda: has_games(tmp_path))
         children_of(command.process, "diplo_gen.models.embedded_server")[0].kill()

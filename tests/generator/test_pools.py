@@ -17,6 +17,7 @@ from tests.games import by_number, check_delivery, play
 from tests.generator.ray_cluster import IS_ISOLATED, NODE, ray_cluster, rerun_isolated
 from tests.generator.running import generating, workers
 from tests.light_serving import light_serving
+from tests.onnx_models import write_player
 from tests.server.servers import Server, read_transitions
 
 pytestmark = pytest.mark.slow
@@ -135,9 +136,15 @@ else:
         if not re.search(r"\d passed", result.stdout):
             pytest.skip(result.stdout)
 
-    def test_workers_on_other_machines_are_not_sent_to_the_embedded_server():
+    def test_workers_on_other_machines_get_the_kernel_but_not_the_embedded_server(tmp_path):
         class Spread(LocalPool):
             spans_machines = True
 
+        def prepare(players):
+            spec = RunSpec("id", as_hparams({"seed": 1, "players": players}))
+            with prepare_run(spec, "games", pool=Spread()) as run:
+                return run.versions.playing
+
+        assert prepare("model") == 1
         with pytest.raises(InputError, match="give --serving"):
-            prepare_run(RunSpec("id", as_hparams({"seed": 1})), "games", pool=Spread()).__enter__()
+            prepare(f"model:{write_player(tmp_path / '1')}")

@@ -94,7 +94,8 @@ class EmbeddedServerChild:
         with self._lock:
             child.stop()
             if self._child and self._loaded:
-                log.warning("the model server ended with status %d", child.process.returncode)
+                status = child.process.returncode
+                log.warning("the model server ended with status %d; starting it again", status)
             for _, future in self._loading.values():
                 future.set_exception(error)
                 error = RunError("the embedded model server has ended")  # before it came to these

@@ -65,7 +65,7 @@ BEAM_SIGNATURE = Signature(
 )
 
 
-class _Step(NamedTuple):
+class _DecoderStep(NamedTuple):
     alignment: NDArray[np.bool_]  # the rows that the decoder attends to
     candidates: NDArray[np.int32]
 
@@ -114,7 +114,7 @@ class DipNetRequestBuilder:
         }
 
 
-def _list_steps(query: Query, power: str, native: Tensors, board: int) -> list[_Step]:
+def _list_steps(query: Query, power: str, native: Tensors, board: int) -> list[_DecoderStep]:
     """A power with nothing to order gets one step all the same, for the sake of its value."""
     province_of_row, province_of_order = _provinces()
     ids = native["candidates"][board, : native["candidate_counts"][board]]
@@ -123,9 +123,11 @@ def _list_steps(query: Query, power: str, native: Tensors, board: int) -> list[_
     own = sorted(map(load_map().locs.index, query.game.get_orderable_locations(power)))
     due = int(native["builds_due"][board, POWERS.index(power)])
     if own and not due:
-        return [_Step(province_of_row == row, ids[provinces == row]) for row in own]
+        return [_DecoderStep(province_of_row == row, ids[provinces == row]) for row in own]
     joined = ids[np.isin(provinces, own)]
-    step = _Step(np.isin(province_of_row, own), joined if due < 0 else np.append(joined, WAIVE_ID))
+    step = _DecoderStep(
+        np.isin(province_of_row, own), joined if due < 0 else np.append(joined, WAIVE_ID)
+    )
     return [step] * (abs(due) or 1)
 
 
