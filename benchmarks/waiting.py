@@ -21,11 +21,15 @@ class SlowServing(LightServing):
     def __init__(self):
         super().__init__()
         self.seconds_a_board, self._device = 0.0, threading.Lock()
+        self._free_at = 0.0
 
     def predict(self, data, context):
         nb_boards = PredictRequest.FromString(data).inputs["phase"].tensor_shape.dim[0].size
         with self._device:
-            time.sleep(nb_boards * self.seconds_a_board)
+            # By the clock, so that a sleep that ends late does not slow the next batch too.
+            done_at = max(self._free_at, time.monotonic()) + nb_boards * self.seconds_a_board
+            self._free_at = done_at
+        time.sleep(max(0, done_at - time.monotonic()))
         return super().predict(data, context)
 
 
