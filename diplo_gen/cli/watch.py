@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from diplo_gen.base.ports import host_and_port
 from diplo_gen.base.progress import games_bar
 from diplo_gen.cli.arguments import Parser, add_server_flags, folder_path, given_access, port_number
+from diplo_gen.watch.analysis.learning import X_AXES
 from diplo_gen.watch.analysis.report import check_plot_path, make_report
 from diplo_gen.watch.web.application import view_folder
 
@@ -28,13 +29,19 @@ def report(parser: Parser, words: Sequence[str]) -> int:
     parser.add_argument("folders", nargs="+", type=folder_path, metavar="DIR", help="run folders")
     parser.add_flag("out", type=folder_path, metavar="FILE", help="the plots: .pdf, .png or .svg")
     parser.add_flag("csv", type=folder_path, metavar="FILE", help="the numbers")
+    parser.add_flag(
+        "x_axis",
+        choices=list(X_AXES),
+        default="versions",
+        help="of the learner's figures; default: versions",
+    )
     arguments = parser.parse(words)
     if not (arguments.out or arguments.csv):
         parser.error("give --out FILE.pdf, --csv FILE.csv or both")
     if arguments.out:
         check_plot_path(arguments.out)
     with games_bar() as bar:
-        made = make_report(*arguments.folders, on_game=bar.update)
+        made = make_report(*arguments.folders, x_axis=arguments.x_axis, on_game=bar.update)
     for path, write in ((arguments.csv, made.write_csv), (arguments.out, made.write_plots)):
         if path:
             write(path)

@@ -18,6 +18,7 @@ from diplo_gen.base.errors import InputError, RunError, VersionError, unknown_na
 from diplo_gen.client.channel import Channel, Reply, Request, as_json, checked_number
 from diplo_gen.client.inbox import Inbox
 from diplo_gen.client.shards import checked_shard, position_suffix, without_suffix
+from diplo_gen.client.tensorboard import EventFile
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.protos.codecs import zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
@@ -95,6 +96,7 @@ class GameStream:
         tls_ca: The certificate to trust.
         insecure: Whether the token may cross the network without TLS.
         connect_timeout: Seconds to wait for a server that has never answered.
+        tensorboard: A folder in which `log_metrics` also writes TensorBoard's files.
 
     Raises:
         InputError: For a bad argument. Entering or reading raises it if the server cannot be
@@ -113,6 +115,7 @@ class GameStream:
         tls_ca: str | os.PathLike[str] | None = None,
         insecure: bool = False,
         connect_timeout: float = 30.0,
+        tensorboard: str | os.PathLike[str] | None = None,
     ) -> None:
         if kind not in _KINDS:
             raise unknown_name("kind", kind, _KINDS)
@@ -125,6 +128,7 @@ class GameStream:
             position="" if position is None else without_suffix(position, self._shard),
             reader_id=self._choose_id(),
         )
+        self._events = None if tensorboard is None else EventFile(tensorboard)
         self._channel = Channel(address, token, tls_ca, connect_timeout, insecure)
         self._inbox: Inbox[_Arrival] = Inbox(_ITEMS_AHEAD)
         self._opened: Future[_Mark] = Future()
@@ -291,17 +295,32 @@ class GameStream:
         )
 
     def log_metrics(self, metrics: Mapping[str, float]) -> Any:
-        """Shows the learner's own figures on the dashboard and in /metrics."""
+        """Stores the learner's own figures for `report`, and shows them on the dashboard.
+
+        Args:
+            metrics: Numbers by name. A server takes 64 names, of 1 to 100 printable characters.
+
+        Raises:
+            InputError: For any other name, or a value that is no number.
+        """
         try:
             request = pb.MetricsRequest(values={name: float(it) for name, it in metrics.items()})
         except (TypeError, ValueError, AttributeError, RuntimeError, OverflowError):
             raise InputError(f"metrics should be numbers by name, not {metrics!r:.80}") from None
-        return self._send(self._channel.stream.LogMetrics, request)
+        if self._last_read:
+            request.total_transitions = self._last_read.total_transitions
+        sent = self._send(self._channel.stream.LogMetrics, request)
+        if self._events:
+            self._events.write(request.values, request.total_transitions)
+        return sent
 
     def close(self) -> None:
         """Commits nothing. From another thread, it ends a loop that is waiting for an item."""
         self._inbox.end()
         self._channel.close()
+        events, self._events = self._events, None
+        if events:
+            events.close()
 
     def __enter__(self) -> Self:
         self._opened.result()

@@ -137,15 +137,23 @@ class MetricsRequest(google.protobuf.message.Message):
         def ClearField(self, field_name: typing_extensions.Literal["key", b"key", "value", b"value"]) -> None: ...
 
     VALUES_FIELD_NUMBER: builtins.int
+    TOTAL_TRANSITIONS_FIELD_NUMBER: builtins.int
     @property
     def values(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """A run has at most 64 names, of at most 100 characters."""
+    total_transitions: builtins.int
+    """The `total_transitions` of the last item that the learner has read, for a report's x axis.
+    Without it, the server takes those that it has stored.
+    """
     def __init__(
         self,
         *,
         values: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        total_transitions: builtins.int | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing_extensions.Literal["values", b"values"]) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["_total_transitions", b"_total_transitions", "total_transitions", b"total_transitions"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_total_transitions", b"_total_transitions", "total_transitions", b"total_transitions", "values", b"values"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing_extensions.Literal["_total_transitions", b"_total_transitions"]) -> typing_extensions.Literal["total_transitions"] | None: ...
 
 global___MetricsRequest = MetricsRequest
 

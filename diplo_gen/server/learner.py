@@ -45,6 +45,12 @@ class Learner:
         if versions.has_learner_model and throttle.counters.awaited:
             versions.announce(throttle.counters.awaited[-1][0])
 
+    @property
+    def newest_version(self) -> int:
+        """Even if it has yet to load."""
+        counters = self._throttle.counters
+        return counters.awaited[-1][0] if counters.awaited else counters.version
+
     def note_opening(self, reading: Reading) -> None:
         for key in self.read_lags.keys() - self._consumers.by_key.keys():
             del self.read_lags[key]  # It has been dropped, or its shards have changed.
@@ -67,11 +73,8 @@ class Learner:
                 self.read_lags[reader.key] = ReadLag(lag, counters.nb_releases)
 
     def _lag_between(self, after: int, last: int) -> int:
-        """Behind the learner's newest version, even if that has yet to load."""
-        counters = self._throttle.counters
-        newest = counters.awaited[-1][0] if counters.awaited else counters.version
         oldest = self._index.oldest_version_between(after, last, self._versions.lineage.rollbacks)
-        return 0 if oldest is None else max(0, newest - oldest)
+        return 0 if oldest is None else max(0, self.newest_version - oldest)
 
     def announce(self, reader: Reader, version: int | None, offset: int) -> None:
         """Takes a call of `NewVersion`, whose message in stream.proto explains the `offset`."""

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import grpc
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.budget import DiskBudget
+from diplo_gen.data.store.figure_log import FigureLog
 from diplo_gen.data.store.index import Index, ItemEntry
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.positions import OffsetError
@@ -57,6 +58,7 @@ class ServerState:
         self.on_change: Callable[[], object] = lambda: None
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._writer = FolderAggregator(folder)
+        self._figure_log = FigureLog(folder.path)
         self.next_game_number = self._writer.next_game_number
         self.delivered = self._writer.delivered
         self._committed = asyncio.Event()
@@ -100,6 +102,14 @@ class ServerState:
         self.hparams = hparams
         self.throttle.set_quota(hparams.nb_transitions_per_update)
         self.settle()
+
+    def log_figures(self, figures: Mapping[str, float], transitions: int | None) -> None:
+        """`transitions` are those that the learner has read, if it says."""
+        if transitions is None:
+            transitions = self.folder.index.totals.transitions
+        if figures:
+            with self.folder.writing():
+                self._figure_log.append(self.learner.newest_version, transitions, figures)
 
     async def keep_committing(self) -> None:
         await self._writer.keep_committing(self.settle)

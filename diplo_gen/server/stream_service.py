@@ -260,6 +260,8 @@ class StreamService(StreamServicer):
                 )
         if len({*known, *request.values}) > _MOST_METRICS:
             raise InputError(f"a server takes metrics of at most {_MOST_METRICS} names")
+        has_read = request.HasField("total_transitions")
+        self._state.log_figures(request.values, request.total_transitions if has_read else None)
         # One that is not finite leaves a gap in its chart. It must not stop the learner.
         known |= {name: it if math.isfinite(it) else None for name, it in request.values.items()}
         return pb.Done()

@@ -18,6 +18,7 @@ INDEX_FILE = "index.sqlite"
 LOCK_FILE = "lock"
 HISTORY_FILE = "history.jsonl"
 CHANGES_FILE = "changes.jsonl"
+FIGURES_FILE = "figures.jsonl"
 OPPONENTS_FOLDER = "opponents"
 RECORDS_FOLDERS = {True: "games", False: "partials"}  # by is_full_game
 

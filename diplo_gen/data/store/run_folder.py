@@ -21,6 +21,7 @@ from diplo_gen.data.store.index import Index, ItemEntry
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.layout import (
     CHANGES_FILE,
+    FIGURES_FILE,
     HISTORY_FILE,
     INDEX_FILE,
     LOCK_FILE,
@@ -40,7 +41,7 @@ from diplo_gen.data.store.upgrade import upgrade_under_lock
 from diplo_gen.protos.framing import damaged_record
 
 # What a run would write over, or take for its own.
-_OWN_NAMES = (*RECORDS_FOLDERS.values(), HISTORY_FILE, CHANGES_FILE, INDEX_FILE)
+_OWN_NAMES = (*RECORDS_FOLDERS.values(), HISTORY_FILE, CHANGES_FILE, FIGURES_FILE, INDEX_FILE)
 _LONGEST_COMMAND = 1000  # words; `import` may be given a great many files
 
 

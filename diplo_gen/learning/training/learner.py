@@ -29,7 +29,7 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
     for nb_updates in itertools.count():
         # The checkpoint has come first, so a learner that is killed here does all this again.
         session.judge_version()
-        stream.log_metrics(session.metrics.latest)
+        stream.log_metrics(session.metrics.take_unsent())
         stream.commit()
         if session.is_finished():
             return

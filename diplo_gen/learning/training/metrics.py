@@ -35,7 +35,12 @@ class Metrics:
         self._lines = layout.metrics
         self._events = tf.summary.create_file_writer(str(layout.learner / "tensorboard"))
         self._budget = budget
-        self.latest: dict[str, float] = {}  # for the dashboard
+        self._unsent: dict[str, float] = {}
+
+    def take_unsent(self) -> dict[str, float]:
+        """For `log_metrics`: a figure that was sent again would count as a new measurement."""
+        unsent, self._unsent = self._unsent, {}
+        return unsent
 
     def note_update(self, progress: Progress, figures: Mapping[str, float]) -> None:
         shown = [f"{name} {figures[name]:.3f}" for name in _LOGGED]
@@ -63,7 +68,7 @@ class Metrics:
         }
         line = {"kind": kind, "version": progress.version, **names, **counts, **figures}
         prefix = "" if kind == "update" else f"{kind}_"
-        self.latest |= {prefix + name: float(value) for name, value in figures.items()}
+        self._unsent |= {prefix + name: float(value) for name, value in figures.items()}
         with self._lines.open("a") as lines:
             lines.write(json.dumps(line) + "\n")
         # tf.summary.scalar would need the tensorboard package.

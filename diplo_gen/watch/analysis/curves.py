@@ -1,10 +1,7 @@
 """The figures of one run that a report plots."""
 
-import contextlib
 import itertools
-import json
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +46,7 @@ class _Measures(NamedTuple):
 
 
 def game_curves(reader: RunReader, on_game: Callable[[], object]) -> dict[str, Points]:
+    """Empty if the run has no complete game."""
     games = reader.latest()
     first_rank = games[0].rank if games else 1
     if all(game.number is not None for game in games):
@@ -63,7 +61,7 @@ def game_curves(reader: RunReader, on_game: Callable[[], object]) -> dict[str, P
                 raise
         on_game()
     if not kept:
-        raise InputError(f"{reader.folder} has no complete game yet")
+        return {}
     games, measures = [summary for summary, _ in kept], [own for _, own in kept]
     return _by_phase(measures) | _by_game(measures, first_rank) | _by_name(games)
 
@@ -132,17 +130,6 @@ def _by_name(games: Sequence[Summary]) -> dict[str, Points]:
                 name: own[figure] for name, own in rows.items() if figure in own
             }
     return curves
-
-
-def evaluation_scores(folder: Path) -> Points:
-    """By version, if `train` made the folder: its mean over all its evaluation games."""
-    scores: Points = {}
-    with contextlib.suppress(OSError), (folder / "learner/metrics.jsonl").open("rb") as lines:
-        for line in lines:
-            with contextlib.suppress(ValueError, KeyError, TypeError):  # of another kind, or torn
-                figures = json.loads(line)
-                scores[int(figures["version"])] = float(figures["score"])
-    return scores
 
 
 def phases_per_second(samples: Sequence[Sample], step: float) -> Points:

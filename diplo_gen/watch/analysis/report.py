@@ -1,33 +1,23 @@
 """The numbers of a report on one run or several. Runs that differ only in seed form a group."""
 
-import contextlib
 import csv
 import io
-import json
 import math
 import os
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from diplo_gen.base.errors import InputError, require_extra
-from diplo_gen.base.files import read_small_text
-from diplo_gen.config.hparams import HParams, Role, keys_with
-from diplo_gen.config.learner import split_settings
-from diplo_gen.data.store.history import SECONDS_BETWEEN_SAMPLES, CounterHistory
-from diplo_gen.data.store.layout import CHANGES_FILE
+from diplo_gen.base.errors import InputError, require_extra, unknown_name
+from diplo_gen.data.store.history import LEARNER_PREFIX, SECONDS_BETWEEN_SAMPLES, CounterHistory
 from diplo_gen.data.store.run_reader import RunReader
-from diplo_gen.watch.analysis.curves import (
-    Curve,
-    Points,
-    evaluation_scores,
-    game_curves,
-    phases_per_second,
-)
+from diplo_gen.watch.analysis.curves import Curve, Points, game_curves, phases_per_second
+from diplo_gen.watch.analysis.groups import group_runs, label_groups, name_runs
+from diplo_gen.watch.analysis.learning import X_AXES, learner_curves, mean_over_seeds
 
 Location = str | os.PathLike[str]
+Curves = dict[str, Curve]  # by figure
 
 _PLOT_SUFFIXES = (".pdf", ".png", ".svg")
 _NB_THROUGHPUT_STEPS = 60
@@ -35,30 +25,49 @@ _NB_THROUGHPUT_STEPS = 60
 
 @dataclass(frozen=True)
 class Report:
-    """`curves[group][figure]`. A group is the runs that differ only in seed."""
+    """The figures of groups of runs. A group is the runs that differ only in seed.
 
-    curves: dict[str, dict[str, Curve]]
-    folders: dict[str, list[Path]]  # by group
+    Attributes:
+        curves: By group, then figure.
+        folders: By group.
+        labels: By group, the settings that tell it from the others. It may be empty.
+        seeds: By group of several runs, then run, then figure: what its learner logged.
+        x_axis: What x is in the learner's figures: "versions", "transitions" or "time".
+    """
+
+    curves: dict[str, Curves]
+    folders: dict[str, list[Path]]
+    labels: dict[str, str] = field(default_factory=dict)
+    seeds: dict[str, dict[str, Curves]] = field(default_factory=dict)
+    x_axis: str = "versions"
 
     def write_csv(self, path: Location) -> None:
-        """A row a point: group, figure, x, mean, low, high, nb_runs."""
+        """A row a point: group, figure, x, mean, low, high, nb_runs, settings.
+
+        After a group of several runs come the points that each has logged, under its own name.
+        """
         text = io.StringIO()
         writer = csv.writer(text)
-        writer.writerow(("group", "figure", *Curve._fields))
-        for group, curves in self.curves.items():
-            for figure, curve in curves.items():
-                for x, *numbers in zip(*curve, strict=True):
-                    writer.writerow((_as_cell(group), figure, _as_cell(x), *numbers))
-        write_file(Path(path), text.getvalue().encode())
+        writer.writerow(("group", "figure", *Curve._fields, "settings"))
+        for group, means in self.curves.items():
+            label = _as_cell(self.labels.get(group, ""))
+            for name, curves in {group: means, **self.seeds.get(group, {})}.items():
+                for figure, curve in curves.items():
+                    for x, *numbers in zip(*curve, strict=True):
+                        writer.writerow((_as_cell(name), figure, _as_cell(x), *numbers, label))
+        write_file(Path(path), text.getvalue().encode(errors="replace"))
 
     def write_plots(self, path: Location) -> None:
         """One page, as PDF, PNG or SVG by the name's ending."""
         check_plot_path(Path(path))
-        from diplo_gen.watch.analysis.report_plots import plot_report  # It loads matplotlib.
+        from diplo_gen.watch.analysis.report_plots import Key, plot_report  # It loads matplotlib.
 
-        write_file(
-            Path(path), plot_report(self.curves, self.folders, Path(path).suffix.lower()[1:])
-        )
+        keys = [
+            Key(name, self.labels.get(name, ""), len(self.folders[name])) for name in self.curves
+        ]
+        file_format = Path(path).suffix.lower()[1:]
+        page = plot_report(list(self.curves.values()), keys, self.x_axis, file_format)
+        write_file(Path(path), page)
 
 
 def check_plot_path(path: Path) -> None:
@@ -67,34 +76,69 @@ def check_plot_path(path: Path) -> None:
     require_extra("plot", "matplotlib", "drawing a plot")
 
 
-def make_report(*folders: Location, on_game: Callable[[], object] = lambda: None) -> Report:
-    """Reads every complete game of the run folders, which may be in use."""
+def make_report(
+    *folders: Location, x_axis: str = "versions", on_game: Callable[[], object] = lambda: None
+) -> Report:
+    """Reads every complete game of some runs, and all that their learners have logged.
+
+    Args:
+        folders: Run folders, which may be in use.
+        x_axis: For the learner's figures: "versions", "transitions" or "time", in seconds.
+        on_game: Called after each game that is read.
+
+    Raises:
+        InputError: For a folder that is no run's, is damaged, or has nothing to report yet.
+    """
     if not folders:
         raise InputError("a report needs a run folder")
+    if x_axis not in X_AXES:
+        raise unknown_name("x axis", x_axis, X_AXES)
     distinct = {Path(folder).resolve(): Path(folder) for folder in folders}
-    groups = group_runs([RunReader(folder) for folder in distinct.values()])
-    return Report(
-        {name: _curves_of(runs, on_game) for name, runs in groups.items()},
-        {name: [run.folder for run in runs] for name, runs in groups.items()},
-    )
+    readers = [RunReader(folder) for folder in distinct.values()]
+    groups, names = group_runs(readers), name_runs(readers)
+    curves, seeds = {}, {}
+    for group, runs in groups.items():
+        logged = {names[run]: learner_curves(run.folder, x_axis) for run in runs}
+        played = [game_curves(run, on_game) for run in runs]
+        for run, of_games in zip(runs, played, strict=True):
+            if not (of_games or logged[names[run]]):
+                raise InputError(f"{run.folder} has no complete game yet")
+        curves[group] = _of_games([*filter(None, played)]) | _of_learners([*logged.values()])
+        curves[group]["phases_per_second"] = _throughput(runs)
+        if len(runs) > 1:
+            seeds[group] = logged
+    paths = {group: [run.folder for run in runs] for group, runs in groups.items()}
+    return Report(curves, paths, label_groups(groups), seeds, x_axis)
 
 
-def _curves_of(readers: Sequence[RunReader], on_game: Callable[[], object]) -> dict[str, Curve]:
-    runs = [game_curves(reader, on_game) for reader in readers]
-    histories = [CounterHistory(reader.folder).read() for reader in readers]
-    longest = max((samples[-1]["seconds"] for samples in histories if samples), default=0)
-    step = max(SECONDS_BETWEEN_SAMPLES, math.ceil(longest / _NB_THROUGHPUT_STEPS))
+def _of_games(runs: Sequence[dict[str, Points]]) -> Curves:
+    if not runs:
+        return {}
     endings = dict.fromkeys((name for run in runs for name in run["endings"]), 0.0)
     nb_phases = max(len(run["cumulative_reward"]) for run in runs)
-    for run, reader, samples in zip(runs, readers, histories, strict=True):
-        run["evaluation_score"] = evaluation_scores(reader.folder)
-        run["phases_per_second"] = phases_per_second(samples, step)
+    for run in runs:
         run["endings"] = endings | run["endings"]
         totals = run["cumulative_reward"]
         after_its_games = range(len(totals) + 1, nb_phases + 1)
         run["mean_reward"] |= dict.fromkeys(after_its_games, 0.0)
         totals |= dict.fromkeys(after_its_games, totals.get(len(totals), 0.0))
     return {figure: _averaged([run[figure] for run in runs]) for figure in runs[0]}
+
+
+def _of_learners(runs: Sequence[Curves]) -> Curves:
+    def averaged(figure: str) -> Curve:
+        return mean_over_seeds([run[figure] for run in runs if figure in run])
+
+    figures = sorted({figure for run in runs for figure in run})
+    score = averaged(f"{LEARNER_PREFIX}evaluation_score")
+    return {"evaluation_score": score} | {figure: averaged(figure) for figure in figures}
+
+
+def _throughput(readers: Sequence[RunReader]) -> Curve:
+    histories = [CounterHistory(reader.folder).read() for reader in readers]
+    longest = max((samples[-1]["seconds"] for samples in histories if samples), default=0)
+    step = max(SECONDS_BETWEEN_SAMPLES, math.ceil(longest / _NB_THROUGHPUT_STEPS))
+    return _averaged([phases_per_second(samples, step) for samples in histories])
 
 
 def _averaged(runs: Sequence[Points]) -> Curve:
@@ -122,58 +166,3 @@ def write_file(path: Path, content: bytes) -> None:
         path.write_bytes(content)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-
-_LEARNER_SETTINGS = "learner/settings.json"
-
-
-def group_runs(readers: Sequence[RunReader]) -> dict[str, list[RunReader]]:
-    """By name, in the order given. A folder of imported games stands alone."""
-    groups: dict[object, list[RunReader]] = {}
-    for reader in readers:
-        groups.setdefault(_settings_of(reader) or reader, []).append(reader)
-    paths = [reader.folder.resolve() for reader in readers]
-    root = Path(os.path.commonpath([path.parent for path in paths]))
-    return {
-        " + ".join(_printable(run.folder.resolve().relative_to(root)) for run in runs): runs
-        for runs in groups.values()
-    }
-
-
-def _printable(path: Path) -> str:
-    return str(path).encode(errors="replace").decode()
-
-
-def _settings_of(reader: RunReader) -> str | None:
-    """As text to compare, without the seed or the run's own place on the disk."""
-    if (stored := reader.manifest().hparams) is None:
-        return None
-    # A folder from an older release lacks the newer hparams.
-    settings = HParams().model_dump() | stored
-    path = reader.folder / _LEARNER_SETTINGS
-    if path.exists():  # `train` has a model server of its own, on any free port.
-        settings |= _read_settings(path) | {"serving": None}
-    settings["changes"] = _changes_of(reader.folder)
-    text = json.dumps(settings | {"seed": None}, sort_keys=True)
-    own_folder = json.dumps(str(reader.folder.resolve()))[1:-1]
-    return text.replace(f"{own_folder}/", "DIR/").replace(f'{own_folder}"', 'DIR"')
-
-
-def _changes_of(folder: Path) -> list[dict[str, Any]]:
-    """What the hparams that decide the games were before each change, whenever that came."""
-    changes, ignored = [], keys_with(Role.DELIVERY)
-    with contextlib.suppress(OSError), (folder / CHANGES_FILE).open("rb") as lines:
-        for line in lines:
-            with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):  # torn
-                before = json.loads(line)["before"]
-                changes.append({key: it for key, it in before.items() if key not in ignored})
-    return [*filter(None, changes)]
-
-
-def _read_settings(path: Path) -> dict[str, Any]:
-    """The learner's own. The hparams beside them are in run.json too."""
-    text = read_small_text(path)
-    try:
-        return split_settings(dict(json.loads(text)))[0].model_dump()
-    except (ValueError, TypeError, InputError) as error:
-        raise InputError(f"{path} is damaged: {error}") from None

@@ -5,17 +5,17 @@ import math
 import textwrap
 import warnings
 from collections import Counter
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from diplo_gen.config.hparams import POWERS
+from diplo_gen.data.store.history import LEARNER_PREFIX
 from diplo_gen.watch.analysis.curves import Curve
 
 # The title, and what x is. Bars have no such word.
@@ -24,7 +24,6 @@ _PANELS = {
     "cumulative_reward": ("Cumulative reward", "phase of the game"),
     "phases_per_second": ("Throughput, in phases a second", "seconds played"),
     "moving_score": ("Score, over the last 100 games", "game"),
-    "evaluation_score": ("Score in evaluation games", "version"),
     "moving_reward": ("A game's total reward, over the last 100", "game"),
     "first_choice_share": ("Orders that were the policy's first choice", "game"),
     "endings": ("Endings", None),
@@ -37,6 +36,10 @@ _PANELS = {
     "mean_phases_by_player": ("Phases a game, by player", None),
     "first_seat_score_by_player": ("The first seat's score, by player", None),
 }
+_LEARNER_TITLES = {"evaluation_score": "Score in evaluation games"}
+_X_NAMES = {"versions": "version", "transitions": "transitions", "time": "seconds"}
+_NO_CURVE = Curve([], [], [], [], [])
+_LARGEST_DRAWN = 1e150  # Matplotlib's own sums overflow near the largest float.
 _SHARES = {"first_choice_share", "endings", "solo_share"}
 _MOST_POINTS = 2000
 _MOST_BARS = 8
@@ -60,22 +63,46 @@ _STYLE = {
 }
 
 
+class Key(NamedTuple):
+    """What the legend says of a group."""
+
+    name: str
+    settings: str
+    nb_runs: int
+
+
 def plot_report(
-    groups: dict[str, dict[str, Curve]], folders: dict[str, list[Path]], file_format: str
+    groups: Sequence[Mapping[str, Curve]], keys: Sequence[Key], x_axis: str, file_format: str
 ) -> bytes:
+    """The figures of the games come first, and then every one that a learner has logged."""
+
+    def curves_of(figure: str) -> list[Curve]:
+        return [curves.get(figure, _NO_CURVE) for curves in groups]
+
+    played = [figure for figure in _PANELS if not _is_constant(curves_of(figure))]
+    logged = sorted({name for group in groups for name in group if name.startswith(LEARNER_PREFIX)})
+    nb_rows = max(1, math.ceil(len(played + logged) / _NB_COLUMNS))
+    labels = list(map(_label, keys))
+    most_lines = max(label.count("\n") + 1 for label in labels)
+    legend_inches = 0.2 * most_lines * math.ceil(len(keys) / _NB_COLUMNS)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        panels = {figure: [curves[figure] for curves in groups.values()] for figure in _PANELS}
-        panels = {figure: own for figure, own in panels.items() if not _is_constant(own)}
-        nb_rows = max(1, math.ceil(len(panels) / _NB_COLUMNS))
-        page = Figure(figsize=(13, 0.2 + 3 * nb_rows + 0.07 * len(groups)), layout="constrained")
-        for place, (figure, curves) in enumerate(panels.items(), 1):
-            _draw_panel(page.add_subplot(nb_rows, _NB_COLUMNS, place), figure, curves)
-        keys = [
-            Patch(color=_colour(place), label=_label(name, len(runs)))
-            for place, (name, runs) in enumerate(folders.items())
-        ]
-        page.legend(handles=keys, loc="outside upper center", ncols=3, frameon=False, fontsize=10)
+        page = Figure(figsize=(13, 3 * nb_rows + legend_inches), layout="constrained")
+        for place, figure in enumerate(played + logged, 1):
+            axes = page.add_subplot(nb_rows, _NB_COLUMNS, place)
+            if figure in _PANELS:
+                _draw_panel(axes, figure, curves_of(figure))
+            else:
+                _draw_logged(axes, figure.removeprefix(LEARNER_PREFIX), curves_of(figure), x_axis)
+        patches = [Patch(color=_colour(place)) for place in range(len(keys))]
+        page.legend(
+            patches,
+            labels,
+            loc="outside upper center",
+            ncols=_NB_COLUMNS,
+            frameon=False,
+            fontsize=10,
+        )
         content = io.BytesIO()
         page.savefig(content, format=file_format)
     return content.getvalue()
@@ -140,8 +167,27 @@ def _shortened(text: str, most: int) -> str:
     return shown if len(shown) <= most else f"{shown[: most - 1]}…"
 
 
-def _label(name: str, nb_runs: int) -> str:
-    return _shortened(name, 45) + (f"\nmean and range of {nb_runs} seeds" if nb_runs > 1 else "")
+def _label(key: Key) -> str:
+    lines = [*textwrap.wrap(_shortened(key.settings, 400), 45), _shortened(key.name, 45)]
+    if key.nb_runs > 1:
+        lines.append(f"mean and range of {key.nb_runs} seeds")
+    return "\n".join(lines)
+
+
+def _draw_logged(axes: Any, name: str, curves: list[Curve], x_axis: str) -> None:
+    """Every point, since a spike of one update may be what the reader is looking for."""
+    axes.set_title(textwrap.fill(_LEARNER_TITLES.get(name, _shortened(name, 100)), 38))
+    axes.set_xlabel(_X_NAMES[x_axis])
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    if x_axis == "transitions":
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    for place, curve in enumerate(curves):
+        values = np.array([curve.mean, curve.low, curve.high], float)
+        mean, low, high = np.where(np.abs(values) < _LARGEST_DRAWN, values, np.nan)
+        if max(curve.nb_runs, default=0) > 1:
+            axes.fill_between(curve.x, low, high, color=_colour(place), alpha=0.2, linewidth=0)
+        marker = "." if np.isfinite(mean).sum() < 30 else None
+        axes.plot(curve.x, mean, color=_colour(place), linewidth=1.3, marker=marker)
 
 
 def _draw_panel(axes: Any, figure: str, curves: list[Curve]) -> None:

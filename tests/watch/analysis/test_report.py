@@ -76,6 +76,7 @@ def test_runs_that_differ_only_in_seed_are_averaged_with_a_band(tmp_path):
             )
     report = make_report(a, c, b, *imported, tmp_path / "c/../a")
     assert list(report.folders) == ["a + b", "c", "d", "e"]
+    assert list(report.labels.values()) == ["gamma=0.99", "gamma=0.5", "", ""]
     curves = report.curves["a + b"]
     assert curves["cumulative_reward"] == ([1, 2], [2, 3], [1, 1], [3, 5], [2, 2])
     assert curves["endings"][:4] == (["thrashed", "unfinished"], [0.5, 0.5], [0, 0], [1, 1])
@@ -96,13 +97,19 @@ def test_training_runs_are_told_apart_by_the_learners_settings_not_their_own_pat
         )
         (folder / "learner").mkdir()
         (folder / "learner/settings.json").write_text(json.dumps({"learning_rate": rate}))
-        lines = [{"version": 5, "kl": 0}, {"version": 5, "score": seed / 4, "recent_score": 0}]
+        clocks = {"version": 5, "transitions": 80, "seconds": 2}
+        lines = [
+            {"kind": "update", **clocks, "kl": 0},
+            {"kind": "evaluation", **clocks, "opponent": "easy", "score": seed / 4},
+        ]
         (folder / "learner/metrics.jsonl").write_text("\n".join(map(json.dumps, lines)) + "\n{")
     report = make_report(*sorted(tmp_path.iterdir()))
     assert list(report.folders) == ["a + b", "c"]
     assert report.curves["a + b"]["evaluation_score"] == ([5], [0.375], [0.25], [0.5], [2])
     report.write_plots(tmp_path / "report.svg")
-    assert "in evaluation games" in (tmp_path / "report.svg").read_text()
+    page = (tmp_path / "report.svg").read_text()
+    assert "in evaluation games" in page
+    assert "learning_rate=0.2" in page
 
 
 @pytest.mark.slow

@@ -1,0 +1,129 @@
+"""What a learner logs, from `log_metrics` to the report."""
+
+import csv
+import json
+import math
+import random
+import shutil
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+
+from diplo_gen import InputError, make_report
+from diplo_gen.data.store.figure_log import FigureLog
+from tests.commands import diplo_gen
+from tests.server.servers import Server
+from tests.watch.web.folders import HOSTILE, store
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+
+
+def rows_of(path, figure):
+    rows = csv.DictReader(path.read_text().splitlines())
+    return [row for row in rows if row["figure"] == f"learner/{figure}"]
+
+
+@pytest.mark.slow
+def test_every_call_is_in_the_csv_though_the_server_is_killed(tmp_path):
+    folder, numbers = tmp_path / "run", tmp_path / "report.csv"
+    losses, nb_read = [], []
+    for version in (3, 4):
+        with Server(folder) as server, server.stream() as stream:
+            stream.new_version(version)
+            nb_new = sum(item.nb_transitions for item in stream.read_quota())
+            nb_read.append(nb_new + (nb_read[-1] if nb_read else 0))
+            stream.commit()
+            for step in range(50):
+                losses.append(version + step / 7)
+                stream.log_metrics({"loss": losses[-1]})
+            stream.log_metrics({HOSTILE: math.nan, "endings": 1.797e308})
+            server.process.kill()
+        with (folder / "figures.jsonl").open("a") as log:
+            log.write('{"version": 9, "tra')
+    flags = "--csv", numbers, "--out", tmp_path / "report.svg", "--x-axis=transitions"
+    result = diplo_gen("report", folder, *flags)
+    assert result.returncode == 0, result.stderr
+    assert [float(row["mean"]) for row in rows_of(numbers, "loss")] == losses
+    assert [int(row["x"]) for row in rows_of(numbers, "endings")] == nb_read
+    assert [row["mean"] for row in rows_of(numbers, HOSTILE)] == ["nan", "nan"]
+    assert make_report(folder).curves["run"]["learner/loss"].x == [3] * 50 + [4] * 50
+    seconds = make_report(folder, x_axis="time").curves["run"]["learner/loss"].x
+    assert 0 < seconds[0] < seconds[49]
+
+
+def height_at(points, x):
+    """In exact fractions. None if x lies outside the points."""
+    heights = {}
+    for place, y in points:
+        heights.setdefault(place, []).append(y)
+    if not min(heights) <= x <= max(heights):
+        return None
+    ends = max(place for place in heights if place <= x), min(p for p in heights if p >= x)
+    left, right = (Fraction(sum(heights[end]), len(heights[end])) for end in ends)
+    return left + (right - left) * Fraction(x - ends[0], ends[1] - ends[0] or 1)
+
+
+def test_seeds_that_log_at_other_places_get_a_mean_and_a_range_and_keep_their_points(tmp_path):
+    draw, runs = random.Random(1), {}
+    for seed, name in enumerate("abc"):
+        places = sorted(draw.choices(range(10 * seed, 40 + 10 * seed), k=25))
+        runs[name] = [(x, draw.randrange(-99, 99)) for x in places]
+        log = FigureLog(store(tmp_path / name, [], seed=seed))
+        for x, y in runs[name]:
+            log.append(1, x, {"loss": y})
+    report = make_report(*(tmp_path / name for name in runs), x_axis="transitions")
+    curve = report.curves["a + b + c"]["learner/loss"]
+    assert curve.x == sorted({x for points in runs.values() for x, _ in points})
+    assert set(curve.nb_runs) == {1, 2, 3}
+    for x, *numbers in zip(*curve, strict=True):
+        ys = [y for points in runs.values() if (y := height_at(points, x)) is not None]
+        expected = sum(ys) / len(ys), min(ys), max(ys), len(ys)
+        assert numbers == pytest.approx(list(map(float, expected)))
+    report.write_csv(tmp_path / "report.csv")
+    rows = rows_of(tmp_path / "report.csv", "loss")
+    for name, points in runs.items():
+        assert [(int(r["x"]), float(r["mean"])) for r in rows if r["group"] == name] == points
+
+
+def test_a_seed_that_diverges_is_not_hidden_by_the_others(tmp_path):
+    for seed, losses in enumerate(([1, 2, 3], [3, math.nan, 5])):
+        log = FigureLog(store(tmp_path / str(seed), [], seed=seed))
+        for version, loss in enumerate(losses):
+            log.append(version, 0, {"loss": loss})
+    curve = make_report(*sorted(tmp_path.iterdir())).curves["0 + 1"]["learner/loss"]
+    assert curve.mean == pytest.approx([2, math.nan, 4], nan_ok=True)
+
+
+@pytest.mark.parametrize("release", ["format-1", "format-1-5e0ede2"])
+def test_the_losses_of_an_earlier_releases_train_are_reported_once(tmp_path, release):
+    folder = shutil.copytree(FIXTURES / release / "trained", tmp_path / "run")
+    lines = map(json.loads, (folder / "learner/metrics.jsonl").read_text().splitlines())
+    updates = [line for line in lines if line["kind"] == "update"]
+    FigureLog(folder).append(9, 9, {"value_loss": updates[-1]["value_loss"], "mine": 1})
+    curves = make_report(folder, x_axis="time").curves["run"]
+    assert curves["learner/value_loss"].x == [line["seconds"] for line in updates]
+    assert curves["learner/value_loss"].mean == [line["value_loss"] for line in updates]
+    assert curves["learner/mine"].mean == [1]
+    with pytest.raises(InputError, match="transitions"):
+        make_report(folder, x_axis="steps")
+
+
+@pytest.mark.slow
+def test_tensorflow_reads_the_event_files_of_two_streams(tmp_path, monkeypatch):
+    pytest.importorskip("tensorboardX")
+    from tensorflow.python.summary.summary_iterator import summary_iterator
+
+    monkeypatch.chdir(tmp_path)
+    with Server(tmp_path / "run") as server:
+        with server.stream(tensorboard="s3://events") as stream:
+            nb_read = sum(item.nb_transitions for item in stream.read_quota())
+            stream.log_metrics({HOSTILE: 0.5})
+        with server.stream(name=None, tensorboard="s3://events") as stream:
+            stream.log_metrics({"loss": 2})
+        with pytest.raises(InputError, match="cannot write"):
+            server.stream(tensorboard="run/run.json")
+    files = (tmp_path / "s3:/events").iterdir()
+    events = [event for file in files for event in summary_iterator(str(file))]
+    scalars = {(e.step, v.tag, v.simple_value) for e in events for v in e.summary.value}
+    assert scalars == {(nb_read, HOSTILE, 0.5), (0, "loss", 2)}
