@@ -258,10 +258,12 @@ class Generator:
         worker.most_games = sizes.games_after(item, worker.most_games, self.throttle.quota)
         if worker.attempts.get(number) == delivery.attempt:
             self._deaths.pop(number, None)
-            if not await self._aggregator.accept(item):
-                worker.connection.send(self._assign(worker, number))
-            elif item.is_full_game:
+            is_accepted = await self._aggregator.accept(item)
+            if is_accepted and item.is_full_game:
                 del worker.attempts[number]
+            # While the aggregator waited, a rollback may have dealt the game without this item.
+            elif not is_accepted or worker.attempts[number] != delivery.attempt:
+                worker.connection.send(self._assign(worker, number))
 
     async def _make_room(self, worker: _WorkerState, nb_items: int) -> None:
         # Whatever else is due, such as a pause, comes before the worker gets room for more.

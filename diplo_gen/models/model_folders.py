@@ -1,6 +1,7 @@
 """TensorFlow Serving's layout on disk: BASE/<version>/saved_model.pb, or for us ONNX or PyTorch."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import numbers
@@ -28,6 +29,9 @@ NEWEST_BUNDLED = "model-2"  # what the player `model` means
 MARK_SUFFIX = "-by-diplo-gen"  # Such a file says who made a version, and is no part of the model.
 COPY_MARK = f"copied{MARK_SUFFIX}"  # in each version that a run has copied as an opponent
 _WRITER_MARK = f"written{MARK_SUFFIX}"  # in each version that its writer may prune
+_SAVED_MODEL_PARTS = ("saved_model.pb", "fingerprint.pb", "variables", "assets", "assets.extra")
+_NETWORK_PATTERNS = ("saved_model.pb*", "variables/*", "assets/*", "*.onnx", "*.pt2")
+_NB_FILES_REMEMBERED = 4096
 _PATTERN_MARKS = frozenset("[*?\\")
 _STAGING = ".export-"
 _SECONDS_TO_STAGE = 3600  # A younger folder may be that of another writer.
@@ -51,27 +55,23 @@ def is_version_folder(path: Path) -> bool:
     return is_saved_model(path) or any((path / name).is_file() for name in PROGRAM_FILES)
 
 
-def fingerprint(folder: Path) -> str:
-    """It changes whenever a model's files do, and is the same for a faithful copy."""
-    digest = hashlib.sha256()
-    with contextlib.suppress(OSError):  # A file has gone while it was being looked at.
-        for path in _model_files(folder):
-            info = path.stat()
-            digest.update(repr((path.relative_to(folder), info.st_size, info.st_mtime_ns)).encode())
-    return digest.hexdigest()
-
-
 def network_files(folder: Path) -> list[Path]:
-    """Those that hold a version's graph and weights, and none that a user keeps beside them."""
-    patterns = ("saved_model.pb*", "variables/*", "*.onnx*", "*.pt2", str(KERNEL_FILE))
-    return sorted(path for pattern in patterns for path in folder.glob(pattern))
+    """Those that a server needs to load a version, and none that a user keeps beside them."""
+    files = {path for pattern in _NETWORK_PATTERNS for path in folder.glob(pattern)}
+    for graph in folder.glob("*.onnx"):  # Its weights may be in files of any name, which it gives.
+        others = set(_model_files(folder)) - files
+        files |= {path for path in others if _mentions(graph, _state_of(graph), path.name)}
+    return sorted(path for path in files if path.is_file() and not path.name.startswith("."))
 
 
 def stamp_of(folder: Path) -> str:
-    """It changes when a version's network is written again, and is empty if there is none."""
+    """Names the network in a version's files, and is empty if there is none.
+
+    Touching them or copying them anew does not change it. It reads only files that have changed.
+    """
     with contextlib.suppress(OSError):  # A file has gone while it was being looked at.
-        infos = map(Path.stat, network_files(folder))
-        return " ".join(f"{info.st_size}:{info.st_mtime_ns}" for info in infos)
+        if files := network_files(folder):
+            return _combine(folder, {path: _known_hash(path, _state_of(path)) for path in files})
     return ""
 
 
@@ -80,14 +80,19 @@ def weights_digest(folder: Path) -> str:
 
     The kernel's copy of the weights does not count: it holds this digest, and has a checksum.
     """
-    digest = hashlib.sha256()
-    for path in _model_files(folder):
-        if path == folder / KERNEL_FILE:
-            continue
-        with path.open("rb") as file:
-            digest.update(os.fsencode(path.relative_to(folder)))
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:16]
+    files = [path for path in _model_files(folder) if path != folder / KERNEL_FILE]
+    return _combine(folder, {path: _hash(path) for path in files})
+
+
+def saved_model_digest(folder: Path) -> str:
+    """What `weights_digest` was before anything was put beside the SavedModel."""
+    files = [
+        path
+        for path in _model_files(folder)
+        if path.relative_to(folder).parts[0] in _SAVED_MODEL_PARTS
+        if path != folder / KERNEL_FILE and not path.name.startswith(".")
+    ]
+    return _combine(folder, {path: _hash(path) for path in files})
 
 
 def check_model_path(path: Path) -> None:
@@ -224,6 +229,32 @@ def _model_files(folder: Path) -> list[Path]:
     walk = os.walk(folder, followlinks=True)
     paths = (Path(parent, name) for parent, _, names in walk for name in names)
     return sorted(it for it in paths if it.is_file() and not it.name.endswith(MARK_SUFFIX))
+
+
+def _hash(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def _combine(folder: Path, hashes: Mapping[Path, bytes]) -> str:
+    named = (os.fsencode(path.relative_to(folder)) + hashes[path] for path in hashes)
+    return hashlib.sha256(b"".join(named)).hexdigest()[:16]
+
+
+def _state_of(path: Path) -> tuple[int, ...]:
+    """Any write changes it, even by a tool that sets the time of modification back."""
+    info = path.stat()
+    return info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
+
+
+@functools.lru_cache(_NB_FILES_REMEMBERED)
+def _known_hash(path: Path, state: tuple[int, ...]) -> bytes:
+    return _hash(path)
+
+
+@functools.lru_cache(_NB_FILES_REMEMBERED)
+def _mentions(path: Path, state: tuple[int, ...], name: str) -> bool:
+    return os.fsencode(name) in path.read_bytes()
 
 
 def _read_mark(folder: Path) -> dict[str, object]:

@@ -17,9 +17,8 @@ from diplo_gen.models.embedded_server.models import Models, Servable
 from diplo_gen.models.embedded_server.runtime import RuntimeSettings
 from diplo_gen.models.embedded_server.server import ServerSettings, start_grpc
 from diplo_gen.models.embedded_server.status import not_found
-from diplo_gen.models.embedded_server.versions import Retries, ServedModel
+from diplo_gen.models.embedded_server.versions import Retries, ServedModel, load_with_digest
 from diplo_gen.models.embedded_server.watchdog import has_hung, hung_after
-from diplo_gen.models.model_folders import fingerprint, weights_digest
 from diplo_gen.protos.serving_config_pb2 import ModelServerConfig
 from diplo_gen.protos.serving_pb2 import ModelSpec
 
@@ -50,13 +49,11 @@ class _LoadedModels(Models):
     def load(self, served_name: str, model_name: str, version: int, folder: Path) -> None:
         try:
             with hung_after(_LONGEST_LOAD_SECONDS):
-                files_before, digest = fingerprint(folder), weights_digest(folder)
-                runtime = _loader_of(model_name)(folder)
+                runtime, digest = load_with_digest(_loader_of(model_name), folder)
         except Exception as error:
             report(failed=[served_name, str(error)])
         else:
-            is_rewritten = folder.exists() and fingerprint(folder) != files_before
-            self.by_name[served_name] = Servable(version, runtime, "" if is_rewritten else digest)
+            self.by_name[served_name] = Servable(version, runtime, digest)
             report(loaded=[served_name, runtime.device])
 
 

@@ -11,11 +11,7 @@ from grpc import StatusCode
 
 from diplo_gen.models.embedded_server.runtime import Runtime
 from diplo_gen.models.embedded_server.status import StatusError
-from diplo_gen.models.model_folders import (
-    find_versions,
-    fingerprint,
-    weights_digest,
-)
+from diplo_gen.models.model_folders import find_versions, stamp_of, weights_digest
 from diplo_gen.protos.serving_config_pb2 import ModelConfig, VersionPolicy
 from diplo_gen.protos.serving_pb2 import ModelVersionStatus as Status
 from diplo_gen.protos.serving_pb2 import StatusProto
@@ -45,6 +41,14 @@ class Version:
         if self.error:
             health.error_code, health.error_message = self.error.code.value[0], str(self.error)
         return Status(version=number, state=self.state, status=health)
+
+
+def load_with_digest(load: Load, folder: Path) -> tuple[Runtime, str]:
+    """The digest is empty if the network was written again while it loaded."""
+    stamp = stamp_of(folder)
+    digest = weights_digest(folder)
+    runtime = load(folder)
+    return runtime, digest if stamp_of(folder) in (stamp, "") else ""
 
 
 def choose_versions(found: Mapping[int, Path], policy: VersionPolicy) -> list[int]:
@@ -139,8 +143,7 @@ class ServedModel:
 
     def _try_loading(self, number: int, folder: Path, nb_failures: int) -> Version:
         try:
-            of_files, digest = fingerprint(folder), weights_digest(folder)
-            runtime = self._load(folder)
+            runtime, digest = load_with_digest(self._load, folder)
         except Exception as cause:
             code = cause.code if isinstance(cause, StatusError) else StatusCode.UNKNOWN
             reason = " ".join(str(cause).split())[:300]
@@ -153,8 +156,7 @@ class ServedModel:
             retry_at = time.monotonic() + self._retries.seconds_apart
             return Version(state, None, error, nb_failures + 1, retry_at)
         log.info("serving version %d of %s on %s", number, self.config.name, runtime.device)
-        is_rewritten = folder.exists() and fingerprint(folder) != of_files
-        return Version(Status.AVAILABLE, runtime, digest="" if is_rewritten else digest)
+        return Version(Status.AVAILABLE, runtime, digest=digest)
 
     def _drop_unwanted(self) -> None:
         available = self.available

@@ -11,7 +11,7 @@ from diplo_gen.models.inference.interfaces import Tensors, TensorSpec, declare_s
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 from diplo_gen.models.kernel import _kernel
 from diplo_gen.models.kernel.weights import StoredWeights, read_weights
-from diplo_gen.models.model_folders import KERNEL_FILE, fingerprint, weights_digest
+from diplo_gen.models.model_folders import KERNEL_FILE, saved_model_digest
 from diplo_gen.protos.serving_pb2 import SignatureDef
 
 # As the version's SavedModel gives them, so that a record is the same on either.
@@ -36,9 +36,10 @@ def find_kernel_address(folder: Path) -> KernelAddress | None:
     """
     if not (folder / KERNEL_FILE).exists():
         return None
-    address = KernelAddress(f"kernel:{fingerprint(folder)[:16]}")
-    address.stored = read_weights(folder / KERNEL_FILE)
-    return address if address.stored.files_digest == weights_digest(folder) else None
+    stored = read_weights(folder / KERNEL_FILE)
+    address = KernelAddress(f"kernel:{stored.files_digest}")
+    address.stored = stored
+    return address if stored.files_digest == saved_model_digest(folder) else None
 
 
 class KernelBackend:

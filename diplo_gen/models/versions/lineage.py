@@ -13,11 +13,19 @@ class Rollback(NamedTuple):
     offset: int  # of the last item that was stored before
 
 
+class Identity(NamedTuple):
+    """Two ways to know a version's weights again. Each is empty where it is unknown."""
+
+    digest: str  # as it answers
+    stamp: str  # of its files
+
+
 class Lineage(BaseModel):
     """A run folder keeps it, so a rollback is noticed across a restart too."""
 
     rollbacks: list[Rollback] = []
     digests: dict[int, str] = {}  # of the latest versions to have played; empty where unknown
+    stamps: dict[int, str] = {}  # of the same versions
     announced: int | None = None  # the last version that the learner announced, and that played
     # By server: the versions that are still on offer though they were abandoned, with their stamps.
     left_behind: dict[str, dict[int, str]] = {}
@@ -41,27 +49,36 @@ class Lineage(BaseModel):
         )
 
     def find_breaks(
-        self, playing: int, digests: Mapping[int, str], is_withdrawn: bool
+        self, playing: int, identities: Mapping[int, Identity], is_withdrawn: bool
     ) -> list[int]:
         """The numbers that show a rollback, if any do.
 
-        `digests` are those of the versions that can play now. `is_withdrawn` says that the highest
-        is no longer on offer, and not merely bad.
+        `identities` are those of the versions that can play now. `is_withdrawn` says that the
+        highest is no longer on offer, and not merely bad.
         """
-        known = {version for version in digests if digests[version] and self.digests.get(version)}
-        breaks = [version for version in known if digests[version] != self.digests[version]]
+        is_same = {version: self._is_same(version, identities[version]) for version in identities}
+        breaks = [version for version in is_same if is_same[version] is False]
         if is_withdrawn and playing < (self.highest or 0):
             # Unless its weights are known to be the same, the one gone back to is new as well.
-            breaks.append(playing + 1 if playing in known else playing)
+            breaks.append(playing + 1 if is_same[playing] else playing)
         return breaks
+
+    def _is_same(self, version: int, identity: Identity) -> bool | None:
+        """One match will do: a note beside a network changes its digest, and another export of
+        the same weights their stamp. None if nothing can be compared."""
+        before = self.digests.get(version), self.stamps.get(version)
+        matches = [now == then for now, then in zip(identity, before, strict=True) if now and then]
+        return any(matches) if matches else None
 
     def roll_back(self, rollback: Rollback) -> None:
         self.rollbacks.append(rollback)
-        first = rollback.first_version
-        self.digests = {
-            version: self.digests[version] for version in self.digests if version < first
-        }
+        self._keep([version for version in self.digests if version < rollback.first_version])
 
-    def note_playing(self, version: int, digest: str) -> None:
-        self.digests[version] = digest or self.digests.get(version, "")
-        self.digests = dict(sorted(self.digests.items())[-_NB_REMEMBERED:])
+    def note_playing(self, version: int, identity: Identity) -> None:
+        self.digests[version] = identity.digest or self.digests.get(version, "")
+        self.stamps[version] = identity.stamp or self.stamps.get(version, "")
+        self._keep(sorted(self.digests)[-_NB_REMEMBERED:])
+
+    def _keep(self, versions: list[int]) -> None:
+        self.digests = {version: self.digests[version] for version in versions}
+        self.stamps = {version: self.stamps.get(version, "") for version in versions}

@@ -14,7 +14,13 @@ from diplo_gen.models.inference.answer_checks import AnswerError
 from diplo_gen.models.inference.backend import Backend, Endpoint, LoadState
 from diplo_gen.models.inference.connecting import connect
 from diplo_gen.models.inference.kernel_backend import KernelAddress, find_kernel_address
-from diplo_gen.models.model_folders import KERNEL_FILE, find_versions, is_version_folder, stamp_of
+from diplo_gen.models.model_folders import (
+    KERNEL_FILE,
+    KINDS_OF_MODEL,
+    find_versions,
+    is_version_folder,
+    stamp_of,
+)
 
 _DEATHS_TO_BLAME_A_VERSION = 2
 
@@ -28,7 +34,10 @@ class Source(Protocol):
         """Those on offer, whether or not they load. The arguments are those of a `Backend`."""
 
     def stamp(self, version: int) -> str:
-        """Of a listed version. It changes when the number comes to mean something else."""
+        """Of a listed version. It changes when the number comes to mean something else.
+
+        That of a version which loads names its network, or is empty. It may block for the disk.
+        """
 
     async def load(self, version: int, stamp: str) -> Endpoint | None:
         """None while it is not ready. Raises LoadError, or AnswerError if it is never to load."""
@@ -53,7 +62,7 @@ class FolderSource:
     def __init__(self, name: str, path: Path, server: EmbeddedServerChild) -> None:
         self.endpoint = Endpoint("", name, folder=str(path))
         self._path, self._server = path, server
-        self._is_single = is_version_folder(path)
+        self.is_single = is_version_folder(path)
         self._on_disk: Mapping[int, Path] = {}
         # By version and stamp. It is replaced and never changed, so threads need no lock.
         self._loaded: Mapping[tuple[int, str], Endpoint] = {}
@@ -61,7 +70,7 @@ class FolderSource:
 
     async def list_versions(self, watched: Collection[int], in_full: bool) -> Collection[int]:
         self._loaded = {key: place for key, place in self._loaded.items() if self.has(place)}
-        if self._is_single:
+        if self.is_single:
             self._on_disk = {int(self._path.name) if self._path.name.isdecimal() else 1: self._path}
         else:
             with contextlib.suppress(OSError):
@@ -72,27 +81,27 @@ class FolderSource:
 
     def stamp(self, version: int) -> str:
         """A player that names a single version keeps the weights that it was first given."""
-        if self._is_single:
+        if self.is_single:
             return ""
-        on_disk = version in self._on_disk and stamp_of(self._on_disk[version])
-        return on_disk or dict(self._loaded.keys()).get(version, "")
+        return stamp_of(self._folder_of(version)) or dict(self._loaded.keys()).get(version, "")
 
-    async def load(self, version: int, stamp: str) -> Endpoint:
+    async def load(self, version: int, stamp: str) -> Endpoint | None:
         key = version, stamp
-        if key not in self._loaded:
+        folder = self._folder_of(version)
+        if key not in self._loaded and (self.is_single or folder.exists()):  # It may be pruned.
             try:
-                endpoint = await self._load(
-                    version, self._on_disk.get(version, self._path / str(version))
-                )
+                endpoint = await self._load(version, folder)
             except DiedLoadingError as error:
                 self._deaths[key] += 1
                 if self._deaths[key] >= _DEATHS_TO_BLAME_A_VERSION:
                     raise AnswerError(str(error)) from None
                 raise
-            if key in self._loaded:  # Another caller was quicker.
+            # Another caller may have been quicker, or the files may have changed as they loaded.
+            if key in self._loaded or self.stamp(version) not in (stamp, ""):
                 self._server.unload(endpoint)
-            self._loaded = {key: endpoint._replace(folder=self.endpoint.folder), **self._loaded}
-        return self._loaded[key]
+            else:
+                self._loaded = {**self._loaded, key: endpoint._replace(folder=self.endpoint.folder)}
+        return self._loaded.get(key)
 
     def has(self, endpoint: Endpoint) -> bool:
         return isinstance(endpoint.address, KernelAddress) or self._server.has(endpoint)
@@ -105,9 +114,14 @@ class FolderSource:
     async def disconnect(self) -> None:
         pass
 
+    def _folder_of(self, version: int) -> Path:
+        return self._on_disk.get(version, self._path / str(version))
+
     async def _load(self, version: int, folder: Path) -> Endpoint:
         """The one place that chooses what runs a version that is on this machine."""
         name = self.endpoint.model_name
+        if not is_version_folder(folder):  # No server need start for a copy that has just begun.
+            raise LoadError(f"it holds no {KINDS_OF_MODEL}")
         try:
             if address := find_kernel_address(folder):
                 return Endpoint(address, name, version)
@@ -138,7 +152,8 @@ class ServerSource:
         self._backend = self._backend or connect(self.endpoint, waits=False)
         self._states = await self._backend.get_versions(watched, in_full)
         self._files_loaded = {
-            version: self._files_loaded.get(version) or self._stamp_on_disk(version)
+            version: self._files_loaded.get(version)
+            or await asyncio.to_thread(self._stamp_on_disk, version)
             for version, state in self._states.items()
             if state.is_ready
         }

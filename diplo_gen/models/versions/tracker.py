@@ -1,5 +1,6 @@
 """Follows one source of versions, and finds the best that can play."""
 
+import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Collection
@@ -81,11 +82,12 @@ class Tracker:
             if passed.endpoint == endpoint and self._is_sound(version):
                 self._note_fault(version, passed.stamp, cause, may_pass=False)
 
-    def abandon(self, version: int) -> None:
+    async def abandon(self, version: int) -> None:
+        """It is passed over until it is reconsidered, or has another network that plays."""
         self.passed.pop(version, None)
         self.faults.pop(version, None)
         if version in self.listed:
-            self.abandoned[version] = self.source.stamp(version)
+            self.abandoned[version] = await asyncio.to_thread(self.source.stamp, version)
 
     def reconsider(self, version: int) -> None:
         self.abandoned.pop(version, None)
@@ -120,32 +122,36 @@ class Tracker:
             is_of_note = version in faults_of_note or version in self.passed
             if version not in self.listed or not is_of_note:
                 del self.faults[version]
-        # A learner that writes over its old versions does so from the lowest up.
-        for rank, (version, stamp) in enumerate(sorted(self.abandoned.items())):
-            if version not in self.listed or (
-                rank < _NB_WATCHED and self.source.stamp(version) != stamp
-            ):
-                del self.abandoned[version]
+        for version in self.abandoned.keys() - self.listed:
+            del self.abandoned[version]
 
     async def _try_the_best(self, asked: Collection[int]) -> None:
-        candidates = sorted(set(self.listed) - self.abandoned.keys(), reverse=True)
+        # A learner that writes over its old versions does so from the lowest up.
+        unwatched = sorted(self.abandoned)[_NB_WATCHED:]
+        candidates = sorted(set(self.listed).difference(unwatched), reverse=True)
         for version in sorted(set(asked).intersection(candidates)):
             await self._try_if_due(version, asked)
         nb_found = 0
-        for rank, version in enumerate(candidates):
-            if version not in asked and (rank < _NB_WATCHED or version not in self.faults):
+        watched = [version for version in candidates if version in self.faults][:_NB_WATCHED]
+        for version in candidates:
+            if version not in asked and (version in watched or version not in self.faults):
                 await self._try_if_due(version, asked)
             nb_found += self._is_sound(version)
             if nb_found == self._nb_wanted:
                 return
 
     async def _try_if_due(self, version: int, asked: Collection[int]) -> None:
-        stamp, fault = self.source.stamp(version), self.faults.get(version)
+        stamp = await asyncio.to_thread(self.source.stamp, version)
+        if self.abandoned.get(version) == stamp:
+            self.faults.pop(version, None)
+            return
+        fault = self.faults.get(version)
         if fault and fault.stamp != stamp:
             del self.faults[version]
         elif fault and time.monotonic() < fault.retry_at:
             return
-        if version in self.passed and self.passed[version].stamp == stamp:
+        # A server that has been away may have started again, with other weights under the number.
+        if version in self.passed and self.passed[version].stamp == stamp and not self.problem:
             self.faults.pop(version, None)
             return
         if len(self.passed) > self._nb_wanted:
@@ -155,6 +161,7 @@ class Tracker:
             if endpoint := await self.source.load(version, stamp):
                 self.passed[version] = Passed(endpoint, await self._try_version(endpoint), stamp)
                 self.faults.pop(version, None)
+                self.abandoned.pop(version, None)
         except LoadError as error:
             self._note_fault(version, stamp, f"it does not load: {error}", may_pass=True)
         except AnswerError as error:

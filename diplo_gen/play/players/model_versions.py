@@ -14,7 +14,7 @@ from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.models.inference.backend import Endpoint, NoModelError
 from diplo_gen.models.inference.pins import ModelRef, Pin, Pins, Trouble
-from diplo_gen.models.versions.lineage import Rollback
+from diplo_gen.models.versions.lineage import Identity, Rollback
 from diplo_gen.models.versions.sources import ServerSource
 from diplo_gen.models.versions.tracker import PATIENCE_SECONDS, Tracker, TryVersion
 from diplo_gen.play.players.model_servers import LINEAGE_NOTE, ServedModels
@@ -81,12 +81,15 @@ class ModelVersions:
                     else ServerSource(Endpoint(server, model.name), files or None)
                 )
                 self._trackers[model, server] = Tracker(source, try_version, nb_wanted)
-        self._learners = self._trackers_of(lambda model: model == seating.models[0])
+        learner = seating.models[0]
+        self._learners = self._trackers_of(lambda model: model == learner)
+        self._is_fixed = learner and learner.is_local and served.folders[learner.name].is_single
         opponents = self._trackers_of(lambda model: model.name == OPPONENT).values()
         self._shelf = served.snapshots and Shelf(served.snapshots, opponents)
         for server, tracker in self._learners.items():
             tracker.abandoned = self.lineage.left_behind.setdefault(server, {})
         self._announcement: _Announcement | None = None
+        self._newly_announced: set[int] = set()  # since the last poll began
         self._has_news = asyncio.Event()
         self._logged: set[Trouble] = set()
         self._shown: object = None
@@ -117,8 +120,7 @@ class ModelVersions:
         outdone_above = self.playing if goes_back else version
         self._announcement = _Announcement(version, time.monotonic(), outdone_above)
         self.awaited, self.refusal = version, None
-        for tracker in self._learners.values():
-            tracker.reconsider(version)
+        self._newly_announced.add(version)
         self._has_news.set()
 
     def note_trouble(self, trouble: Trouble) -> None:
@@ -178,6 +180,9 @@ class ModelVersions:
 
     async def poll(self) -> None:
         announcement = self._announcement
+        for version, tracker in itertools.product(self._newly_announced, self._learners.values()):
+            tracker.reconsider(version)
+        self._newly_announced.clear()
         # After a restart, the highest version that had played shows whether it is still the same.
         wanted = self.lineage.highest, announcement.version if announcement else None
         asked = {version for version in wanted if version is not None}
@@ -187,8 +192,8 @@ class ModelVersions:
                 for tracker in self._trackers.values()
             )
         )
-        if announcement and announcement is self._announcement:
-            self._go_back_to(announcement)
+        if announcement:
+            await self._go_back_to(announcement)
         await self._follow_learner()
         if announcement and announcement is self._announcement:  # Else it has not been tried yet.
             self._answer(announcement)
@@ -196,14 +201,14 @@ class ModelVersions:
             self._refuse_bad_versions()
         self._show()
 
-    def _go_back_to(self, announcement: _Announcement) -> None:
+    async def _go_back_to(self, announcement: _Announcement) -> None:
         """The learner need not delete the versions that it abandons."""
         version, _, outdone_above = announcement
         trackers = self._learners.values()
         if version < outdone_above and any(version in tracker.sound for tracker in trackers):
             for tracker in trackers:
                 for higher in [listed for listed in tracker.listed if listed > version]:
-                    tracker.abandon(higher)
+                    await tracker.abandon(higher)
 
     async def _follow_learner(self) -> None:
         """A version is copied before it plays, so the learner cannot have pruned it by then."""
@@ -216,11 +221,14 @@ class ModelVersions:
         if leader is None:
             return
         version, highest = leader.chosen[0], self.lineage.highest
-        digests = {number: passed.verdict.digest for number, passed in leader.passed.items()}
+        identities = {
+            number: Identity(passed.verdict.digest, passed.stamp)
+            for number, passed in leader.passed.items()
+        }
         is_withdrawn = all(
             highest not in tracker.listed or highest in tracker.abandoned for tracker in trackers
         )
-        breaks = self.lineage.find_breaks(version, digests, is_withdrawn)
+        breaks = self.lineage.find_breaks(version, identities, is_withdrawn)
         if self._shelf:
             unfit = {
                 number for tracker in trackers for number in (*tracker.faults, *tracker.abandoned)
@@ -230,7 +238,7 @@ class ModelVersions:
             offset = self._folder.index.totals.offset if self._folder else 0
             self.lineage.roll_back(Rollback(min(breaks), offset))
             log.info("the learner has gone back: a new line of versions begins at %d", min(breaks))
-        self.lineage.note_playing(version, digests[version])
+        self.lineage.note_playing(version, identities[version])
         self.playing = version
 
     def _answer(self, announcement: _Announcement) -> None:
@@ -246,6 +254,10 @@ class ModelVersions:
             self.lineage.announced, self.awaited, self.refusal = version, None, None
         elif faults and faults[0].is_firm(announced_at):
             self.awaited, self.refusal = None, BadVersion(version, faults[0].cause)
+        elif is_missing and self._is_fixed:
+            way_out = "give players a folder of versions, or call new_version() without a number"
+            cause = f"the player is a single version, which stays; {way_out}"
+            self.awaited, self.refusal = None, BadVersion(version, cause)
         elif version < outdone_above and is_missing and self.awaited_seconds > PATIENCE_SECONDS:
             way_out = f"delete the versions above it, or number on from {self.playing + 1}"
             cause = f"it is not on offer, and version {self.playing} plays; {way_out}"

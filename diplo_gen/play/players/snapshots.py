@@ -92,10 +92,12 @@ class Snapshots:
             shutil.rmtree(path.rename(self.folder / _UNSEEN))
 
     def _differs(self, copy: Path) -> bool:
-        original = self.source / copy.name
+        """A file that is still being copied there anew is the beginning of ours."""
         for file in network_files(copy):
+            original = self.source / file.relative_to(self.folder)
             with contextlib.suppress(FileNotFoundError):  # It has been pruned, or is being so.
-                if not filecmp.cmp(file, original / file.relative_to(copy)):
+                is_same = filecmp.cmp(file, original)
+                if not (is_same or file.read_bytes().startswith(original.read_bytes())):
                     return True
         return False
 
@@ -139,7 +141,7 @@ class Shelf:
         for version in self._snapshots.copies():
             if version >= first_abandoned or version in self._bad:
                 for tracker in self.trackers:
-                    tracker.abandon(version)
+                    await tracker.abandon(version)
                 await asyncio.to_thread(self._snapshots.drop, version)
         await asyncio.to_thread(self._snapshots.update, playing, self._find_excluded(unfit))
 

@@ -122,6 +122,8 @@ def test_a_learner_goes_back_to_what_is_loaded_and_is_told_of_what_is_not(
 def test_a_number_that_is_written_over_while_it_is_loaded_is_refused(server, tmp_path, monkeypatch):
     monkeypatch.setattr(tracker, "PATIENCE_SECONDS", 0)
     with following(server, tmp_path / "run", 30) as (owner, player):
+        (player / "30/saved_model.pb").touch()
+        assert (owner.poll().bad_version, list(owner.pins("player"))) == (None, [30])
         (write_player(tmp_path / "new", value=1) / "saved_model.pb").replace(
             player / "30/saved_model.pb"
         )

@@ -1,14 +1,19 @@
 """Which versions of a folder play, and what a rollback does to them."""
 
+import os
 import shutil
 
 import pytest
 
 from diplo_gen.models.inference.pins import Trouble
 from diplo_gen.models.kernel.weights import read_weights, write_weights
-from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE, weights_digest
-from diplo_gen.models.versions import tracker
+from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE, stamp_of, weights_digest
+from diplo_gen.models.versions import sources, tracker
 from diplo_gen.play.players import model_versions
+from tests.commands import Background, wait_for
+from tests.games import check_delivery
+from tests.generator.running import generating
+from tests.play.players import versions as foreign
 from tests.play.players.owners import owner_of
 from tests.play.players.versions import held, prune
 
@@ -160,4 +165,136 @@ def test_a_load_that_fails_is_held_against_the_version_only_if_that_lasts(models
         monkeypatch.setattr(tracker, "PATIENCE_SECONDS", 0)
         assert "is damaged" in owner.poll().refusal.cause
         (models / "2" / KERNEL_FILE).write_bytes(whole)
-        assert (owner.poll().playing, versions.refusal, versions.bad_version) == (2, None, None)
+        owner.poll_until(lambda versions: versions.playing == 2)
+        assert (versions.refusal, versions.bad_version) == (None, None)
+
+
+def test_files_that_are_touched_or_slowly_copied_anew_change_nothing(models):
+    with following(models, **LEAGUE) as owner:
+        learn(owner, models, 2, 3, 4)
+        owner.versions.announce(3)
+        owner.poll()
+        pins = owner.poll().pins
+        for version in (2, 3, 4):
+            file = models / f"{version}/saved_model.pb"
+            whole = file.read_bytes()
+            file.write_bytes(whole[:3])
+            if version == 2:  # Its copy is compared with it.
+                assert owner.versions._shelf._snapshots.find_outdated() == []
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(sources.EmbeddedServerChild, "load", refuse_to_load)
+                owner.poll()
+            file.write_bytes(whole)
+            owner.poll()
+        assert (owner.poll().pins, owner.versions.bad_version) == (pins, None)
+        assert len(owner.versions.lineage.rollbacks) == 1
+
+
+def refuse_to_load(*_):
+    """In place of TensorFlow, which would take long to say so."""
+    raise sources.LoadError("it is cut short")
+
+
+def test_other_weights_of_the_same_size_and_date_are_a_rollback(models, tmp_path):
+    publish(tmp_path, 7)
+    with following(models) as owner:
+        for name in ("saved_model.pb", KERNEL_FILE):
+            before = (models / "1" / name).stat()
+            shutil.copyfile(tmp_path / "7" / name, models / "1" / name)
+            os.utime(models / "1" / name, ns=(before.st_atime_ns, before.st_mtime_ns))
+        owner.poll()
+        assert (owner.lines("player"), digests(owner, "player")) == ({1: 1}, [7])
+
+
+def test_files_that_change_as_they_load_are_loaded_again_before_they_play(models, monkeypatch):
+    find_kernel_address = sources.find_kernel_address
+
+    def find_and_replace(folder):
+        monkeypatch.undo()
+        address = find_kernel_address(folder)
+        prune(models, 2)
+        publish(models, 2, line=1)
+        return address
+
+    with following(models) as owner:
+        publish(models, 2)
+        monkeypatch.setattr(sources, "find_kernel_address", find_and_replace)
+        owner.poll()
+        owner.poll()
+        assert (owner.lines("player"), digests(owner, "player")) == ({2: 0}, [102])
+
+
+def test_a_rollback_counts_though_the_next_version_is_announced_as_it_loads(models, monkeypatch):
+    find_kernel_address = sources.find_kernel_address
+
+    def find_and_announce(folder):
+        monkeypatch.undo()
+        publish(models, 5, line=1)
+        owner.versions.announce(5)
+        return find_kernel_address(folder)
+
+    with following(models, **LEAGUE) as owner:
+        learn(owner, models, 2, 3, 4)
+        monkeypatch.setattr(sources, "find_kernel_address", find_and_announce)
+        owner.versions.announce(1)
+        owner.poll_until(lambda _: 5 in owner.pins("opponent"))
+        assert (owner.lines("player"), digests(owner, "opponent")) == ({5: 1}, [1, 105])
+
+
+@pytest.mark.parametrize("write", [publish, pytest.param(foreign.publish, marks=pytest.mark.slow)])
+def test_notes_beside_a_version_change_nothing_across_a_restart(tmp_path, write):
+    write(tmp_path / "models", 1)
+    with following(tmp_path / "models") as owner:
+        kind = type(owner.pins("player")[1].endpoint.address)
+    for name in ("scores.json", ".DS_Store"):
+        (tmp_path / "models/1" / name).write_text("{}")
+    with following(tmp_path / "models") as owner:
+        assert owner.lines("player") == {1: 0}
+        assert type(owner.pins("player")[1].endpoint.address) is kind
+
+
+def test_the_files_that_an_onnx_graph_names_are_part_of_its_network(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(b"\x08location\x12\x0bweights.bin")
+    stamps = []
+    for name, text in (("weights.bin", "1"), ("notes.txt", "1"), ("weights.bin", "22")):
+        (tmp_path / name).write_text(text)
+        stamps.append(stamp_of(tmp_path))
+    assert stamps[0] == stamps[1] != stamps[2]
+
+
+def test_a_player_of_one_version_refuses_to_wait_for_another(models):
+    with owner_of(models.with_name("run"), players=f"model:{models / '1'}") as owner:
+        owner.versions.announce(2)
+        versions = owner.poll()
+        assert (versions.playing, versions.awaited) == (1, None)
+        assert "a folder of versions" in versions.refusal.cause
+
+
+@pytest.mark.slow
+def test_a_server_that_starts_again_with_other_weights_has_rolled_back(tmp_path):
+    foreign.publish(tmp_path / "player", 1, 2)
+    flags = "model-server", "--model_name=player", f"--model_base_path={tmp_path / 'player'}"
+    with Background(*flags, "--port=0") as server:
+        address = server.read_line().split()[-1]
+        with owner_of(tmp_path / "run", players="model", serving=address) as owner:
+            server.process.kill()
+            server.process.wait()
+            owner.poll()
+            (tmp_path / "player/1/model.onnx").replace(tmp_path / "player/2/model.onnx")
+            with Background(*flags, f"--port={address.rpartition(':')[2]}"):
+                owner.poll_until(lambda _: owner.lines("player") == {2: 1})
+
+
+@pytest.mark.slow
+def test_a_rollback_while_the_queue_is_full_repeats_no_phase(models, caplog):
+    caplog.set_level("INFO")
+    publish(models, 2)
+    hparams = {"players": f"model:{models}", "games_per_worker": 1, "max_nb_years": 3}
+    with generating(maxsize=1, update_phases=1, **hparams) as running:
+        wait_for(running.games.full)
+        prune(models, 2)
+        wait_for(lambda: "gone back" in caplog.text)
+        messages = [running.take()[1]]
+        while messages[-1].is_partial_game:
+            messages.append(running.take()[1])
+    assert len(check_delivery(messages)) == 1
