@@ -117,7 +117,7 @@ def _errors_of_two_draws(
             for power, slot in slots.items():
                 reward = reward_fn.get_reward(before, after, power, game.is_game_done, reason)
                 errors[row, slot, draw] = reward - hparams.penalty_per_phase
-        _, next_values = network.draw(model_inputs(reached) | sampling_inputs(reached, ()))
+        _, next_values = network.draw(model_inputs(reached) | sampling_inputs(reached))
         has_future = _living(reached) & [[not game.is_game_done] for game in reached]
         errors[:, :, draw] += hparams.gamma * next_values * has_future - values
     errors /= stakes_of(inputs, 1)[:, :, None]

@@ -80,13 +80,16 @@ def _read_quota(session: Session, stream: GameStream) -> Iterator[StreamItem]:
 
 def _diagnose(session: Session, items: list[StreamItem]) -> Figures:
     trainer, games = session.trainer, [item.game for item in items]
-    minibatches = map(_in_order, _minibatches(items, diagnosis.SIGNAL_TRANSITIONS))
-    seed = session.progress.version
-    return (
+    # The last minibatch takes in the rest, and so is of another size.
+    *minibatches, _ = _minibatches(items, diagnosis.SIGNAL_TRANSITIONS)
+    state, seed = trainer.state(), session.progress.version
+    figures = (
         diagnosis.scores_by_power(games)
-        | diagnosis.signal_share(trainer, minibatches)
+        | diagnosis.signal_share(trainer, map(_in_order, minibatches))
         | diagnosis.critic_errors(trainer.learner, games, session.plan.hparams, seed)
     )
+    trainer.restore(state)  # A user's network may move its own variables whenever it runs.
+    return figures
 
 
 def _epochs(

@@ -1,22 +1,37 @@
 """Optimisers for the tensors of NumPy or of TensorFlow, whose state has fixed names."""
 
-from collections.abc import Mapping
-from types import ModuleType
-from typing import Any
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 Tensor = Any
+State = dict[str, Tensor]
 
 _DECAYS = 0.9, 0.99
 
 
-class Adam:
-    """`library` is that of the gradients. A step replaces the entries of `state` by new tensors."""
+class Library(NamedTuple):
+    """What the optimisers need beyond arithmetic."""
 
-    def __init__(self, shapes: Mapping[str, tuple[int, ...]], library: ModuleType = np) -> None:
+    sqrt: Callable[[Tensor], Tensor]
+    transpose: Callable[[Tensor], Tensor]
+    total: Callable[[Tensor], Tensor]
+    compiled: Callable[[Callable[..., Any]], Callable[..., Any]]  # for a pure function of tensors
+
+
+NUMPY = Library(np.sqrt, np.transpose, np.sum, lambda function: function)
+
+
+class Adam:
+    """`library` is that of the gradients. A step makes a new `state`, and changes no tensor."""
+
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]], library: Library = NUMPY) -> None:
         self._library = library
-        self.state: dict[str, Tensor] = {
+        self._compiled_steps = library.compiled(self._find_steps)
+        self._compiled_square = library.compiled(self._find_square)
+        self.state: State = {
             f"adam_{slot}_{name}": np.zeros(shape, np.float32)
             for slot in "mv"
             for name, shape in shapes.items()
@@ -24,26 +39,43 @@ class Adam:
         for number, decay in enumerate(_DECAYS):
             self.state[f"adam_decay_{number}"] = np.float32(decay)
 
-    def steps(self, gradients: Mapping[str, Tensor], learning_rate: float) -> dict[str, Tensor]:
-        """What to take from each weight."""
-        mean_bias, square_bias = (float(self.state[f"adam_decay_{number}"]) for number in (0, 1))
-        rate = learning_rate * (1 - square_bias) ** 0.5 / (1 - mean_bias)
-        self.state["adam_decay_0"] = np.float32(mean_bias * _DECAYS[0])
-        self.state["adam_decay_1"] = np.float32(square_bias * _DECAYS[1])
-        steps = {}
-        for name, gradient in gradients.items():
-            mean = self._blend(f"adam_m_{name}", gradient, _DECAYS[0])
-            steps[name] = rate * self._normalise(name, mean, gradient)
-        return steps
+    def norm(self, gradients: Mapping[str, Tensor]) -> float:
+        return math.sqrt(self._compiled_square(gradients))
 
-    def _normalise(self, name: str, mean: Tensor, gradient: Tensor) -> Tensor:
-        square = self._blend(f"adam_v_{name}", gradient * gradient, _DECAYS[1])
+    def steps(
+        self, gradients: Mapping[str, Tensor], learning_rate: float, scale: float = 1
+    ) -> State:
+        """What to take from each weight, for the gradients times `scale`."""
+        factors = (np.array(factor, np.float32) for factor in (learning_rate, scale))
+        steps, self.state = self._compiled_steps(self.state, gradients, *factors)
+        return dict(steps)
+
+    def _find_square(self, gradients: Mapping[str, Tensor]) -> Tensor:
+        return sum(self._library.total(part * part) for part in gradients.values())
+
+    def _find_steps(
+        self, before: State, gradients: Mapping[str, Tensor], learning_rate: Tensor, scale: Tensor
+    ) -> tuple[State, State]:
+        state, steps = dict(before), {}
+        square_bias, mean_bias = 1 - state["adam_decay_1"], 1 - state["adam_decay_0"]
+        rate = learning_rate * self._library.sqrt(square_bias) / mean_bias
+        for number, decay in enumerate(_DECAYS):
+            state[f"adam_decay_{number}"] = state[f"adam_decay_{number}"] * np.float32(decay)
+        for name, whole in gradients.items():
+            gradient = scale * whole
+            mean = _blend(state, f"adam_m_{name}", gradient, _DECAYS[0])
+            steps[name] = rate * self._normalise(state, name, mean, gradient)
+        return steps, state
+
+    def _normalise(self, state: State, name: str, mean: Tensor, gradient: Tensor) -> Tensor:
+        square = _blend(state, f"adam_v_{name}", gradient * gradient, _DECAYS[1])
         return mean / (self._library.sqrt(square) + 1e-8)
 
-    def _blend(self, key: str, sample: Tensor, decay: float) -> Tensor:
-        """Moves a running mean toward the sample."""
-        self.state[key] = (1 - decay) * (sample - self.state[key]) + self.state[key]
-        return self.state[key]
+
+def _blend(state: State, key: str, sample: Tensor, decay: float) -> Tensor:
+    """Moves a running mean toward the sample."""
+    state[key] = state[key] + (1 - decay) * (sample - state[key])
+    return state[key]
 
 
 class Soap(Adam):
@@ -56,7 +88,7 @@ class Soap(Adam):
     _LONGEST_SIDE = 512
     _STEPS_BETWEEN_ROTATIONS = 20
 
-    def __init__(self, shapes: Mapping[str, tuple[int, ...]], library: ModuleType = np) -> None:
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]], library: Library = NUMPY) -> None:
         super().__init__(shapes, library)
         self.state["soap_steps"] = np.int64(0)
         self._matrices = [
@@ -69,23 +101,25 @@ class Soap(Adam):
                 self.state[f"soap_covariance_{side}_{name}"] = np.zeros((size, size), np.float32)
                 self.state[f"soap_axes_{side}_{name}"] = np.eye(size, dtype=np.float32)
 
-    def steps(self, gradients: Mapping[str, Tensor], learning_rate: float) -> dict[str, Tensor]:
-        steps = super().steps(gradients, learning_rate)
-        self.state["soap_steps"] = self.state["soap_steps"] + 1
-        if self.state["soap_steps"] % self._STEPS_BETWEEN_ROTATIONS == 0:
+    def steps(
+        self, gradients: Mapping[str, Tensor], learning_rate: float, scale: float = 1
+    ) -> State:
+        steps = super().steps(gradients, learning_rate, scale)
+        count = self.state["soap_steps"] = np.int64(self.state["soap_steps"]) + 1
+        if count % self._STEPS_BETWEEN_ROTATIONS == 0:
             for name in self._matrices:
                 self._rotate(name)
         return steps
 
-    def _normalise(self, name: str, mean: Tensor, gradient: Tensor) -> Tensor:
+    def _normalise(self, state: State, name: str, mean: Tensor, gradient: Tensor) -> Tensor:
         if name not in self._matrices:
-            return super()._normalise(name, mean, gradient)
-        turned = self._library.transpose(gradient)
-        self._blend(f"soap_covariance_0_{name}", gradient @ turned, _DECAYS[1])
-        self._blend(f"soap_covariance_1_{name}", turned @ gradient, _DECAYS[1])
-        rows, columns = self.state[f"soap_axes_0_{name}"], self.state[f"soap_axes_1_{name}"]
-        along_axes = super()._normalise(name, rows.T @ mean @ columns, rows.T @ gradient @ columns)
-        return rows @ along_axes @ columns.T
+            return super()._normalise(state, name, mean, gradient)
+        turn = self._library.transpose
+        _blend(state, f"soap_covariance_0_{name}", gradient @ turn(gradient), _DECAYS[1])
+        _blend(state, f"soap_covariance_1_{name}", turn(gradient) @ gradient, _DECAYS[1])
+        rows, columns = state[f"soap_axes_0_{name}"], state[f"soap_axes_1_{name}"]
+        rotated = (turn(rows) @ matrix @ columns for matrix in (mean, gradient))
+        return rows @ super()._normalise(state, name, *rotated) @ turn(columns)
 
     def _rotate(self, name: str) -> None:
         overlaps = []
@@ -94,10 +128,11 @@ class Soap(Adam):
             if not np.isfinite(covariance).all():
                 return  # The learner stops at such a state, and says why.
             axes = np.linalg.eigh(covariance)[1].astype(np.float32)
-            overlaps.append((self.state[f"soap_axes_{side}_{name}"].T @ axes) ** 2)
+            overlaps.append((np.asarray(self.state[f"soap_axes_{side}_{name}"]).T @ axes) ** 2)
             self.state[f"soap_axes_{side}_{name}"] = axes
         # The variances follow the axes.
-        self.state[f"adam_v_{name}"] = overlaps[0].T @ self.state[f"adam_v_{name}"] @ overlaps[1]
+        square = np.asarray(self.state[f"adam_v_{name}"])
+        self.state[f"adam_v_{name}"] = overlaps[0].T @ square @ overlaps[1]
 
 
 OPTIMISERS = {"adam": Adam, "soap": Soap}

@@ -4,16 +4,17 @@ A slope is a loss's derivative by one number. The losses and optimisers see only
 our networks, which run in the kernel, and a user's, which run in TensorFlow.
 """
 
+import functools
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from diplo_gen.learning.training.optimisers import NUMPY, Library, Tensor
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 from diplo_gen.models.kernel import _kernel
 from diplo_gen.models.network.decoder import Decoder
@@ -21,34 +22,49 @@ from diplo_gen.models.network.network import Network, is_ours, kernel_weights
 
 Floats = NDArray[np.float32]
 Inputs = Mapping[str, NDArray[Any]]
-Tensor = Any  # of NumPy or of TensorFlow
+Tensors = Mapping[str, Tensor]  # by the names that they have in a checkpoint
 
 _SPECS = {**NATIVE_SIGNATURE.inputs, **SAMPLE_ORDERS.inputs, **SAMPLE_ORDERS.outputs}
 _SPECS["is_scored"] = _SPECS["choices"]._replace(dtype="bool")
 _INPUTS = [name for name in _SPECS if name not in ("uniforms", "log_probs", "values")]
 
 
-class Offer(NamedTuple):
-    logits: Floats  # of the scored steps' options, end to end, at the network's own temperature
-    values: Floats  # [T, 7]
-    # From the slopes of those two to the gradient, by weight. It may be called once.
-    gradient: Callable[[Floats, Floats], dict[str, Tensor]]
+class Verdict(NamedTuple):
+    """What a loss makes of a network's outputs."""
+
+    logit_slopes: Floats
+    value_slopes: Floats
+    figures: dict[str, float]  # `loss` among them
+
+
+Loss = Callable[[Floats, Floats], Verdict]  # of what `offer` returns
 
 
 class Trainable(Protocol):
     network: Any  # The temperature is this one's variable, and so are the weights after `flush`.
-    library: ModuleType  # whose tensors the weights and their gradients are
+    library: Library  # whose tensors the weights and their gradients are
     device: str
 
-    def weights(self) -> Mapping[str, Tensor]:
-        """By the names that they have in a checkpoint."""
+    def weights(self) -> Tensors: ...
 
-    def assign(self, weights: Mapping[str, Tensor]) -> None: ...
+    def state(self) -> Tensors:
+        """The weights, and any variables that the network moves by itself."""
+
+    def restore(self, state: Tensors) -> None:
+        """It must have all the weights."""
+
+    def subtract(self, steps: Tensors) -> None: ...
 
     def flush(self) -> None: ...
 
-    def offer(self, inputs: Inputs) -> Offer:
-        """`inputs` are those of both signatures, with `choices` and `is_scored` for `uniforms`."""
+    def offer(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        """The logits of the scored steps' options, end to end, and the values.
+
+        `inputs` are those of both signatures, with `choices` and `is_scored` for `uniforms`.
+        The logits are at the network's own temperature.
+        """
+
+    def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Verdict]: ...
 
     def draw(self, inputs: Inputs) -> tuple[NDArray[np.int32], Floats]:
         """The `choices` and `values` of `sample_orders`, from the inputs of both signatures."""
@@ -61,7 +77,7 @@ def trainable_of(network: Any, nb_threads: int = 1) -> Trainable:
 class InKernel:
     """Each thread takes an equal share of the rows."""
 
-    library: ModuleType = np
+    library = NUMPY
     device = "the CPU"
 
     def __init__(self, network: Network, nb_threads: int = 1) -> None:
@@ -69,82 +85,116 @@ class InKernel:
         self._weights = kernel_weights(network)
         self._map = ThreadPoolExecutor(nb_threads).map if nb_threads > 1 else map
 
-    def weights(self) -> Mapping[str, Tensor]:
+    def weights(self) -> Tensors:
         return self._weights.arrays
 
-    def assign(self, weights: Mapping[str, Tensor]) -> None:
-        self._weights = self._weights._replace(arrays=dict(weights))
+    def state(self) -> Tensors:
+        return self.weights()
+
+    def restore(self, state: Tensors) -> None:
+        self._weights = self._weights._replace(
+            arrays={name: state[name] for name in self.weights()}
+        )
+
+    def subtract(self, steps: Tensors) -> None:
+        self.restore({name: array - steps[name] for name, array in self.weights().items()})
 
     def flush(self) -> None:
         for name, array in self._weights.arrays.items():
             self.network.weights[name].assign(array)
 
-    def offer(self, inputs: Inputs) -> Offer:
-        kernel = self._compiled()
-        bounds = np.linspace(0, len(inputs["phase"]), self._nb_threads + 1, dtype=int)
-        shares = [
-            {name: inputs[name][first:end] for name in _INPUTS}
-            for first, end in itertools.pairwise(bounds)
-        ]
+    def offer(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        logits, values = zip(*self._map(self._compiled().offer, self._shares(inputs)), strict=True)
+        return np.concatenate(logits), np.concatenate(values)
+
+    def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Verdict]:
+        kernel, shares = self._compiled(), self._shares(inputs)
         logits, values = zip(*self._map(kernel.offer, shares), strict=True)
-
-        def gradient(logit_slopes: Floats, value_slopes: Floats) -> dict[str, Tensor]:
-            of_logits = np.split(logit_slopes, np.cumsum(list(map(len, logits)))[:-1])
-            of_values = np.split(value_slopes, bounds[1:-1])
-            slopes = [
-                {"logits": by_option, "values": by_row}
-                for by_option, by_row in zip(of_logits, of_values, strict=True)
-            ]
-            first, *others = self._map(kernel.gradient, shares, slopes)
-            return {name: sum((part[name] for part in others), first[name]) for name in first}
-
-        return Offer(np.concatenate(logits), np.concatenate(values), gradient)
+        verdict = loss(np.concatenate(logits), np.concatenate(values))
+        slopes = [
+            {"logits": of_logits, "values": of_values}
+            for of_logits, of_values in zip(
+                _split_like(verdict.logit_slopes, logits),
+                _split_like(verdict.value_slopes, values),
+                strict=True,
+            )
+        ]
+        first, *others = self._map(kernel.gradient, shares, slopes)
+        return {name: sum((part[name] for part in others), first[name]) for name in first}, verdict
 
     def draw(self, inputs: Inputs) -> tuple[NDArray[np.int32], Floats]:
         choices, _, values = self._compiled().draw(inputs)
         return choices, values
 
+    def _shares(self, inputs: Inputs) -> list[Inputs]:
+        bounds = np.linspace(0, len(inputs["phase"]), self._nb_threads + 1, dtype=int)
+        return [
+            {name: inputs[name][first:end] for name in _INPUTS}
+            for first, end in itertools.pairwise(bounds)
+        ]
+
     def _compiled(self) -> _kernel.Network:
         return self._weights._replace(temperature=float(self.network.temperature)).compiled()
+
+
+def _split_like(whole: Floats, parts: Sequence[Floats]) -> list[Floats]:
+    return np.split(whole, np.cumsum(list(map(len, parts)))[:-1])
 
 
 class InTensorFlow:
     """The weights, their gradients and the optimiser's state stay on TensorFlow's device."""
 
-    library: ModuleType = tf
+    library = Library(
+        tf.sqrt, tf.transpose, tf.reduce_sum, functools.partial(tf.function, autograph=False)
+    )
 
     def __init__(self, network: Any) -> None:
         self.network = network
         self.device = "a GPU" if tf.config.list_logical_devices("GPU") else "the CPU"
         variables = network.trainable_variables
-        self._variables = {f"weights_{number}": each for number, each in enumerate(variables)}
+        self._weights = {f"weights_{number}": each for number, each in enumerate(variables)}
         if isinstance(network, Network) and len(network.weights) == len(variables):
-            self._variables = dict(network.weights)
+            self._weights = dict(network.weights)
+        others = [
+            each for each in network.non_trainable_variables if each is not network.temperature
+        ]
+        self._buffers = {f"buffer_{number}": each for number, each in enumerate(others)}
         specs = {name: tf.TensorSpec(_SPECS[name].shape, _SPECS[name].dtype) for name in _INPUTS}
-        self._graph = tf.function(self._run, [specs], autograph=False)
+        self._offer = tf.function(self._run, [specs], autograph=False)
+        self._differentiate = tf.function(self._run_both_ways, [specs], autograph=False)
+        self._subtract = tf.function(self._subtract_each, autograph=False)
+        self._slopes_of: Callable[[Floats, Floats], Sequence[Floats]]  # for the call in hand
 
-    def weights(self) -> Mapping[str, Tensor]:
-        return self._variables
+    def weights(self) -> Tensors:
+        return self._weights
 
-    def assign(self, weights: Mapping[str, Tensor]) -> None:
-        for name, variable in self._variables.items():
-            variable.assign(weights[name])
+    def state(self) -> Tensors:
+        return self._weights | self._buffers
+
+    def restore(self, state: Tensors) -> None:
+        for name in self._weights.keys() | (self._buffers.keys() & state.keys()):
+            self.state()[name].assign(state[name])
+
+    def subtract(self, steps: Tensors) -> None:
+        self._subtract(steps)
 
     def flush(self) -> None:
         pass
 
-    def offer(self, inputs: Inputs) -> Offer:
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(self._variables)
-            outputs = self._graph({name: inputs[name] for name in _INPUTS})
+    def offer(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        logits, values = self._offer({name: inputs[name] for name in _INPUTS})
+        return logits.numpy(), values.numpy()
 
-        def gradient(logit_slopes: Floats, value_slopes: Floats) -> dict[str, Tensor]:
-            slopes = tf.constant(logit_slopes), tf.constant(value_slopes)
-            sparse = tape.gradient(outputs, self._variables, slopes, unconnected_gradients="zero")
-            return {name: tf.convert_to_tensor(part) for name, part in sparse.items()}
+    def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Verdict]:
+        """One graph calls the loss between its two passes, so the network runs once."""
+        verdicts = []
 
-        logits, values = outputs
-        return Offer(logits.numpy(), values.numpy(), gradient)
+        def slopes_of(logits: Floats, values: Floats) -> Sequence[Floats]:
+            verdicts.append(loss(logits, values))
+            return verdicts[0].logit_slopes, verdicts[0].value_slopes
+
+        self._slopes_of = slopes_of
+        return self._differentiate({name: inputs[name] for name in _INPUTS}), verdicts[0]
 
     def draw(self, inputs: Inputs) -> tuple[NDArray[np.int32], Floats]:
         """It is seldom called, so it runs without a graph."""
@@ -156,3 +206,18 @@ class InTensorFlow:
         decoder = Decoder(self.network, inputs)
         scored = tf.cast(tf.where(inputs["is_scored"]), tf.int32)
         return decoder.offer(scored, inputs["choices"]).logits, decoder.values
+
+    def _run_both_ways(self, inputs: Mapping[str, Tensor]) -> Tensors:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(self._weights)
+            outputs = self._run(inputs)
+        slopes = tf.numpy_function(
+            lambda *arrays: self._slopes_of(*arrays), outputs, [tf.float32] * 2
+        )
+        shaped = tuple(map(tf.ensure_shape, slopes, [output.shape for output in outputs]))
+        sparse = tape.gradient(outputs, self._weights, shaped, unconnected_gradients="zero")
+        return {name: tf.convert_to_tensor(part) for name, part in sparse.items()}
+
+    def _subtract_each(self, steps: Tensors) -> None:
+        for name, variable in self._weights.items():
+            variable.assign_sub(steps[name])

@@ -1,5 +1,6 @@
 """The network with its optimiser: one gradient step for a batch."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -12,10 +13,10 @@ from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.data.batches.batch import Batch
 from diplo_gen.learning.training import losses
 from diplo_gen.learning.training.examples import Examples, examples_of, imitation_examples
-from diplo_gen.learning.training.losses import StepPolicy, Term
+from diplo_gen.learning.training.losses import StepPolicy
 from diplo_gen.learning.training.optimisers import OPTIMISERS
 from diplo_gen.learning.training.returns import meaning_of, vtrace_targets
-from diplo_gen.learning.training.trainables import Floats, Offer, Trainable
+from diplo_gen.learning.training.trainables import Floats, Loss, Trainable, Verdict
 
 Figures = dict[str, float]
 
@@ -58,82 +59,82 @@ class Trainer:
             "temperature": temperature,
         }
 
-    @np.errstate(all="ignore")
     def reinforce(self, batch: Batch) -> Figures:
         if not batch.is_learner.any():
             return {}
         # The games of bots have no policy to improve, but they still teach values.
-        offer, of_policy, value_loss, figures = self._assess(batch, self._settings.epsilon)
-        value_coeff = self._settings.value_coeff
-        figures = {"loss": of_policy.loss + value_coeff * value_loss.loss} | figures
-        return self._descend(offer, of_policy.slopes, value_coeff * value_loss.slopes, figures)
+        settings = self._settings
+        return self._descend(*self._lesson(batch, settings.epsilon, settings.value_coeff))
 
-    @np.errstate(all="ignore")
     def imitate(self, batch: Batch, is_learning: bool = True) -> Figures:
         """The `loss` and the `accuracy` on so many `orders`."""
         examples = imitation_examples(batch)
         if not examples["is_scored"].any():
             return {}
-        offer = self.learner.offer(examples)
-        policy = StepPolicy(offer.logits, examples)
-        term = losses.imitation_loss(policy)
-        figures = {
-            "loss": term.loss,
-            "accuracy": policy.mean(policy.weights * policy.is_best),
-            "orders": float(policy.weights.sum()),
-        }
-        if not is_learning:
-            return figures
-        return self._descend(offer, term.slopes, np.zeros_like(offer.values), figures)
+        loss = functools.partial(_judge_imitation, examples)
+        if is_learning:
+            return self._descend(examples, loss)
+        return loss(*self.learner.offer(examples)).figures
 
-    @np.errstate(all="ignore")
     def policy_gradient(self, batch: Batch) -> Floats:
-        """With all the weights end to end. Nothing is learnt.
+        """With all the weights end to end. No step is taken.
 
         It has the bonuses, which a settled policy's gradient balances. It lacks PPO's clip, whose
         pull toward the policy that played would pass for signal.
         """
-        offer, of_policy, _, _ = self._assess(batch, epsilon=math.inf)
-        gradients = offer.gradient(of_policy.slopes, np.zeros_like(offer.values))
+        gradients, _ = self.learner.gradient(*self._lesson(batch, math.inf, value_coeff=0))
         return np.concatenate([np.ravel(part) for part in gradients.values()])
 
     def anchor_here(self) -> None:
         if self._anchor:
-            self._anchor.assign(self.learner.weights())
+            self._anchor.restore(self.learner.state())
 
     def state(self) -> dict[str, NDArray[Any]]:
-        tensors = {**self.learner.weights(), **self._optimiser.state}
+        tensors = {**self.learner.state(), **self._optimiser.state}
         if self._anchor:
-            tensors |= {_ANCHOR + name: each for name, each in self._anchor.weights().items()}
+            tensors |= {_ANCHOR + name: each for name, each in self._anchor.state().items()}
         tensors["temperature"] = self.learner.network.temperature
         return {name: np.asarray(tensor) for name, tensor in tensors.items()}
 
     def is_finite(self) -> bool:
         """A step with a finite gradient can still overflow the weights or the optimiser."""
-        return all(np.isfinite(array).all() for array in self.state().values())
+        tensors = *self.learner.weights().values(), *self._optimiser.state.values()
+        return all(np.isfinite(tensor).all() for tensor in tensors)
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         """A state that has no anchor is its own. One of another optimiser leaves this one new."""
-        weights = {name: state[name] for name in self.learner.weights()}
-        self.learner.assign(weights)
+        self.learner.restore(state)
         self.learner.network.temperature.assign(state["temperature"])
         if self._anchor:
-            self._anchor.assign(
-                {name: state.get(_ANCHOR + name, weights[name]) for name in weights}
+            anchored = [name for name in state if name.startswith(_ANCHOR)]
+            self._anchor.restore(
+                {name.removeprefix(_ANCHOR): state[name] for name in anchored or state}
             )
         optimiser = self._optimiser
         if ("soap_steps" in state) == ("soap_steps" in optimiser.state):
             optimiser.state = {name: state[name] for name in optimiser.state}
 
-    def _assess(self, batch: Batch, epsilon: float) -> tuple[Offer, Term, Term, Figures]:
-        """With all of the loss that is the policy's, the values' loss, and their parts."""
-        settings, examples = self._settings, examples_of(batch, meaning_of(self._hparams))
-        offer = self.learner.offer(examples)
-        policy = StepPolicy(offer.logits, examples)
-        advantages, targets = self._targets(examples, policy, offer.values)
+    def _lesson(self, batch: Batch, epsilon: float, value_coeff: float) -> tuple[Examples, Loss]:
+        examples, anchored = examples_of(batch, meaning_of(self._hparams)), None
+        if self._anchor and self._settings.kl_coeff:
+            anchored = StepPolicy(self._anchor.offer(examples)[0], examples)
+        return examples, functools.partial(self._judge, examples, anchored, epsilon, value_coeff)
+
+    @np.errstate(all="ignore")
+    def _judge(
+        self,
+        examples: Examples,
+        anchored: StepPolicy | None,
+        epsilon: float,
+        value_coeff: float,
+        logits: Floats,
+        values: Floats,
+    ) -> Verdict:
+        settings, policy = self._settings, StepPolicy(logits, examples)
+        advantages, targets = self._targets(examples, policy, values)
         stakes = losses.stakes_of(examples, settings.size_exponent)
         policy_loss = losses.policy_loss(policy, advantages / stakes, epsilon)
-        value_loss = losses.value_loss(offer.values, targets, stakes, examples)
+        value_loss = losses.value_loss(values, targets, stakes, examples)
         entropies = policy.entropies()
         figures = {
             "policy_loss": policy_loss.loss,
@@ -147,12 +148,12 @@ class Trainer:
         if settings.spread_coeff:
             spread = policy.mean_of(policy.spreads(), emphasis)
             of_policy = of_policy.plus(-settings.spread_coeff, spread)
-        if self._anchor and settings.kl_coeff:
-            anchored = StepPolicy(self._anchor.offer(examples).logits, examples)
+        if anchored:
             divergence = policy.mean_of(policy.divergences_from(anchored))
             of_policy = of_policy.plus(settings.kl_coeff, divergence)
             figures["kl_from_init"] = divergence.loss
-        return offer, of_policy, value_loss, figures
+        figures = {"loss": of_policy.loss + value_coeff * value_loss.loss} | figures
+        return Verdict(of_policy.slopes, value_coeff * value_loss.slopes, figures)
 
     def _targets(
         self, examples: Examples, policy: StepPolicy, values: Floats
@@ -164,16 +165,24 @@ class Trainer:
         targets += examples["has_search_value"] * (examples["search_values"] - targets) / 2
         return advantages, targets
 
-    def _descend(
-        self, offer: Offer, logit_slopes: Floats, value_slopes: Floats, figures: Figures
-    ) -> Figures:
-        gradients, library = offer.gradient(logit_slopes, value_slopes), self.learner.library
-        norm = math.hypot(*(float(library.linalg.norm(part)) for part in gradients.values()))
-        if not math.isfinite(figures["loss"] + norm):
+    @np.errstate(all="ignore")
+    def _descend(self, examples: Examples, loss: Loss) -> Figures:
+        gradients, verdict = self.learner.gradient(examples, loss)
+        norm, longest = self._optimiser.norm(gradients), self._settings.max_gradient_norm
+        if not math.isfinite(verdict.figures["loss"] + norm):
             return {"skipped": 1.0}
-        longest = self._settings.max_gradient_norm
-        cut = {name: longest / max(norm, longest) * part for name, part in gradients.items()}
-        steps = self._optimiser.steps(cut, self._learning_rate)
-        weights = self.learner.weights()
-        self.learner.assign({name: weights[name] - steps[name] for name in weights})
-        return figures | {"gradient_norm": norm, "skipped": 0.0}
+        scale = longest / max(norm, longest)
+        self.learner.subtract(self._optimiser.steps(gradients, self._learning_rate, scale))
+        return verdict.figures | {"gradient_norm": norm, "skipped": 0.0}
+
+
+@np.errstate(all="ignore")
+def _judge_imitation(examples: Examples, logits: Floats, values: Floats) -> Verdict:
+    policy = StepPolicy(logits, examples)
+    term = losses.imitation_loss(policy)
+    figures = {
+        "loss": term.loss,
+        "accuracy": policy.mean(policy.weights * policy.is_best),
+        "orders": float(policy.weights.sum()),
+    }
+    return Verdict(term.slopes, np.zeros_like(values), figures)

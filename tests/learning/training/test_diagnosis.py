@@ -1,14 +1,19 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from diplo_gen import as_hparams, make_batch
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.learning.training import diagnosis
+from diplo_gen.learning.training.checkpoint import Progress
+from diplo_gen.learning.training.learner import _diagnose
 from diplo_gen.learning.training.trainables import InKernel, InTensorFlow
 from diplo_gen.learning.training.trainer import Trainer
 from diplo_gen.models.model_folders import BUNDLED
 from diplo_gen.models.network.export import read_network
 from tests.games import POWERS, play
+from tests.learning.training.test_trainer import Stateful
 
 pytestmark = pytest.mark.slow
 
@@ -82,3 +87,13 @@ def test_the_entropy_of_each_span_of_years_is_what_its_draws_surprise_by(games, 
         surprises = -batch.log_probs[rows][batch.choice_powers[rows] >= 0]
         error = float(surprises.std()) / len(surprises) ** 0.5
         assert figures[f"entropy_by_year/{name}"] == pytest.approx(surprises.mean(), abs=3 * error)
+
+
+def test_a_diagnosis_leaves_a_users_network_as_it_was(games):
+    trainer = Trainer(InTensorFlow(Stateful(0)), LearnerSettings(), as_hparams(RUN))
+    session = SimpleNamespace(
+        trainer=trainer, progress=Progress(), plan=SimpleNamespace(hparams=as_hparams(RUN))
+    )
+    item = SimpleNamespace(game=games[0], nb_transitions=1)
+    assert np.isfinite(_diagnose(session, [item])["critic/squared_error"])
+    assert not trainer.learner.network.mean.numpy().any()

@@ -7,7 +7,7 @@ from diplo_gen.learning.training.folder import Layout
 from diplo_gen.learning.training.losses import StepPolicy, imitation_loss
 from diplo_gen.learning.training.networks import start_network
 from diplo_gen.learning.training.plan import make_plan
-from diplo_gen.learning.training.trainables import InKernel
+from diplo_gen.learning.training.trainables import InKernel, Verdict
 from diplo_gen.models.model_folders import BUNDLED
 from tests.games import play
 
@@ -29,15 +29,16 @@ def examples():
 )
 def test_a_larger_network_starts_with_the_same_answers(tmp_path, examples, sizes, tolerance):
     small, large = (started(tmp_path, **it).offer(examples) for it in ({}, sizes))
-    np.testing.assert_allclose(large.values, small.values, atol=tolerance)
-    chances = [np.exp(StepPolicy(offer.logits, examples).log_probs) for offer in (large, small)]
+    np.testing.assert_allclose(large[1], small[1], atol=tolerance)
+    chances = [np.exp(StepPolicy(logits, examples).log_probs) for logits, _ in (large, small)]
     np.testing.assert_allclose(*chances, atol=tolerance)
 
 
 def test_new_channels_and_new_blocks_can_learn(tmp_path, examples):
-    offer = started(tmp_path, width=24, blocks=8).offer(examples)
-    slopes = imitation_loss(StepPolicy(offer.logits, examples)).slopes
-    gradients = offer.gradient(slopes, np.zeros_like(offer.values))
+    def loss(logits, values):
+        return Verdict(imitation_loss(StepPolicy(logits, examples)).slopes, 0 * values, {})
+
+    gradients, _ = started(tmp_path, width=24, blocks=8).gradient(examples, loss)
     assert gradients["roles"][16:24].any()
     assert gradients["own_7"].any()
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from diplo_gen.learning.training.optimisers import Adam, Soap
+from diplo_gen.learning.training.optimisers import NUMPY, Adam, Soap
 
 
 def spread_of_steps(kind):
@@ -20,7 +20,7 @@ def test_soap_steps_alike_along_every_axis_where_adam_follows_the_noisiest():
     assert spread_of_steps(Adam) > 3
 
 
-def path_of(kind, shape, library=np, convert=np.asarray):
+def path_of(kind, shape, library=NUMPY, convert=np.asarray):
     gradients = np.float32(np.random.default_rng(0).normal(size=(45, *shape)))
     optimiser = kind({"own": shape}, library)
     return gradients, [optimiser.steps({"own": convert(each)}, 0.1)["own"] for each in gradients]
@@ -46,6 +46,8 @@ def test_adams_steps_are_those_of_its_paper():
 def test_tensorflows_tensors_get_the_same_steps_and_stay_tensorflows(kind, shape):
     import tensorflow as tf
 
-    steps = path_of(kind, shape, tf, tf.constant)[1]
+    from diplo_gen.learning.training.trainables import InTensorFlow
+
+    steps = path_of(kind, shape, InTensorFlow.library, tf.constant)[1]
     assert all(tf.is_tensor(step) for step in steps)
     np.testing.assert_allclose(steps, path_of(kind, shape)[1], atol=1e-4)

@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from diplo_gen import Batch, Game, InputError, as_hparams, make_batch, sampling_inputs
+from diplo_gen import (
+    Batch,
+    Game,
+    InputError,
+    as_hparams,
+    make_batch,
+    order_vocabulary,
+    sampling_inputs,
+)
 from diplo_gen.config.learner import LearnerSettings
 from diplo_gen.learning.training import losses
 from diplo_gen.learning.training.examples import examples_of
@@ -15,6 +23,7 @@ from diplo_gen.models.kernel.weights import read_weights
 from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE, weights_digest
 from diplo_gen.models.network.decoder import answer
 from diplo_gen.models.network.export import Exporter, ValueMeaning, read_meaning, read_network
+from examples.own_network import Pairs
 from tests.games import play
 from tests.learning.training import oracle
 
@@ -44,8 +53,8 @@ def trainer():
 
 def policy_of(trainable, batch):
     examples = examples_of(batch, MEANING)
-    offer = trainable.offer(examples)
-    return losses.StepPolicy(offer.logits, examples), offer.values
+    logits, values = trainable.offer(examples)
+    return losses.StepPolicy(logits, examples), values
 
 
 @pytest.mark.parametrize("name", BUNDLED)
@@ -55,14 +64,6 @@ def test_the_learner_finds_the_probabilities_and_values_that_the_served_model_pl
     assert len(policy.weights) == (batch.choice_powers >= 0).sum()
     np.testing.assert_allclose(policy.log_ratios, 0, atol=1e-4)
     np.testing.assert_allclose(values, batch.values, atol=1e-4)
-
-
-class Recorder:
-    """In an optimiser's place."""
-
-    def steps(self, gradients, learning_rate):
-        self.gradients = gradients
-        return dict.fromkeys(gradients, 0)
 
 
 @pytest.mark.parametrize(
@@ -84,14 +85,13 @@ def test_a_steps_gradient_is_the_one_that_tensorflow_derives_from_the_whole_loss
         opening_exploration=3,
         entropy_coeff=0.2,
         size_exponent=0.7,
-        max_gradient_norm=1e9,
     )
     trainer = Trainer(kind(network), settings, hparams, InKernel(anchor))
-    trainer._optimiser = Recorder()
-    figures = trainer.reinforce(batch)
+    lesson = trainer._lesson(batch, settings.epsilon, settings.value_coeff)
+    gradients, (_, _, figures) = trainer.learner.gradient(*lesson)
 
     examples = examples_of(batch, meaning_of(hparams))
-    logits, values, _ = InKernel(network).offer(examples)
+    logits, values = InKernel(network).offer(examples)
     policy = losses.StepPolicy(logits, examples)
     assert 0.1 < (abs(policy.log_ratios[policy.is_played]) > 0.25).mean() < 0.9
     log_ratios = np.zeros(values.size)
@@ -106,7 +106,7 @@ def test_a_steps_gradient_is_the_one_that_tensorflow_derives_from_the_whole_loss
     assert figures["loss"] == pytest.approx(float(loss), rel=1e-4)
     for name, expected in tape.gradient(loss, dict(network.weights)).items():
         expected = tf.convert_to_tensor(expected).numpy()
-        found = trainer._optimiser.gradients[name]
+        found = gradients[name]
         np.testing.assert_allclose(found, expected, atol=1e-3 * abs(expected).max(), err_msg=name)
 
 
@@ -238,3 +238,38 @@ def test_the_games_of_bots_teach_values_and_no_policy(trainer):
     figures = trainer.reinforce(make_batch([play("dumbbot")]))
     assert (figures["policy_loss"], figures["skipped"]) == (0, 0)
     assert figures["value_loss"] > 0
+
+
+def test_a_long_gradient_is_cut_before_the_optimiser_sees_it(batch):
+    trainer = Trainer(bundled(), LearnerSettings(max_gradient_norm=0.01), as_hparams(None))
+    assert trainer.reinforce(batch)["gradient_norm"] > 0.1
+    means = [array.ravel() for name, array in trainer.state().items() if "adam_m_" in name]
+    assert np.linalg.norm(np.concatenate(means)) == pytest.approx(0.1 * 0.01, rel=1e-3)
+
+
+class Stateful(Pairs):
+    """It keeps a running mean, and part of it is frozen behind an op that has no gradient."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.mean = tf.Variable(tf.zeros(8), trainable=False)
+        self.frozen = tf.Variable(tf.ones(len(order_vocabulary())), trainable=False)
+        self.temperature = tf.Variable(1.0, trainable=False)
+
+    def encode(self, inputs, ids, boards):
+        features, values = super().encode(inputs, ids, boards)
+        self.mean.assign(0.9 * self.mean + 0.1 * tf.reduce_mean(features, 0))
+        counts = tf.math.bincount(boards, tf.gather(self.frozen, ids))
+        return features - self.mean + 1e-3 * tf.gather(counts, boards)[:, None], values
+
+
+def test_a_users_own_variables_move_once_a_step_and_are_in_the_checkpoint(batch):
+    first, second = (
+        Trainer(InTensorFlow(Stateful(0)), LearnerSettings(), as_hparams(None)) for _ in range(2)
+    )
+    second.learner.offer(examples_of(batch, MEANING))
+    assert first.reinforce(batch)["skipped"] == 0
+    np.testing.assert_allclose(first.learner.network.mean, second.learner.network.mean, rtol=1e-4)
+    first.reinforce(batch)
+    second.restore(first.state())
+    np.testing.assert_array_equal(first.learner.network.mean, second.learner.network.mean)
