@@ -107,8 +107,8 @@ class FakeServing(
 
 
 @contextlib.contextmanager
-def fake_serving():
-    fake = FakeServing()
+def fake_serving(fake=None):
+    fake = fake or FakeServing()
     fake.start()
     try:
         yield fake

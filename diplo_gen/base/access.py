@@ -17,6 +17,8 @@ TOKEN_FILE_VARIABLE = "DIPLO_GEN_TOKEN_FILE"
 TLS_CA_VARIABLE = "DIPLO_GEN_TLS_CA"
 INSECURE_VARIABLE = "DIPLO_GEN_INSECURE"
 TLS_PREFIX = "tls://"  # of an address
+# A model server of the Open Inference Protocol has one of these, in place of none or that.
+KSERVE_PREFIX, KSERVE_TLS_PREFIX = "kserve://", "kserve+tls://"
 WRONG_TOKEN = f"the token is missing or wrong; set {TOKEN_VARIABLE} to the server's"
 MAX_MESSAGE_BYTES = 16 << 20
 

@@ -9,6 +9,8 @@ import grpc
 
 from diplo_gen.base.access import (
     INSECURE_VARIABLE,
+    KSERVE_PREFIX,
+    KSERVE_TLS_PREFIX,
     TLS_CA_VARIABLE,
     TLS_PREFIX,
     is_loopback,
@@ -26,13 +28,18 @@ class PrivateAddress(str):
     secret = ""
 
 
+def is_kserve_address(address: str) -> bool:
+    return address.startswith((KSERVE_PREFIX, KSERVE_TLS_PREFIX))
+
+
 class Route:
-    """TLS is used if there is a `tls_ca`, or if the address starts with tls://."""
+    """TLS is used if there is a `tls_ca`, or if the address starts with a prefix for TLS."""
 
     def __init__(self, address: str, tls_ca: str | os.PathLike[str] | None = None) -> None:
-        self._target = address.removeprefix(TLS_PREFIX)
+        self._tls_prefix = KSERVE_TLS_PREFIX if is_kserve_address(address) else TLS_PREFIX
+        self._target = address.removeprefix(self._tls_prefix).removeprefix(KSERVE_PREFIX)
         self._credentials = None
-        if tls_ca is not None or address.startswith(TLS_PREFIX):
+        if tls_ca is not None or address.startswith(self._tls_prefix):
             file = tls_ca or os.environ.get(TLS_CA_VARIABLE)
             trusted = read_small_text(Path(file)).encode() if file else None  # or the public ones
             self._credentials = grpc.ssl_channel_credentials(trusted)
@@ -56,7 +63,7 @@ class Route:
         if not (is_here or self._credentials or insecure or is_network_private()):
             raise InputError(
                 f"the token would travel to {self._target} in the clear: use TLS, as "
-                f"{TLS_PREFIX}{self._target} with --tls-ca or {TLS_CA_VARIABLE}, or say that the "
-                f"network is private with --insecure or {INSECURE_VARIABLE}=1"
+                f"{self._tls_prefix}{self._target} with --tls-ca or {TLS_CA_VARIABLE}, or say that "
+                f"the network is private with --insecure or {INSECURE_VARIABLE}=1"
             )
         return (("authorization", f"Bearer {token}"),)

@@ -18,7 +18,7 @@ from diplo_gen.learning.actor.agent import AgentGame, Servers, run_agent
 
 
 def agent(parser: Parser, words: Sequence[str]) -> int:
-    parser.add_flag("network", metavar="HOST:PORT", help="TensorFlow Serving, with `player`")
+    parser.add_flag("network", metavar="HOST:PORT", help="the model server, with `player`")
     parser.add_flag("replay_buffer", metavar="HOST:PORT", help="diplo-gen serve, to save games to")
     parser.add_flag(
         "environment",

@@ -225,8 +225,9 @@ class HParams(pydantic.BaseModel):
     serving: Addresses | None = _field(
         None,
         Role.DELIVERY | Role.AGENT_SETS,
-        description="HOST:PORT of TensorFlow Serving, or several with commas, for the workers to "
-        "share out. If not set, an embedded server starts.",
+        description="HOST:PORT of TensorFlow Serving, or kserve://HOST:PORT of a server such as "
+        "Triton, or several with commas, for the workers to share out. "
+        "If not set, an embedded server starts.",
     )
     serving_folder: PathText | None = _field(
         None,
@@ -327,6 +328,11 @@ class HParams(pydantic.BaseModel):
         ge=1,
         le=100_000,
         description="The most boards in a request.",
+    )
+    fixed_shapes: bool = _field(
+        False,
+        Role.DELIVERY | Role.AGENT_SETS | Role.MATCH,
+        description="Pads requests to at most twelve shapes, for a model that compiles each one.",
     )
     nb_transitions_per_update: Whole = _field(
         32_768,

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from diplo_gen.base.access import TLS_PREFIX
+from diplo_gen.base.access import KSERVE_PREFIX, KSERVE_TLS_PREFIX, TLS_PREFIX
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import user_path
 
@@ -128,18 +128,22 @@ def weights_as_text(value: Any) -> str:
     return ",".join(f"{name}={weight:.12g}" for name, weight in parse_weights(value).items())
 
 
-def checked_address(address: str) -> str:
-    host, _, port = address.removeprefix(TLS_PREFIX).rpartition(":")
+def checked_address(address: str, prefixes: tuple[str, ...] = (TLS_PREFIX,)) -> str:
+    """HOST:PORT, after at most one of the prefixes."""
+    prefix = next(filter(address.startswith, prefixes), "")
+    host, _, port = address.removeprefix(prefix).rpartition(":")
     if not (
         host and "/" not in host and port.isdecimal() and len(port) < 9 and 0 < int(port) < 2**16
     ):
-        raise InputError(f"{address!r:.200} should be HOST:PORT, such as localhost:8500")
+        hint = f", with no prefix but {' or '.join(prefixes)}" if "/" in address else ""
+        raise InputError(f"{address!r:.200} should be HOST:PORT, such as localhost:8500{hint}")
     return address
 
 
 def _addresses(value: Any) -> str:
     addresses = value if isinstance(value, list | tuple) and value else str(value).split(",")
-    return ",".join(checked_address(str(address).strip()) for address in addresses)
+    prefixes = TLS_PREFIX, KSERVE_PREFIX, KSERVE_TLS_PREFIX
+    return ",".join(checked_address(str(address).strip(), prefixes) for address in addresses)
 
 
 Seed = Annotated[int, BeforeValidator(_whole_number), Field(ge=0, lt=2**64)]

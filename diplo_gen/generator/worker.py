@@ -27,6 +27,7 @@ from diplo_gen.generator.worker_messages import (
 )
 from diplo_gen.models.inference.batcher import BatchCounts
 from diplo_gen.models.inference.batchers import Batchers
+from diplo_gen.models.inference.fixed_shapes import shapes_for
 from diplo_gen.play.episode.episode import play_game
 from diplo_gen.play.episode.setup import GameSetup
 
@@ -80,7 +81,9 @@ class _Worker:
     def __init__(self, link: MessageSocket, setup: GameSetup, begin: Begin) -> None:
         self._link, self._setup = link, setup
         on_trouble = (lambda trouble: self._report()) if begin.is_patient else None
-        self._batchers = Batchers(setup.make_codecs(), setup.hparams.batch_size, on_trouble)
+        self._batchers = Batchers(
+            setup.make_codecs(), setup.hparams.batch_size, on_trouble, shapes_for(setup.hparams)
+        )
         self._room = asyncio.Semaphore(begin.most_in_flight)
         self._outbox: list[Delivery] = []
         self._outbox_size = max(

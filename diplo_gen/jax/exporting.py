@@ -13,6 +13,12 @@ from jaxlib.mlir.dialects import stablehlo
 
 from diplo_gen.base.errors import InputError, require_extra, unknown_name
 from diplo_gen.base.files import user_path
+from diplo_gen.models.inference.fixed_shapes import (
+    USUAL_STEPS,
+    USUAL_WIDTHS,
+    board_counts,
+    varying_axes,
+)
 from diplo_gen.models.inference.interfaces import Signature
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 from diplo_gen.models.model_folders import write_files
@@ -23,16 +29,9 @@ Apply = Callable[[Any, dict[str, jax.Array]], Mapping[str, jax.Array]]
 _STABLEHLO_VERSION = "1.8.0"
 _CALLING_CONVENTION = 9
 
-# The axes that vary: boards, options or candidates, sets of orders, and steps.
-_AXES = {
-    **dict.fromkeys(["options", "option_provinces", "candidates", "logits"], "BN"),
-    **dict.fromkeys(["step_starts", "step_sizes"], "B_S"),
-    **dict.fromkeys(["uniforms", "choices", "log_probs", "entropies"], "BR_S"),
-    "temperature": "BR",
-}
 # XLA compiles each shape anew, in a second or more. So an axis is padded to the first of these
-# lengths that holds it, or else to a multiple of the last.
-_LENGTHS = {"B": (4, 16, 64), "N": (1024, 2048), "R": (1, 16), "S": (18,)}
+# lengths that holds it, or else to a multiple of the last. They are those of `fixed_shapes`.
+_LENGTHS = {"B": board_counts(64), "N": USUAL_WIDTHS, "R": (1, 16), "S": (USUAL_STEPS,)}
 
 
 def export_program(apply: Apply, params: Any, signature: str = "sample_orders") -> "Program":
@@ -109,19 +108,19 @@ class Program:
         lengths = {
             letter: tf.shape(tensor)[axis]
             for name, tensor in inputs.items()
-            for axis, letter in _varying_axes(name)
+            for axis, letter in varying_axes(name)
         }
         padded = {letter: _padded_length(length, letter) for letter, length in lengths.items()}
         arguments = {}
         for name, tensor in inputs.items():
             margins = [[0, 0] for _ in tensor.shape]
-            for axis, letter in _varying_axes(name):
+            for axis, letter in varying_axes(name):
                 margins[axis][1] = padded[letter] - tf.shape(tensor)[axis]
             arguments[name] = tf.pad(tensor, margins)
         outputs = {}
         for name, tensor in self._call(arguments).items():
             cut = [slice(None)] * len(tensor.shape)
-            for axis, letter in _varying_axes(name):
+            for axis, letter in varying_axes(name):
                 cut[axis] = slice(lengths[letter])
             outputs[name] = tensor[tuple(cut)]
         return outputs
@@ -150,7 +149,7 @@ def _trace(apply: Apply, params: Any, signature: Signature) -> jax.export.Export
     inputs = {}
     for name, spec in signature.inputs.items():
         shape = list(spec.shape)
-        for axis, letter in _varying_axes(name):
+        for axis, letter in varying_axes(name):
             shape[axis] = sizes[letter]
         inputs[name] = jax.ShapeDtypeStruct(tuple(shape), spec.dtype)
     # An input that is dropped as unused may be the only one that tells an axis's length.
@@ -180,10 +179,6 @@ def _portable_module(exported: jax.export.Exported) -> bytes:
         passmanager.PassManager.parse(passes).run(module.operation)
         # The text leaves out the paths of the user's source files.
         return bytes(stablehlo.serialize_portable_artifact_str(str(module), _STABLEHLO_VERSION))
-
-
-def _varying_axes(name: str) -> list[tuple[int, str]]:
-    return [(axis, letter) for axis, letter in enumerate(_AXES.get(name, "B")) if letter != "_"]
 
 
 def _padded_length(length: Any, letter: str) -> Any:

@@ -101,7 +101,7 @@ def run_agent(
     own = own_hparams(given, draws_starts=servers.environment is None)
     players = map(parse_player, as_hparams(own).players)
     if "serving" not in own and any(isinstance(it, ModelPlayer) and not it.path for it in players):
-        raise InputError("give --network HOST:PORT, the TensorFlow Serving that has the model")
+        raise InputError("give --network HOST:PORT, the server that has the model")
     with contextlib.ExitStack() as stack:
 
         def dial(address: str) -> Channel:

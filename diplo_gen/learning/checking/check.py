@@ -36,6 +36,7 @@ from diplo_gen.models.inference.codecs import (
     pick_codec,
 )
 from diplo_gen.models.inference.connecting import connected
+from diplo_gen.models.inference.fixed_shapes import shapes_for
 from diplo_gen.models.inference.interfaces import find_misfit
 from diplo_gen.models.versions.trials import Verdict
 from diplo_gen.play.players.model_servers import serve_models
@@ -101,7 +102,7 @@ async def _take_untried(endpoint: Endpoint) -> Verdict:
 async def _check(
     endpoint: Endpoint, name: str | None, codecs: Sequence[Codec], hparams: HParams
 ) -> Findings:
-    async with connected(endpoint) as backend:
+    async with connected(endpoint, shapes=shapes_for(hparams)) as backend:
         signatures = await backend.get_signatures()
         codec = pick_codec(codecs, signatures)
         findings = Findings(name or str(endpoint), codec.signature.name)

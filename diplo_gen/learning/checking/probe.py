@@ -14,16 +14,14 @@ from diplo_gen.config.hparams import POWERS
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import core_of
 from diplo_gen.learning.checking.boards import TrialBoard
-from diplo_gen.models.inference.answer_checks import check_outputs, read_origin
+from diplo_gen.models.inference.answer_checks import DECLARED_OUTPUTS, check_outputs, read_origin
 from diplo_gen.models.inference.asks import Ask, Decisions, Origin
 from diplo_gen.models.inference.backend import Backend, Prediction
-from diplo_gen.models.inference.client import CALL_DEADLINE
 from diplo_gen.models.inference.codecs import DRAWN_ORDERS, AdapterCodec, Codec
 from diplo_gen.models.inference.interfaces import Query, Tensors
+from diplo_gen.models.inference.retrying import CALL_DEADLINE
 
 SHAPES, FINITE = "shapes", "finite outputs"
-
-_DECLARED = ("gamma", "reward_id", "penalty_per_phase", "digest")
 
 Edit = Callable[[dict[str, NDArray[Any]]], None]
 
@@ -144,7 +142,7 @@ def _explained(problem: str, outputs: Tensors) -> FaultError:
 
 def _check_declarations(outputs: Tensors, nb_rows: int | None) -> None:
     """An adapter's request may have any number of rows."""
-    for name in sorted(outputs.keys() & _DECLARED):
+    for name in sorted(outputs.keys() & DECLARED_OUTPUTS):
         array = outputs[name]
         if array.shape != (nb_rows or array.size,):
             raise FaultError(

@@ -8,6 +8,7 @@ from diplo_gen.models.inference.backend import Prediction
 from diplo_gen.models.inference.interfaces import Decision, Signature, Tensors
 
 NB_REWARDS = 12
+DECLARED_OUTPUTS = ("gamma", "reward_id", "penalty_per_phase", "digest")  # each of shape [B]
 _LARGEST = 1e20  # Sums of larger values would overflow the floats of a saved game.
 
 
@@ -34,8 +35,7 @@ def read_origin(prediction: Prediction, line: int) -> Origin:
     """
     outputs, version, files_digest = prediction
     gamma, reward_id, penalty, own_digest = (
-        _first_number(outputs, name)
-        for name in ("gamma", "reward_id", "penalty_per_phase", "digest")
+        _first_number(outputs, name) for name in DECLARED_OUTPUTS
     )
     if gamma is not None and not 0 <= gamma <= 1:
         raise AnswerError(f"its output 'gamma' is {gamma}, not 0 to 1")

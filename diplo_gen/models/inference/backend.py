@@ -54,7 +54,9 @@ class Backend(Protocol):
     A call may be cancelled. One that fails raises RunError, and leaves the backend usable.
     """
 
-    problem: str  # why calls are waiting, if they are
+    @property
+    def problem(self) -> str:
+        """Why calls are waiting, if they are."""
 
     async def get_versions(
         self, watched: Collection[int], in_full: bool
@@ -65,7 +67,7 @@ class Backend(Protocol):
         """
 
     async def get_signatures(self) -> Mapping[str, SignatureDef]:
-        """Those of the endpoint's version, by name."""
+        """Those of the endpoint's version, by name. One may be `interfaces.UNNAMED`."""
 
     async def predict(self, signature_name: str, inputs: Mapping[str, NDArray[Any]]) -> Prediction:
         """Runs the endpoint's version. The outputs may be read-only."""

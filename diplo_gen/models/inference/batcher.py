@@ -5,7 +5,7 @@ import functools
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from diplo_gen.base.errors import RunError
@@ -15,6 +15,7 @@ from diplo_gen.models.inference.asks import Answer, Ask
 from diplo_gen.models.inference.backend import Prediction, RequestRefusedError, TooLargeError
 from diplo_gen.models.inference.codecs import DRAWN_ORDERS, Codec, Exchange
 from diplo_gen.models.inference.connecting import connect
+from diplo_gen.models.inference.fixed_shapes import Shape
 from diplo_gen.models.inference.pins import ModelRef, Pin, Trouble
 
 log = logging.getLogger(__name__)
@@ -60,10 +61,11 @@ class Batcher:
         batch_size: int,
         counts: BatchCounts,
         on_trouble: Callable[[Trouble], object] | None,
+        shapes: Sequence[Shape],
     ) -> None:
         self._pin, self._codec, self._batch_size = pin, codec, batch_size
         self._counts, self._on_trouble = counts, on_trouble
-        self.backend = connect(pin.endpoint)
+        self.backend = connect(pin.endpoint, shapes=shapes)
         self._trouble: Trouble | None = None
         self._waiting: list[WaitingAsk] = []
         self._waiting_since = 0.0

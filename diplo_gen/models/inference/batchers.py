@@ -7,6 +7,7 @@ from diplo_gen.engine import _core
 from diplo_gen.models.inference.asks import Answer
 from diplo_gen.models.inference.batcher import BatchCounts, Batcher, WaitingAsk
 from diplo_gen.models.inference.codecs import Codec, pick_codec
+from diplo_gen.models.inference.fixed_shapes import Shape
 from diplo_gen.models.inference.interfaces import Query
 from diplo_gen.models.inference.pins import ModelRef, Pin, Pins, Trouble
 
@@ -23,7 +24,9 @@ class Batchers:
         codecs: Sequence[Codec],
         batch_size: int,
         on_trouble: Callable[[Trouble], object] | None = None,
+        shapes: Sequence[Shape] = (),
     ) -> None:
+        self._shapes = shapes
         self._codecs, self._batch_size, self._on_trouble = codecs, batch_size, on_trouble
         self.pins: Pins = {}
         self.counts = BatchCounts()
@@ -90,7 +93,9 @@ class Batchers:
         pin = pins[min(pins, key=lambda version: abs(version - wanted))]
         if pin not in self._by_pin:
             codec = pick_codec(self._codecs, [pin.signature_name])
-            self._by_pin[pin] = Batcher(pin, codec, self._batch_size, self.counts, self._on_trouble)
+            self._by_pin[pin] = Batcher(
+                pin, codec, self._batch_size, self.counts, self._on_trouble, self._shapes
+            )
             self._by_pin[pin].set_paused(self._is_paused)
         self._by_model[model] = self._by_pin[pin]
         return self._by_pin[pin]

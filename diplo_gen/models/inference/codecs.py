@@ -130,6 +130,11 @@ def make_codecs(adapter: Adapter | None, hparams: HParams) -> Sequence[Codec]:
 
     Raises InputError for hparams that they cannot honour.
     """
+    if adapter and hparams.fixed_shapes:
+        raise InputError(
+            "hparam fixed_shapes pads the requests of our own two signatures, and an adapter's "
+            "may have any tensors: leave it out, and pad in the request builder"
+        )
     if adapter:
         return [AdapterCodec(adapter, hparams)]
     refuse_dipnet_settings(hparams)

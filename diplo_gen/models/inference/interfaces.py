@@ -14,6 +14,8 @@ from diplo_gen.engine.game import Game
 from diplo_gen.protos import serving_pb2 as pb
 from diplo_gen.protos.tensors import data_type, numpy_dtype
 
+UNNAMED = ""  # in place of a signature's name, in a protocol that has none
+
 
 class TensorSpec(NamedTuple):
     dtype: str
@@ -42,19 +44,25 @@ def declare_signature(
 
 def find_misfit(wanted: Signature, served: Mapping[str, pb.SignatureDef]) -> str | None:
     """The first difference, if there is one."""
-    if wanted.name not in served:
+    is_unnamed = UNNAMED in served
+    if wanted.name not in served and not is_unnamed:
         offered = ", ".join(sorted(name for name in served if not name.startswith("__"))) or "none"
         return f"it has no signature {wanted.name!r}; it has {offered}"
-    found = served[wanted.name]
-    problem = _find_difference("input", wanted.inputs, found.inputs)
+    found = served[UNNAMED if is_unnamed else wanted.name]
+    problem = _find_difference("input", wanted.inputs, found.inputs, is_unnamed)
     if not problem and (extra := sorted(set(found.inputs) - {*wanted.inputs, *found.defaults})):
         problem = f"it wants the input {extra[0]!r}, which the adapter does not send"
-    return problem or _find_difference("output", wanted.outputs, found.outputs)
+    return problem or _find_difference("output", wanted.outputs, found.outputs, is_unnamed)
 
 
 def _find_difference(
-    kind: str, wanted: Mapping[str, TensorSpec], found: Mapping[str, pb.TensorInfo]
+    kind: str,
+    wanted: Mapping[str, TensorSpec],
+    found: Mapping[str, pb.TensorInfo],
+    is_unnamed: bool,
 ) -> str | None:
+    if wanted and not found:
+        return f"its metadata lists no {kind}s; it should list {', '.join(wanted)}"
     for name, spec in wanted.items():
         if name not in found:
             return f"it has no {kind} {name!r}, only {', '.join(sorted(found))}"
@@ -64,12 +72,22 @@ def _find_difference(
         ):
             return f"its {kind} {name!r} is not of type {spec.dtype}"
         shape = [dim.size if dim.size >= 0 else None for dim in info.tensor_shape.dim]
-        fits = len(shape) == len(spec.shape) and all(
-            size in (None, needed) for size, needed in zip(shape, spec.shape, strict=True)
-        )
+        spellings = [spec.shape]
+        if is_unnamed:
+            # Such a server may want a column for a number a board, and may not report the batch.
+            if kind == "input" and len(spec.shape) == 1:
+                spellings.append((*spec.shape, 1))
+            spellings += [spelling[1:] for spelling in spellings]
+        fits = any(_shape_fits(shape, spelling) for spelling in spellings)
         if not fits and not info.tensor_shape.unknown_rank:
             return f"its {kind} {name!r} has the shape {shape}, not {list(spec.shape)}"
     return None
+
+
+def _shape_fits(declared: Sequence[int | None], wanted: Sequence[int | None]) -> bool:
+    return len(declared) == len(wanted) and all(
+        size in (None, needed) for size, needed in zip(declared, wanted, strict=True)
+    )
 
 
 Tensors = Mapping[str, NDArray[Any]]

@@ -13,6 +13,7 @@ from diplo_gen.models.inference.asks import Ask
 from diplo_gen.models.inference.backend import Endpoint
 from diplo_gen.models.inference.codecs import Codec, pick_codec
 from diplo_gen.models.inference.connecting import connected
+from diplo_gen.models.inference.fixed_shapes import shapes_for
 from diplo_gen.models.inference.interfaces import Query, find_misfit
 
 
@@ -30,7 +31,7 @@ async def try_version(
 
     Raises AnswerError if it cannot play, and another RunError if that could not be found out.
     """
-    async with connected(endpoint, waits=False) as backend:
+    async with connected(endpoint, waits=False, shapes=shapes_for(hparams)) as backend:
         signatures = await backend.get_signatures()
         codec = pick_codec(codecs, signatures)
         # An answer shows more of the outputs than their declaration does.

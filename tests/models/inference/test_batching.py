@@ -25,8 +25,15 @@ from diplo_gen.models.inference.batchers import Batchers
 from diplo_gen.models.inference.codecs import LOGITS
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE
 from diplo_gen.models.inference.pins import ModelRef, Pin
-from tests.fake_serving import simple_model
+from tests.fake_kserve import FakeKServe
+from tests.fake_serving import FakeServing, fake_serving, simple_model
 from tests.games import play, run, without_ids
+
+
+@pytest.fixture(params=[FakeServing, FakeKServe])
+def fake(request):
+    with fake_serving(request.param()) as server:
+        yield server
 
 
 async def play_together(fake, count, **hparams):
@@ -170,7 +177,6 @@ def test_outside_self_play_the_other_seats_ask_the_opponent(fake):
 @pytest.mark.parametrize(
     ("changes", "named"),
     [
-        ({"name": "other"}, "no signature 'serving_default'; it has other"),
         ({"outputs": {"logits": TensorSpec("float32", (None, None))}}, "no output 'values'"),
         ({"inputs": {"phase": TensorSpec("int64", (None, 3))}}, "'phase' is not of type int32"),
         ({"inputs": {"phase": TensorSpec("int32", (1, 3))}}, r"shape \[1, 3\]"),
@@ -186,6 +192,13 @@ def test_a_wrong_signature_is_refused_before_any_request(fake, changes, named):
     assert not fake.batches
 
 
+@pytest.mark.parametrize("fake", [FakeServing], indirect=True)
+def test_a_signature_of_another_name_is_refused(fake):
+    fake.signature = dataclasses.replace(NATIVE_SIGNATURE, name="other")
+    with pytest.raises(InputError, match="no signature 'serving_default'; it has other"):
+        play("model", hparams={"serving": fake.address})
+
+
 @pytest.mark.slow
 def test_a_server_without_the_model_and_one_that_is_not_there_are_named(fake):
     fake.versions = {}
@@ -193,7 +206,7 @@ def test_a_server_without_the_model_and_one_that_is_not_there_are_named(fake):
         play("model", hparams={"serving": fake.address})
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        address = fake.address.replace(f":{fake.port}", f":{unused.getsockname()[1]}")
         with pytest.raises(InputError, match=f"cannot reach the model server at {address}"):
             play("model", hparams={"serving": address})
 

@@ -1,4 +1,4 @@
-"""The client against a server, made of the official stubs, that refuses or stalls."""
+"""The contract of both protocols' clients, against a server that refuses or stalls."""
 
 import asyncio
 import itertools
@@ -9,19 +9,27 @@ import pytest
 from grpc import StatusCode
 
 from diplo_gen import Game, RunError, model_inputs
-from diplo_gen.models.inference import client
+from diplo_gen.models.inference import retrying
 from diplo_gen.models.inference.backend import Endpoint
-from diplo_gen.models.inference.client import ServingClient
+from diplo_gen.models.inference.connecting import connect
+from diplo_gen.models.inference.retrying import RetryingChannel
 from tests.commands import Background
-from tests.fake_serving import simple_model
+from tests.fake_kserve import FakeKServe
+from tests.fake_serving import FakeServing, fake_serving, simple_model
 from tests.games import run
 from tests.models.inference.test_batching import play_together
 from tests.onnx_models import write_player
 
 
+@pytest.fixture(params=[FakeServing, FakeKServe])
+def fake(request):
+    with fake_serving(request.param()) as server:
+        yield server
+
+
 def predict(fake, version=None):
     async def ask():
-        serving = ServingClient(Endpoint(fake.address, "player", version))
+        serving = connect(Endpoint(fake.address, "player", version))
         try:
             return await serving.predict("", model_inputs([Game()]))
         finally:
@@ -50,7 +58,7 @@ def test_it_never_backs_off_for_more_than_half_a_second(fake, monkeypatch):
 
 
 def test_a_request_that_stalls_is_sent_again(fake, monkeypatch):
-    monkeypatch.setattr(client, "CALL_DEADLINE", 0.3)
+    monkeypatch.setattr(retrying, "CALL_DEADLINE", 0.3)
     calls, is_answered = itertools.count(), threading.Event()
     fake.model = lambda inputs: (next(calls) or is_answered.wait(60)) and simple_model(inputs)
     predict(fake)
@@ -65,14 +73,14 @@ def test_a_refusal_that_will_not_pass_is_not_retried(fake):
 
 
 def test_a_version_that_stays_missing_is_given_up_on_by_name(fake, monkeypatch):
-    monkeypatch.setattr(client, "OUTAGE_PATIENCE", 0.2)
+    monkeypatch.setattr(retrying, "OUTAGE_PATIENCE", 0.2)
     with pytest.raises(RunError, match="no model 'player' of version 4"):
         predict(fake, version=4)
 
 
 def test_a_full_queue_is_a_busy_server_and_not_one_that_is_away(fake, monkeypatch, caplog):
-    monkeypatch.setattr(client, "OUTAGE_PATIENCE", 0)
-    monkeypatch.setattr(client, "_QUIET_SECONDS_IF_BUSY", 0)
+    monkeypatch.setattr(retrying, "OUTAGE_PATIENCE", 0)
+    monkeypatch.setattr(retrying, "_QUIET_SECONDS_IF_BUSY", 0)
     fake.refusals = iter([StatusCode.UNAVAILABLE] * 2)
     fake.excuse = "The batch scheduling queue to which this task was submitted is full"
     assert predict(fake).version == 1
@@ -81,9 +89,9 @@ def test_a_full_queue_is_a_busy_server_and_not_one_that_is_away(fake, monkeypatc
 
 @pytest.mark.slow
 def test_many_clients_on_few_slots_slow_down_and_do_not_fail(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(client, "OUTAGE_PATIENCE", 0)
+    monkeypatch.setattr(retrying, "OUTAGE_PATIENCE", 0)
     inputs, nb_refused = model_inputs([Game()] * 16), 0
-    describe = ServingClient._explain
+    describe = RetryingChannel._explain
 
     def count_refusal(*arguments):
         nonlocal nb_refused
@@ -91,7 +99,7 @@ def test_many_clients_on_few_slots_slow_down_and_do_not_fail(tmp_path, monkeypat
         return describe(*arguments)
 
     async def work(address):
-        serving = ServingClient(Endpoint(address, "player"))
+        serving = connect(Endpoint(address, "player"))
         await serving.get_signatures()
         for _ in range(5):
             await asyncio.gather(*(serving.predict("", inputs) for _ in range(2)))
@@ -100,7 +108,7 @@ def test_many_clients_on_few_slots_slow_down_and_do_not_fail(tmp_path, monkeypat
     async def crowd(address):
         await asyncio.gather(*(work(address) for _ in range(64)))
 
-    monkeypatch.setattr(ServingClient, "_explain", count_refusal)
+    monkeypatch.setattr(RetryingChannel, "_explain", count_refusal)
     flags = ["--port=0", "--grpc_max_threads=16", "--enable_batching", "--batching_parameters_file"]
     (tmp_path / "batching").write_text("batch_timeout_micros { value: 20000 }")
     base_path = write_player(tmp_path / "player/1").parent
