@@ -29,7 +29,6 @@ NEWEST_BUNDLED = "model-2"  # what the player `model` means
 MARK_SUFFIX = "-by-diplo-gen"  # Such a file says who made a version, and is no part of the model.
 COPY_MARK = f"copied{MARK_SUFFIX}"  # in each version that a run has copied as an opponent
 _WRITER_MARK = f"written{MARK_SUFFIX}"  # in each version that its writer may prune
-_SAVED_MODEL_PARTS = ("saved_model.pb", "fingerprint.pb", "variables", "assets", "assets.extra")
 _NETWORK_PATTERNS = ("saved_model.pb*", "variables/*", "assets/*", "*.onnx", "*.pt2")
 _NB_FILES_REMEMBERED = 4096
 _PATTERN_MARKS = frozenset("[*?\\")
@@ -78,20 +77,9 @@ def stamp_of(folder: Path) -> str:
 def weights_digest(folder: Path) -> str:
     """Names a version by what its files hold, wherever and whenever they were written.
 
-    The kernel's copy of the weights does not count: it holds this digest, and has a checksum.
+    The kernel's copy of the weights does not count: they are the SavedModel's, with a checksum.
     """
     files = [path for path in _model_files(folder) if path != folder / KERNEL_FILE]
-    return _combine(folder, {path: _hash(path) for path in files})
-
-
-def saved_model_digest(folder: Path) -> str:
-    """What `weights_digest` was before anything was put beside the SavedModel."""
-    files = [
-        path
-        for path in _model_files(folder)
-        if path.relative_to(folder).parts[0] in _SAVED_MODEL_PARTS
-        if path != folder / KERNEL_FILE and not path.name.startswith(".")
-    ]
     return _combine(folder, {path: _hash(path) for path in files})
 
 

@@ -17,7 +17,7 @@ def connect(endpoint: Endpoint, waits: bool = True, shapes: Sequence[Shape] = ()
     Requests to a server are padded to the `shapes`, if any. The kernel compiles none.
     """
     if isinstance(endpoint.address, KernelAddress):
-        return KernelBackend(endpoint.address.stored, endpoint.version or 0)
+        return KernelBackend(endpoint.address, endpoint.version or 0)
     make_client = KServeClient if is_kserve_address(endpoint.address) else ServingClient
     client = make_client(endpoint, waits)
     return PaddingBackend(client, shapes) if shapes else client

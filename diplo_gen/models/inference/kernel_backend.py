@@ -11,7 +11,7 @@ from diplo_gen.models.inference.interfaces import Tensors, TensorSpec, declare_s
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 from diplo_gen.models.kernel import _kernel
 from diplo_gen.models.kernel.weights import StoredWeights, read_weights
-from diplo_gen.models.model_folders import KERNEL_FILE, saved_model_digest
+from diplo_gen.models.model_folders import KERNEL_FILE, stamp_of, weights_digest
 from diplo_gen.protos.serving_pb2 import SignatureDef
 
 # As the version's SavedModel gives them, so that a record is the same on either.
@@ -27,19 +27,23 @@ class KernelAddress(str):
     """It carries the weights, so a worker needs no folder, which may be pruned or far away."""
 
     stored: StoredWeights
+    files_digest: str
 
 
 def find_kernel_address(folder: Path) -> KernelAddress | None:
-    """None unless the version is one of ours, and its SavedModel is as it was written.
+    """None unless the version is one of ours, and its graph and variables are as they were written.
 
     Raises InputError if its weights are damaged, and OSError if it goes while it is read.
     """
     if not (folder / KERNEL_FILE).exists():
         return None
     stored = read_weights(folder / KERNEL_FILE)
-    address = KernelAddress(f"kernel:{stored.files_digest}")
+    if stored.stamp != stamp_of(folder):
+        return None
+    address = KernelAddress(f"kernel:{stored.stamp}")
     address.stored = stored
-    return address if stored.files_digest == saved_model_digest(folder) else None
+    address.files_digest = weights_digest(folder)
+    return address
 
 
 class KernelBackend:
@@ -47,9 +51,11 @@ class KernelBackend:
 
     problem = ""
 
-    def __init__(self, stored: StoredWeights, version: int) -> None:
-        self._stored, self._version = stored, version
-        self._signature = SAMPLE_ORDERS if stored.weights.is_joint else NATIVE_SIGNATURE
+    def __init__(self, address: KernelAddress, version: int) -> None:
+        self._stored = address.stored
+        self._files_digest = address.files_digest
+        self._version = version
+        self._signature = SAMPLE_ORDERS if self._stored.weights.is_joint else NATIVE_SIGNATURE
 
     async def get_versions(self, watched: Collection[int], in_full: bool) -> dict[int, LoadState]:
         return {self._version: LoadState(is_ready=True)}
@@ -68,7 +74,7 @@ class KernelBackend:
         nb_boards = len(outputs["values"])
         for name, number in self._stored.declared._asdict().items():
             outputs[name] = np.full(nb_boards, number, _DECLARED_TYPES[name])
-        return Prediction(outputs, self._version, self._stored.files_digest)
+        return Prediction(outputs, self._version, self._files_digest)
 
     async def close(self) -> None:
         pass

@@ -48,7 +48,7 @@ class Declared(NamedTuple):
 class StoredWeights(NamedTuple):
     weights: Weights
     declared: Declared
-    files_digest: str  # of the SavedModel that has the same weights
+    stamp: str  # of the graph and variables of the SavedModel that has the same weights
 
 
 class _Header(pydantic.BaseModel, strict=True, extra="forbid", defer_build=True):
@@ -58,7 +58,7 @@ class _Header(pydantic.BaseModel, strict=True, extra="forbid", defer_build=True)
     blocks: _Count
     temperature: float
     declared: Declared
-    files_digest: str
+    stamp: str
     shapes: dict[str, Annotated[tuple[_Count, ...], Field(max_length=2)]]
 
 
@@ -71,7 +71,7 @@ def write_weights(file: Path, stored: StoredWeights) -> None:
         blocks=weights.blocks,
         temperature=weights.temperature,
         declared=stored.declared,
-        files_digest=stored.files_digest,
+        stamp=stored.stamp,
         shapes={name: array.shape for name, array in weights.arrays.items()},
     )
     numbers = b"".join(array.astype(_FLOAT).tobytes() for array in weights.arrays.values())
@@ -115,7 +115,7 @@ def _parse(whole: bytes) -> StoredWeights:
             raise ValueError(f"the array {name!r:.80} is not finite")
         arrays[name] = part.reshape(shape)
     weights = Weights(header.is_joint, header.width, header.blocks, arrays, header.temperature)
-    return StoredWeights(weights, header.declared, header.files_digest)
+    return StoredWeights(weights, header.declared, header.stamp)
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from diplo_gen.models.model_folders import (
     literal_path,
     read_files,
     staged_version,
-    weights_digest,
+    stamp_of,
     write_files,
 )
 from diplo_gen.models.network.decoder import answer, is_joint
@@ -70,7 +70,7 @@ class Exporter:
                 self._write_whole(folder)
             if is_ours(self._network):
                 weights = kernel_weights(self._network)
-                stored = StoredWeights(weights, declared, weights_digest(folder))
+                stored = StoredWeights(weights, declared, stamp_of(folder))
                 write_weights(folder / KERNEL_FILE, stored)
         return target
 

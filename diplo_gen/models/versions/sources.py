@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -21,6 +22,8 @@ from diplo_gen.models.model_folders import (
     is_version_folder,
     stamp_of,
 )
+
+log = logging.getLogger(__name__)
 
 _DEATHS_TO_BLAME_A_VERSION = 2
 
@@ -127,12 +130,15 @@ class FolderSource:
                 return Endpoint(address, name, version)
         except (InputError, OSError) as error:
             raise LoadError(str(error)) from None
+        is_changed = (folder / KERNEL_FILE).exists()
+        change = "its graph or variables are not as diplo-gen wrote them"
         try:
-            return await asyncio.wrap_future(self._server.load(name, version, folder))
+            endpoint = await asyncio.wrap_future(self._server.load(name, version, folder))
         except LoadError as error:
-            if (folder / KERNEL_FILE).exists():
-                raise LoadError(f"its files are not as diplo-gen wrote them: {error}") from None
-            raise
+            raise LoadError(f"{change}: {error}" if is_changed else str(error)) from None
+        if is_changed:
+            log.warning("%s runs in TensorFlow, and not in the kernel: %s", folder, change)
+        return endpoint
 
 
 class ServerSource:

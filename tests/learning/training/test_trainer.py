@@ -20,7 +20,7 @@ from diplo_gen.learning.training.returns import meaning_of, vtrace_targets
 from diplo_gen.learning.training.trainables import InKernel, InTensorFlow
 from diplo_gen.learning.training.trainer import Trainer
 from diplo_gen.models.kernel.weights import read_weights
-from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE, weights_digest
+from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE, stamp_of
 from diplo_gen.models.network.decoder import answer
 from diplo_gen.models.network.export import Exporter, ValueMeaning, read_meaning, read_network
 from examples.own_network import Pairs
@@ -209,8 +209,8 @@ def test_a_later_export_has_the_same_graph_and_the_new_weights(trainer, batch, t
     loaded, inputs = tf.saved_model.load(str(second)), sampling_inputs([Game()])
     served = loaded.signatures["sample_orders"](**inputs)
     stored = read_weights(second / KERNEL_FILE)
-    assert (stored.files_digest, stored.declared.digest) == (
-        weights_digest(second),
+    assert (stored.stamp, stored.declared.digest) == (
+        stamp_of(second),
         served["digest"][0],
     )
     np.testing.assert_allclose(

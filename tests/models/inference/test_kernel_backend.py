@@ -24,7 +24,7 @@ def versions_in(game):
 @pytest.mark.parametrize("name", ["model-1", "model-2"])
 def test_a_game_and_its_record_are_those_of_the_saved_model(tmp_path, name):
     player, hparams = f"model:{tmp_path}", {"max_nb_years": 2}
-    ours(tmp_path / "1", name)
+    (ours(tmp_path / "1", name) / "NOTES.txt").write_text("The record's digest is of all files.")
     in_kernel = play(player, hparams=hparams)
     (tmp_path / "1" / KERNEL_FILE).unlink()
     on_server = play(player, hparams=hparams)
@@ -52,6 +52,15 @@ def test_a_folder_may_mix_our_versions_with_others(tmp_path):
         write(tmp_path / str(version))
         played.append(versions_in(play(f"model:{tmp_path}", hparams={"max_nb_years": 1})))
     assert played == [{1}, {2}, {3}]
+
+
+@pytest.mark.slow
+def test_one_whose_graph_has_been_changed_runs_in_tensorflow_and_the_log_says_so(tmp_path, caplog):
+    folder = ours(tmp_path / "1")
+    shutil.copy(BUNDLED["model-1"] / KERNEL_FILE, folder / KERNEL_FILE)
+    (span,) = play(f"model:{folder}", hparams={"max_nb_years": 1}).models
+    assert span.digest == play("model-2", hparams={"max_nb_years": 1}).models[0].digest
+    assert caplog.text.count("not in the kernel") == 1
 
 
 def test_damaged_weights_are_a_version_that_does_not_load(tmp_path, caplog):

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from diplo_gen.models.kernel.weights import read_weights
-from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE, weights_digest
+from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE, stamp_of
 from diplo_gen.models.network.decoder import Decoder, answer
 from diplo_gen.models.network.network import JointNetwork, Network, kernel_weights
 from tests.models.kernel.boards import lesson_for, positions, request_for, slopes_for, varied_games
@@ -80,7 +80,7 @@ def test_the_gradient_is_tensorflows(kind, width, blocks, games):
 @pytest.mark.parametrize("name", BUNDLED)
 def test_a_bundled_models_copy_for_the_kernel_answers_as_its_saved_model_does(name):
     stored, inputs = read_weights(BUNDLED[name] / KERNEL_FILE), request_for(varied_games())
-    assert stored.files_digest == weights_digest(BUNDLED[name])
+    assert stored.stamp == stamp_of(BUNDLED[name])
     model = tf.saved_model.load(str(BUNDLED[name]))
     (signature,) = model.signatures.values()
     served = signature(**{key: inputs[key] for key in signature.structured_input_signature[1]})

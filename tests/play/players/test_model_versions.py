@@ -7,7 +7,7 @@ import pytest
 
 from diplo_gen.models.inference.pins import Trouble
 from diplo_gen.models.kernel.weights import read_weights, write_weights
-from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE, stamp_of, weights_digest
+from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE, stamp_of
 from diplo_gen.models.versions import sources, tracker
 from diplo_gen.play.players import model_versions
 from tests.commands import Background, wait_for
@@ -40,7 +40,7 @@ def publish(base_path, *versions, line=0):
         (folder / KERNEL_FILE).parent.mkdir(parents=True)
         (folder / "saved_model.pb").write_text(f"{version} of line {'I' * line}")
         declared = STORED.declared._replace(digest=100 * line + version)
-        stored = STORED._replace(declared=declared, files_digest=weights_digest(folder))
+        stored = STORED._replace(declared=declared, stamp=stamp_of(folder))
         write_weights(folder / KERNEL_FILE, stored)
 
 
