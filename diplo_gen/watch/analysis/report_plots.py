@@ -185,6 +185,9 @@ def _draw_logged(axes: Any, name: str, curves: list[Curve], x_axis: str) -> None
         values = np.array([curve.mean, curve.low, curve.high], float)
         mean, low, high = np.where(np.abs(values) < _LARGEST_DRAWN, values, np.nan)
         if max(curve.nb_runs, default=0) > 1:
+            # Where some seeds are missing the mean jumps, and that must not pass for a trend.
+            axes.plot(curve.x, mean, color=_colour(place), linewidth=0.8, linestyle=":")
+            mean = np.where(np.equal(curve.nb_runs, max(curve.nb_runs)), mean, np.nan)
             axes.fill_between(curve.x, low, high, color=_colour(place), alpha=0.2, linewidth=0)
         marker = "." if np.isfinite(mean).sum() < 30 else None
         axes.plot(curve.x, mean, color=_colour(place), linewidth=1.3, marker=marker)

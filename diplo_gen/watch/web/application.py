@@ -131,6 +131,15 @@ class _BoardHandler(_SiteHandler):
         self.write(board)
 
 
+class _OptionsHandler(_SiteHandler):
+    async def get(self) -> None:
+        text, site = self.get_text("phase"), self.site
+        if not (text.isdecimal() and len(text) < 10):
+            raise web.HTTPError(400, "a phase is a number from 0 up")
+        asked = self.get_text("id"), int(text), self.get_text("power")
+        self.write(await self.work(site.games_thread, site.viewer.explain, *asked))
+
+
 class _Colours(Guarded):
     def get(self) -> None:
         self.set_header("Content-Type", "text/css; charset=utf-8")
@@ -164,6 +173,7 @@ def make_site(
             ("/games", _GamesHandler),
             ("/game", _GameHandler),
             (r"/board\.svg", _BoardHandler),
+            ("/options", _OptionsHandler),
             (r"/powers\.css", _Colours),
             (r"/static/([a-z]+\.(?:js|css))", _File, {"path": str(_HERE / "static")}),
         ],

@@ -4,7 +4,8 @@ import sqlite3
 import pytest
 from tensorflow.compat.v1.train import summary_iterator
 
-from diplo_gen import make_batch, proto_to_zlib, read_games
+from diplo_gen import make_batch, make_report, proto_to_zlib, read_games
+from diplo_gen.data.store.figure_log import read_figure_log
 from diplo_gen.learning.training.checkpoint import read_checkpoint
 from tests.commands import Background, diplo_gen, is_gone, wait_for
 from tests.games import play
@@ -70,6 +71,20 @@ def test_old_versions_are_pruned_and_the_best_is_kept(trained):
     assert versions(folder / "models") == [12, 13]
     assert versions(folder / "best") == [13]
     assert str(folder / "best/13") in second.stdout
+
+
+def test_the_report_has_each_loss_and_score_once(trained):
+    (curves,) = make_report(trained[0]).curves.values()
+    for figure, kind, name in (
+        ("loss", "update", "loss"),
+        ("evaluation_score", "evaluation", "score"),
+    ):
+        curve, lines = curves[f"learner/{figure}"], metrics(trained[0], kind)
+        assert curve.x == [line["version"] for line in lines]
+        assert curve.mean == [line[name] for line in lines]
+    sent = [call.figures for call in read_figure_log(trained[0])]
+    scores = [figures["evaluation_score"] for figures in sent if "evaluation_score" in figures]
+    assert scores == curves["evaluation_score"].mean
 
 
 def test_tensorboard_has_the_logged_figures(trained):

@@ -10,11 +10,12 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from diplo_gen import read_games
+from diplo_gen import Game, read_games
+from diplo_gen.data.store.history import CounterHistory
 from tests.commands import diplo_gen, wait_for
 from tests.server.servers import Server
 from tests.watch.web.conftest import View
-from tests.watch.web.folders import HOSTILE
+from tests.watch.web.folders import HOSTILE, store
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
@@ -86,7 +87,10 @@ def test_names_and_ids_stay_text_on_every_page(page, view):
     expect(page.locator("header .run")).to_have_text("<run>")
     expect(page.locator("#orders li.failure").filter(has_text="A MUN")).to_contain_text(HOSTILE)
     expect(page.locator("#values")).to_have_text("This game records none.")
-    assert page.locator("img").count() == 0
+    page.click("#orders >> text=A MUN - BUR >> nth=0")
+    expect(page.locator("#options")).to_contain_text("the record names no model")
+    expect(page.locator("#options .chosen")).to_have_text("A MUN - BUR chosen")
+    assert page.locator("img, #options .bar").count() == 0
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +113,7 @@ def log_in(page, url):
 
 def test_everything_but_health_needs_the_token_and_a_person_can_type_it(page, server):
     routes = "/ /status /metrics /charts /games /game /board.svg /powers.css /static/game.js /x"
-    for route in routes.split():
+    for route in (*routes.split(), "/options"):
         with pytest.raises(urllib.error.HTTPError, match="401"):
             server.get(route)
     page.goto(server.url)
@@ -178,3 +182,60 @@ def test_the_dashboard_leads_from_a_start_to_its_games_and_shows_only_the_maps_p
         length = sum(len(game.phases) - 1 for game in wild) / len(wild)
         expect(page.locator("#means")).to_contain_text(f"{length:.1f} phases a game")
         expect(page.locator("[name=leader] option")).to_have_text(["any", "AUSTRIA", "FRANCE"])
+
+
+def test_a_chosen_unit_shows_its_options_and_the_searchs_candidates(page, tmp_path):
+    flags = "--players=search,model", "--power=FRANCE", "--max-nb-years=1", "--num-games=1"
+    assert diplo_gen("run", "--out", tmp_path, "--seed=1", "--workers=1", *flags).returncode == 0
+    (game,) = read_games(tmp_path)
+    policy = game.phases[0].policy["ITALY"]
+    with View(tmp_path) as view:
+        page.goto(f"{view.url}/game?{urlencode({'id': game.id})}")
+        page.locator('#board [data-unit="A ROM"]').click(position={"x": 6, "y": 6})
+        expect(page.locator("#options")).to_contain_text("As it was drawn")
+        legal = Game().get_all_possible_orders()["ROM"]
+        texts = page.locator("#options li > span").all_inner_texts()
+        assert sorted(text.removesuffix(" chosen") for text in texts) == sorted(legal)
+        shown = float(page.inner_text("#options .chosen .bar").strip("%\n"))
+        recorded = math.exp(policy.log_probs[list(policy.locs).index("ROM")])
+        assert shown == pytest.approx(100 * recorded, abs=0.5)
+        expect(page.locator("#candidates")).to_have_count(0)
+
+        page.locator("#orders button").filter(has_text=re.compile("^A PAR")).press("Enter")
+        order_sets = game.phases[0].search["FRANCE"].order_sets
+        expect(page.locator("#candidates li")).to_have_count(len(order_sets))
+        for order in game.phases[0].orders["FRANCE"].value:
+            expect(page.locator("#candidates .chosen")).to_contain_text(order)
+
+        fall = [phase.name for phase in game.phases].index("F1901M")
+        page.locator("#slider").fill(str(fall))
+        expect(page.locator("#why")).to_be_hidden()
+        for row, by_power in enumerate((game.rewards, game.returns)):
+            cells = page.locator("#targets tbody tr").nth(row).locator(".number").all_inner_texts()
+            expected = [by_power[power].value[fall] for power in sorted(by_power)]
+            assert any(expected)
+            assert list(map(float, cells)) == pytest.approx(expected, abs=6e-4)
+        for query in ("phase=99&power=FRANCE", "phase=-1&power=FRANCE", "phase=0&power=x"):
+            with pytest.raises(urllib.error.HTTPError, match="400"):
+                view.get(f"/options?id={game.id}&{query}")
+
+
+def test_figures_with_one_title_share_a_chart_of_at_most_seven_lines(page, tmp_path):
+    names = ["score", *(f"score/{n}" for n in range(9)), "odd/__proto__", f"odd/{HOSTILE}", "loss"]
+    history = CounterHistory(store(tmp_path, []))
+    for seconds in (0, 2):
+        figures = {f"learner/{name}": seconds + place for place, name in enumerate(names)}
+        history.append({"time": 0, "session": 0, "seconds": seconds} | figures)
+    with View(tmp_path) as view:
+        page.goto(view.url)
+        cards = page.locator("#curves article")
+        titles = ["loss", "odd", "score", "score", "score"]
+        expect(cards).to_have_text([re.compile(f"^{title}") for title in titles])
+        assert [card.locator(".line").count() for card in cards.all()] == [1, 2, 1, 7, 2]
+        expect(cards.nth(1).locator(".key > span")).to_have_text([f"{HOSTILE} 13", "__proto__ 12"])
+        colours = (
+            cards.nth(3)
+            .locator(".line")
+            .evaluate_all("lines => lines.map((line) => getComputedStyle(line).stroke)")
+        )
+        assert len(set(colours)) == 7

@@ -6,6 +6,10 @@ import {
 
 const MILLISECONDS_BETWEEN_LOADS = 2000;
 const KINDS = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh"];
+const POWER = /^(austria|england|france|germany|italy|russia|turkey)$/i;
+
+// A line that is named after a power has the colour that the power has everywhere else.
+const kindOf = (name, place) => (POWER.test(name) ? name.toUpperCase() : KINDS[place]);
 
 // A title, the figures by the names of their lines, and how to write them.
 const CHARTS = [
@@ -61,7 +65,7 @@ function showCharts(id, charts, status, history) {
   const drawings = [];
   const cards = charts.flatMap(([title, figures, format = short]) => {
     const lines = Object.entries(figures)
-      .map(([name, key], n) => ({ name, key, kind: KINDS[n], values: history[key] }))
+      .map(([name, key], n) => ({ name, key, kind: kindOf(name, n), values: history[key] }))
       .filter(({ key }) => key !== "boards_per_second" || status.batches)
       .filter(({ values }) => values.some((value) => value != null));
     if (!lines.length) return [];

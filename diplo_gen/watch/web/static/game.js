@@ -1,5 +1,6 @@
 import { drawLines } from "./charts.js";
-import { bar, byId, html, load, note, percent, powerName, showProblem } from "./page.js";
+import { bar, byId, html, load, note, percent, powerName, showProblem, table } from "./page.js";
+import { hideWhy, showWhy } from "./why.js";
 
 const MILLISECONDS_A_PHASE = 900;
 const game = JSON.parse(document.querySelector("main").dataset.game);
@@ -8,6 +9,7 @@ let current = 0;
 let drawn = null;
 let isDrawing = false;
 let playing = null;
+let chosen = null; // the order whose options are shown
 
 const boardUrl = (phase) => `board.svg?${new URLSearchParams({ id: game.id, phase })}`;
 
@@ -39,19 +41,50 @@ function highlight(text) {
   }
 }
 
+const rows = new Map(); // of the current phase, by order
+
+function choose(order) {
+  rows.get(chosen)?.classList.remove("chosen");
+  chosen = order;
+  highlight(order?.text ?? null);
+  if (!order) return hideWhy();
+  showWhy(game.id, current, order, () => choose(null));
+  rows.get(order).classList.add("chosen");
+  rows.get(order).scrollIntoView({ block: "nearest" });
+}
+
+function chooseOnBoard(event) {
+  const mark = event.target.closest(".unit, .order")?.dataset ?? {};
+  const isMeant = ({ text, power }) =>
+    text === mark.order || (power === mark.power && text.startsWith(`${mark.unit} `));
+  if (drawn === current) choose(game.phases[current].orders.find(isMeant) ?? null);
+}
+
+function showTargets() {
+  const figure = (value) => (value == null ? "–" : String(+value.toFixed(3)));
+  const { rewards, returns } = game.phases[current];
+  const headings = ["", ...game.powers.map((power) => `>${powerName(power).textContent}`)];
+  const cells = [["Reward", ...rewards.map(figure)], ["Return", ...returns.map(figure)]];
+  byId("targets").replaceChildren(table(headings, cells));
+}
+
 function orderRow(order) {
   const labels = html("small", {}, order.labels.join(", "));
-  const row = html("li", { class: order.outcome }, html("span", {}, `${order.text} `, labels));
+  const button = html("button", { title: "Show its options" }, `${order.text} `, labels);
+  const row = html("li", { class: order.outcome }, button);
+  row.onclick = () => choose(order === chosen ? null : order);
+  rows.set(order, row);
   if (order.probability != null) {
     row.append(bar(order.probability, percent(order.probability), order.power));
   }
   row.onpointerenter = () => highlight(order.text);
-  row.onpointerleave = () => highlight(null);
+  row.onpointerleave = () => highlight(chosen?.text ?? null);
   return row;
 }
 
 function showOrders() {
   const phase = game.phases[current];
+  rows.clear();
   const sections = game.powers.flatMap((power, slot) => {
     const orders = phase.orders.filter((order) => order.power === power);
     if (!orders.length) return [];
@@ -94,7 +127,9 @@ function goTo(wanted) {
   byId("link").textContent = names[current];
   byId("link").href = anchorOf(current);
   byId("picture").href = boardUrl(current);
+  choose(null);
   showBoard();
+  showTargets();
   showOrders();
   showCharts();
   history.replaceState(null, "", anchorOf(current));
@@ -125,6 +160,7 @@ const KEYS = {
   PageDown: () => goTo(springOf(1)),
   Home: () => goTo(0),
   End: () => goTo(names.length),
+  Escape: () => choose(null),
   " ": togglePlay,
 };
 
@@ -137,6 +173,7 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", followAddress);
 addEventListener("resize", showCharts);
 byId("slider").oninput = (event) => goTo(event.target.valueAsNumber);
+byId("board").onclick = chooseOnBoard;
 byId("back").onclick = KEYS.ArrowLeft;
 byId("forward").onclick = KEYS.ArrowRight;
 byId("play").onclick = togglePlay;
