@@ -29,7 +29,7 @@ _SPECS["is_scored"] = _SPECS["choices"]._replace(dtype="bool")
 _INPUTS = [name for name in _SPECS if name not in ("uniforms", "log_probs", "values")]
 
 
-class Verdict(NamedTuple):
+class Assessment(NamedTuple):
     """What a loss makes of a network's outputs."""
 
     logit_slopes: Floats
@@ -37,7 +37,7 @@ class Verdict(NamedTuple):
     figures: dict[str, float]  # `loss` among them
 
 
-Loss = Callable[[Floats, Floats], Verdict]  # of what `offer` returns
+Loss = Callable[[Floats, Floats], Assessment]  # of what `offer` returns
 
 
 class Trainable(Protocol):
@@ -64,7 +64,7 @@ class Trainable(Protocol):
         The logits are at the network's own temperature.
         """
 
-    def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Verdict]: ...
+    def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Assessment]: ...
 
     def draw(self, inputs: Inputs) -> tuple[NDArray[np.int32], Floats]:
         """The `choices` and `values` of `sample_orders`, from the inputs of both signatures."""
@@ -107,20 +107,22 @@ class InKernel:
         logits, values = zip(*self._map(self._compiled().offer, self._shares(inputs)), strict=True)
         return np.concatenate(logits), np.concatenate(values)
 
-    def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Verdict]:
+    def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Assessment]:
         kernel, shares = self._compiled(), self._shares(inputs)
         logits, values = zip(*self._map(kernel.offer, shares), strict=True)
-        verdict = loss(np.concatenate(logits), np.concatenate(values))
+        assessment = loss(np.concatenate(logits), np.concatenate(values))
         slopes = [
             {"logits": of_logits, "values": of_values}
             for of_logits, of_values in zip(
-                _split_like(verdict.logit_slopes, logits),
-                _split_like(verdict.value_slopes, values),
+                _split_like(assessment.logit_slopes, logits),
+                _split_like(assessment.value_slopes, values),
                 strict=True,
             )
         ]
         first, *others = self._map(kernel.gradient, shares, slopes)
-        return {name: sum((part[name] for part in others), first[name]) for name in first}, verdict
+        return {
+            name: sum((part[name] for part in others), first[name]) for name in first
+        }, assessment
 
     def draw(self, inputs: Inputs) -> tuple[NDArray[np.int32], Floats]:
         choices, _, values = self._compiled().draw(inputs)
@@ -185,16 +187,16 @@ class InTensorFlow:
         logits, values = self._offer({name: inputs[name] for name in _INPUTS})
         return logits.numpy(), values.numpy()
 
-    def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Verdict]:
+    def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Assessment]:
         """One graph calls the loss between its two passes, so the network runs once."""
-        verdicts = []
+        assessments = []
 
         def slopes_of(logits: Floats, values: Floats) -> Sequence[Floats]:
-            verdicts.append(loss(logits, values))
-            return verdicts[0].logit_slopes, verdicts[0].value_slopes
+            assessments.append(loss(logits, values))
+            return assessments[0].logit_slopes, assessments[0].value_slopes
 
         self._slopes_of = slopes_of
-        return self._differentiate({name: inputs[name] for name in _INPUTS}), verdicts[0]
+        return self._differentiate({name: inputs[name] for name in _INPUTS}), assessments[0]
 
     def draw(self, inputs: Inputs) -> tuple[NDArray[np.int32], Floats]:
         """It is seldom called, so it runs without a graph."""

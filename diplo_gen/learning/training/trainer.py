@@ -16,7 +16,7 @@ from diplo_gen.learning.training.examples import Examples, examples_of, imitatio
 from diplo_gen.learning.training.losses import StepPolicy
 from diplo_gen.learning.training.optimisers import OPTIMISERS
 from diplo_gen.learning.training.returns import meaning_of, vtrace_targets
-from diplo_gen.learning.training.trainables import Floats, Loss, Trainable, Verdict
+from diplo_gen.learning.training.trainables import Assessment, Floats, Loss, Trainable
 
 Figures = dict[str, float]
 
@@ -129,7 +129,7 @@ class Trainer:
         value_coeff: float,
         logits: Floats,
         values: Floats,
-    ) -> Verdict:
+    ) -> Assessment:
         settings, policy = self._settings, StepPolicy(logits, examples)
         advantages, targets = self._targets(examples, policy, values)
         stakes = losses.stakes_of(examples, settings.size_exponent)
@@ -153,7 +153,7 @@ class Trainer:
             of_policy = of_policy.plus(settings.kl_coeff, divergence)
             figures["kl_from_init"] = divergence.loss
         figures = {"loss": of_policy.loss + value_coeff * value_loss.loss} | figures
-        return Verdict(of_policy.slopes, value_coeff * value_loss.slopes, figures)
+        return Assessment(of_policy.slopes, value_coeff * value_loss.slopes, figures)
 
     def _targets(
         self, examples: Examples, policy: StepPolicy, values: Floats
@@ -167,17 +167,17 @@ class Trainer:
 
     @np.errstate(all="ignore")
     def _descend(self, examples: Examples, loss: Loss) -> Figures:
-        gradients, verdict = self.learner.gradient(examples, loss)
+        gradients, assessment = self.learner.gradient(examples, loss)
         norm, longest = self._optimiser.norm(gradients), self._settings.max_gradient_norm
-        if not math.isfinite(verdict.figures["loss"] + norm):
+        if not math.isfinite(assessment.figures["loss"] + norm):
             return {"skipped": 1.0}
         scale = longest / max(norm, longest)
         self.learner.subtract(self._optimiser.steps(gradients, self._learning_rate, scale))
-        return verdict.figures | {"gradient_norm": norm, "skipped": 0.0}
+        return assessment.figures | {"gradient_norm": norm, "skipped": 0.0}
 
 
 @np.errstate(all="ignore")
-def _judge_imitation(examples: Examples, logits: Floats, values: Floats) -> Verdict:
+def _judge_imitation(examples: Examples, logits: Floats, values: Floats) -> Assessment:
     policy = StepPolicy(logits, examples)
     term = losses.imitation_loss(policy)
     figures = {
@@ -185,4 +185,4 @@ def _judge_imitation(examples: Examples, logits: Floats, values: Floats) -> Verd
         "accuracy": policy.mean(policy.weights * policy.is_best),
         "orders": float(policy.weights.sum()),
     }
-    return Verdict(term.slopes, np.zeros_like(values), figures)
+    return Assessment(term.slopes, np.zeros_like(values), figures)

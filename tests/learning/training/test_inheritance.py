@@ -7,7 +7,7 @@ from diplo_gen.learning.training.folder import Layout
 from diplo_gen.learning.training.losses import StepPolicy, imitation_loss
 from diplo_gen.learning.training.networks import start_network
 from diplo_gen.learning.training.plan import make_plan
-from diplo_gen.learning.training.trainables import InKernel, Verdict
+from diplo_gen.learning.training.trainables import Assessment, InKernel
 from diplo_gen.models.model_folders import BUNDLED
 from tests.games import play
 
@@ -36,7 +36,7 @@ def test_a_larger_network_starts_with_the_same_answers(tmp_path, examples, sizes
 
 def test_new_channels_and_new_blocks_can_learn(tmp_path, examples):
     def loss(logits, values):
-        return Verdict(imitation_loss(StepPolicy(logits, examples)).slopes, 0 * values, {})
+        return Assessment(imitation_loss(StepPolicy(logits, examples)).slopes, 0 * values, {})
 
     gradients, _ = started(tmp_path, width=24, blocks=8).gradient(examples, loss)
     assert gradients["roles"][16:24].any()
