@@ -77,6 +77,10 @@ class _Arrival(NamedTuple):
     total_transitions: int = 0
     end: pb.QuotaEnd | None = None
 
+    def end_of_update(self, began: _Mark) -> pb.QuotaEnd | None:
+        """Its end, if an update that began there has a whole quota by now."""
+        return self.end if self.end and began.total_transitions <= self.end.latest_start else None
+
 
 class GameStream:
     """The items of `diplo-gen serve`, in order and without end. A server's restart is waited out.
@@ -135,6 +139,7 @@ class GameStream:
         self._rival = ""  # the server's warning, if this is a name's second reader
         self._last_read: _Mark | None = None
         self._update_began: _Mark | None = None
+        self._passed_end: pb.QuotaEnd | None = None  # of this update, if it has been read past
         self._is_reading = False  # whether it has tried to, since its last new_version
         self._announced = pb.NewVersionRequest()
         self._bad_version = pb.BadVersion()
@@ -183,7 +188,8 @@ class GameStream:
         """Returns the items of one update, through the end of the server's next quota.
 
         With those that were read since the last update, they hold at least a quota of transitions.
-        A shard gets its share of them, which may be none. It blocks until they have come.
+        So there are none if `read` has passed that end. A shard gets its share of them, which may
+        be none too. It blocks until they have come.
 
         Raises:
             VersionError: As `read`. After any error, the items that it had taken are read again.
@@ -202,32 +208,38 @@ class GameStream:
 
     def _take_quota(self) -> Iterator[_Arrival]:
         """The position moves only at the end, so another thread commits no item in between."""
-        began = self._update_began or self._opened.result()
+        began, end = self._update_began or self._opened.result(), self._passed_end
         offset = self.offset
-        while arrival := self._take(None):
-            item, _, end = arrival
+        while not end:
+            if not (arrival := self._take(None)):
+                raise RunError("the stream has been closed")
             yield arrival
-            offset = item.offset if item else offset
-            if not (item or end or self._update_began):  # It has released nothing yet.
+            if item := arrival.item:
+                offset = item.offset
+                if self._request.kind == pb.ReadRequest.GAMES and not item.nb_transitions:
+                    raise InputError(
+                        "complete games carry no count of transitions unless the server has "
+                        "update_phases 0; read a quota with kind='transitions'"
+                    )
+            elif not (arrival.end or self._update_began):  # It has released nothing yet.
                 self._ask_for_more(offset)
-            if item and self._request.kind == pb.ReadRequest.GAMES and not item.nb_transitions:
-                raise InputError(
-                    "complete games carry no count of transitions unless the server has "
-                    "update_phases 0; read a quota with kind='transitions'"
-                )
-            if end and began.total_transitions <= end.latest_start:
-                mark = _Mark(end.offset, end.position + self._suffix, end.total_transitions)
-                # The server must know of this before it sees the model that is learnt from it.
-                self._channel.call(self._channel.stream.Progress, self._progress(end.offset))
-                self._last_read = self._update_began = mark
-                return
-        raise RunError("the stream has been closed")
+            end = arrival.end_of_update(began)
+        mark = _Mark(end.offset, end.position + self._suffix, end.total_transitions)
+        # The server must know of this before it sees the model that is learnt from it.
+        self._channel.call(self._channel.stream.Progress, self._progress(end.offset))
+        self._last_read = max(mark, self._mark)
+        self._begin_update()
+
+    def _begin_update(self) -> None:
+        self._update_began, self._passed_end = self._mark, None
 
     def _take(self, timeout: float | None) -> _Arrival | None:
         self._is_reading = True
         return self._inbox.take(timeout)
 
     def _note_read(self, arrival: _Arrival) -> StreamItem | None:
+        began = self._update_began or self._opened.result()
+        self._passed_end = arrival.end_of_update(began) or self._passed_end
         if item := arrival.item:
             self._last_read = _Mark(item.offset, item.position, arrival.total_transitions)
         return item
@@ -271,7 +283,7 @@ class GameStream:
         """
         version = checked_number("version", version)
         if version is None or version != self._announced_version:
-            self._update_began = self._mark
+            self._begin_update()
             offset = self.offset if self._is_reading and not self._rival else 0
             self._is_reading = False
             self._announced = pb.NewVersionRequest(

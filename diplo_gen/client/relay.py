@@ -9,6 +9,7 @@ from typing import Any
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.base.processes import Child, report, run_as_child
 from diplo_gen.client.game_stream import GameStream, StreamItem
+from diplo_gen.protos import stream_pb2 as pb
 
 _MOST_ITEMS = 16  # in one answer
 
@@ -29,9 +30,9 @@ class Relay:
             self.close()
             raise
 
-    def read(self, nb_gathered: int) -> list[StreamItem]:
-        """Returns at least one item, for a batch that has `nb_gathered` transitions so far."""
-        self._child.send(nb_gathered)
+    def read(self, nb_gathered: int, nb_fetched: int) -> list[StreamItem]:
+        """Returns at least one item. The arguments are as in stream.proto's ProgressRequest."""
+        self._child.send({"nb_gathered": nb_gathered, "nb_fetched": nb_fetched})
         items: list[StreamItem] = pickle.loads(self._answer()["payload"])
         return items
 
@@ -49,15 +50,15 @@ class _LoadersStream(GameStream):
 
     def __init__(self, reader_id: str, **settings: Any) -> None:
         self._reader_id = reader_id
-        self._nb_gathered = 0
+        self._need = pb.ProgressRequest()
         super().__init__(**settings)
         self._opened.result()
         if self._rival:
             raise InputError(self._rival)
 
-    def read_some(self, nb_gathered: int) -> list[StreamItem]:
+    def read_some(self, counts: dict[str, Any]) -> list[StreamItem]:
         """Waits for one item, and takes those that have come with it."""
-        self._nb_gathered = nb_gathered
+        self._need = pb.ProgressRequest(is_starved=True, holds_up_others=True, **counts)
         items = [next(self)]
         while len(items) < _MOST_ITEMS and (following := self._inbox.peek()) and following.item:
             items.append(next(self))
@@ -68,12 +69,11 @@ class _LoadersStream(GameStream):
 
     def _ask_for_more(self, offset: int) -> None:
         request = self._progress(offset)
-        request.is_starved = request.holds_up_others = True
-        request.nb_gathered = self._nb_gathered
+        request.MergeFrom(self._need)
         self._channel.call(self._channel.stream.Progress, request)
 
 
-def _serve(settings: dict[str, Any], requests: "queue.SimpleQueue[int]") -> None:
+def _serve(settings: dict[str, Any], requests: "queue.SimpleQueue[Any]") -> None:
     logging.basicConfig(format="diplo-gen: %(message)s")
     stream = _LoadersStream(**settings)
     report(position=stream.position)
@@ -82,5 +82,5 @@ def _serve(settings: dict[str, Any], requests: "queue.SimpleQueue[int]") -> None
 
 
 if __name__ == "__main__":
-    _requests: "queue.SimpleQueue[int]" = queue.SimpleQueue()
+    _requests: "queue.SimpleQueue[Any]" = queue.SimpleQueue()
     run_as_child(lambda settings: _serve(settings, _requests), _requests.put)

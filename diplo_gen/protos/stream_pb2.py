@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x64iplo_gen/protos/stream.proto\x12\tdiplo_gen\"\xa6\x01\n\x04Item\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x14\n\x0cis_full_game\x18\x02 \x01(\x08\x12\x16\n\x0enb_transitions\x18\x03 \x01(\x05\x12\x0c\n\x04zlib\x18\x04 \x01(\x0c\x12\x0f\n\x07game_id\x18\x05 \x01(\t\x12\x10\n\x08position\x18\x06 \x01(\t\x12\x14\n\x0cresume_phase\x18\x07 \x01(\x05\x12\x19\n\x11total_transitions\x18\x08 \x01(\x03\"%\n\x05Shard\x12\r\n\x05index\x18\x01 \x01(\x05\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\"m\n\x08QuotaEnd\x12\x0e\n\x06number\x18\x01 \x01(\x03\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x10\n\x08position\x18\x03 \x01(\t\x12\x19\n\x11total_transitions\x18\x04 \x01(\x03\x12\x14\n\x0clatest_start\x18\x05 \x01(\x03\"\xac\x01\n\x0eMetricsRequest\x12\x35\n\x06values\x18\x01 \x03(\x0b\x32%.diplo_gen.MetricsRequest.ValuesEntry\x12\x1e\n\x11total_transitions\x18\x02 \x01(\x03H\x00\x88\x01\x01\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x14\n\x12_total_transitions\"e\n\x0eStretchRequest\x12\r\n\x05\x63ount\x18\x01 \x01(\x05\x12\x11\n\x04seed\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x13\n\x0blast_phases\x18\x03 \x01(\x03\x12\x13\n\x0b\x62y_priority\x18\x04 \x01(\x08\x42\x07\n\x05_seed\"S\n\x07Stretch\x12\x1d\n\x04item\x18\x01 \x01(\x0b\x32\x0f.diplo_gen.Item\x12\x13\n\x0bprobability\x18\x02 \x01(\x01\x12\x14\n\x0cnb_stretches\x18\x03 \x01(\x03\"\x88\x01\n\x11PrioritiesRequest\x12@\n\npriorities\x18\x01 \x03(\x0b\x32,.diplo_gen.PrioritiesRequest.PrioritiesEntry\x1a\x31\n\x0fPrioritiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"%\n\x0fPrioritiesReply\x12\x12\n\nnb_updated\x18\x01 \x01(\x03\"\xe9\x01\n\x0bReadRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x04kind\x18\x02 \x01(\x0e\x32\x1b.diplo_gen.ReadRequest.Kind\x12\x0e\n\x06run_id\x18\x05 \x01(\t\x12\x10\n\x08position\x18\x06 \x01(\t\x12\x1f\n\x05shard\x18\x07 \x01(\x0b\x32\x10.diplo_gen.Shard\x12\x11\n\treader_id\x18\x08 \x01(\t\"+\n\x04Kind\x12\x0f\n\x0bTRANSITIONS\x10\x00\x12\t\n\x05GAMES\x10\x01\x12\x07\n\x03\x41LL\x10\x02J\x04\x08\x03\x10\x04J\x04\x08\x04\x10\x05R\x06offsetR\nprocess_id\"\x89\x02\n\tReadReply\x12\x1e\n\x05items\x18\x01 \x03(\x0b\x32\x0f.diplo_gen.Item\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x14\n\x0cstart_offset\x18\x03 \x01(\x03\x12\x16\n\x0estart_position\x18\x04 \x01(\t\x12\x19\n\x11start_transitions\x18\x08 \x01(\x03\x12\x0f\n\x07warning\x18\x05 \x01(\t\x12\r\n\x05quota\x18\x06 \x01(\x03\x12*\n\x0b\x62\x61\x64_version\x18\x07 \x01(\x0b\x32\x15.diplo_gen.BadVersion\x12&\n\tquota_end\x18\t \x01(\x0b\x32\x13.diplo_gen.QuotaEnd\x12\x0f\n\x07is_held\x18\n \x01(\x08\",\n\nBadVersion\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\"\x92\x01\n\x0fProgressRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x12\n\nis_starved\x18\x03 \x01(\x08\x12\x1f\n\x05shard\x18\x04 \x01(\x0b\x32\x10.diplo_gen.Shard\x12\x17\n\x0fholds_up_others\x18\x05 \x01(\x08\x12\x13\n\x0bnb_gathered\x18\x06 \x01(\x03\"\x1e\n\x0e\x43ommitsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"9\n\x0c\x43ommitsReply\x12)\n\x07\x63ommits\x18\x01 \x03(\x0b\x32\x18.diplo_gen.CommitRequest\"\x87\x01\n\rCommitRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\t\x12\x1f\n\x05shard\x18\x04 \x01(\x0b\x32\x10.diplo_gen.Shard\x12\x14\n\x0cresume_phase\x18\x05 \x01(\x05\x12\x11\n\treader_id\x18\x06 \x01(\tJ\x04\x08\x02\x10\x03R\x06offset\"t\n\x11NewVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07version\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\x1f\n\x05shard\x18\x04 \x01(\x0b\x32\x10.diplo_gen.ShardB\n\n\x08_version\"$\n\x11SetHparamsRequest\x12\x0f\n\x07hparams\x18\x01 \x01(\t\"#\n\x13\x44ropConsumerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x06\n\x04\x44one\"3\n\x06Window\x12\x12\n\nlast_games\x18\x01 \x01(\x03\x12\x15\n\rlast_versions\x18\x02 \x01(\x03\"\xcc\x01\n\nStatsReply\x12\x10\n\x08nb_games\x18\x01 \x01(\x03\x12\x13\n\x0btotal_games\x18\x02 \x01(\x03\x12\x14\n\x0ctotal_phases\x18\x03 \x01(\x03\x12\x19\n\x11total_transitions\x18\x04 \x01(\x03\x12\x0f\n\x07version\x18\x05 \x01(\x03\x12\x12\n\ndisk_bytes\x18\x06 \x01(\x03\x12\r\n\x05quota\x18\x07 \x01(\x03\x12\r\n\x05gamma\x18\x08 \x01(\x01\x12\x10\n\x08position\x18\t \x01(\t\x12\x11\n\treward_fn\x18\n \x01(\t\"!\n\x0fPositionRequest\x12\x0e\n\x06offset\x18\x01 \x01(\x03\"!\n\rPositionReply\x12\x10\n\x08position\x18\x01 \x01(\t\"\x11\n\x0fSettingsRequest\" \n\rSettingsReply\x12\x0f\n\x07hparams\x18\x01 \x01(\t\"\x1b\n\x0bSaveRequest\x12\x0c\n\x04zlib\x18\x01 \x01(\x0c\"\x1b\n\tSaveReply\x12\x0e\n\x06is_new\x18\x01 \x01(\x08\"]\n\rSampleRequest\x12!\n\x06window\x18\x01 \x01(\x0b\x32\x11.diplo_gen.Window\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x11\n\x04seed\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x07\n\x05_seed2\xef\x03\n\x06Stream\x12\x36\n\x04Read\x12\x16.diplo_gen.ReadRequest\x1a\x14.diplo_gen.ReadReply0\x01\x12\x33\n\x06\x43ommit\x12\x18.diplo_gen.CommitRequest\x1a\x0f.diplo_gen.Done\x12\x41\n\x0b\x46indCommits\x12\x19.diplo_gen.CommitsRequest\x1a\x17.diplo_gen.CommitsReply\x12\x37\n\x08Progress\x12\x1a.diplo_gen.ProgressRequest\x1a\x0f.diplo_gen.Done\x12;\n\nNewVersion\x12\x1c.diplo_gen.NewVersionRequest\x1a\x0f.diplo_gen.Done\x12\x44\n\nSetHparams\x12\x1c.diplo_gen.SetHparamsRequest\x1a\x18.diplo_gen.SettingsReply\x12\x38\n\nLogMetrics\x12\x19.diplo_gen.MetricsRequest\x1a\x0f.diplo_gen.Done\x12?\n\x0c\x44ropConsumer\x12\x1e.diplo_gen.DropConsumerRequest\x1a\x0f.diplo_gen.Done2\xc2\x03\n\x06Replay\x12\x31\n\x05Stats\x12\x11.diplo_gen.Window\x1a\x15.diplo_gen.StatsReply\x12\x44\n\x0c\x46indPosition\x12\x1a.diplo_gen.PositionRequest\x1a\x18.diplo_gen.PositionReply\x12@\n\x08Settings\x12\x1a.diplo_gen.SettingsRequest\x1a\x18.diplo_gen.SettingsReply\x12\x34\n\x04Save\x12\x16.diplo_gen.SaveRequest\x1a\x14.diplo_gen.SaveReply\x12\x35\n\x06Sample\x12\x18.diplo_gen.SampleRequest\x1a\x0f.diplo_gen.Item0\x01\x12\x42\n\x0fSampleStretches\x12\x19.diplo_gen.StretchRequest\x1a\x12.diplo_gen.Stretch0\x01\x12L\n\x10UpdatePriorities\x12\x1c.diplo_gen.PrioritiesRequest\x1a\x1a.diplo_gen.PrioritiesReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x64iplo_gen/protos/stream.proto\x12\tdiplo_gen\"\xa6\x01\n\x04Item\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x14\n\x0cis_full_game\x18\x02 \x01(\x08\x12\x16\n\x0enb_transitions\x18\x03 \x01(\x05\x12\x0c\n\x04zlib\x18\x04 \x01(\x0c\x12\x0f\n\x07game_id\x18\x05 \x01(\t\x12\x10\n\x08position\x18\x06 \x01(\t\x12\x14\n\x0cresume_phase\x18\x07 \x01(\x05\x12\x19\n\x11total_transitions\x18\x08 \x01(\x03\"%\n\x05Shard\x12\r\n\x05index\x18\x01 \x01(\x05\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\"m\n\x08QuotaEnd\x12\x0e\n\x06number\x18\x01 \x01(\x03\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x10\n\x08position\x18\x03 \x01(\t\x12\x19\n\x11total_transitions\x18\x04 \x01(\x03\x12\x14\n\x0clatest_start\x18\x05 \x01(\x03\"\xac\x01\n\x0eMetricsRequest\x12\x35\n\x06values\x18\x01 \x03(\x0b\x32%.diplo_gen.MetricsRequest.ValuesEntry\x12\x1e\n\x11total_transitions\x18\x02 \x01(\x03H\x00\x88\x01\x01\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x14\n\x12_total_transitions\"e\n\x0eStretchRequest\x12\r\n\x05\x63ount\x18\x01 \x01(\x05\x12\x11\n\x04seed\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x13\n\x0blast_phases\x18\x03 \x01(\x03\x12\x13\n\x0b\x62y_priority\x18\x04 \x01(\x08\x42\x07\n\x05_seed\"S\n\x07Stretch\x12\x1d\n\x04item\x18\x01 \x01(\x0b\x32\x0f.diplo_gen.Item\x12\x13\n\x0bprobability\x18\x02 \x01(\x01\x12\x14\n\x0cnb_stretches\x18\x03 \x01(\x03\"\x88\x01\n\x11PrioritiesRequest\x12@\n\npriorities\x18\x01 \x03(\x0b\x32,.diplo_gen.PrioritiesRequest.PrioritiesEntry\x1a\x31\n\x0fPrioritiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"%\n\x0fPrioritiesReply\x12\x12\n\nnb_updated\x18\x01 \x01(\x03\"\xe9\x01\n\x0bReadRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x04kind\x18\x02 \x01(\x0e\x32\x1b.diplo_gen.ReadRequest.Kind\x12\x0e\n\x06run_id\x18\x05 \x01(\t\x12\x10\n\x08position\x18\x06 \x01(\t\x12\x1f\n\x05shard\x18\x07 \x01(\x0b\x32\x10.diplo_gen.Shard\x12\x11\n\treader_id\x18\x08 \x01(\t\"+\n\x04Kind\x12\x0f\n\x0bTRANSITIONS\x10\x00\x12\t\n\x05GAMES\x10\x01\x12\x07\n\x03\x41LL\x10\x02J\x04\x08\x03\x10\x04J\x04\x08\x04\x10\x05R\x06offsetR\nprocess_id\"\x89\x02\n\tReadReply\x12\x1e\n\x05items\x18\x01 \x03(\x0b\x32\x0f.diplo_gen.Item\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x14\n\x0cstart_offset\x18\x03 \x01(\x03\x12\x16\n\x0estart_position\x18\x04 \x01(\t\x12\x19\n\x11start_transitions\x18\x08 \x01(\x03\x12\x0f\n\x07warning\x18\x05 \x01(\t\x12\r\n\x05quota\x18\x06 \x01(\x03\x12*\n\x0b\x62\x61\x64_version\x18\x07 \x01(\x0b\x32\x15.diplo_gen.BadVersion\x12&\n\tquota_end\x18\t \x01(\x0b\x32\x13.diplo_gen.QuotaEnd\x12\x0f\n\x07is_held\x18\n \x01(\x08\",\n\nBadVersion\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\"\xa6\x01\n\x0fProgressRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x12\n\nis_starved\x18\x03 \x01(\x08\x12\x1f\n\x05shard\x18\x04 \x01(\x0b\x32\x10.diplo_gen.Shard\x12\x17\n\x0fholds_up_others\x18\x05 \x01(\x08\x12\x13\n\x0bnb_gathered\x18\x06 \x01(\x03\x12\x12\n\nnb_fetched\x18\x07 \x01(\x03\"\x1e\n\x0e\x43ommitsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"9\n\x0c\x43ommitsReply\x12)\n\x07\x63ommits\x18\x01 \x03(\x0b\x32\x18.diplo_gen.CommitRequest\"\x87\x01\n\rCommitRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08position\x18\x03 \x01(\t\x12\x1f\n\x05shard\x18\x04 \x01(\x0b\x32\x10.diplo_gen.Shard\x12\x14\n\x0cresume_phase\x18\x05 \x01(\x05\x12\x11\n\treader_id\x18\x06 \x01(\tJ\x04\x08\x02\x10\x03R\x06offset\"t\n\x11NewVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x07version\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\x1f\n\x05shard\x18\x04 \x01(\x0b\x32\x10.diplo_gen.ShardB\n\n\x08_version\"$\n\x11SetHparamsRequest\x12\x0f\n\x07hparams\x18\x01 \x01(\t\"#\n\x13\x44ropConsumerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x06\n\x04\x44one\"3\n\x06Window\x12\x12\n\nlast_games\x18\x01 \x01(\x03\x12\x15\n\rlast_versions\x18\x02 \x01(\x03\"\xcc\x01\n\nStatsReply\x12\x10\n\x08nb_games\x18\x01 \x01(\x03\x12\x13\n\x0btotal_games\x18\x02 \x01(\x03\x12\x14\n\x0ctotal_phases\x18\x03 \x01(\x03\x12\x19\n\x11total_transitions\x18\x04 \x01(\x03\x12\x0f\n\x07version\x18\x05 \x01(\x03\x12\x12\n\ndisk_bytes\x18\x06 \x01(\x03\x12\r\n\x05quota\x18\x07 \x01(\x03\x12\r\n\x05gamma\x18\x08 \x01(\x01\x12\x10\n\x08position\x18\t \x01(\t\x12\x11\n\treward_fn\x18\n \x01(\t\"!\n\x0fPositionRequest\x12\x0e\n\x06offset\x18\x01 \x01(\x03\"!\n\rPositionReply\x12\x10\n\x08position\x18\x01 \x01(\t\"\x11\n\x0fSettingsRequest\" \n\rSettingsReply\x12\x0f\n\x07hparams\x18\x01 \x01(\t\"\x1b\n\x0bSaveRequest\x12\x0c\n\x04zlib\x18\x01 \x01(\x0c\"\x1b\n\tSaveReply\x12\x0e\n\x06is_new\x18\x01 \x01(\x08\"]\n\rSampleRequest\x12!\n\x06window\x18\x01 \x01(\x0b\x32\x11.diplo_gen.Window\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x11\n\x04seed\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x07\n\x05_seed2\xef\x03\n\x06Stream\x12\x36\n\x04Read\x12\x16.diplo_gen.ReadRequest\x1a\x14.diplo_gen.ReadReply0\x01\x12\x33\n\x06\x43ommit\x12\x18.diplo_gen.CommitRequest\x1a\x0f.diplo_gen.Done\x12\x41\n\x0b\x46indCommits\x12\x19.diplo_gen.CommitsRequest\x1a\x17.diplo_gen.CommitsReply\x12\x37\n\x08Progress\x12\x1a.diplo_gen.ProgressRequest\x1a\x0f.diplo_gen.Done\x12;\n\nNewVersion\x12\x1c.diplo_gen.NewVersionRequest\x1a\x0f.diplo_gen.Done\x12\x44\n\nSetHparams\x12\x1c.diplo_gen.SetHparamsRequest\x1a\x18.diplo_gen.SettingsReply\x12\x38\n\nLogMetrics\x12\x19.diplo_gen.MetricsRequest\x1a\x0f.diplo_gen.Done\x12?\n\x0c\x44ropConsumer\x12\x1e.diplo_gen.DropConsumerRequest\x1a\x0f.diplo_gen.Done2\xc2\x03\n\x06Replay\x12\x31\n\x05Stats\x12\x11.diplo_gen.Window\x1a\x15.diplo_gen.StatsReply\x12\x44\n\x0c\x46indPosition\x12\x1a.diplo_gen.PositionRequest\x1a\x18.diplo_gen.PositionReply\x12@\n\x08Settings\x12\x1a.diplo_gen.SettingsRequest\x1a\x18.diplo_gen.SettingsReply\x12\x34\n\x04Save\x12\x16.diplo_gen.SaveRequest\x1a\x14.diplo_gen.SaveReply\x12\x35\n\x06Sample\x12\x18.diplo_gen.SampleRequest\x1a\x0f.diplo_gen.Item0\x01\x12\x42\n\x0fSampleStretches\x12\x19.diplo_gen.StretchRequest\x1a\x12.diplo_gen.Stretch0\x01\x12L\n\x10UpdatePriorities\x12\x1c.diplo_gen.PrioritiesRequest\x1a\x1a.diplo_gen.PrioritiesReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -54,42 +54,42 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_BADVERSION']._serialized_start=1408
   _globals['_BADVERSION']._serialized_end=1452
   _globals['_PROGRESSREQUEST']._serialized_start=1455
-  _globals['_PROGRESSREQUEST']._serialized_end=1601
-  _globals['_COMMITSREQUEST']._serialized_start=1603
-  _globals['_COMMITSREQUEST']._serialized_end=1633
-  _globals['_COMMITSREPLY']._serialized_start=1635
-  _globals['_COMMITSREPLY']._serialized_end=1692
-  _globals['_COMMITREQUEST']._serialized_start=1695
-  _globals['_COMMITREQUEST']._serialized_end=1830
-  _globals['_NEWVERSIONREQUEST']._serialized_start=1832
-  _globals['_NEWVERSIONREQUEST']._serialized_end=1948
-  _globals['_SETHPARAMSREQUEST']._serialized_start=1950
-  _globals['_SETHPARAMSREQUEST']._serialized_end=1986
-  _globals['_DROPCONSUMERREQUEST']._serialized_start=1988
-  _globals['_DROPCONSUMERREQUEST']._serialized_end=2023
-  _globals['_DONE']._serialized_start=2025
-  _globals['_DONE']._serialized_end=2031
-  _globals['_WINDOW']._serialized_start=2033
-  _globals['_WINDOW']._serialized_end=2084
-  _globals['_STATSREPLY']._serialized_start=2087
-  _globals['_STATSREPLY']._serialized_end=2291
-  _globals['_POSITIONREQUEST']._serialized_start=2293
-  _globals['_POSITIONREQUEST']._serialized_end=2326
-  _globals['_POSITIONREPLY']._serialized_start=2328
-  _globals['_POSITIONREPLY']._serialized_end=2361
-  _globals['_SETTINGSREQUEST']._serialized_start=2363
-  _globals['_SETTINGSREQUEST']._serialized_end=2380
-  _globals['_SETTINGSREPLY']._serialized_start=2382
-  _globals['_SETTINGSREPLY']._serialized_end=2414
-  _globals['_SAVEREQUEST']._serialized_start=2416
-  _globals['_SAVEREQUEST']._serialized_end=2443
-  _globals['_SAVEREPLY']._serialized_start=2445
-  _globals['_SAVEREPLY']._serialized_end=2472
-  _globals['_SAMPLEREQUEST']._serialized_start=2474
-  _globals['_SAMPLEREQUEST']._serialized_end=2567
-  _globals['_STREAM']._serialized_start=2570
-  _globals['_STREAM']._serialized_end=3065
-  _globals['_REPLAY']._serialized_start=3068
-  _globals['_REPLAY']._serialized_end=3518
+  _globals['_PROGRESSREQUEST']._serialized_end=1621
+  _globals['_COMMITSREQUEST']._serialized_start=1623
+  _globals['_COMMITSREQUEST']._serialized_end=1653
+  _globals['_COMMITSREPLY']._serialized_start=1655
+  _globals['_COMMITSREPLY']._serialized_end=1712
+  _globals['_COMMITREQUEST']._serialized_start=1715
+  _globals['_COMMITREQUEST']._serialized_end=1850
+  _globals['_NEWVERSIONREQUEST']._serialized_start=1852
+  _globals['_NEWVERSIONREQUEST']._serialized_end=1968
+  _globals['_SETHPARAMSREQUEST']._serialized_start=1970
+  _globals['_SETHPARAMSREQUEST']._serialized_end=2006
+  _globals['_DROPCONSUMERREQUEST']._serialized_start=2008
+  _globals['_DROPCONSUMERREQUEST']._serialized_end=2043
+  _globals['_DONE']._serialized_start=2045
+  _globals['_DONE']._serialized_end=2051
+  _globals['_WINDOW']._serialized_start=2053
+  _globals['_WINDOW']._serialized_end=2104
+  _globals['_STATSREPLY']._serialized_start=2107
+  _globals['_STATSREPLY']._serialized_end=2311
+  _globals['_POSITIONREQUEST']._serialized_start=2313
+  _globals['_POSITIONREQUEST']._serialized_end=2346
+  _globals['_POSITIONREPLY']._serialized_start=2348
+  _globals['_POSITIONREPLY']._serialized_end=2381
+  _globals['_SETTINGSREQUEST']._serialized_start=2383
+  _globals['_SETTINGSREQUEST']._serialized_end=2400
+  _globals['_SETTINGSREPLY']._serialized_start=2402
+  _globals['_SETTINGSREPLY']._serialized_end=2434
+  _globals['_SAVEREQUEST']._serialized_start=2436
+  _globals['_SAVEREQUEST']._serialized_end=2463
+  _globals['_SAVEREPLY']._serialized_start=2465
+  _globals['_SAVEREPLY']._serialized_end=2492
+  _globals['_SAMPLEREQUEST']._serialized_start=2494
+  _globals['_SAMPLEREQUEST']._serialized_end=2587
+  _globals['_STREAM']._serialized_start=2590
+  _globals['_STREAM']._serialized_end=3085
+  _globals['_REPLAY']._serialized_start=3088
+  _globals['_REPLAY']._serialized_end=3538
 # @@protoc_insertion_point(module_scope)
-# source sha256: 7465dad200cdcd5ef5509192d9158d76d99e9e9f84573bf05f7a5367498124f5
+# source sha256: 2c28490a31839c8675ce9e1267d29b889738390878583614afd2ebcbbf57d70a

@@ -397,6 +397,7 @@ class ProgressRequest(google.protobuf.message.Message):
     SHARD_FIELD_NUMBER: builtins.int
     HOLDS_UP_OTHERS_FIELD_NUMBER: builtins.int
     NB_GATHERED_FIELD_NUMBER: builtins.int
+    NB_FETCHED_FIELD_NUMBER: builtins.int
     name: builtins.str
     offset: builtins.int
     is_starved: builtins.bool
@@ -407,9 +408,11 @@ class ProgressRequest(google.protobuf.message.Message):
     def shard(self) -> global___Shard: ...
     holds_up_others: builtins.bool
     """The other readers of its name cannot go on until this one has more. It is then given up to
-    twice its share, beyond the transitions that it has gathered for its next batch.
+    twice its share, beyond the transitions that it has gathered for its next batch, and those of
+    a batch that may have been fetched ahead of the learner.
     """
     nb_gathered: builtins.int
+    nb_fetched: builtins.int
     def __init__(
         self,
         *,
@@ -419,9 +422,10 @@ class ProgressRequest(google.protobuf.message.Message):
         shard: global___Shard | None = ...,
         holds_up_others: builtins.bool = ...,
         nb_gathered: builtins.int = ...,
+        nb_fetched: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["shard", b"shard"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["holds_up_others", b"holds_up_others", "is_starved", b"is_starved", "name", b"name", "nb_gathered", b"nb_gathered", "offset", b"offset", "shard", b"shard"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["holds_up_others", b"holds_up_others", "is_starved", b"is_starved", "name", b"name", "nb_fetched", b"nb_fetched", "nb_gathered", b"nb_gathered", "offset", b"offset", "shard", b"shard"]) -> None: ...
 
 global___ProgressRequest = ProgressRequest
 

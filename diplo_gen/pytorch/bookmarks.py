@@ -53,6 +53,11 @@ class Bookmarks:
             self.key = secrets.token_hex(8)
         _by_key[self.key] = self
 
+    @property
+    def next_shard(self) -> int:
+        """The one after that of the last batch that is done."""
+        return next((number + 1 for number, _ in reversed(self.places)), 0)
+
     def note_read(self, rows: "Rows") -> None:
         last = self.places.get(rows.place.shard)
         if self.follows_reads and (last is None or rows.place.is_after(last)):
@@ -86,6 +91,7 @@ class Bookmarks:
     def _put(self, place: Bookmark) -> None:
         # The server has handed an earlier number of shards on to this one.
         self.places = {it: own for it, own in self.places.items() if it[1] == place.shard[1]}
+        self.places.pop(place.shard, None)  # The newest comes last.
         self.places[place.shard] = place
         text = json.dumps(dataclasses.astuple(place)).encode().ljust(_BYTES_A_PLACE, b"\0")
         self._shared.numpy()[place.shard[0]] = bytearray(text)

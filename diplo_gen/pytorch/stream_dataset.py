@@ -66,6 +66,7 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
             "connect_timeout": connect_timeout,
         }
         self._bookmarks = Bookmarks(follows_reads=auto_commit is not False)
+        self._nb_iterations = 0  # of the loader's worker that has this copy
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker that is spawned is in no process group, so the rank travels with it."""
@@ -73,11 +74,17 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         rank, nb_ranks = self._rank or _distributed_rank() or (0, 1)
-        worker = torch.utils.data.get_worker_info()
-        number, nb_workers = (worker.id, worker.num_workers) if worker else (0, 1)
-        shard = int(rank * nb_workers + number), int(nb_ranks * nb_workers)
-        if worker:
-            _end_with_the_learner(os.getpid())
+        if not (worker := torch.utils.data.get_worker_info()):
+            return self._read_shard((int(rank), int(nb_ranks)))
+        _end_with_the_learner(os.getpid())
+        # A loader always begins with its first worker. If that always had the same shard, short
+        # epochs would leave the others ever further behind.
+        turn = self._bookmarks.next_shard + self._nb_iterations + worker.id
+        self._nb_iterations += 1
+        shard = rank * worker.num_workers + turn % worker.num_workers
+        return self._read_shard((int(shard), int(nb_ranks * worker.num_workers)))
+
+    def _read_shard(self, shard: tuple[int, int]) -> Iterator[dict[str, Any]]:
         start = self._bookmarks.uncommitted(shard)
         settings = {"name": self._name, "shard": shard, "position": start and start.position}
         with contextlib.closing(Relay(self._bookmarks.key, self._access | settings)) as relay:
@@ -94,8 +101,10 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         size, position = self._batch_size, relay.first_position
         parts: list[Batch] = []
         befores: list[str] = []  # by row: the position before its item
+        # A persistent worker must finish what its loader has asked for before a new epoch begins.
+        is_ahead, nb_fetched = torch.utils.data.get_worker_info() is not None, 0
         while True:
-            items = relay.read(sum(int(part.mask.sum()) for part in parts))
+            items = relay.read(sum(int(part.mask.sum()) for part in parts), nb_fetched)
             if first_phase > items[0].resume_phase:
                 items[0] = dataclasses.replace(items[0], resume_phase=first_phase)
             first_phase = 0
@@ -117,6 +126,7 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
                 )
                 yield rows[end - size : end], Bookmark(shard, *after)
             nb_sent = len(rows) // size * size
+            nb_fetched = int(rows.mask[nb_sent - size : nb_sent].sum()) if is_ahead else 0
             parts, befores = [rows[nb_sent:]] if nb_sent < len(rows) else [], befores[nb_sent:]
 
     def mark(self, batch: Mapping[str, Any]) -> None:

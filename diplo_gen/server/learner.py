@@ -6,6 +6,7 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.data.store.index import Index
 from diplo_gen.generator.throttle import Throttle
 from diplo_gen.play.players.model_versions import ModelVersions
+from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.server.consumers import Consumers, Reader
 from diplo_gen.server.freshness import Freshness
 from diplo_gen.server.readings import Reading, Readings
@@ -129,40 +130,56 @@ class Learner:
         ]
         return self._index.transitions_through(max(offsets)) if offsets else None
 
-    def ask(self, reader: Reader, offset: int, nb_gathered: int | None) -> bool:
-        """Answers a reader that has read everything while play is held.
+    @property
+    def is_connected(self) -> bool:
+        return any(self._consumers.is_learner(reading.reader.name) for reading in self._readings)
 
-        Args:
-            reader: Only a learner's is heard.
-            offset: Of the last item that it has read.
-            nb_gathered: The transitions in its unfinished batch, if it is a loader's worker.
+    @property
+    def has_read_its_quota(self) -> bool:
+        return (self._reported() or 0) >= self._throttle.counters.last_end
 
-        Returns:
-            Whether play goes on for it.
+    @property
+    def most_uncommitted(self) -> int:
+        """The transitions that it may need before it commits, which may be only once a version."""
+        throttle = self._throttle
+        if not any(reading.is_of_loader for reading in self._readings):
+            return throttle.quota
+        return self._most_for_a_version + 2 * self._largest_round  # fetched, and gathered
+
+    @property
+    def _largest_round(self) -> int:
+        """The most transitions in one batch from each of a loader's workers."""
+        return _MOST_SHARES * self._throttle.quota * (1 + self._freshness.most_allowed)
+
+    @property
+    def _most_for_a_version(self) -> int:
+        return _MOST_SHARES * self._throttle.quota * (1 + self._throttle.lead.quotas)
+
+    def ask(self, reader: Reader, request: pb.ProgressRequest) -> None:
+        """Lets held play go on for a learner's reader that has read everything, if it may.
 
         Raises:
             InputError: The loader's batches are too large for the bound on lag.
         """
         throttle, counters = self._throttle, self._throttle.counters
         readings = self._readings.of(reader)
-        is_learner = readings and self._consumers.is_learner(reader.name)
-        if not (is_learner and throttle.is_full) or counters.awaited:
-            return False
+        if not (readings and self._consumers.is_learner(reader.name)):
+            return
+        readings[-1].is_of_loader = request.holds_up_others
         selection = readings[-1].selection
-        if self._index.next_offset(offset, selection):
-            return False
-        if nb_gathered is None:
+        has_more = self._index.next_offset(request.offset, selection)
+        if has_more or counters.awaited or not throttle.is_full:
+            return
+        if not request.holds_up_others:
             throttle.release(counters.version_began_at)
-            return not throttle.is_full
-        most = _MOST_SHARES * throttle.quota
-        if nb_gathered * reader.nb_shards > most * (1 + self._freshness.most_allowed):
+            return
+        if (in_a_round := request.nb_gathered * reader.nb_shards) > self._largest_round:
             raise InputError(
                 f"one batch for each of {reader.nb_shards} loader workers takes over "
-                f"{nb_gathered * reader.nb_shards} transitions, too many for a quota of "
-                f"{throttle.quota}; lower batch_size or num_workers, or raise "
-                "nb_transitions_per_update"
+                f"{in_a_round} transitions, too many for a quota of {throttle.quota}; lower "
+                "batch_size or num_workers, or raise nb_transitions_per_update"
             )
-        taken = self._index.transitions_since(counters.version_began_at, selection) - nb_gathered
-        if taken * reader.nb_shards < most * (1 + throttle.lead.quotas):
+        taken = self._index.transitions_since(counters.version_began_at, selection)
+        learnt = taken - request.nb_gathered - request.nb_fetched
+        if learnt * reader.nb_shards < self._most_for_a_version:
             throttle.top_up()
-        return not throttle.is_full

@@ -18,6 +18,7 @@ class Reading:
     sent: int  # offsets, both
     reported: int
     has_reported: bool = False
+    is_of_loader: bool = False  # It is known once it has asked for more.
 
 
 class Readings(list[Reading]):

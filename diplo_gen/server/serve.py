@@ -38,8 +38,12 @@ _REPEAT_SECONDS = 60.0
 _GRPC_OPTIONS = (
     EXCLUSIVE_PORT,
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    # Both ends notice a machine that has gone without a word.
-    ("grpc.keepalive_time_ms", 60_000),
+    # A learner whose machine has gone without a word must give its name up before it is started
+    # elsewhere. A client whose threads are all busy may take 5 s to answer.
+    ("grpc.keepalive_time_ms", 2_000),
+    ("grpc.keepalive_timeout_ms", 8_000),
+    ("grpc.http2.ping_timeout_ms", 8_000),
+    ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
     # A connection that never speaks, or has no call, gives its place up.
     ("grpc.server_handshake_timeout_ms", 10_000),

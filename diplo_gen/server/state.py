@@ -61,6 +61,7 @@ class ServerState:
         self._figure_log = FigureLog(folder.path)
         self.next_game_number = self._writer.next_game_number
         self.delivered = self._writer.delivered
+        self.commit_soon = self._writer.commit_soon
         self._committed = asyncio.Event()
         # A repair, or another command, may have stored items that no server has counted.
         for entry in folder.index.select("WHERE offset > ?", self.throttle.counters.offset):
@@ -94,9 +95,6 @@ class ServerState:
     def _follow_versions(self) -> None:
         self.learner.follow_versions()
         self.settle()
-
-    def commit_soon(self) -> None:
-        self._writer.commit_soon()
 
     def set_hparams(self, hparams: HParams) -> None:
         self.hparams = hparams
@@ -139,9 +137,8 @@ class ServerState:
         needed_after, holder = self.consumers.first_to_need() if is_over else (0, None)
         if not self.budget.enforce(needed_after):
             holder = None
-        # A learner may commit only once a version, so it must get its quota first.
         is_learner = holder is not None and self.consumers.is_learner(holder)
-        is_spared = is_learner and self.backlog(needed_after) < self.throttle.quota
+        is_spared = is_learner and self.backlog(needed_after) < self.learner.most_uncommitted
         self.throttle.disk_holder = None if is_spared else holder
 
     async def wait_for_commit(self) -> None:

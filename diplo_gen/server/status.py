@@ -79,9 +79,13 @@ def waiting_for(state: ServerState, generator: Generator) -> str:
         return f"play stands still: {stall}"
     if throttle.is_full and (version := state.versions.awaited) is not None:
         sentence = f"play waits for the model server to load version {version}"
+    elif throttle.is_full and state.learner.has_read_its_quota:
+        sentence = (
+            "play waits for the learner's new version: it has read its quota, and a read beyond "
+            "that waits until it calls new_version or publishes a model"
+        )
     elif throttle.is_full:
-        is_connected = bool(state.readings)
-        who = "the learner's new version" if is_connected else "a learner to connect"
+        who = "the learner's new version" if state.learner.is_connected else "a learner to connect"
         sentence = f"play waits for {who}: the quota of {throttle.quota} transitions is pending"
     elif not generator.nb_ready_workers:
         sentence = "play waits for the workers to start"
@@ -92,9 +96,16 @@ def waiting_for(state: ServerState, generator: Generator) -> str:
     return f"{sentence}; {bad}" if bad else sentence
 
 
-def _read_lag(state: ServerState) -> int:
+def _learners_pace(state: ServerState) -> dict[str, int]:
     lags = state.learner.read_lags
-    return max((lags[name].lag for name in lags if state.consumers.is_learner(name)), default=0)
+    read_lags = (lags[key].lag for key in lags if state.consumers.is_learner(key))
+    return {
+        "version": state.throttle.counters.version,
+        "policy_lag": state.freshness.last_lag,
+        "read_lag": max(read_lags, default=0),
+        "pending_transitions": state.throttle.pending,
+        "quota": state.throttle.quota,
+    }
 
 
 def hparams_in_force(state: ServerState, sizes: Sizes) -> dict[str, Any]:
@@ -110,11 +121,7 @@ def learner_figures(state: ServerState) -> dict[str, float]:
     """What a server adds to the generator's history."""
     commits = [consumer.committed for consumer in state.consumers.by_key.values()]
     return {
-        "version": state.throttle.counters.version,
-        "policy_lag": state.freshness.last_lag,
-        "read_lag": _read_lag(state),
-        "pending_transitions": state.throttle.pending,
-        "quota": state.throttle.quota,
+        **_learners_pace(state),
         "backlog": state.backlog(min(commits)) if commits else 0,
     } | {LEARNER_PREFIX + name: it for name, it in state.learner_metrics.items() if it is not None}
 
@@ -136,13 +143,9 @@ def status_of(state: ServerState, generator: Generator, sizes: Sizes) -> dict[st
         "releases": throttle.counters.nb_releases,
         "quotas_cut": throttle.counters.cut,
         "quotas_released": throttle.counters.released,
-        "read_lag": _read_lag(state),
-        "pending_transitions": state.throttle.pending,
-        "quota": state.throttle.quota,
+        **_learners_pace(state),
         "paused": throttle.is_holding,
         "at_rest": generator.is_at_rest and totals == state.folder.index.totals,
-        "version": state.throttle.counters.version,
-        "policy_lag": state.freshness.last_lag,
         "max_policy_lag_seen": state.freshness.most_lag,
         "stale_items_replayed": state.freshness.nb_refused,
         "workers": generator.nb_ready_workers,

@@ -138,7 +138,7 @@ class StreamService(StreamServicer):
         told_refusal, told_quota, told_hold = None, throttle.quota, None
         while True:
             counters = throttle.counters
-            is_held = throttle.is_full and not counters.awaited
+            is_held = throttle.is_holding and not counters.awaited
             hold = (reading.sent, counters.released, counters.version_began_at) if is_held else None
             if (refusal := state.versions.refusal) != told_refusal:
                 told_refusal = refusal
@@ -233,9 +233,9 @@ class StreamService(StreamServicer):
         state = self._state
         reader = Reader.of(request.name, request.shard)
         state.learner.note_read(reader, request.offset)
-        nb_gathered = request.nb_gathered if request.holds_up_others else None
-        if request.is_starved and state.learner.ask(reader, request.offset, nb_gathered):
-            state.settle()
+        if request.is_starved:
+            state.learner.ask(reader, request)
+            await state.settle_with_others()
         return pb.Done()
 
     async def NewVersion(self, request: pb.NewVersionRequest, context: object) -> pb.Done:

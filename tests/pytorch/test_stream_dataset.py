@@ -125,6 +125,32 @@ def test_a_checkpoint_holds_for_any_number_of_workers_whatever_is_committed_late
     assert_each_once(first + second + live(state, 0, 30)[0])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("is_persistent", [False, True])
+def test_short_epochs_take_from_each_shard_in_turn(address, is_persistent):
+    dataset = StreamDataset(address, f"brief {is_persistent}", batch_size=3)
+    loader = loader_of(dataset, 2, persistent_workers=is_persistent)
+    phases, shards = [], []
+    for _ in range(3):
+        batch = next(iter(loader))
+        phases += phases_of(batch)
+        shards.append(batch.place.shard[0])
+    assert shards == [0, 1, 0]
+    assert_each_once(phases)
+
+
+@pytest.mark.slow
+def test_a_persistent_worker_gets_what_it_fetches_ahead_so_that_the_next_epoch_begins(tmp_path):
+    with Server(tmp_path, record="compact", nb_transitions_per_update=300) as server:
+        dataset = StreamDataset(server.address, batch_size=200)  # That is over three quotas.
+        loader, phases = loader_of(dataset, 1, persistent_workers=True, timeout=60), []
+        for version in range(1, 4):
+            phases += learn(loader, 1)
+            dataset.new_version(version)
+        del loader
+    assert_each_once(phases)
+
+
 LEARNER = """
 import sys, torch, diplo_gen.pytorch
 dataset = diplo_gen.pytorch.StreamDataset(sys.argv[1], batch_size=100)

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from itertools import accumulate
@@ -177,3 +178,44 @@ def test_with_no_consumer_play_stops_at_the_quota(tmp_path):
         wait_for(lambda: "waits for a learner to connect" in server.errors)
         status = server.wait_until_paused()
         assert 1500 <= status["transitions"] <= 1500 + 8 * 4 * 7  # Eight items may be on their way.
+
+
+@pytest.mark.parametrize("shard", [None, (0, 2)])
+def test_read_quota_returns_after_a_look_that_has_passed_the_quotas_end(tmp_path, shard):
+    with (
+        Server(tmp_path, nb_transitions_per_update=5, games_per_worker=1) as server,
+        server.stream(shard=shard) as stream,
+    ):
+        first = stream.read(60)
+        assert (stream.read_quota(), stream.offset) == ([], first.offset)
+        stream.new_version()
+        assert [item.offset for item in stream.read_quota()] == [first.offset + 1]
+
+
+def test_the_status_says_what_a_learner_that_reads_past_its_quota_waits_for(tmp_path):
+    with Server(tmp_path) as server, server.stream() as stream:
+        assert "is pending" in server.wait_until_paused()["waiting_for"]
+        drain(stream)
+        wait_for(lambda: "until it calls new_version" in server.status()["waiting_for"])
+
+
+def test_a_learner_that_falls_silent_gives_up_its_name_and_a_busy_one_does_not(tmp_path):
+    def nb_connections(name):
+        return server.status()["consumers"][name]["connections"]
+
+    program = (
+        "import sys, diplo_gen; s = diplo_gen.GameStream(sys.argv[1]); print(s.offset); input()"
+    )
+    with Server(tmp_path, update_phases=1) as server, server.stream(name="busy") as busy:
+        assert busy.offset == 0 < server.wait_until_paused()["offset"] - 32  # Its inbox is full.
+        words = [sys.executable, "-u", "-c", program, server.address]
+        with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as learner:
+            try:
+                learner.stdout.readline()
+                learner.send_signal(signal.SIGSTOP)
+                wait_for(lambda: not nb_connections("learner"))
+                with server.stream() as restarted:
+                    restarted.commit()
+            finally:
+                learner.kill()
+        assert nb_connections("busy") == 1

@@ -13,7 +13,7 @@ class ModelReader:
         self.who = {"name": name, "shard": pb.Shard(index=shard[0], count=shard[1])}
         self.request = pb.ReadRequest(**self.who, position=position, reader_id=reader_id)
         self.inbox = asyncio.Queue(8)
-        self.began = None
+        self.began = self.end = None
         self.has_read = self.is_reading = self.has_updated = False
         self.opened = asyncio.Event()
         self.receiver = asyncio.create_task(self.receive())
@@ -51,6 +51,8 @@ class ModelReader:
         item, end = await self.inbox.get()
         if item:
             self.move_to(item)
+        if end and self.began <= end.latest_start:
+            self.end = end
         return item, end
 
     async def progress(self, offset, **fields):
@@ -68,19 +70,19 @@ class ModelReader:
 
     async def read_quota(self):
         items = []
-        while True:
+        while not self.end:
             item, end = await self.take()
             items += [item] if item else []
             if not (item or end or self.has_updated):
                 await self.progress(self.offset, is_starved=True)
-            if end and self.began <= end.latest_start:
-                await self.progress(end.offset)
-                self.move_to(end)
-                self.began, self.has_updated = self.total, True
-                return items
+        await self.progress(self.end.offset)
+        if self.end.offset > self.offset:
+            self.move_to(self.end)
+        self.began, self.end, self.has_updated = self.total, None, True
+        return items
 
     async def new_version(self, version=None):
         offset, self.is_reading = self.offset * self.is_reading, False
-        self.began, self.has_updated = self.total, True
+        self.began, self.end, self.has_updated = self.total, None, True
         request = pb.NewVersionRequest(**self.who, version=version, offset=offset)
         await self.link.call("NewVersion", request)

@@ -134,6 +134,7 @@ class Simulation:
         world.state.settle()
         stored = world.folder.index.note("throttle")
         is_held = stored["cut"] - stored["released"] > ahead
+        is_held |= world.state.throttle.disk_holder is not None
         assert world.state.throttle.is_holding == is_held, "the counters do not decide"
         if self.style is not learners.FromReplay and not self.has_faults:
             assert stored["total"] - self.most_read < (3.5 + ahead) * QUOTA, "a backlog grows"
@@ -195,6 +196,12 @@ def test_by_default_decisions_are_at_most_2_versions_old_on_average_and_4_at_wor
 def test_max_policy_lag_bounds_what_the_learner_reads(tmp_path, lag, ahead):
     hparams = {"max_policy_lag": lag, "quotas_ahead": ahead}
     assert max(simulate(tmp_path, STYLES[0], lag, has_faults=False, **hparams).lags) == lag
+
+
+@pytest.mark.parametrize("style", [learners.InShards, learners.ThroughALoader])
+def test_a_learner_that_commits_once_a_version_goes_on_within_any_disk_budget(tmp_path, style):
+    run = simulate(tmp_path, style, 1, has_faults=False, max_disk_gb=1e-6)
+    assert run.world.state.budget.dropped_through
 
 
 def with_a_loader(path, seed):
