@@ -1,7 +1,6 @@
 """A real Triton, with the files of serving/triton, in a network namespace of its own."""
 
 import re
-import shutil
 
 import pytest
 
@@ -9,8 +8,9 @@ from diplo_gen import VersionError
 from diplo_gen.learning.checking.check import check_player
 from diplo_gen.models.versions import tracker
 from tests.commands import ROOT
-from tests.games import play, without_ids
+from tests.games import run
 from tests.generator.ray_cluster import IS_ISOLATED, rerun_isolated
+from tests.models.inference.test_fixed_shapes import play_many
 from tests.onnx_models import write_player
 from tests.play.players.owners import owner_of
 from tests.server.servers import Server, versions_in
@@ -19,11 +19,26 @@ from tests.triton_server import TRITON_VENV, triton_process
 pytestmark = pytest.mark.slow
 
 FILES = ROOT / "serving/triton"
+NOTE_SHAPES = """
+answer = TritonPythonModel._answer
+
+def note_and_answer(self, request):
+    with open({log!r}, "a") as log:
+        print(sorted((tensor.name(), tensor.shape()) for tensor in request.inputs()), file=log)
+    return answer(self, request)
+
+TritonPythonModel._answer = note_and_answer
+"""
+
+
+def shapes_log(folder):
+    return folder.parent.with_name("shapes")
 
 
 def publish(folder, version, is_torn=False, **options):
     written = write_player(folder.parent.with_name("written") / str(version), **options)
-    shutil.copy(FILES / "model.py", written)
+    noting = NOTE_SHAPES.format(log=str(shapes_log(folder)))
+    (written / "model.py").write_text((FILES / "model.py").read_text() + noting)
     if is_torn:
         (written / "model.onnx").write_bytes(b"torn")
     written.rename(folder / str(version))
@@ -51,12 +66,20 @@ else:
         with triton_process(folder.parent, scratch) as server:
             yield folder, f"kserve://{server.address}"
 
-    def test_a_seed_gives_the_embedded_servers_game(triton):
+    def test_a_seed_gives_the_embedded_servers_games_in_many_shapes_or_in_twelve(triton):
         folder, address = triton
-        expected = without_ids(play(f"model:{folder}"))
-        for hparams in ({}, {"fixed_shapes": True}, {"fixed_shapes": True, "batch_size": 256}):
-            game = without_ids(play("model", hparams={"serving": address} | hparams))
-            assert game.phases == expected.phases
+        players = ["model"] * 5 + ["search"] * 3
+        expected = run(play_many([f"{player}:{folder}" for player in players]))
+        for is_fixed in (False, True):
+            shapes_log(folder).write_text("")
+            games = run(play_many(players, serving=address, fixed_shapes=is_fixed))
+            assert [game.phases for game in games] == [game.phases for game in expected]
+            nb_shapes = len(set(shapes_log(folder).read_text().splitlines()))
+            assert (0 < nb_shapes <= 12) == is_fixed
+
+    def test_requests_get_smaller_until_triton_takes_them(triton, caplog):
+        run(play_many(["model"] * 80, serving=triton[1], batch_size=80, max_nb_years=1))
+        assert "refuses a request as too large" in caplog.text
 
     def test_it_passes_check_with_requests_as_large_as_it_takes(triton):
         (findings,) = check_player("model", {"serving": triton[1]})
