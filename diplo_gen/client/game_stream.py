@@ -59,6 +59,7 @@ _KINDS = {
     "all": pb.ReadRequest.ALL,
 }
 _ITEMS_AHEAD = 32
+_PROCESS = secrets.token_hex(8)
 
 
 class _Mark(NamedTuple):
@@ -149,7 +150,7 @@ class GameStream:
         threading.Thread(target=self._receive, daemon=True).start()
 
     def _choose_id(self) -> str:
-        return secrets.token_hex(8)
+        return f"{_PROCESS}/{secrets.token_hex(8)}"
 
     @property
     def position(self) -> str:

@@ -124,11 +124,7 @@ class Throttle:
         self.release(self.counters.done)
 
     def resume(self, done: int) -> None:
-        """A learner has opened the stream there, and may ask for a quota from there on.
-
-        The versions that it announced in its last life may never come.
-        """
-        self.counters.awaited.clear()
+        """A learner has opened the stream there, and may ask for a quota from there on."""
         self.counters.version_began_at = max(self.counters.version_began_at, done)
 
     def begin_version(self, version: int) -> None:

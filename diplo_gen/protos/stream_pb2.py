@@ -92,4 +92,4 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_REPLAY']._serialized_start=3088
   _globals['_REPLAY']._serialized_end=3538
 # @@protoc_insertion_point(module_scope)
-# source sha256: 2c28490a31839c8675ce9e1267d29b889738390878583614afd2ebcbbf57d70a
+# source sha256: b90d0e26e11ad9eb187cfa65628040c503b32c1b916c8fd70af07ba7c8babdfb

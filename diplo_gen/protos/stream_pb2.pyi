@@ -300,6 +300,8 @@ class ReadRequest(google.protobuf.message.Message):
     reader_id: builtins.str
     """Any text that tells this reader from others of its name. Give the same with each Commit.
     A learner without one is given a whole quota from where it starts. Others ask, by Progress.
+    If it differs from the last one before any "/", the learner has restarted, and the versions
+    that it had announced are no longer waited for.
     """
     def __init__(
         self,

@@ -41,6 +41,7 @@ class Learner:
         self._line = len(versions.lineage.rollbacks)
         self._bad_version = versions.bad_version
         self.read_lags: dict[str, ReadLag] = {}  # by consumer
+        self._processes: dict[str, str] = {}  # that last opened each consumer's stream
         if versions.has_learner_model and not throttle.counters.version:
             throttle.counters.version = versions.playing  # The first version is no news.
         if versions.has_learner_model and throttle.counters.awaited:
@@ -53,9 +54,15 @@ class Learner:
         return counters.awaited[-1][0] if counters.awaited else counters.version
 
     def note_opening(self, reading: Reading) -> None:
-        for key in self.read_lags.keys() - self._consumers.by_key.keys():
-            del self.read_lags[key]  # It has been dropped, or its shards have changed.
+        for known in (self.read_lags, self._processes):
+            for key in known.keys() - self._consumers.by_key.keys():
+                del known[key]  # It has been dropped, or its shards have changed.
         if self._consumers.is_learner(reading.reader.name):
+            process = reading.reader_id.partition("/")[0]
+            if not process or process != self._processes.get(reading.reader.key):
+                # The versions that it announced in its last life may never come.
+                self._throttle.counters.awaited.clear()
+            self._processes[reading.reader.key] = process
             done = self._index.transitions_through(reading.sent)
             self._throttle.resume(done)
             if not reading.reader_id:  # A plain gRPC consumer need not know how to ask.

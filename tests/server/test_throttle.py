@@ -72,6 +72,18 @@ def test_a_version_releases_once_when_the_model_server_has_it(tmp_path, fake):
         assert (server.status()["version"], server.status()["releases"]) == (4, 3)
 
 
+def test_a_learner_that_opens_a_stream_for_each_update_still_waits_for_its_version(tmp_path, fake):
+    with Server(tmp_path, players="model", serving=fake.address) as server:
+        with server.stream() as stream:
+            read_round(stream, 1500)
+            stream.commit()
+            stream.new_version(2)
+        with server.stream() as stream:
+            assert stream.read(1) is None
+            fake.versions["player"] = 2
+            assert 2 in versions_in(stream.read_quota())
+
+
 def test_with_two_model_servers_a_version_releases_once_and_each_waits_for_its_own(tmp_path):
     flags = {"players": "model", "workers": 2, "max_policy_lag": 0, "update_phases": None}
     with (
