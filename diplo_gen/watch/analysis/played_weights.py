@@ -32,14 +32,14 @@ class PlayedWeights:
         self._load = functools.lru_cache(_NB_OPEN_NETWORKS)(_load)
 
     def network_of(self, game: SavedGame, phase_ix: int, power: str) -> _kernel.Network:
-        """Raises UnknownPolicyError unless some file has the digests that the record has."""
+        """Raises UnknownPolicyError unless some file has the digest that the record has."""
         span = _span_of(game, phase_ix, power)
         player = dict(zip(game.assigned_powers, game.players, strict=False)).get(power, "")
         for folder in self._places(player, str(span.version)):
             file = folder / KERNEL_FILE
             with contextlib.suppress(OSError, ValueError, InputError):
                 if file.is_file() and file.stat().st_size <= _LARGEST_FILE:
-                    return self._load(file, span.digest, span.files_digest)
+                    return self._load(file, span.digest)
         raise UnknownPolicyError(
             f"the weights that played, version {span.version} with digest {span.digest:.16}, are "
             "not here. They may have been pruned, moved or written over, or be of a model that "
@@ -71,9 +71,8 @@ def _span_of(game: SavedGame, phase_ix: int, power: str) -> ModelSpan:
     )
 
 
-def _load(file: Path, digest: str, files_digest: str) -> _kernel.Network:
+def _load(file: Path, digest: str) -> _kernel.Network:
     stored = read_weights(file)
-    # Another server than ours records no digest of the files.
-    if f"{stored.declared.digest:016x}" != digest or files_digest not in ("", stored.files_digest):
+    if f"{stored.declared.digest:016x}" != digest:
         raise InputError(f"{file} holds other weights")
     return stored.weights.compiled()

@@ -97,8 +97,6 @@ def test_only_the_weights_that_played_give_probabilities(tmp_path, game):
     write_weights(file, stored)
     assert "are not here" in basis_of(record)
     stored = stored._replace(declared=stored.declared._replace(digest=12345))
-    write_weights(file, stored._replace(files_digest="another"))
-    assert "are not here" in basis_of(record)
     write_weights(file, stored._replace(weights=stored.weights._replace(temperature=3.0)))
     assert "do not give the probabilities" in basis_of(record)
     write_weights(file, stored)
