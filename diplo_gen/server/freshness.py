@@ -38,16 +38,19 @@ class Freshness:
             self._updates.append(counters.version)
             self._last_update_at = counters.done
 
-    def admit(self, item: Item) -> bool:
+    def admit(self, item: Item, has_rolled_back: bool) -> bool:
         """Returns False if the item is too old, so that its phases are to be played again."""
         oldest = item.oldest_version
         if oldest is None or item.end == item.begin:
             return True
         # An outside actor's model server may be ahead of this run's, and it cannot play again.
-        lag = max(0, self._throttle.counters.version - oldest)
+        # After a rollback, though, a higher version may be an abandoned one, which counts as 0.
+        playing = self._throttle.counters.version
+        is_abandoned = has_rolled_back and (item.newest_version or 0) > playing
+        lag = playing if is_abandoned else max(0, playing - oldest)
         is_own = item.game_number is not None
         wait = self._throttle.updates_to_wait if is_own else 0
-        is_too_old = self._max_lag is not None and lag + wait > self._max_lag
+        is_too_old = self._max_lag is not None and (is_abandoned or lag + wait > self._max_lag)
         if is_own and self._most_updates is not None:
             is_too_old = sum(it > oldest for it in self._updates) + wait > self._most_updates
         if is_too_old:

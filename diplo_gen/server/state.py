@@ -73,7 +73,8 @@ class ServerState:
         self._follow_versions()
 
     async def accept(self, item: Item) -> bool:
-        if self.versions.has_learner_model and not self.freshness.admit(item):
+        has_rolled_back = bool(self.versions.lineage.rollbacks)
+        if self.versions.has_learner_model and not self.freshness.admit(item, has_rolled_back):
             return False
         await self._writer.accept(item)
         ends_a_quota = self._count(self.folder.index.totals.offset, item.nb_learner_transitions)
