@@ -1,4 +1,4 @@
-# Two images, built from the repository's root: `generator`, the default, and `learner`.
+# Three images, built from the repository's root: `generator`, the default, `learner` and `pytorch`.
 
 FROM python:3.11-bookworm AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
@@ -16,6 +16,10 @@ RUN /opt/venv/bin/pip install \
     "${TENSORFLOW_PACKAGE}==${TENSORFLOW_RELEASE}.*" \
     "tensorflow-serving-api==${TENSORFLOW_RELEASE}.*"
 
+FROM build AS build-pytorch
+ARG TORCH_PACKAGE=torch>=2.9
+RUN /opt/venv/bin/pip install "${TORCH_PACKAGE}" "onnxruntime>=1.18"
+
 FROM python:3.11-slim-bookworm AS runtime
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --no-create-home diplo \
@@ -27,6 +31,10 @@ USER 10001:10001
 FROM runtime AS learner
 COPY --from=build-learner /opt/venv /opt/venv
 CMD ["diplo-gen", "train", "--help"]
+
+FROM runtime AS pytorch
+COPY --from=build-pytorch /opt/venv /opt/venv
+CMD ["diplo-gen", "model-server", "--help"]
 
 FROM runtime AS generator
 COPY --from=build /opt/venv /opt/venv

@@ -65,8 +65,10 @@ services:
           until true 2> /dev/null < /dev/tcp/127.0.0.1/8500; do kill -0 $$$$; sleep 0.1; done
           ln -sf $$given $$config
         } &
-        exec tensorflow_model_server "$$@" --model_config_file=$$config
+        exec $$MODEL_SERVER "$$@" --model_config_file=$$config
       - serving
+    environment:
+      MODEL_SERVER: tensorflow_model_server
     command:
       - --port=8500
       - --rest_api_port=8501

@@ -65,6 +65,10 @@ END
 make_images() {
     local prefix="docker.io/library/$COMPOSE_PROJECT_NAME" official
     build --file docker/Dockerfile --target generator --tag "$prefix-generator" --tag "$prefix-init" .
+    if [[ ${COMPOSE_FILE:-} == *pytorch* ]]; then
+        build --file docker/Dockerfile --target pytorch "--tag=$prefix-"{init,serving,learner} .
+        return
+    fi
     build --file docker/Dockerfile --target learner --tag "$prefix-learner" .
     official="$(sed -n 's/^ *image: //p' docker/compose.yaml)"
     derive "docker.io/$official" << END

@@ -55,6 +55,17 @@ def test_the_gpu_file_changes_the_model_server_and_the_learner_and_keeps_the_tok
     assert plain["learner"]["environment"].items() <= services["learner"]["environment"].items()
 
 
+def test_the_pytorch_file_runs_the_example_and_builds_nothing_under_the_official_name():
+    services = resolved("compose.yaml", "compose.pytorch.yaml")
+    assert not [name for name, service in services.items() if "image" in service]
+    assert services["serving"]["environment"]["MODEL_SERVER"].startswith("diplo-gen model-server")
+    for name in ("init", "learner"):
+        mounts = {mount["target"]: mount["source"] for mount in services[name]["volumes"]}
+        (script,) = (word for word in services[name]["command"] if word.endswith(".py"))
+        assert Path(script.replace("/learner", mounts["/learner"], 1)).is_file()
+        assert {"/models", "/secrets"} <= mounts.keys()
+
+
 def test_a_token_in_the_env_file_stays_out_of_git_and_of_images(tmp_path):
     shutil.copy(ROOT / ".gitignore", tmp_path)
     for words in (["init", "--quiet"], ["check-ignore", "--quiet", "docker/.env"]):
