@@ -30,7 +30,7 @@ class Containers:
         server.parent.mkdir()
         server.write_text(f'#!/bin/sh\nexec {shlex.join(server_command())} "$@"\n')
         server.chmod(0o755)
-        for file in shutil.copytree(ROOT / "serving", folder / "serving").iterdir():
+        for file in shutil.copytree(ROOT / "serving", folder / "serving").glob("*.config"):
             file.write_text(self._translate("serving", file.read_text()))
 
     def _mounts(self, name):
