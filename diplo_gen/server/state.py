@@ -23,6 +23,7 @@ from diplo_gen.server.consumers import Consumers
 from diplo_gen.server.freshness import Freshness
 from diplo_gen.server.learner import Learner
 from diplo_gen.server.readings import Readings
+from diplo_gen.server.shard_balance import ShardBalance
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,10 @@ class ServerState:
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._writer = FolderAggregator(folder)
         self._figure_log = FigureLog(folder.path)
-        self.next_game_number = self._writer.next_game_number
+        self._balance = ShardBalance(
+            folder.index, self.consumers, self.readings, self._writer.next_game_number
+        )
+        self.next_game_number = self._balance.next_game_number
         self.delivered = self._writer.delivered
         self.commit_soon = self._writer.commit_soon
         self._committed = asyncio.Event()
@@ -78,6 +82,10 @@ class ServerState:
             return False
         await self._writer.accept(item)
         ends_a_quota = self._count(self.folder.index.totals.offset, item.nb_learner_transitions)
+        with self.folder.writing():
+            self._balance.forget_passed_over()
+            if ends_a_quota:
+                self._balance.review(self.throttle.quota)
         # The learner may be waiting for the very item that ends its quota.
         if ends_a_quota or self.budget.is_due_after(len(item.zlib)):
             self.settle()

@@ -213,6 +213,11 @@ class IndexReader:
         ((count,),) = self.rows(query + wanted.as_sql(), last.offset if last else 0)
         return int(count)
 
+    def phases_after(self, offset: int, wanted: Selection) -> int:
+        query = "SELECT total(end_phase - begin_phase) FROM items WHERE offset > ? AND "
+        ((count,),) = self.rows(query + wanted.as_sql(), offset)
+        return int(count)
+
     def next_quota_end(self, after: int) -> QuotaEnd | None:
         rows = self.rows("SELECT * FROM quotas WHERE offset > ? ORDER BY offset LIMIT 1", after)
         return QuotaEnd(*rows[0]) if rows else None
