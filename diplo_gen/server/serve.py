@@ -28,7 +28,13 @@ from diplo_gen.generator.sizing import Purpose
 from diplo_gen.server.environment_service import GameLimits
 from diplo_gen.server.services import make_server
 from diplo_gen.server.state import ServerState
-from diplo_gen.server.status import find_stall, learner_figures, status_of, waiting_for
+from diplo_gen.server.status import (
+    find_stall,
+    learner_figures,
+    learners_pace,
+    status_of,
+    waiting_for,
+)
 from diplo_gen.server.steering import settle_for_serving
 from diplo_gen.watch.web.application import make_site, start_http
 
@@ -156,11 +162,13 @@ async def _keep_reporting(state: ServerState, generator: Generator) -> None:
             now = time.monotonic()
             next_times = {it: then for it, then in next_times.items() if then > now}
             next_times[kind] = now + _REPEAT_SECONDS
+            pace = learners_pace(state)
             figures = (
                 counted(totals.games, "game"),
                 counted(totals.transitions, "transition"),
-                state.throttle.counters.version,
-                state.freshness.last_lag,
+                pace["version"],
+                # A learner that outruns its model server reads older games than are stored.
+                max(pace["policy_lag"], pace["read_lag"]),
             )
             level = logging.WARNING if find_stall(state, generator) else logging.INFO
             log.log(level, "%s [%s, %s, version %d, lag %d]", sentence, *figures)

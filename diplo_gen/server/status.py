@@ -96,7 +96,7 @@ def waiting_for(state: ServerState, generator: Generator) -> str:
     return f"{sentence}; {bad}" if bad else sentence
 
 
-def _learners_pace(state: ServerState) -> dict[str, int]:
+def learners_pace(state: ServerState) -> dict[str, int]:
     lags = state.learner.read_lags
     read_lags = (lags[key].lag for key in lags if state.consumers.is_learner(key))
     return {
@@ -121,7 +121,7 @@ def learner_figures(state: ServerState) -> dict[str, float]:
     """What a server adds to the generator's history."""
     commits = [consumer.committed for consumer in state.consumers.by_key.values()]
     return {
-        **_learners_pace(state),
+        **learners_pace(state),
         "backlog": state.backlog(min(commits)) if commits else 0,
     } | {LEARNER_PREFIX + name: it for name, it in state.learner_metrics.items() if it is not None}
 
@@ -143,7 +143,7 @@ def status_of(state: ServerState, generator: Generator, sizes: Sizes) -> dict[st
         "releases": throttle.counters.nb_releases,
         "quotas_cut": throttle.counters.cut,
         "quotas_released": throttle.counters.released,
-        **_learners_pace(state),
+        **learners_pace(state),
         "paused": throttle.is_holding,
         "at_rest": generator.is_at_rest and totals == state.folder.index.totals,
         "max_policy_lag_seen": state.freshness.most_lag,
