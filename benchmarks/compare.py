@@ -17,14 +17,19 @@ def free_model(num_games: int, record: str, python: str) -> tuple[Cost, Cost]:
     return pipelines.run_free_model(num_games, f"--record={record}", python=python)
 
 
+def serve_free_model(python: str) -> Cost:
+    return pipelines.serve(150_000, pipelines.free_player(), "--record=compact", python=python)
+
+
 _FULL, _COMPACT = ("--players=random",), ("--players=random", "--record=compact")
 # Rows that come from one run share an entry.
 ROWS = {
     (
         "`run`, a free model that is not counted, compact records",
         "The embedded server alone, with that model",
-    ): partial(free_model, 4000, "compact"),
-    ("`run`, a free model that is not counted, full records",): partial(free_model, 2000, "full"),
+    ): partial(free_model, 2000, "compact"),
+    ("`run`, a free model that is not counted, full records",): partial(free_model, 1000, "full"),
+    ("`serve`, a free model and its server, compact records",): serve_free_model,
     ("`make_batch`, compact records",): partial(pipelines.decode, "compact"),
     ("`run`, random players, full records",): partial(pipelines.run, 1000, *_FULL),
     ("`serve`, random players, full records",): partial(pipelines.serve, 100_000, *_FULL),

@@ -135,11 +135,15 @@ def _free_models() -> tempfile.TemporaryDirectory:
     return folder
 
 
+def free_player(signature: str = "serving_default") -> str:
+    return f"--players=model:{Path(_free_models().name, signature)}"
+
+
 def run_free_model(
     num_games: int, *flags: str, signature: str = "serving_default", python: str = sys.executable
 ) -> tuple[Cost, Cost]:
     """The cost of `run` without its model server, and that of the server less its start-up."""
-    flags = (f"--players=model:{Path(_free_models().name, signature)}", *flags)
+    flags = (free_player(signature), *flags)
     whole, of_server = _run(num_games, flags, None, python)
     start_up = _run(1, flags, None, python)[1]
     rest = whole._replace(cpu_seconds=whole.cpu_seconds - of_server)

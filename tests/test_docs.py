@@ -35,7 +35,7 @@ def test_the_readmes_learner_runs_as_written_beside_its_commands(tmp_path):
     *before, serve = map(shlex.split, re.findall(r"^diplo-gen (.*)", block, re.M))
     for words in before:
         diplo_gen(*words, cwd=tmp_path, check=True)
-    small = "--port=0", "--http-port=0", "--workers=1", "--nb-transitions-per-update=500"
+    small = "--port=0", "--http-port=0", "--workers=1", "--nb-transitions-per-update=5000"
     with Background(*serve, *small, "--games-per-worker=4", cwd=tmp_path) as server:
         loop = loop.replace("localhost:8600", server.read_line().split()[2])
         checks = "assert batch.mask.any() and not batch.is_cut_short.any()"
