@@ -1,6 +1,6 @@
 """Whole commands with the bundled model, in turns with an install that runs it in TensorFlow.
 
-python -m benchmarks.kernel OTHER/bin/python [--rounds N] [--only run search train larger]
+python -m benchmarks.kernel OTHER/bin/python [--rounds N] [--only [run] [search] [train]]
 
 The other install is release 5e0ede2, whose `model` has the weights of `model-2`.
 """
@@ -98,19 +98,14 @@ def train(python: str) -> Figures:
     return {"`train`: CPU-µs a transition, after start-up": 1e6 * seconds}
 
 
-ROWS: dict[str, Callable[[str], Figures]] = {
-    "run": run,
-    "search": search,
-    "train": train,
-    "larger": lambda python: run(python, 3840),
-}
+ROWS: dict[str, Callable[[str], Figures]] = {"run": run, "search": search, "train": train}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", help="the Python of the other install")
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--only", nargs="*", choices=ROWS, default=list(ROWS))
     arguments = parser.parse_args()
     pythons = sys.executable, arguments.other
     for python in pythons:
@@ -126,6 +121,8 @@ def main() -> None:
                 statistics.fmean(figures[title] for figures in rounds[python]) for python in pythons
             )
             print_row(title, f"{ours:,.1f}", f"{theirs:,.1f}", f"{theirs / ours:.1f}")
+    for title, figure in run(sys.executable, 3840).items():
+        print_row(title, f"{figure:,.1f}", "", "")
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ async def collect(link, count):
 )
 def test_messages_arrive_whole_and_in_order_however_the_bytes_are_cut(piece_bytes, largest):
     messages = [
-        Begin(bytes([n]) * (largest if n % 3 else n), [], None, False, None, n) for n in range(9)
+        Begin(bytes([n]) * (largest if n % 3 else n), [], False, None, n, 0) for n in range(9)
     ]
     frames = [tuple(messages[n : n + 1 + n % 2]) for n in range(9)]
     received, after_the_end = asyncio.run(carried(frames, piece_bytes))

@@ -9,7 +9,7 @@ import pytest
 from grpc import StatusCode
 
 from diplo_gen import Game, RunError, model_inputs
-from diplo_gen.models.inference import retrying
+from diplo_gen.models.inference import client, kserve_client, retrying
 from diplo_gen.models.inference.backend import Endpoint
 from diplo_gen.models.inference.connecting import connect
 from diplo_gen.models.inference.retrying import RetryingChannel
@@ -58,9 +58,10 @@ def test_it_never_backs_off_for_more_than_half_a_second(fake, monkeypatch):
 
 
 def test_a_request_that_stalls_is_sent_again(fake, monkeypatch):
-    monkeypatch.setattr(retrying, "CALL_DEADLINE", 0.3)
+    for module in (client, kserve_client):
+        monkeypatch.setattr(module, "CALL_DEADLINE", 0.3)
     calls, is_answered = itertools.count(), threading.Event()
-    fake.model = lambda inputs: (next(calls) or is_answered.wait(60)) and simple_model(inputs)
+    fake.model = lambda inputs: (next(calls) or is_answered.wait(20)) and simple_model(inputs)
     predict(fake)
     is_answered.set()
     assert len(fake.batches) > 1
