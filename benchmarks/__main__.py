@@ -52,7 +52,7 @@ GROUPS = {
     "full": random_group("full", 1500),
     "compact": random_group("compact", 4000),
     "model": Group(
-        pipeline_rows("`model-1`, full records", 2000, pipelines.FIRST_MODEL, phases_a_game=84)
+        pipeline_rows("`model-1`, full records", 1000, pipelines.FIRST_MODEL, phases_a_game=84)
         | {"`run`, `model`, full records": partial(pipelines.run, 1000)},
         nb_rounds=2,
     ),
