@@ -84,6 +84,7 @@ _FLAGS: dict[str, tuple[Callable[[str], Any], Any, str]] = {
     "rest_api_port": (port_number, None, "turns REST on; with --port 0, 0 picks a free one"),
     "rest_api_num_threads": (whole_number(1, 4096), _NB_HANDLERS, "requests handled at once"),
     "rest_api_timeout_in_ms": (_count, 30_000, "0 is none"),
+    "rest_api_enable_cors_support": (_truth, False, "let any web page call it"),
     "monitoring_config_file": (folder_path, None, "turns on Prometheus, on the REST port"),
     "enable_batching": (_truth, False, "merge requests"),
     "batching_parameters_file": (folder_path, None, "how"),
@@ -96,11 +97,21 @@ _FLAGS: dict[str, tuple[Callable[[str], Any], Any, str]] = {
     "xla_cpu_compilation_enabled": (_truth, False, "TensorFlow Serving needs it; here XLA is on"),
     "xla_gpu_compilation_enabled": (_truth, False, "likewise"),
 }
+# These change nothing here, and are taken so that TensorFlow Serving's command lines work.
+_IDLE_FLAGS: dict[str, Callable[[str], Any]] = {
+    "num_load_threads": _threads,
+    "num_unload_threads": _threads,
+    "flush_filesystem_caches": _truth,
+    "remove_unused_fields_from_bundle_metagraph": _truth,
+    "enable_profiler": _truth,
+    "skip_initialize_tpu": _truth,
+}
 _METAVARS: dict[object, str] = {_truth: "BOOL", folder_path: "PATH", str: "TEXT"}
 
 
 def read_settings(parser: Parser, words: Sequence[str]) -> ServerSettings:
-    for name, (kind, default, text) in _FLAGS.items():
+    idle = {name: (kind, None, argparse.SUPPRESS) for name, kind in _IDLE_FLAGS.items()}
+    for name, (kind, default, text) in (_FLAGS | idle).items():
         shown = text if default is None else f"{text} (default: {str(default).lower()})"
         bare = {"nargs": "?", "const": True} if kind is _truth else {}
         metavar = _METAVARS.get(kind, "VALUE")
@@ -203,5 +214,6 @@ def _rest(flags: argparse.Namespace) -> RestSettings | None:
         flags.rest_api_port,
         flags.rest_api_num_threads,
         flags.rest_api_timeout_in_ms / 1000,
+        flags.rest_api_enable_cors_support,
         metrics_path,
     )

@@ -32,6 +32,11 @@ _HTTP_CODES = {
     StatusCode.UNAVAILABLE: 503,
     StatusCode.DEADLINE_EXCEEDED: 504,
 }
+_CORS_HEADERS = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Allow-Methods": "POST, GET",
+    "Access-Control-Allow-Headers": "Content-Type",
+}
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class RestSettings:
     port: int = 8501  # 0 picks a free one
     nb_threads: int = 4 * count_cores()
     timeout_seconds: float = 30.0  # 0 is none
+    allows_cors: bool = False
     metrics_path: str | None = None
 
 
@@ -87,6 +93,14 @@ class _RestHandler(RequestHandler):
         self._chunks: list[bytes] = []
         access: Access = self.settings["access"]
         self.set_header("Content-Type", "application/json")
+        if self.settings["rest"].allows_cors:
+            for name, value in _CORS_HEADERS.items():
+                self.set_header(name, value)
+            if access.token:
+                self.add_header("Access-Control-Allow-Headers", "Authorization")
+            if self.request.method == "OPTIONS":  # A browser sends no token with it.
+                self.finish()
+                return
         if not access.admits(self.request.headers.get("Authorization")):
             self.set_status(401)
             self.set_header("WWW-Authenticate", "Bearer")

@@ -192,6 +192,15 @@ def test_a_slow_answer_times_out(tmp_path, monkeypatch):
         may_end.set()
 
 
+def test_a_web_page_may_call_it_only_with_the_flag(stubs, tmp_path):
+    write_scaler(tmp_path, 1)
+    flags = "--rest_api_enable_cors_support", "--num_load_threads=0"
+    with model_server(f"--model_base_path={tmp_path}", *flags) as other:
+        for server, origin in ((other, "*"), (stubs, None)):
+            with server.fetch("/v1/models/player", method="OPTIONS") as reply:
+                assert reply.headers["Access-Control-Allow-Origin"] == origin
+
+
 def test_the_metrics_need_their_flag(tmp_path):
     write_scaler(tmp_path, 1)
     with model_server(f"--model_base_path={tmp_path}") as stubs:
