@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.data.store.index import Index
+from diplo_gen.data.store.index_writer import Index
 from diplo_gen.generator.throttle import Throttle
 from diplo_gen.play.players.model_versions import ModelVersions
 from diplo_gen.protos import stream_pb2 as pb

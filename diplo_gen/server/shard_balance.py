@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from diplo_gen.data.store.index import Index
+from diplo_gen.data.store.index_writer import Index
 from diplo_gen.server.consumers import Consumers
 from diplo_gen.server.readings import Readings
 

@@ -10,7 +10,8 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.budget import DiskBudget
 from diplo_gen.data.store.figure_log import FigureLog
-from diplo_gen.data.store.index import Index, ItemEntry
+from diplo_gen.data.store.index import ItemEntry
+from diplo_gen.data.store.index_writer import Index
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.positions import OffsetError
 from diplo_gen.data.store.run_folder import RunFolder

@@ -9,7 +9,7 @@ from bisect import bisect_right
 from typing import Any
 
 from diplo_gen.base.errors import InputError
-from diplo_gen.data.store.index import Index
+from diplo_gen.data.store.index_writer import Index
 
 
 class OffsetError(InputError):

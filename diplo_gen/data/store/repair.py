@@ -14,7 +14,8 @@ from pathlib import Path
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.wording import counted
 from diplo_gen.data.store import stream_files
-from diplo_gen.data.store.index import STREAM_KINDS, Index, ItemEntry, Selection
+from diplo_gen.data.store.index import STREAM_KINDS, ItemEntry, Selection
+from diplo_gen.data.store.index_writer import Index
 from diplo_gen.data.store.item import Item, as_imported, item_of
 from diplo_gen.data.store.layout import INDEX_FILE, Manifest, game_id_of, records_folder
 from diplo_gen.data.store.positions import Epochs

@@ -17,7 +17,8 @@ from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.base.invocation import current_command
 from diplo_gen.data.store import stream_files
 from diplo_gen.data.store.failures import failed_write, opening
-from diplo_gen.data.store.index import Index, ItemEntry
+from diplo_gen.data.store.index import ItemEntry
+from diplo_gen.data.store.index_writer import Index
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.layout import (
     CHANGES_FILE,
