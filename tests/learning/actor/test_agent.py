@@ -19,7 +19,7 @@ from tests.in_process import in_process
 from tests.light_serving import light_serving
 from tests.server.servers import Server, drain
 
-LINE = re.compile(r"game (\S+): ([\d.]+) s, (\d+) moves, ([\d.]+) s a move, \w+, (.*)")
+LINE = re.compile(r"game (\S+): ([\d.]+) s, (\d+) moves?, ([\d.]+) s a move, \w+, (.*)")
 # The server's own play pauses at once.
 SMALL = {"max_nb_years": 3, "nb_transitions_per_update": 1, "search_simulations": 2}
 
