@@ -1,4 +1,6 @@
 import os
+import random
+import secrets
 import shutil
 import subprocess
 from pathlib import Path
@@ -36,6 +38,12 @@ LONGEST_FILES = (
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
+
+@pytest.fixture(autouse=True)
+def drawn_seeds(request, monkeypatch):
+    """A test that gives no seed plays the same games each time, in its own process."""
+    monkeypatch.setattr(secrets, "randbits", random.Random(request.node.name).getrandbits)
 
 
 @pytest.fixture(scope="session")

@@ -40,9 +40,10 @@ def test_a_users_reward_is_asked_once_so_the_record_has_what_was_paid(tmp_path):
     with VectorEnv(
         2, out=tmp_path, max_nb_years=1, reward_fn="tests.vector.playing:Counting"
     ) as env:
-        paid = rewards_by_game(play_at_random(env, 3)[1:])
+        paid = rewards_by_game(play_at_random(env, 5)[1:])  # A year has five phases at most.
     recorded = {game.game_number: game.rewards["ITALY"].value for game in read_games(tmp_path)}
-    assert recorded == {number: paid[number][:, 4].tolist() for number in (0, 1)}
+    assert recorded.keys() >= {0, 1}
+    assert recorded == {number: paid[number][:, 4].tolist() for number in recorded}
 
 
 def test_a_truncated_game_is_a_partial_one_whose_returns_are_cut_short(tmp_path):
