@@ -29,7 +29,7 @@ require_extra("env", "pettingzoo", "diplo_gen.env")
 from gymnasium import spaces  # noqa: E402
 from pettingzoo import ParallelEnv  # noqa: E402
 
-__all__ = ["parallel_env"]
+__all__ = ["DiplomacyEnv", "parallel_env"]
 
 PASS = 0
 _FEATURES = ("board_state", "prev_orders_state", "phase", "builds_due")
@@ -44,7 +44,19 @@ def parallel_env(
     render_mode: str | None = None,
     **settings: Any,
 ) -> "DiplomacyEnv":
-    """Reads the hparams for the map, start, endings and reward. They can be keywords too."""
+    """Makes a PettingZoo environment of one game.
+
+    Args:
+        hparams: A run's, of which it reads the map, seed, starts, endings and reward.
+        render_mode: None or "svg". `render` works with either.
+        **settings: More of those hparams, which win over `hparams`.
+
+    Returns:
+        The environment. Call `reset` first.
+
+    Raises:
+        InputError: A setting is wrong, or has no effect here, as `env_constructor`.
+    """
     hparams = read_hparams(hparams, settings, GAME_KEYS, "a PettingZoo environment")
     return DiplomacyEnv(hparams, render_mode)
 
@@ -80,14 +92,24 @@ class _Phase:
 
 
 class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
-    """In each step every power gives one order: its id in `order_vocabulary()`.
+    """A game in which every power gives one order in each step. `parallel_env` makes it.
 
     The mask allows the orders of the power's next unit, or its remaining builds or removals, and
-    only PASS once it has none left. When every power is done the phase is played. An action
-    outside the mask leaves that unit without an order.
+    only 0 once it has none left. When every power is done, the phase is played and the rewards are
+    paid. All the agents stay to the end.
 
     The year limit is one of the game's endings: it pays the final reward, and the year is in the
     observation. So it is a termination like the others, and nothing is ever truncated.
+
+    It can be copied and pickled at any step. Copies of a seeded environment play the same games,
+    and others each draw their own.
+
+    Args:
+        hparams: As `parallel_env` has checked them.
+        render_mode: None or "svg".
+
+    Raises:
+        InputError: For any other render mode.
     """
 
     metadata = {"name": "diplomacy_v0", "render_modes": ["svg"]}  # noqa: RUF012
@@ -113,9 +135,27 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         self.state_space = spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))
 
     def action_space(self, agent: str) -> Any:
+        """Describes a power's actions.
+
+        Args:
+            agent: Such as "FRANCE".
+
+        Returns:
+            A `Discrete` over the ids of `order_vocabulary()`.
+        """
         return self.action_spaces[agent]
 
     def observation_space(self, agent: str) -> Any:
+        """Describes a power's observations.
+
+        Args:
+            agent: Such as "FRANCE".
+
+        Returns:
+            A `Dict` of `action_mask`, int8 [19367], and `observation`. That has `board_state`
+            [81, 35], `prev_orders_state` [81, 40], `phase` [3] and `builds_due` [7], as a model
+            gets them, the `power`, and the ids of its `own_orders` so far, [81].
+        """
         return self.observation_spaces[agent]
 
     @property
@@ -133,20 +173,40 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         return self._trajectory.done_reason()
 
     def state(self) -> NDArray[np.float32]:
-        """For a central critic: the four arrays that all the powers see, end to end."""
+        """Gives what all the powers see, for a central critic.
+
+        Returns:
+            `board_state`, `prev_orders_state`, `phase` and `builds_due` end to end, float32 [6085],
+            as `state_space` describes it.
+
+        Raises:
+            InputError: It has never been reset.
+        """
         self._require_game()
         seen = self._sheets.observe(self._slots)[self.possible_agents[0]]["observation"]
         return np.concatenate([seen[name].ravel() for name in _FEATURES], dtype=np.float32)
 
     def render(self) -> Svg:
-        """The board, with the orders that the powers have given so far in this phase."""
+        """Returns the board, with the orders that the powers have given so far in this phase."""
         game = copy.copy(self.game)
         for power, orders in self._sheets.orders().items():
             game.set_orders(power, orders)
         return draw_board(game)
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
-        """`options` may hold a `state` to start from, as for `Game.set_state`."""
+        """Starts a game.
+
+        Args:
+            seed: Decides every draw, and starts with that seed's first game. Without it, the game
+                is the next one of the seed in force, if there is one.
+            options: A dict, which may hold a `state` to start from, as for `Game.set_state`.
+
+        Returns:
+            The observations and the infos, each by power.
+
+        Raises:
+            InputError: The seed is no whole number, or the position is impossible.
+        """
         given_seed, number = self._given_seed, self._nb_games
         if seed is not None:
             given_seed, number = as_seed(seed), 0
@@ -169,6 +229,19 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
     def step(
         self, actions: Mapping[str, int]
     ) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        """Takes one order from each power, and plays the phase if that was the last.
+
+        Args:
+            actions: Ids by power. One that is missing or outside the mask leaves the unit without
+                an order.
+
+        Returns:
+            The observations, rewards, terminations, truncations and infos, each by power. An info
+            holds only the flag `was_legal`, since TorchRL's `PettingZooWrapper` needs numbers.
+
+        Raises:
+            InputError: No game is in play, or a key is no agent.
+        """
         if not self.agents:
             raise InputError("no game is in play: call reset")
         if unknown := actions.keys() - self.agents:

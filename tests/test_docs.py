@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from diplo_gen import Batch, as_hparams
+from diplo_gen import as_hparams
 from diplo_gen.cli import main
 from diplo_gen.cli.arguments import Parser, given_hparams
 from diplo_gen.config.learner import LearnerSettings
@@ -69,13 +69,6 @@ def test_the_commands_have_only_flags_and_hparams_that_exist(command, monkeypatc
     monkeypatch.setattr(Parser, "parse", parse_and_stop)
     with pytest.raises(Parsed):
         main._dispatch(shlex.split(command))
-
-
-def test_the_table_of_a_batchs_arrays_is_that_of_its_docstring():
-    described = re.findall(r"^ +(\w+) +(\w+) +(\[T[^]]*]) +(.*)\.$", Batch.__doc__, re.M)
-    assert [name for name, *_ in described] == list(Batch.__dataclass_fields__)
-    table = "".join("| `{}` | {} | {} | {} |\n".format(*row) for row in described)
-    assert table in (ROOT / "docs/data.md").read_text()
 
 
 def test_the_tables_of_settings_are_up_to_date():

@@ -14,11 +14,21 @@ class RunError(RuntimeError):
 
 
 class GameError(RunError):
-    """An exception in a game. The message names the seed, the game number and the phase."""
+    """An exception in a game, which is this error's `__cause__`.
+
+    The message names the seed, the game number and the phase.
+    """
 
 
 class VersionError(RunError):
-    """The version that a learner has announced cannot play. The stream is still open."""
+    """The version that a learner has announced cannot play.
+
+    The stream is still open, so publish the model under a new number and go on.
+
+    Args:
+        message: Names the version and the cause.
+        version: Its number, which is kept in the attribute of that name.
+    """
 
     def __init__(self, message: str, version: int = 0) -> None:
         super().__init__(message)

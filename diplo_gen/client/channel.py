@@ -38,11 +38,16 @@ class BusyError(RunError):
 
 
 class StaleGameError(InputError):
-    """The game's decisions are older than max_policy_lag allows."""
+    """A game is refused, since its decisions are older than `max_policy_lag` allows."""
 
 
 class LostPlaceError(InputError):
-    """The server does not hold what comes after this offset or position."""
+    """The server does not hold what comes after this offset or position.
+
+    It is of another run folder, or a restored backup or a repair has replaced the items before it,
+    or the disk budget has dropped those after it. To go on with what is played from now on, open
+    the stream at `ReplayClient.stats()["position"]`.
+    """
 
 
 class LostGameError(InputError):

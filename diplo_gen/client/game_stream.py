@@ -26,16 +26,30 @@ from diplo_gen.protos.game_pb2 import SavedGame
 
 @dataclass(frozen=True)
 class StreamItem:
+    """A partial or complete game, as the server stores it. `make_batch` takes it.
+
+    Attributes:
+        offset: Its number in the run folder.
+        is_full_game: Whether it is a complete game.
+        nb_transitions: The learner's, that no earlier item held. So it is 0 for a complete game
+            that follows its partial games, which a server with `update_phases: 0` does not make.
+        game_id: The same in all the items of a game.
+        zlib: The `SavedGame`, compressed.
+        position: Give it to `GameStream` to resume after this item.
+        resume_phase: A `StreamDataset` has committed its phases before this one. Otherwise it is 0.
+    """
+
     offset: int
     is_full_game: bool
-    nb_transitions: int  # the learner's, that no earlier item held
+    nb_transitions: int
     game_id: str
     zlib: bytes = field(repr=False)
-    position: str  # To resume after this item, pass this to GameStream.
-    resume_phase: int = field(repr=False)  # Its phases before this one are committed.
+    position: str
+    resume_phase: int = field(repr=False)
 
     @functools.cached_property
     def game(self) -> SavedGame:
+        """The game, parsed when it is first asked for."""
         return zlib_to_proto(self.zlib, SavedGame)
 
 
@@ -86,26 +100,31 @@ class _Arrival(NamedTuple):
 class GameStream:
     """The items of `diplo-gen serve`, in order and without end. A server's restart is waited out.
 
-    It owns a thread that reads a few items ahead. Under `async with` or `async for`, the methods
-    that only send something return a future at once.
+    It is a context manager and an iterator, plain or async, and owns a thread that reads a few
+    items ahead. Under `async with` or `async for`, the methods that only send something return a
+    future at once.
 
     Args:
-        address: HOST:PORT of the server.
-        name: Under which the server stores commits. With None it keeps no position and holds
-            nothing back. If somebody else is reading under the name, this stream has none.
-        kind: "transitions", "games" or "all".
+        address: HOST:PORT of the server, or tls://HOST:PORT.
+        name: Under which the server stores commits. With None it keeps no position, and no games on
+            disk. If somebody else is reading under the name, this stream warns and has none.
+        kind: "transitions" gives each phase once, as early as it can. "games" gives complete games,
+            and "all" gives both.
         position: Reading starts after it, or else after the name's last commit, or else at the
             oldest item.
         shard: (i, n) makes it the i-th of n readers of the name, with all the items of some games.
-        token: By default, the environment's.
-        tls_ca: The certificate to trust.
+        token: The server's. By default it is `DIPLO_GEN_TOKEN`, or in `DIPLO_GEN_TOKEN_FILE`.
+        tls_ca: The file of the certificate to trust. With it, the connection uses TLS.
         insecure: Whether the token may cross the network without TLS.
         connect_timeout: Seconds to wait for a server that has never answered.
-        tensorboard: A folder in which `log_metrics` also writes TensorBoard's files.
+        tensorboard: A folder in which `log_metrics` also writes TensorBoard's files, with the
+            transitions read as the step. It needs the extra `tensorboard`.
 
     Raises:
         InputError: For a bad argument. Entering or reading raises it if the server cannot be
-            reached, or refuses the position.
+            reached, or refuses the token.
+        LostPlaceError: On entering or reading, if the server does not hold what follows the
+            position.
     """
 
     def __init__(
@@ -170,10 +189,17 @@ class GameStream:
         return self._last_read or self._opened.result()
 
     def read(self, timeout: float | None = None) -> StreamItem | None:
-        """Returns the next item, or None if none comes within `timeout` seconds or it is closed.
+        """Blocks until the next item comes.
+
+        Args:
+            timeout: The most seconds to wait. None is no limit.
+
+        Returns:
+            The item, or None if none has come in time or the stream is closed.
 
         Raises:
             VersionError: Once, if the version last given to `new_version` cannot play.
+            LostPlaceError: The server has come back without what follows the last item.
         """
         give_up_at = time.monotonic() + (timeout or 0)
         while arrival := self._take(None if timeout is None else give_up_at - time.monotonic()):
@@ -186,14 +212,20 @@ class GameStream:
         return None
 
     def read_quota(self) -> list[StreamItem]:
-        """Returns the items of one update, through the end of the server's next quota.
+        """Blocks until the items of one update have come, through the end of the next quota.
 
-        With those that were read since the last update, they hold at least a quota of transitions.
-        So there are none if `read` has passed that end. A shard gets its share of them, which may
-        be none too. It blocks until they have come.
+        After any error, the items that it had taken are read again.
+
+        Returns:
+            The items. With those that were read since the last update, they hold at least a quota
+            of transitions, so there are none if `read` has passed that end. A shard gets its share
+            of them, which may be none too.
 
         Raises:
-            VersionError: As `read`. After any error, the items that it had taken are read again.
+            VersionError: As in `read`.
+            LostPlaceError: As in `read`.
+            InputError: The kind is "games", and they carry no count of transitions.
+            RunError: The stream is closed meanwhile.
         """
         taken: list[_Arrival] = []
         try:
@@ -204,7 +236,11 @@ class GameStream:
         return [arrival.item for arrival in taken if arrival.item]
 
     def iter_quota(self) -> Iterator[StreamItem]:
-        """The items of `read_quota`, each as it comes, for a learner that steps meanwhile."""
+        """Reads what `read_quota` does, for a learner that steps meanwhile. It raises the same.
+
+        Returns:
+            An iterator over the items, each as it comes.
+        """
         return filter(None, map(self._note_read, self._take_quota()))
 
     def _take_quota(self) -> Iterator[_Arrival]:
@@ -258,10 +294,19 @@ class GameStream:
         self._channel.post(self._channel.stream.Progress, request)
 
     def commit(self, position: str | None = None) -> Any:
-        """Stores where this name resumes: after `position`, or after the last item read.
+        """Stores where this name resumes. Only a commit lets the server drop old games.
+
+        Args:
+            position: What was read after it comes again. By default it is that of the last item
+                read.
+
+        Returns:
+            None once it is stored, or in async use a future of that.
 
         Raises:
-            InputError: The stream has no name, or is the second reader of one.
+            InputError: The stream has no name, or is the second reader of one, or the position is
+                another shard's.
+            LostPlaceError: The server does not know the position.
         """
         plain = without_suffix(self.position if position is None else position, self._shard)
         self._opened.result()
@@ -279,8 +324,15 @@ class GameStream:
         """Releases what this stream has read, so that play fills the next quota.
 
         Args:
-            version: If given, the release waits until that version of the model plays. Saying the
-                same one again releases no more.
+            version: If given, the release waits until that version of the model plays, and the next
+                read raises `VersionError` if it cannot. Saying the same one again releases no more.
+                A number below the one that plays rolls back to it.
+
+        Returns:
+            None once the server has been told, or in async use a future of that.
+
+        Raises:
+            InputError: The version is no whole number from 0 up.
         """
         version = checked_number("version", version)
         if version is None or version != self._announced_version:
@@ -298,9 +350,17 @@ class GameStream:
         return self._announced.version if self._announced.HasField("version") else None
 
     def set_hparams(self, hparams: Mapping[str, Any]) -> Any:
-        """Changes the weights in `start_strategy` or `league`, `temperature`, or the quota.
+        """Changes the server's curriculum or quota. Games that are in play keep their settings.
 
-        Games that are already in play keep their settings.
+        Args:
+            hparams: New weights for `start_strategy` or `league`, a `temperature`, or an
+                `nb_transitions_per_update`.
+
+        Returns:
+            None once they hold, or in async use a future of that.
+
+        Raises:
+            InputError: For any other hparam, or a bad value. Nothing has changed.
         """
         return self._send(
             self._channel.stream.SetHparams,
@@ -308,10 +368,15 @@ class GameStream:
         )
 
     def log_metrics(self, metrics: Mapping[str, float]) -> Any:
-        """Stores the learner's own figures for `report`, and shows them on the dashboard.
+        """Stores the learner's own figures for `report`, the dashboard and `/metrics`.
 
         Args:
-            metrics: Numbers by name. A server takes 64 names, of 1 to 100 printable characters.
+            metrics: Numbers by name. A server takes 64 names, of 1 to 100 printable characters. Up
+                to seven that are named TITLE/LINE share a chart, in which a power's line has its
+                colour.
+
+        Returns:
+            None once they are stored, or in async use a future of that.
 
         Raises:
             InputError: For any other name, or a value that is no number.

@@ -15,19 +15,39 @@ from diplo_gen.protos.game_pb2 import SavedGame
 
 @dataclass(frozen=True)
 class Stretch(StreamItem):
-    """An item that holds new phases, as it was drawn. `make_batch` takes it."""
+    """An item that holds new phases, as it was drawn. `make_batch` takes it.
 
-    probability: float  # of this one, in each draw
-    nb_stretches: int  # that it was drawn from
+    Attributes:
+        probability: Of this stretch, in each draw.
+        nb_stretches: How many it was drawn from.
+    """
+
+    probability: float
+    nb_stretches: int
 
     @property
     def key(self) -> int:
+        """Names it in `ReplayClient.update_priorities`."""
         return self.offset
 
 
 class ReplayClient:
-    """A window is the `last_games` newest complete games, or those of the `last_versions` newest
-    model versions. 0 sets no limit. Calls wait out a server's restart, as GameStream does."""
+    """Draws stored games from `diplo-gen serve`, and stores those of an outside actor.
+
+    It is a context manager. Each call blocks until it is answered, and waits out a server's
+    restart.
+
+    Args:
+        address: HOST:PORT of the server, or tls://HOST:PORT.
+        token: As for `GameStream`.
+        tls_ca: As for `GameStream`.
+        insecure: As for `GameStream`.
+        connect_timeout: Seconds to wait for a server that has never answered.
+
+    Raises:
+        InputError: For a bad argument. Any call raises it if the server cannot be reached, or
+            refuses the token.
+    """
 
     def __init__(
         self,
@@ -41,27 +61,81 @@ class ReplayClient:
         self._channel = Channel(address, token, tls_ca, connect_timeout, insecure)
 
     def stats(self, last_games: int = 0, last_versions: int = 0) -> dict[str, Any]:
+        """Counts the games of a window, and describes the run.
+
+        Args:
+            last_games: As for `sample`.
+            last_versions: As for `sample`.
+
+        Returns:
+            The window's `nb_games`; the run's `total_games`, `total_phases`, `total_transitions`,
+            `disk_bytes`, `version`, `quota`, `gamma` and `reward_fn`; and the `position` of the
+            stream's end.
+
+        Raises:
+            InputError: A limit is no whole number from 0 up.
+        """
         window = _window(last_games, last_versions)
         reply = self._channel.call(self._channel.replay.Stats, window)
         return {name: getattr(reply, name) for name in reply.DESCRIPTOR.fields_by_name}
 
     def position_at(self, offset: int) -> str:
-        """The position after the item that now has this offset, or before all items for 0.
+        """Converts an offset, for a checkpoint that holds only that number.
 
         An offset does not say which folder it is of, so keep the position from then on.
+
+        Args:
+            offset: An item's, or 0 for the place before all items.
+
+        Returns:
+            The position after the item that now has this offset.
+
+        Raises:
+            LostPlaceError: The server has no such place.
         """
         request = pb.PositionRequest(offset=checked_number("offset", offset) or 0)
         return self._channel.call(self._channel.replay.FindPosition, request).position
 
     def save(self, game: SavedGame | bytes) -> bool:
-        """A complete game, or its zlib stream. Returns False if its id was already there."""
+        """Stores a game of an outside actor, and puts it on the stream.
+
+        Args:
+            game: A complete game, or its zlib stream. It must be on the run's map, state no other
+                reward, gamma or penalty than the run's, have finite rewards and returns for every
+                phase, and have orders that lead from each position to the next. Its values,
+                probabilities, texts and feature arrays are checked too.
+
+        Returns:
+            False if its id was there already, so that nothing was stored.
+
+        Raises:
+            InputError: The game fails a check.
+            StaleGameError: It is older than `max_policy_lag` allows. After a rollback, so is one of
+                a version above the one that plays.
+            BusyError: A consumer keeps the disk full. Try again later.
+        """
         payload = game if isinstance(game, bytes) else proto_to_zlib(game)
         return self._channel.call(self._channel.replay.Save, pb.SaveRequest(zlib=payload)).is_new
 
     def sample(
         self, count: int, seed: int | None = None, last_games: int = 0, last_versions: int = 0
     ) -> list[StreamItem]:
-        """Uniformly, with replacement."""
+        """Draws complete games, uniformly and with replacement.
+
+        Args:
+            count: How many, 10,000 at most.
+            seed: Repeats the draws from the same window.
+            last_games: Draws only from so many of the newest. 0 sets no limit.
+            last_versions: Draws only from the games of so many of the newest versions that have
+                one. That leaves out any version above the one that plays, and any game that an
+                abandoned version has played. 0 sets no limit.
+
+        Returns:
+            An item for each draw.
+
+        Raises:
+            InputError: A number is out of range, or the window has no game.
+        """
         window = _window(last_games, last_versions)
         if not 0 <= count < 2**31:
             raise InputError(f"count should be a number of games, not {count!r:.60}")
@@ -75,8 +149,23 @@ class ReplayClient:
     def sample_stretches(
         self, count: int, seed: int | None = None, last_phases: int = 0, by_priority: bool = False
     ) -> list[Stretch]:
-        """With replacement, from the newest stretches that hold `last_phases` phases, or from
-        all."""
+        """Draws items that hold new phases, with replacement. `update_phases` sets their length.
+
+        Args:
+            count: How many, 10,000 at most.
+            seed: Repeats the draws from the same window and priorities.
+            last_phases: Draws only from the newest stretches that hold so many phases. 0 sets no
+                limit.
+            by_priority: Draws in proportion to the priorities, and not uniformly. Until a stretch
+                has its own, it borrows the highest that was held when it came, or has 1 if there
+                was none. A borrowed priority never stays above the window's highest.
+
+        Returns:
+            A stretch for each draw, with its probability.
+
+        Raises:
+            InputError: A number is out of range, or there is nothing to draw.
+        """
         if not 0 <= count < 2**31:
             raise InputError(f"count should be a number of stretches, not {count!r:.60}")
         request = pb.StretchRequest(
@@ -99,8 +188,17 @@ class ReplayClient:
         return self._channel.patiently(draw)
 
     def update_priorities(self, priorities: Mapping[int, float]) -> int:
-        """By key. Returns how many were set: one that the disk budget has dropped is passed
-        over."""
+        """Stores priorities in the run folder.
+
+        Args:
+            priorities: Numbers from 0 to 1e30 by `Stretch.key`, 100,000 at most.
+
+        Returns:
+            How many were set. A stretch that the disk budget has dropped is passed over.
+
+        Raises:
+            InputError: A key is unknown, or a priority is bad. None has been set.
+        """
         try:
             numbers = {
                 checked_number("a key", key) or 0: float(it) for key, it in dict(priorities).items()
@@ -115,10 +213,18 @@ class ReplayClient:
         return self._channel.call(self._channel.replay.UpdatePriorities, request).nb_updated
 
     def drop_consumer(self, name: str) -> None:
-        """Forgets a consumer of the stream, so that the disk budget keeps nothing for it."""
+        """Forgets a consumer of the stream, so that the disk budget keeps nothing for it.
+
+        Args:
+            name: The one that its `GameStream` had.
+
+        Raises:
+            InputError: The server has no such consumer.
+        """
         self._channel.call(self._channel.stream.DropConsumer, pb.DropConsumerRequest(name=name))
 
     def close(self) -> None:
+        """Ends the connection. A call that waits in another thread raises `RunError`."""
         self._channel.close()
 
     def __enter__(self) -> Self:

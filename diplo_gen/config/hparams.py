@@ -75,7 +75,10 @@ _entries_named = functools.lru_cache(maxsize=16)(parse_entries)
 
 
 class HParams(pydantic.BaseModel):
-    """Make one with `as_hparams`, which turns mistakes into one-line errors."""
+    """The settings of a run, checked and frozen. docs/hparams.md lists its fields.
+
+    Make one with `as_hparams`, which turns mistakes into one-line errors.
+    """
 
     model_config = STRICT
 
@@ -394,10 +397,12 @@ class HParams(pydantic.BaseModel):
 
     @property
     def league_weights(self) -> dict[str, float]:
+        """The weights in `league`, by name."""
         return parse_weights(self.league)
 
     @property
     def start_entries(self) -> tuple[Entry, ...]:
+        """The entries of `start_strategy`, in whichever form it was written."""
         given = self.start_strategy
         return _entries_named(given) if isinstance(given, str) else parse_entries(given)
 
@@ -407,7 +412,17 @@ class HParams(pydantic.BaseModel):
         return (self.serving or "").split(",")
 
     def replace(self, **changes: Any) -> "HParams":
-        """A copy with these values changed, validated like any others."""
+        """Makes a copy with other values.
+
+        Args:
+            **changes: Hparams by name.
+
+        Returns:
+            The copy, checked like any other.
+
+        Raises:
+            InputError: As from `as_hparams`.
+        """
         return as_hparams(self.model_dump(exclude_unset=True) | changes)
 
 
@@ -426,7 +441,19 @@ def hparam_key(key: object) -> str:
 
 
 def as_hparams(given: HParams | Mapping[str, Any] | None) -> HParams:
-    """Validates a dict. None, or empty text as in DipNet's files, stands for the default."""
+    """Checks settings, and fills in the defaults.
+
+    Args:
+        given: Hparams by name. A value of None, or empty text as in DipNet's files, stands for the
+            default. NumPy's numbers and arrays are as good as plain ones. Keys that only DipNet's
+            learner reads are left out, with a warning.
+
+    Returns:
+        The hparams. An `HParams` is returned as it is.
+
+    Raises:
+        InputError: A key is unknown, or a value is bad.
+    """
     if isinstance(given, HParams):
         return given
     if given is not None and not isinstance(given, Mapping):

@@ -25,14 +25,20 @@ class Variant:
     def adjacency(self) -> NDArray[np.bool_]: ...
 
 class ProcessedPhase:
+    """A phase that `Game.process` has played."""
+
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Such as S1901M."""
     @property
-    def state(self) -> dict[str, Any]: ...
+    def state(self) -> dict[str, Any]:
+        """The position before the orders, as `Game.get_state` gives it."""
     @property
-    def orders(self) -> dict[str, list[str]]: ...
+    def orders(self) -> dict[str, list[str]]:
+        """By power, as executed."""
     @property
-    def results(self) -> dict[str, list[str]]: ...
+    def results(self) -> dict[str, list[str]]:
+        """By unit, labels such as "bounce", "void" and "cut". A success has none."""
 
 class Game:
     def __init__(self, variant: Variant) -> None: ...

@@ -15,7 +15,15 @@ from diplo_gen.protos.game_pb2 import PhaseHistory, State
 class Game:
     """A position and the orders given for it. It keeps no history, so copies are cheap.
 
-    A method that raises InputError has changed nothing.
+    It can be copied and pickled. A method that raises InputError has changed nothing, and each one
+    that takes a power's name raises it for a power that the map does not have.
+
+    Args:
+        map_name: "standard", "standard_france_austria" or "standard_germany_italy", for that map's
+            opening. Or the `State` of a saved game's phase.
+
+    Raises:
+        InputError: The map is unknown, or the position is impossible.
     """
 
     __slots__ = ("_core", "_map", "_powers")
@@ -25,7 +33,6 @@ class Game:
     @overload
     def __init__(self, state: State, /) -> None: ...
     def __init__(self, map_name: str | State = "standard") -> None:
-        """From the opening of that map, or from the State of a saved game's phase."""
         self._map = load_map(
             recorded_map(map_name.map) if isinstance(map_name, State) else map_name
         )
@@ -36,6 +43,7 @@ class Game:
 
     @property
     def map_name(self) -> str:
+        """Such as "standard"."""
         return self._map.name
 
     @property
@@ -51,11 +59,11 @@ class Game:
         return self._core.is_done()
 
     def get_current_phase(self) -> str:
-        """Such as S1901M, F1901R or W1901A, and COMPLETED at the end."""
+        """Returns a name such as S1901M, F1901R or W1901A, or COMPLETED at the end."""
         return self._core.phase_name()
 
     def get_all_possible_orders(self) -> dict[str, list[str]]:
-        """The legal orders at every location."""
+        """Returns the legal orders at every location."""
         return self._core.all_possible_orders()
 
     @overload
@@ -65,35 +73,77 @@ class Game:
     def get_orderable_locations(
         self, power_name: str | None = None
     ) -> list[str] | dict[str, list[str]]:
-        """The provinces where a power has orders to give, sorted; or those of every power."""
+        """Says where there are orders to give.
+
+        Args:
+            power_name: Such as "FRANCE", or None for all.
+
+        Returns:
+            The provinces, sorted. Without a name, it is a dict of them by power.
+        """
         if power_name is not None:
             return self._core.orderable_locations(power_name)
         return {name: self._core.orderable_locations(name) for name in self._map.powers}
 
     def set_orders(self, power_name: str, orders: Iterable[str] | str) -> list[str]:
-        """Adds to the power's orders, and returns those that were dropped as invalid.
+        """Adds to a power's orders.
 
         The last order for a unit wins. Builds and removals count in the order given; one replaces
-        that of an earlier call in its province, and a second in the same call is dropped. Text that
-        is no order at all raises InputError."""
+        that of an earlier call in its province, and a second in the same call is dropped.
+
+        Args:
+            power_name: Such as "FRANCE".
+            orders: One or more, spelt as docs/engine.md allows.
+
+        Returns:
+            Those that were dropped, since they are not legal. Their units hold.
+
+        Raises:
+            InputError: A text is no order at all.
+        """
         return self._core.set_orders(power_name, (orders,) if isinstance(orders, str) else orders)
 
     def get_orders(self, power_name: str | None = None) -> list[str] | dict[str, list[str]]:
-        """The orders given so far, as the legal list spells them."""
+        """Lists the orders given so far, as the legal list spells them.
+
+        Args:
+            power_name: Such as "FRANCE", or None for all.
+
+        Returns:
+            The orders. Without a name, it is a dict of them by power.
+        """
         return self._of_power(self._core.orders(), power_name)
 
     def clear_orders(self, power_name: str | None = None) -> None:
+        """Takes back the orders given so far.
+
+        Args:
+            power_name: Such as "FRANCE", or None for all.
+        """
         for name in self._map.powers if power_name is None else (power_name,):
             self._core.clear_orders(name)
 
     def process(self) -> _core.ProcessedPhase:
-        """Plays the phase. Returns its `name`, `state`, executed `orders` and `results`."""
+        """Plays the phase, and goes on to the next in which there is something to order.
+
+        Returns:
+            The phase that was played.
+        """
         return self._core.process()
 
     def play_out(self, bots: str | Mapping[str, str], seed: int = 0, last_year: int = 1935) -> int:
-        """Has baseline bots play on inside the core, and returns the number of phases played.
+        """Has baseline bots play on inside the core.
 
-        `bots` is one name for all the powers, or a name for each; a power with none holds.
+        Args:
+            bots: One name for all the powers, or a dict of names by power. A power with none holds.
+            seed: Decides their draws.
+            last_year: The last year to play, unless the game ends sooner.
+
+        Returns:
+            The number of phases played.
+
+        Raises:
+            InputError: A bot is unknown, or a number is bad.
         """
         if not isinstance(bots, str | Mapping):
             raise InputError(
@@ -106,20 +156,46 @@ class Game:
         return self._core.play_out(slots, as_seed(seed), 0, last_year, 2**63)
 
     def get_units(self, power_name: str | None = None) -> list[str] | dict[str, list[str]]:
+        """Lists the units on the board.
+
+        Args:
+            power_name: Such as "FRANCE", or None for all.
+
+        Returns:
+            Texts such as "A PAR", with a * before one that is dislodged. Without a name, it is a
+            dict of them by power.
+        """
         return self._of_power(self._core.state()["units"], power_name)
 
     def get_centers(self, power_name: str | None = None) -> list[str] | dict[str, list[str]]:
+        """Lists the supply centres that are owned.
+
+        Args:
+            power_name: Such as "FRANCE", or None for all.
+
+        Returns:
+            Provinces such as "PAR". Without a name, it is a dict of them by power.
+        """
         return self._of_power(self._core.state()["centers"], power_name)
 
     def get_state(self) -> dict[str, Any]:
+        """Returns the position as a new dict with MILA's keys, which `set_state` takes."""
         return self._core.state()
 
     def set_state(
         self, state: Mapping[str, Any] | State, previous_movement: PhaseHistory | None = None
     ) -> None:
-        """A dict needs `name`, `units` and `centers`, and `retreats` in a retreat phase.
+        """Puts the game in another position, and clears the orders.
 
-        Clears the orders. Models see those of `previous_movement`, a phase of a saved game.
+        Args:
+            state: A saved game's `State`, or a dict with `name`, `units` and `centers`, and
+                `retreats` in a retreat phase. Units and places may be spelt as in orders, and the
+                phase as "SPRING 1901 MOVEMENT".
+            previous_movement: The latest movement phase before it, from a saved game. Models see
+                its orders.
+
+        Raises:
+            InputError: The position is impossible, or `previous_movement` is no movement phase.
         """
         past = b""
         if previous_movement is not None:
@@ -171,7 +247,14 @@ class Game:
 
 
 class Power:
-    """A view of one power of a game, always up to date."""
+    """A view of one power of a game, always up to date. `Game.powers` has them.
+
+    Its lists refuse an edit, which would not reach the game.
+
+    Args:
+        name: Such as "FRANCE". It is kept in the attribute of that name.
+        game: The core's position, which it reads.
+    """
 
     __slots__ = ("_game", "name")
 
@@ -186,6 +269,7 @@ class Power:
 
     @property
     def centers(self) -> list[str]:
+        """The supply centres that it owns."""
         return _Listing(self._game.state()["centers"][self.name])
 
 
@@ -229,15 +313,35 @@ def core_of(game: Game) -> _core.Game:
 
 
 class Adjudication(NamedTuple):
-    state: dict[str, Any]  # the next position
-    results: dict[str, list[str]]  # by unit
-    dropped: dict[str, list[str]]  # the invalid orders of each power that gave any
+    """What `adjudicate` gives.
+
+    Attributes:
+        state: The next position.
+        results: By unit, labels such as "bounce". A success has none.
+        dropped: The orders that were not legal, for each power that gave any.
+    """
+
+    state: dict[str, Any]
+    results: dict[str, list[str]]
+    dropped: dict[str, list[str]]
 
 
 def adjudicate(
     state: Mapping[str, Any], orders: Mapping[str, Iterable[str]], map_name: str = "standard"
 ) -> Adjudication:
-    """Plays one phase from `state`, with the orders of each power. Changes neither argument."""
+    """Plays one phase, and changes neither the state nor the orders.
+
+    Args:
+        state: As for `Game.set_state`.
+        orders: Lists by power, as for `Game.set_orders`.
+        map_name: As for `Game`.
+
+    Returns:
+        The next position, the results, and the orders that were dropped.
+
+    Raises:
+        InputError: As from those three.
+    """
     if not isinstance(orders, Mapping):
         raise InputError(f"orders should be a dict by power, not {type(orders).__name__}")
     game = Game(map_name)

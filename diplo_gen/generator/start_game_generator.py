@@ -26,7 +26,8 @@ from diplo_gen.models.inference.interfaces import ReplyDecoder, RequestBuilder
 from diplo_gen.play.episode.generate_trajectory import GamesQueue
 from diplo_gen.protos.codecs import inflate
 
-NEW_VERSION: Final = "new.version"  # as DipNet spells it
+NEW_VERSION: Final = "new.version"
+"""Tells `start_game_generator` that the learner has published a model. The text is DipNet's."""
 
 
 class TransitionsQueue(Protocol):
@@ -44,12 +45,29 @@ def start_game_generator(
     games_queue: GamesQueue,
     transitions_queue: TransitionsQueue,
 ) -> None:
-    """Blocks, putting (is_full_game, nb_transitions, saved_game_bytes) on `games_queue`.
+    """Plays games in worker processes until it is told to stop, as DipNet's function does.
 
-    Put on `transitions_queue` each count that the learner has taken in, NEW_VERSION when it has
-    published a model, and None to stop. Play pauses while the counts since the last NEW_VERSION,
-    scaled to the learner's seats, reach `nb_transitions_per_update`.
-    `cluster_config` holds hparams, such as `serving` and `workers`, that override the others.
+    Your classes travel to the workers by cloudpickle, so they may be local, and your main module is
+    not imported there.
+
+    Args:
+        adapter_ctor: An `Adapter`'s decoder, or None for that of the hparams.
+        dataset_builder_ctor: Its builder, or None likewise.
+        reward_fn: An object, a name, or None for that of the hparams.
+        advantage_fn: Likewise.
+        hparams: The run's, with its `players`.
+        cluster_config: None, or more hparams, such as `serving` and `workers`, which win.
+        process_pool: None, or an executor of yours, in which a dead worker is not replaced.
+        games_queue: Gets (is_full_game, nb_transitions, saved_game_bytes) for each partial and
+            complete game. The count is of all the powers.
+        transitions_queue: Put on it each count that the learner has taken in, `NEW_VERSION` when it
+            has published a model, and None to stop. Play pauses while the counts since the last
+            `NEW_VERSION`, scaled to the learner's seats, reach `nb_transitions_per_update`. So with
+            one seat of seven, they reach seven quotas.
+
+    Raises:
+        InputError: For a bad argument, or anything else on `transitions_queue`.
+        RunError: Play cannot go on. For an exception in a game, it is a `GameError`.
     """
     hparams = with_seed(as_hparams(hparams))
     if cluster_config is not None:

@@ -5,6 +5,6 @@ from diplo_gen.base.errors import require_extra
 require_extra("jax", "jax", "diplo_gen.jax")
 
 from diplo_gen.jax.decoding import decode_orders  # noqa: E402
-from diplo_gen.jax.exporting import export_program  # noqa: E402
+from diplo_gen.jax.exporting import Program, export_program  # noqa: E402
 
-__all__ = ["decode_orders", "export_program"]
+__all__ = ["Program", "decode_orders", "export_program"]

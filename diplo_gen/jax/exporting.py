@@ -59,7 +59,13 @@ def export_program(apply: Apply, params: Any, signature: str = "sample_orders") 
 
 
 class Program:
-    """A network as a TensorFlow graph, with its weights in variables."""
+    """A network as a TensorFlow graph, with its weights in variables. `export_program` makes it.
+
+    Args:
+        apply: As for `export_program`.
+        params: As for `export_program`.
+        signature: The tensors to trace it with.
+    """
 
     def __init__(self, apply: Apply, params: Any, signature: Signature) -> None:
         import tensorflow as tf

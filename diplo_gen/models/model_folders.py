@@ -122,11 +122,23 @@ def staged_version(target: Path, writer: str | None = None) -> Iterator[Path]:
 def publish_version(
     base_path: str | os.PathLike[str], version: int, keep: int | None = None
 ) -> Iterator[Path]:
-    """Yields an empty folder to write a model into. It then appears as that version, whole and
-    synced.
+    """Adds a version to a model's folder, so that no server sees it half written.
 
-    If the block raises, nothing appears. With `keep`, only so many of the versions that this
-    function has written here stay, the highest. No other folder is ever deleted.
+    Use it in a `with` statement. The version appears when the block has ended and its files are
+    synced. If the block raises, nothing changes.
+
+    Args:
+        base_path: The folder of versions, which is made if need be.
+        version: The new one's number.
+        keep: Only so many of the versions that this function has written here stay, the highest. It
+            knows them by a file `written-by-diplo-gen`, and never deletes a folder that lacks one,
+            is a copy, or has been changed since.
+
+    Yields:
+        An empty folder, to write a SavedModel, `model.onnx` or `model.pt2` into.
+
+    Raises:
+        InputError: A number is bad, the version exists, or the block has written no model.
     """
     for name, number, least in (("version", version, 0), ("keep", 1 if keep is None else keep, 1)):
         if not (isinstance(number, numbers.Integral) and least <= number < 2**63):

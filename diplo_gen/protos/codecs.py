@@ -22,10 +22,30 @@ _ADLER_MODULUS = 65521
 
 
 def proto_to_bytes(proto: Message) -> bytes:
+    """Serialises a message.
+
+    Args:
+        proto: Any protobuf message.
+
+    Returns:
+        Its bytes.
+    """
     return proto.SerializeToString()
 
 
 def bytes_to_proto(data: bytes, cls: type[M]) -> M:
+    """Parses a message.
+
+    Args:
+        data: Its bytes.
+        cls: Its class, such as `SavedGame`.
+
+    Returns:
+        The message.
+
+    Raises:
+        InputError: The bytes are no such message.
+    """
     try:
         return cls.FromString(data)
     except DecodeError as error:
@@ -33,10 +53,30 @@ def bytes_to_proto(data: bytes, cls: type[M]) -> M:
 
 
 def proto_to_zlib(proto: Message) -> bytes:
+    """Serialises and compresses a message.
+
+    Args:
+        proto: Any protobuf message.
+
+    Returns:
+        One ordinary zlib stream.
+    """
     return join_chunks([deflate_chunk(proto_to_bytes(proto))])
 
 
 def zlib_to_proto(data: bytes, cls: type[M]) -> M:
+    """Inflates and parses a message.
+
+    Args:
+        data: Exactly one zlib stream.
+        cls: The message's class, such as `SavedGame`.
+
+    Returns:
+        The message.
+
+    Raises:
+        InputError: The stream is damaged, inflates to over 64 MiB, or holds no such message.
+    """
     return bytes_to_proto(inflate(data), cls)
 
 

@@ -60,7 +60,20 @@ def data_type(dtype: Any) -> "pb.DataType.ValueType":
 def make_tensor_proto(
     values: Any, dtype: Any = None, shape: Sequence[int] | None = None
 ) -> TensorProto:
-    """As `tf.make_tensor_proto`. With fewer values than `shape` holds, the last one repeats."""
+    """Makes what `tf.make_tensor_proto` does, without TensorFlow.
+
+    Args:
+        values: An array of any shape, a number, a text, or nested lists of those.
+        dtype: NumPy's or TensorFlow's. By default it is the array's, or 32 bits for Python's
+            numbers.
+        shape: By default that of the values. With fewer values than it holds, the last one repeats.
+
+    Returns:
+        The tensor.
+
+    Raises:
+        InputError: The values do not fit the type or the shape, or the type is not supported.
+    """
     if isinstance(values, TensorProto):
         return values
     proto = TensorProto()
@@ -98,7 +111,18 @@ def write_tensor(
 
 
 def make_ndarray(proto: TensorProto) -> NDArray[Any]:
-    """As `tf.make_ndarray`: reads `tensor_content` or the typed field, whichever is filled."""
+    """Makes what `tf.make_ndarray` does, without TensorFlow.
+
+    Args:
+        proto: A tensor with `tensor_content`, or with the field of its type.
+
+    Returns:
+        A writable array of its shape and type. Strings are objects that hold bytes.
+
+    Raises:
+        InputError: The values do not fit the shape, the type is not supported, or it has 2 GiB or
+            more.
+    """
     array = read_tensor(proto)
     return array if array.flags.writeable else array.copy()
 

@@ -24,13 +24,22 @@ def decode_orders(
 ) -> dict[str, Tensor]:
     """Goes through the steps of all the powers and all the sets side by side.
 
-    `options` has your features of each option, [B, N, D], and `state` each power's before its first
-    step, [B, 7, H]. In a step, `score(state, offered)` takes [B, R, 7, H] and the features of the
-    step's options, [B, 1, 7, W, D], and returns logits, [B, R, 7, W]. `advance(state, chosen)`
-    takes the features of the option that was chosen, [B, R, 7, D], and returns the next state.
+    It applies the masks and the temperature, and draws. It can be differentiated and exported, so
+    one `forward` serves and trains.
 
-    It draws from `uniforms`, unless the inputs have `choices` to follow, as `Batch.steps()` does.
-    Returns `choices`, `log_probs` and `entropies`, each [B, R, 7, S], and 0 where there is no step.
+    Args:
+        inputs: Those of `sample_orders`. It draws from `uniforms`, unless there are `choices` to
+            follow, as in `Batch.steps()`.
+        options: Your features of each option, [B, N, D].
+        state: Each power's before its first step, [B, 7, H].
+        score: Takes the state, [B, R, 7, H], and the features of a step's options, [B, 1, 7, W, D].
+            Returns their logits, [B, R, 7, W], with minus infinity for an order that you forbid.
+        advance: Takes the state, and the features of the option that was chosen, [B, R, 7, D].
+            Returns the next state.
+
+    Returns:
+        int32 `choices`, and float32 `log_probs` and `entropies`. Each is [B, R, 7, S], and 0 where
+        there is no step.
     """
     starts, sizes = inputs["step_starts"].long(), inputs["step_sizes"].long()
     places = torch.arange(starts.shape[2], device=starts.device)
@@ -91,10 +100,19 @@ def decode_orders(
 
 
 def export_program(module: torch.nn.Module, signature: str = "sample_orders") -> Any:
-    """For a module that takes one dict with that signature's inputs, and returns a dict.
+    """Traces a module once, for requests of any size. Then `torch.export.save` each version.
 
-    The program shares the module's weights, so export once, and `torch.export.save` each version.
-    It is the module in evaluation mode, without dropout. The module's own mode stays as it is.
+    Args:
+        module: Takes one dict with that signature's inputs, and returns a dict of its outputs. Its
+            own mode stays as it is.
+        signature: `sample_orders` or `serving_default`.
+
+    Returns:
+        An `ExportedProgram` of the module in evaluation mode, without dropout. It shares the
+        module's weights, so it follows their training.
+
+    Raises:
+        InputError: The signature is unknown.
     """
     specs = {it.name: it for it in (SAMPLE_ORDERS, NATIVE_SIGNATURE)}
     if signature not in specs:

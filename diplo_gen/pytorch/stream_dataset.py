@@ -27,17 +27,33 @@ from diplo_gen.pytorch.bookmarks import Bookmark, Bookmarks, Rows
 
 
 class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
-    """Dicts of `Batch`'s fields, `batch_size` phases each, without end. Use `batch_size=None` in
-    the loader.
+    """The stream as dicts of `Batch`'s arrays, without end. Give the loader `batch_size=None`.
 
-    Each worker of each rank reads its own shard of the name, so every phase comes once. Ranks are
-    torch.distributed's, unless `shard` gives this process's. All need the same number of workers.
+    The arrays are tensors, but for `game_ids`, which is a list. Each worker of each rank reads its
+    own shard of the name, so every phase comes once, and all ranks need the same number of workers.
+    It can be pickled, and the workers forked or spawned. They take turns at the first batch of an
+    epoch.
 
     A batch is done once the learner has read from it or, if it uses `mark`, has marked it. What a
     loader has only fetched is not. A new iteration goes on after the batches that are done.
 
-    With `auto_commit`, `new_version` commits them, so a restart goes on from that version's data.
-    That is the default until the learner uses `mark` or `state_dict`, for a checkpoint of its own.
+    Args:
+        address: HOST:PORT of the server, or tls://HOST:PORT.
+        name: Under which the shards commit.
+        batch_size: The phases of each batch.
+        shard: This process's rank and the number of ranks. By default they are torch.distributed's.
+        auto_commit: True has `new_version` commit the batches that are done, so a restart goes on
+            from that version's data. False counts only marked batches, and never commits by itself.
+            By default it commits until the learner uses `mark`, `state_dict` or `load_state_dict`.
+        token: As for `GameStream`.
+        tls_ca: As for `GameStream`.
+        insecure: As for `GameStream`.
+        connect_timeout: Seconds to wait for a server that has never answered.
+
+    Raises:
+        InputError: For a bad argument. Iterating raises it if the server cannot be reached, if the
+            name has another reader, or if one batch for each worker takes over ten quotas, or over
+            2 * (`max_policy_lag` + 1).
     """
 
     def __init__(
@@ -130,7 +146,14 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
             parts, befores = [rows[nb_sent:]] if nb_sent < len(rows) else [], befores[nb_sent:]
 
     def mark(self, batch: Mapping[str, Any]) -> None:
-        """Notes that the learner is done with this batch, as the loader gave it."""
+        """Notes that the learner is done with a batch. From then on, only marked ones are done.
+
+        Args:
+            batch: Just as the loader gave it.
+
+        Raises:
+            InputError: It is a copy, or the loader has a `batch_size`.
+        """
         if not isinstance(batch, Rows):
             raise InputError(
                 "mark takes a batch just as a DataLoader with batch_size=None gives it"
@@ -139,9 +162,11 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._bookmarks.mark(batch.place)
 
     def state_dict(self) -> dict[str, Any]:
-        """Returns where this rank's workers go on after the batches that are done.
+        """Says where this rank's workers go on after the batches that are done.
 
-        It holds whatever is committed later, and for any number of workers.
+        Returns:
+            Plain values, to save with the weights. They hold whatever is committed later, and for
+            any number of workers.
         """
         self._leave_commits_to_the_learner()
         places = self._bookmarks.places
@@ -157,13 +182,20 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return {"places": [*map(dataclasses.astuple, places.values())]}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Goes back to a `state_dict`. Load every rank's before any rank iterates."""
+        """Goes back to a checkpoint. Load every rank's before any rank iterates.
+
+        Args:
+            state: From `state_dict`.
+
+        Raises:
+            LostPlaceError: The server does not hold what follows it.
+        """
         self._leave_commits_to_the_learner()
         self._commit(Bookmark((shard[0], shard[1]), *rest) for shard, *rest in state["places"])
         self._bookmarks.clear()  # The loader may now have another number of workers.
 
     def commit(self) -> None:
-        """Has the server store those places, so that it may drop the games before them."""
+        """Has the server store where the done batches end, so that it may drop the games before."""
         self._commit(self._bookmarks.all_uncommitted())
         self._bookmarks.note_committed()
 
@@ -195,7 +227,14 @@ class StreamDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._auto_commit = self._auto_commit or False
 
     def new_version(self, version: int | None = None) -> None:
-        """As `GameStream.new_version`. Every rank calls it, with the same number."""
+        """Releases the batches that are done, and commits them as `auto_commit` says.
+
+        Args:
+            version: As for `GameStream.new_version`. Every rank calls it, with the same number.
+
+        Raises:
+            InputError: The version is no whole number from 0 up.
+        """
         done = (offset_in(place.position) for place in self._bookmarks.places.values())
         request = pb.NewVersionRequest(
             name=self._name,

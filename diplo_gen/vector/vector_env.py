@@ -136,28 +136,30 @@ class VectorEnv:
     def step(
         self, choices: ArrayLike
     ) -> tuple[Arrays, NDArray[np.float32], NDArray[np.bool_], dict[str, Any]]:
-        """Plays a phase of every game.
+        """Plays a phase of every game. A game that is done starts again at once.
 
         Args:
-          choices: Whole numbers, [B, 7, S] or a model's [B, 1, 7, S]: each step's option, counted
-            from its start. Those of a bot's power, and those past `step_counts`, are not read.
+            choices: Whole numbers, [B, 7, S] or a model's [B, 1, 7, S]: each step's option, counted
+                from its start. Those of a bot's power, and those past `step_counts`, are not read.
 
         Returns:
-          inputs: As from `reset`. A row that is done has the start of its next game.
-          rewards: float32 [B, 7], for this phase.
-          done: bool [B]. The game has ended, or was truncated.
-          info: Of the games that played this phase, by name:
-            terminated    bool [B]      It has ended, and its final reward is paid.
-            truncated     bool [B]      It was cut short, so bootstrap from its last position.
-            done_reason   str [B]       As a saved game has it. Empty unless it is terminated.
-            final_inputs  dict          The last position of each game that is done, in row order.
-            is_learner    bool [B, 7]   The caller played this power.
-            centers       int32 [B, 7]  After the phase.
-            game_number   int64 [B]     As a saved game has it.
+            The inputs, as from `reset`, in which a row that is done has the start of its next game;
+            this phase's rewards, float32 [B, 7], without `penalty_per_phase`; whether each game is
+            done, bool [B]; and a dict about the games that played this phase.
+
+            - `terminated`, bool [B]: It has ended, and its final reward is paid. The year limit is
+              an ending too.
+            - `truncated`, bool [B]: It was cut short, so bootstrap from its last position.
+            - `done_reason`, str [B]: As a saved game has it. Empty unless it is terminated.
+            - `final_inputs`: The inputs of those last positions, with a row for each game that is
+              done.
+            - `is_learner`, bool [B, 7]: The caller played this power.
+            - `centers`, int32 [B, 7]: After the phase.
+            - `game_number`, int64 [B]: As a saved game has it.
 
         Raises:
-          InputError: A choice is outside its step or closed, or the array has another shape or
-            type. No game has moved. After any other exception, call `reset`.
+            InputError: A choice is outside its step or closed, or the array has another shape or
+                type. No game has moved. After any other exception, call `reset`.
         """
         with self._lock:
             self._require_games()
@@ -166,9 +168,13 @@ class VectorEnv:
                 return self._play()
 
     def random_choices(self) -> NDArray[np.int32]:
-        """[B, 7, S]: for each step, one of its open options, all equally likely.
+        """Draws one of each step's open options, all equally likely.
 
-        Each call draws anew, and the seed decides the draws.
+        Returns:
+            int32 [B, 7, S]. Each call draws anew, and the seed decides the draws.
+
+        Raises:
+            InputError: No game is in play.
         """
         with self._lock:
             self._require_games()
@@ -182,7 +188,18 @@ class VectorEnv:
             return self._learners()
 
     def game(self, row: int) -> Game:
-        """A copy of the position in that row of the latest inputs. Raises IndexError for no row."""
+        """Shows the position in one row of the latest inputs.
+
+        Args:
+            row: From 0 to B - 1.
+
+        Returns:
+            A copy.
+
+        Raises:
+            IndexError: There is no such row.
+            InputError: No game is in play.
+        """
         with self._lock:
             self._require_games()
             trajectory = self._games.trajectory(range(self.nb_games)[row])

@@ -5,18 +5,21 @@ import importlib
 import inspect
 
 import diplo_gen
-from diplo_gen.env import parallel_env
+from diplo_gen import env
+
+# These are slow to import, and may be absent.
+FRAMEWORKS = {"pytorch": "torch", "jax": "jax"}
 
 
 class _Names(dict):
     def __missing__(self, name):
-        if name == "pytorch":  # It is slow to import, and may be absent.
-            return importlib.import_module("diplo_gen.pytorch")
+        if name in FRAMEWORKS:
+            return importlib.import_module(f"diplo_gen.{name}")
         raise KeyError(name)
 
 
 NAMES = _Names({name: getattr(diplo_gen, name) for name in diplo_gen.__all__})
-NAMES["parallel_env"] = parallel_env
+NAMES.update({name: getattr(env, name) for name in env.__all__})
 
 
 def find(expression):
@@ -61,8 +64,8 @@ def check_name(line):
 
 def public_expressions():
     """The exported names, and the members that our own classes declare."""
-    in_pytorch = (f"pytorch.{name}" for name in NAMES["pytorch"].__all__)
-    for name in [*NAMES, *in_pytorch]:
+    in_frameworks = [f"{module}.{name}" for module in FRAMEWORKS for name in NAMES[module].__all__]
+    for name in [*NAMES, *in_frameworks]:
         yield name
         cls = find(name)
         if inspect.isclass(cls) and not hasattr(cls, "DESCRIPTOR"):
@@ -83,6 +86,7 @@ def describe_name(expression):
         issubclass(found, BaseException | str)
         or hasattr(found, "DESCRIPTOR")
         or getattr(found, "_is_protocol", False)
+        or found.__module__.endswith("._core")  # It has no constructor.
     )
     if not (is_plain or inspect.isfunction(found) or inspect.ismethod(found)):
         return expression

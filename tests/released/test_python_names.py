@@ -4,14 +4,14 @@ import pytest
 
 import diplo_gen
 from tests.released.commands import pinned_lines
-from tests.released.names import check_arguments, check_name
+from tests.released.names import FRAMEWORKS, check_arguments, check_name
 from tests.released.snapshot import newest_changes, unannounced
 
 
 @pytest.mark.parametrize("line", pinned_lines("python.txt"), ids=lambda line: line.split(" | ")[0])
 def test_a_released_name_is_there_and_takes_its_arguments(line):
-    if "pytorch" in line:
-        pytest.importorskip("torch")
+    if framework := FRAMEWORKS.get(line.partition(".")[0]):
+        pytest.importorskip(framework)
     check_name(line)
 
 

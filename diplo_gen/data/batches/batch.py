@@ -19,76 +19,74 @@ _PADDED_WITH_MINUS_ONE = ("candidate_powers", "choice_powers", "last_choice")
 
 
 class Sequences(NamedTuple):
-    """Q stretches of L phases, each of one game and in the order played."""
+    """Q stretches of L phases, each of one game and in the order played.
 
-    arrays: dict[str, NDArray[Any]]  # Batch's, with [Q, L] in the place of [T]
-    mask: NDArray[np.bool_]  # [Q, L]: False where a stretch is over, and repeats its last row
+    Attributes:
+        arrays: Those of a `Batch` by name, with [Q, L] in the place of [T].
+        mask: bool [Q, L]. It is False where a stretch is over, and repeats its last row.
+    """
+
+    arrays: dict[str, NDArray[Any]]
+    mask: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class Batch:
-    """NumPy arrays with one row for each phase, in the order played.
+    """NumPy arrays with one row for each phase, in the order played. `make_batch` makes it.
 
-    T is the number of rows, N the most candidates in a row, and K the most choices in a row. A
-    candidate is a legal order, and a choice is one order that was drawn. An axis of 7 is the
-    powers, from Austria to Turkey. A power that is not the learner's has no choices, and zeros
-    from `mask` on.
+    T is the number of rows, N the most candidates in a row, K the most choices in a row, and M the
+    most sets of orders that a search weighed. A candidate is a legal order, and a choice is one
+    order that was drawn. An axis of 7 is the powers, from Austria to Turkey. A power that is not
+    the learner's has no choices, and zeros from `mask` to `is_cut_short`. The arrays from `gamma`
+    to `reward_id` say what a row's returns mean, and are -1 if its game does not say.
 
-    The model's inputs, which `inputs` gives as a dict:
-      board_state        uint8    [T, 81, 35]  The position.
-      prev_orders_state  uint8    [T, 81, 40]  The latest movement phase.
-      phase              int32    [T, 3]       Season, type, and years since 1901.
-      builds_due         int32    [T, 7]       Negative for removals.
-      candidates         int32    [T, N]       Ids in `order_vocabulary()`.
-      candidate_counts   int32    [T]          How many of them are real.
+    A number, a slice, a mask or an array of rows indexes it, and gives a `Batch`.
 
-    What was drawn:
-      choices            int32    [T, K]  The order's index among the candidates.
-      orders             int32    [T, K]  Its id.
-      choice_powers      int8     [T, K]  Whose order it is. -1 is padding.
-      log_probs          float32  [T, K]  Under the policy that played. 0 without `has_policy`.
-      may_waive          bool     [T, K]  Whether WAIVE could have been drawn.
-      candidate_powers   int8     [T, N]  Who may give this candidate. -1 for WAIVE and padding.
-      first_choice       int8     [T, N]  The first choice that could have drawn this candidate.
-      last_choice        int8     [T, N]  The last one. `options()` expands these three.
-      search_policy      float32  [T, N]  The chance that a search plays it. 0 without a search.
-      search_choices     int32    [T, M, K]  `choices` for each of the M sets that a search weighed.
-      search_probs       float32  [T, M, 7]  The chance that a power's search plays that set.
-
-    For each power:
-      is_on_map          bool     [T, 7]  The map has it.
-      is_learner         bool     [T, 7]  The learner plays it.
-      is_alive           bool     [T, 7]  It has a unit or a centre. Train values where it does.
-      mask               bool     [T, 7]  It is the learner's and gave orders: a transition.
-      has_policy         bool     [T, 7]  Its `log_probs` were recorded.
-      has_search         bool     [T, 7]  A search chose its orders.
-      search_values      float32  [T, 7]  Its value of the position, of the same kind as `values`.
-      temperatures       float32  [T, 7]  At which its orders were drawn. 1 if no policy drew them.
-      values             float32  [T, 7]  The position's value, as its player gave it, or else 0.
-      has_value          bool     [T, 7]  That is a value of this row's reward and gamma.
-      next_values        float32  [T, 7]  That of the position reached. 0 after the game's end.
-      has_next_value     bool     [T, 7]  As `has_value`. Bootstrap only where it holds.
-      rewards            float32  [T, 7]  For this phase, without `penalty_per_phase`.
-      returns            float32  [T, 7]  By the run's `advantage_fn`.
-      is_cut_short       bool     [T, 7]  They lack what comes after the partial game.
-      versions           int64    [T, 7]  Of the model that was asked. -1 if none was.
-
-    For each row:
-      game_ix            int32    [T]  Which of the items given to `make_batch` it is from.
-      game_ids           str      [T]  Its game's id.
-      game_keys          int64    [T]  Tells games apart, even those that share an id.
-      phase_ix           int32    [T]  Its place in the whole game, from 0.
-      done               bool     [T]  The game ended with this phase.
-
-    What each row's returns mean. All are -1 if its game does not say:
-      gamma              float32  [T]  The discount.
-      lambda_            float32  [T]  The run's hparam.
-      c_bar              float32  [T]  The run's hparam.
-      p_bar              float32  [T]  The run's hparam.
-      penalty_per_phase  float32  [T]  The run's hparam.
-      reward_id          int32    [T]  For a model to declare. Below -1 for a user's own reward.
-
-    A number, a slice, a mask or an array of rows indexes it, and gives a Batch.
+    Attributes:
+        board_state: uint8 [T, 81, 35]. The position.
+        prev_orders_state: uint8 [T, 81, 40]. The latest movement phase.
+        phase: int32 [T, 3]. Season, type, and years since 1901.
+        builds_due: int32 [T, 7]. Negative for removals.
+        candidates: int32 [T, N]. Ids in `order_vocabulary()`.
+        candidate_counts: int32 [T]. How many of them are real.
+        choices: int32 [T, K]. The order's index among the candidates.
+        orders: int32 [T, K]. Its id.
+        choice_powers: int8 [T, K]. Whose order it is. -1 is padding.
+        log_probs: float32 [T, K]. Under the policy that played. 0 without `has_policy`.
+        may_waive: bool [T, K]. Whether WAIVE could have been drawn.
+        candidate_powers: int8 [T, N]. Who may give this candidate. -1 for WAIVE and padding.
+        first_choice: int8 [T, N]. The first choice that could have drawn this candidate.
+        last_choice: int8 [T, N]. The last one. `options()` expands these three.
+        search_policy: float32 [T, N]. The chance that a search plays it. 0 without a search.
+        search_choices: int32 [T, M, K]. `choices` for each of the M sets that a search weighed.
+        search_probs: float32 [T, M, 7]. The chance that a power's search plays that set.
+        is_on_map: bool [T, 7]. The map has it.
+        is_learner: bool [T, 7]. The learner plays it.
+        is_alive: bool [T, 7]. It has a unit or a centre. Train values where it does.
+        mask: bool [T, 7]. It is the learner's and gave orders: a transition.
+        has_policy: bool [T, 7]. Its `log_probs` were recorded.
+        has_search: bool [T, 7]. A search chose its orders.
+        search_values: float32 [T, 7]. Its value of the position, of the same kind as `values`.
+        temperatures: float32 [T, 7]. At which its orders were drawn. 1 if no policy drew them.
+        values: float32 [T, 7]. The position's value, as its player gave it, or else 0.
+        has_value: bool [T, 7]. That is a value of this row's reward and gamma.
+        next_values: float32 [T, 7]. That of the position reached. 0 after the game's end.
+        has_next_value: bool [T, 7]. As `has_value`. Bootstrap only where it holds.
+        rewards: float32 [T, 7]. For this phase, without `penalty_per_phase`.
+        returns: float32 [T, 7]. By the run's `advantage_fn`.
+        is_cut_short: bool [T, 7]. They lack what comes after the partial game.
+        versions: int64 [T, 7]. Of the model that was asked. -1 if none was.
+        game_ix: int32 [T]. Which of the items given to `make_batch` it is from.
+        game_ids: str [T]. Its game's id.
+        game_keys: int64 [T]. Tells games apart, even those that share an id.
+        phase_ix: int32 [T]. Its place in the whole game, from 0.
+        done: bool [T]. The game ended with this phase.
+        gamma: float32 [T]. The discount.
+        lambda_: float32 [T]. The run's hparam.
+        c_bar: float32 [T]. The run's hparam.
+        p_bar: float32 [T]. The run's hparam.
+        penalty_per_phase: float32 [T]. The run's hparam.
+        reward_id: int32 [T]. For a model to declare. Below -1 for a user's own reward.
     """
 
     board_state: NDArray[np.uint8]
@@ -145,11 +143,22 @@ class Batch:
         return Batch(**{name: array[rows] for name, array in self.as_dict().items()})
 
     def as_dict(self) -> dict[str, NDArray[Any]]:
+        """Returns the arrays by name, without copying them."""
         return {it.name: getattr(self, it.name) for it in fields(self)}
 
     @staticmethod
     def join(batches: Iterable["Batch"]) -> "Batch":
-        """Their rows, one batch after another. `game_ix` counts on through them."""
+        """Puts batches one after another, padded to the widest.
+
+        Args:
+            batches: At least one, all of one map.
+
+        Returns:
+            A batch of all their rows. Its `game_ix` counts on through them.
+
+        Raises:
+            InputError: There are none, or they are of different maps.
+        """
         parts = [batch.as_dict() for batch in batches]
         if not parts:
             raise InputError("there are no batches to join")
@@ -165,7 +174,19 @@ class Batch:
     def minibatches(
         self, size: int, shuffle: bool = False, seed: int | None = None
     ) -> Iterator["Batch"]:
-        """Every row once. The last may be short."""
+        """Cuts it into smaller batches.
+
+        Args:
+            size: The rows of each. The last may be short.
+            shuffle: Whether the rows come in random order.
+            seed: Decides that order.
+
+        Returns:
+            An iterator that gives every row once.
+
+        Raises:
+            InputError: The size is no whole number from 1 up.
+        """
         size = as_whole("size", size, least=1)
         starts = range(0, len(self), size)
         if not shuffle:
@@ -174,11 +195,21 @@ class Batch:
         return (self[order[start : start + size]] for start in starts)
 
     def sequences(self, length: int, stride: int | None = None) -> Sequences:
-        """A stretch starts every `stride` phases, which is `length` unless given.
+        """Arranges the rows as stretches, for recurrent and n-step learners.
 
         The rows of a game are put in order, whichever partial games they came in. A stretch ends
-        where the game does, or where the batch lacks its next phase. Rows that were drawn twice
-        are in two stretches.
+        where the game does, or where the batch lacks its next phase. Rows that were drawn twice are
+        in two stretches.
+
+        Args:
+            length: L, the phases of a stretch.
+            stride: A stretch starts every so many phases. It is `length` unless given.
+
+        Returns:
+            The arrays as [Q, L, ...], and a mask of the real rows.
+
+        Raises:
+            InputError: Either is no whole number from 1 up.
         """
         stride = (
             as_whole("length", length, least=1)
@@ -192,42 +223,60 @@ class Batch:
 
     @property
     def inputs(self) -> dict[str, NDArray[Any]]:
+        """The inputs of the native signature by name, exactly as the model saw them."""
         return {name: getattr(self, name) for name in NATIVE_SIGNATURE.inputs}
 
     def options(self) -> NDArray[np.bool_]:
-        """[T, K, N]: the candidates that each choice was drawn from, for a masked softmax."""
+        """Says which candidates each choice was drawn from, for a masked softmax.
+
+        Returns:
+            A mask, bool [T, K, N].
+        """
         choice = np.arange(self.choices.shape[1], dtype=np.int8)[:, None]
         is_open = (self.first_choice[:, None] <= choice) & (choice <= self.last_choice[:, None])
         is_open |= self.may_waive[:, :, None] & (self.candidates == WAIVE_ID)[:, None]
         return is_open
 
     def flat(self) -> dict[str, NDArray[Any]]:
-        """The choices and their options without padding, for a softmax by segments.
+        """Lists the choices and their options without padding, for a softmax by segments.
 
-        Logits are numbered row after row, the real candidates only. There are C choices and O
-        pairs of a choice and one of its options:
-          chosen                [C]  The logit of the order that was drawn.
-          seats                 [C]  7 * row + power.
-          log_probs             [C]  As recorded.
-          temperatures          [C]  1 unless `is_sampled`.
-          is_sampled            [C]  1 if it was drawn from the recorded policy, without a search.
-          has_search            [C]  1 if a search chose it.
-          option_choices        [O]  The choice.
-          option_candidates     [O]  The option's logit.
-          option_search_policy  [O]  Its `search_policy`.
+        Logits are numbered row after row, the real candidates only.
+
+        Returns:
+            Arrays by name, over the C choices or over the O pairs of a choice and one of its
+            options.
+
+            - `chosen`, int32 [C]: The logit of the order that was drawn.
+            - `seats`, int32 [C]: 7 * row + power.
+            - `log_probs`, float32 [C]: As recorded.
+            - `temperatures`, float32 [C]: 1 unless `is_sampled`.
+            - `is_sampled`, float32 [C]: 1 if it was drawn from the recorded policy, without a
+              search.
+            - `has_search`, float32 [C]: 1 if a search chose it.
+            - `option_choices`, int32 [O]: The choice.
+            - `option_candidates`, int32 [O]: The option's logit.
+            - `option_search_policy`, float32 [O]: Its `search_policy`.
         """
         return forms.flatten(self.as_dict())
 
     def steps(self, of_search: bool = False) -> dict[str, NDArray[Any]]:
-        """For teacher forcing: the inputs of `sample_orders` but `uniforms`, and what was drawn.
+        """Arranges the choices as the steps of `sample_orders`, for teacher forcing.
 
-        `choices` and `log_probs` are as the model gave them, [T, 1, 7, S], and `weights` is 1 for
-        each step that the learner decided. Any other step has weight 0, and what happens without an
-        order as its choice. `of_search` gives the M sets that searches weighed in the place of the
-        one played, [T, M, 7, S], with their probabilities as weights.
+        Args:
+            of_search: Gives the R = M sets that searches weighed, with their probabilities as
+                weights, in the place of the R = 1 that was played.
 
-        `is_sampled`, [T, 1, 7], is 1 where the recorded policy drew the orders: only there do
-        `log_probs` give a ratio. `temperature` is that of those draws, and 1 in a row without any.
+        Returns:
+            The inputs of `sample_orders` but `uniforms`, and what was drawn. `temperature` is that
+            of the recorded draws, and 1 in a row without any, as in imported, searched or greedy
+            games.
+
+            - `choices`, int32 [T, R, 7, S]: As a model gives them. A step that the learner did not
+              decide has what happens without an order.
+            - `log_probs`, float32 [T, R, 7, S]: As recorded.
+            - `weights`, float32 [T, R, 7, S]: 1 for each step that the learner decided, and else 0.
+            - `is_sampled`, float32 [T, R, 7]: 1 where the recorded policy drew the orders. Only
+              there do `log_probs` give a ratio.
         """
         arrays = self.as_dict()
         return {name: arrays[name] for name in BOARD_INPUTS} | forms.as_steps(arrays, of_search)
@@ -235,17 +284,25 @@ class Batch:
     def vtrace(
         self, values: ArrayLike, log_ratios: ArrayLike | None = None, **settings: float
     ) -> VTraceTargets:
-        """V-trace's `advantages` and `values` to learn, each [T, 7], from the learner's present
-        values.
+        """Computes V-trace's targets (Espeholt et al., 2018) for the learner's present network.
 
-        `log_ratios` are of its present policy over the recorded one, summed over a power's orders.
-        The settings are the hparams `gamma`, `lambda_`, `c_bar`, `p_bar` and `penalty_per_phase`,
-        by default those of each row's game. The rows may be in any order. One whose next phase is
-        not in the batch bootstraps from `next_values`, or without such a value from its `returns`.
-        A power that is out, or is not the learner's, has no advantage.
+        The rows may be in any order. Each bootstraps from the first of these that exists: the
+        present value of its next phase, if that is in the batch; its `next_values`, if
+        `has_next_value`; its recorded `returns`.
 
-        Raises InputError if a game does not state its gamma and none is given, or if it would have
-        to bootstrap from a number of another gamma.
+        Args:
+            values: The present values, [T, 7].
+            log_ratios: Of the present policy over the recorded one, summed over a power's orders,
+                [T, 7]. They are 0 unless given.
+            **settings: The hparams `gamma`, `lambda_`, `c_bar`, `p_bar` and `penalty_per_phase`. By
+                default they are those of each row's game.
+
+        Returns:
+            The advantages, and the values to learn.
+
+        Raises:
+            InputError: A shape or a setting is wrong; a game states no gamma and none is given; or
+                a row would have to bootstrap from a recorded number of another gamma or penalty.
         """
         return find_vtrace_targets(self.as_dict(), values, log_ratios, settings)
 

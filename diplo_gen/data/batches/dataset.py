@@ -32,11 +32,22 @@ _ROWS_AT_ONCE = 6000
 
 
 class GameDataset(Sequence[SavedGame]):
-    """The complete games of a run folder, which is read in place, or of any files of games.
+    """Stored complete games, as a sequence of `SavedGame`s in the order of their ids.
 
-    The filters are the viewer's: `ending`, `winner`, `leader`, `player`, `version`, `id` and
-    `start`. They need a run folder. It has the games that were there when it was made, in the
-    order of their ids. It can be pickled, as a DataLoader's workers need.
+    It has the games that were there when it was made. It can be pickled, as a DataLoader's workers
+    need. A slice of it is a data set too.
+
+    Args:
+        path: One or more run folders, which are read in place, or files and folders that
+            `diplo-gen import` reads, which are converted first.
+        map: Keeps only the games on this map.
+        **filters: The viewer's: `ending`, `winner`, `leader`, `player`, `version`, `id` and
+            `start`. They need a run folder. `player="model"` also finds the bundled model that
+            `model` means.
+
+    Raises:
+        InputError: A path or a game cannot be read, or no game is on the map. Or a filter names a
+            player, start, version or id that no game has, or an outcome that none could have.
     """
 
     def __init__(
@@ -82,10 +93,20 @@ class GameDataset(Sequence[SavedGame]):
         return int(self._games.phase_counts()[self._places].sum())
 
     def split(self, share: float, seed: int = 0) -> tuple[Self, Self]:
-        """About that share of the games, and the rest.
+        """Splits the games in two, by a hash of the seed and each game's identity.
 
-        A game's side follows from the game and the seed alone, so it stays there whatever other
-        games come or go, and in every copy. The parts can be split again, with any seed.
+        So a game stays on its side when its folder grows, or is copied, merged or imported. The
+        parts can be split again, with any seed.
+
+        Args:
+            share: About how much goes to the first part, between 0 and 1.
+            seed: Decides the sides.
+
+        Returns:
+            That share, and the rest.
+
+        Raises:
+            InputError: The share is out of range, or a side would be empty.
         """
         if not 0 < as_real("a split's share", share) < 1:
             raise InputError(f"a split's share should be between 0 and 1, not {share!r}")
@@ -110,11 +131,22 @@ class GameDataset(Sequence[SavedGame]):
         seed: int | None = None,
         powers: Sequence[str] | None = None,
     ) -> Iterator[Batch]:
-        """Every phase once, `size` at a time, the last batch short. `powers` is as for make_batch.
+        """Goes through every phase once, in bounded memory.
 
-        To shuffle, it takes the games in random order, and mixes the phases of a few thousand.
-        A row's `game_ix` is its game's index in this data set. Games that a server's disk budget
-        has dropped meanwhile are passed over, with a warning.
+        Games that a server's disk budget has dropped meanwhile are passed over, with a warning.
+
+        Args:
+            size: The rows of each batch. The last may be short.
+            shuffle: Takes the games in random order, and mixes about 6,000 phases at a time.
+            seed: Decides that order.
+            powers: As for `make_batch`.
+
+        Returns:
+            An iterator over the batches. A row's `game_ix` is its game's index in this data set.
+
+        Raises:
+            InputError: The size is no whole number from 1 up, or, once it is reached, a game is
+                damaged.
         """
         random = np.random.default_rng(as_plain(seed)) if shuffle else None
         return self._batches(as_whole("size", size, least=1), random, powers)

@@ -26,10 +26,21 @@ class HasZlib(Protocol):
 def make_batch(
     items: Iterable[HasZlib | SavedGame | bytes], powers: Sequence[str] | None = None
 ) -> Batch:
-    """From stream items, SavedGames or their bytes, plain or zlib, all on one map.
+    """Turns games into arrays. Of a partial game, only the new phases become rows.
 
-    Of a partial game only the new phases become rows. `powers` overrides the games' own
-    `learner_powers`; a game that has none, as DipNet's, is all the learner's.
+    The memory of a batch that you have dropped is kept for the next one, up to 128 MB.
+
+    Args:
+        items: Stream items, `SavedGame`s or their bytes, plain or zlib, all on one map. They may be
+            full or compact, and ours or DipNet's.
+        powers: The names of the powers to learn from. By default they are each game's
+            `learner_powers`, or all the powers of a game that has none, as DipNet's.
+
+    Returns:
+        A batch with a row for each phase.
+
+    Raises:
+        InputError: An item is no game or is damaged, a power is unknown, or the maps differ.
     """
     return decode_games(items, powers)
 

@@ -18,6 +18,15 @@ UNSTATED = -1
 
 
 class VTraceTargets(NamedTuple):
+    """What `Batch.vtrace` gives.
+
+    Attributes:
+        advantages: float32 [T, 7]. r + gamma * v of the next position, less the present value, and
+            not multiplied by the ratio. It is 0 for a power that is out or is not the learner's.
+        values: float32 [T, 7]. The targets. That of a power that is out is what it goes on to earn,
+            and that of a power that is not the learner's is its present value.
+    """
+
     advantages: NDArray[np.float32]
     values: NDArray[np.float32]
 

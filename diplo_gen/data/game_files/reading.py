@@ -61,9 +61,17 @@ Scan = Iterator[Found | InputError]
 
 
 def read_games(path: str | os.PathLike[str]) -> Iterator[SavedGame]:
-    """The complete games of a run folder, a game file, or a tree of those.
+    """Reads complete games, one at a time.
 
-    Damage raises InputError when reached. A file in the tree that is no game gets a warning.
+    Args:
+        path: A run folder, any file that `diplo-gen import` reads, or a tree of those. A file in
+            the tree that is plainly no game is passed over, with a warning.
+
+    Returns:
+        An iterator over the games.
+
+    Raises:
+        InputError: The path cannot be read, or, once it is reached, a game is damaged.
     """
     return (found.game for found in _complete(scan_for_use(user_path(os.fspath(path)))))
 

@@ -21,15 +21,36 @@ PARAMS = ("gamma", "penalty_per_phase", "nb_steps", "lambda_", "c_bar", "p_bar")
 
 
 class AdvantageFunction(Protocol):
-    """One power's returns. `last_state_value` is 0 if the game ended after the last reward."""
+    """What a class of your own needs, to be an `advantage_fn`.
+
+    If it has an attribute `gamma`, the game records that as its discount.
+    """
 
     def get_returns(
         self, rewards: Sequence[float], state_values: Sequence[float], last_state_value: float
-    ) -> Sequence[float]: ...
+    ) -> Sequence[float]:
+        """Computes one power's returns over N phases.
+
+        Args:
+            rewards: One for each phase, less `penalty_per_phase`.
+            state_values: The value before each phase. In the place of a missing one come the
+                discounted rewards up to the next value, plus that value.
+            last_state_value: That of the position reached. It is 0 if the game has ended.
+
+        Returns:
+            N finite numbers.
+        """
 
 
 class Targets(NamedTuple):
-    reward_target: list[float]  # less the state's value, this is the advantage
+    """One power's targets in a game, one for each phase played.
+
+    Attributes:
+        reward_target: The policy's. Less the state's value, this is the advantage.
+        value_target: The value head's. Only V-trace's differ from the policy's.
+    """
+
+    reward_target: list[float]
     value_target: list[float]
 
 
@@ -51,12 +72,27 @@ def fill_values(rewards: Floats, values: Floats, gamma: float) -> Floats:
 
 @dataclass(frozen=True, kw_only=True)
 class Estimator(ABC):
+    """A built-in estimator, as `get_advantage_fn` makes it.
+
+    Attributes:
+        gamma: The discount.
+        penalty_per_phase: It takes this from each reward.
+        unstated: The parameters that were left out, and so follow the run or the game.
+    """
+
     gamma: float = 0.99
     penalty_per_phase: float = 0.0
     unstated: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     def completed_by(self, settings: HParams | ReturnMeaning) -> Self:
-        """The parameters that its maker left out are those of the run, or of the saved game."""
+        """Fills in the parameters that were left out.
+
+        Args:
+            settings: A run's hparams, or a saved game's `meaning`.
+
+        Returns:
+            A copy with those parameters taken from there.
+        """
         taken = {name: getattr(settings, name) for name in self.unstated}
         return dataclasses.replace(self, **taken, unstated=frozenset())
 
@@ -64,13 +100,35 @@ class Estimator(ABC):
     def _returns(self, rewards: Floats, values: Floats) -> Floats: ...
 
     def get_return_array(self, rewards: Floats, values: Floats) -> Floats:
-        """`values` has one row more than `rewards`, to bootstrap from, and NaN for none."""
+        """Computes returns on arrays. Any axes after the first are carried along.
+
+        Args:
+            rewards: float64 [N, ...], without the penalty.
+            values: float64 [N + 1, ...], with NaN where there is none. The last is that of the
+                position reached.
+
+        Returns:
+            The returns, float64 [N, ...].
+        """
         rewards = rewards - self.penalty_per_phase
         return self._returns(rewards, fill_values(rewards, values, self.gamma))
 
     def get_returns(
         self, rewards: Sequence[float], state_values: Sequence[float], last_state_value: float = 0.0
     ) -> list[float]:
+        """Computes one power's returns over N phases.
+
+        Args:
+            rewards: One for each phase, without the penalty.
+            state_values: The value before each phase, or NaN where there is none.
+            last_state_value: That of the position reached. It is 0 if the game has ended.
+
+        Returns:
+            N returns.
+
+        Raises:
+            InputError: The two lists differ in length.
+        """
         if len(rewards) != len(state_values):
             raise InputError(
                 f"each reward needs a value: there are {len(rewards)} and {len(state_values)}"
@@ -81,10 +139,22 @@ class Estimator(ABC):
     def get_targets(
         self, saved_game: SavedGame, power_name: str, log_ratios: ArrayLike | None = None
     ) -> Targets:
-        """For every transition of the message, those before `start_phase_ix` too.
+        """Computes one power's targets again, from a saved game's rewards and values.
 
-        `log_ratios` are of the learner's policy over the recorded one. Only V-trace reads them.
-        With another gamma or penalty than the game's, its values are not used.
+        The parameters that were left out are the game's, if it states them. With another gamma or
+        penalty than the game's, its values are not used.
+
+        Args:
+            saved_game: Of N phases played. Those before `start_phase_ix` count too.
+            power_name: Such as "FRANCE".
+            log_ratios: Of the learner's policy over the recorded one, [N]. Only V-trace reads them.
+
+        Returns:
+            Two lists of N numbers.
+
+        Raises:
+            InputError: The game has no reward a phase for that power, or `log_ratios` has another
+                shape.
         """
         power = power_named(power_name, tuple(saved_game.rewards))
         values = usable_values(saved_game)[:, POWERS.index(power)]
@@ -175,9 +245,19 @@ ESTIMATOR_NAMES: dict[type, str] = {cls: name for name, cls in _BY_NAME.items()}
 
 
 def get_advantage_fn(name: str, **params: Any) -> AdvantageFunction:
-    """By name, class name or `package.module:Class`. One set of `params` serves all four names.
+    """Makes a return estimator.
 
-    Those that are left out come from the hparams in play, and from the game in `get_targets`.
+    Args:
+        name: "monte_carlo", "n_step", "gae", "v_trace", or "package.module:Class".
+        **params: For a built-in one, any of the hparams `gamma`, `penalty_per_phase`, `nb_steps`,
+            `lambda_`, `c_bar` and `p_bar`. Those that are left out come from the hparams in play,
+            and from the game in `get_targets`. Your own class is made with them.
+
+    Returns:
+        An `Estimator`, or an instance of your class.
+
+    Raises:
+        InputError: The name or a parameter is unknown, a value is bad, or the class cannot be made.
     """
     if ":" in name:
         plugin: AdvantageFunction = load_plugin(name, "advantage function", "get_returns", **params)

@@ -32,7 +32,7 @@ class DoneReason(StrEnum):
 
 
 class RewardFunction(Protocol):
-    """The reward of one power for one transition. It may have a `name` for the saved game."""
+    """What a class of your own needs, to be a `reward_fn`. It may have a `name` for the record."""
 
     def get_reward(
         self,
@@ -41,7 +41,20 @@ class RewardFunction(Protocol):
         power_name: str,
         is_terminal_state: bool,
         done_reason: str | None,
-    ) -> float: ...
+    ) -> float:
+        """Pays one power for one phase.
+
+        Args:
+            prev_state_proto: The position before the phase.
+            state_proto: The position reached.
+            power_name: Such as "FRANCE".
+            is_terminal_state: Whether the game has ended.
+            done_reason: None until then. It equals a member of `DoneReason` and that member's text,
+                or is what an `Environment` gave.
+
+        Returns:
+            A finite number.
+        """
 
 
 class Tallies(NamedTuple):
@@ -297,7 +310,19 @@ def fold_name(name: str) -> str:
 
 
 def get_reward_fn(name: str, **params: Any) -> RewardFunction:
-    """By DipNet's name or class name, or as `package.module:Class`."""
+    """Makes a reward function.
+
+    Args:
+        name: Either name of a reward in docs/hparams.md, or "package.module:Class".
+        **params: `pot_size` for the four rewards that share out 34, and `exponent` for
+            `ProportionalReward`. Your own class is made with them.
+
+    Returns:
+        The reward function.
+
+    Raises:
+        InputError: The name or a parameter is unknown, or the class cannot be made.
+    """
     if ":" in name:
         plugin: RewardFunction = load_plugin(name, "reward function", "get_reward", **params)
         return plugin

@@ -18,15 +18,30 @@ UNNAMED = ""  # in place of a signature's name, in a protocol that has none
 
 
 class TensorSpec(NamedTuple):
+    """One input or output of a `Signature`.
+
+    Attributes:
+        dtype: NumPy's name for it, or "string".
+        shape: With None where the size varies.
+    """
+
     dtype: str
-    shape: tuple[int | None, ...]  # None where the size varies
+    shape: tuple[int | None, ...]
 
 
 @dataclass(frozen=True)
 class Signature:
+    """What an adapter needs of a model. Each version is checked against it.
+
+    Attributes:
+        name: The signature's, in the SavedModel.
+        inputs: By name.
+        outputs: By name. The model may have more.
+    """
+
     name: str
     inputs: Mapping[str, TensorSpec]
-    outputs: Mapping[str, TensorSpec]  # the model may have more
+    outputs: Mapping[str, TensorSpec]
 
 
 def declare_signature(
@@ -94,15 +109,23 @@ Tensors = Mapping[str, NDArray[Any]]
 
 
 class _QueryFields(NamedTuple):
-    game: Game  # the game in play itself: read it, and do not keep or change it
+    game: Game
     powers: tuple[str, ...]
     temperature: float
     player_seeds: Mapping[str, int]
-    key: str = ""  # names the run's seed and the game, and so is the same in all its phases
+    key: str = ""
 
 
 class Query(_QueryFields):
-    """One board, and the powers on it that this model plays."""
+    """One board, and the powers on it that this model plays.
+
+    Attributes:
+        game: The game in play itself: read it, and do not keep or change it.
+        powers: Their names.
+        temperature: The hparam.
+        player_seeds: By power. They are 0 without `set_player_seed` or `dropout_rate`.
+        key: Names the run's seed and the game, and so is the same in all its phases.
+    """
 
     @functools.cached_property
     def random(self) -> Random:
@@ -112,39 +135,81 @@ class Query(_QueryFields):
 
 
 class Evaluation(NamedTuple):
-    """A model's view of a board, from which the worker draws the orders."""
+    """A model's view of a board, from which the worker draws the orders.
 
-    logits: NDArray[np.float32]  # one for each candidate of `model_inputs`; more are ignored
-    values: NDArray[np.float32]  # one for each of the seven powers
+    Attributes:
+        logits: float32 [N], one for each candidate of `model_inputs`. More are ignored.
+        values: float32 [7], from Austria to Turkey.
+    """
+
+    logits: NDArray[np.float32]
+    values: NDArray[np.float32]
 
 
 @dataclass(frozen=True)
 class Decision:
-    """One power's orders, and what else its player has to record."""
+    """One power's orders, and what else its player has to record.
+
+    Attributes:
+        orders: Texts. One that is not legal is dropped.
+        log_probs: One for each order, or none.
+        value: What it expects to earn from here on, by the run's reward and gamma. Without one, the
+            rewards take its place in the returns.
+        draw_prob: From 0 to 1. With `auto_draw`, it is averaged into its chance of voting for a
+            draw.
+    """
 
     orders: Sequence[str]
-    log_probs: Sequence[float] = ()  # one for each order, or none
-    value: float | None = None  # what it expects to earn from here, by the run's reward and gamma
+    log_probs: Sequence[float] = ()
+    value: float | None = None
     draw_prob: float = 0.0
 
 
 class RequestBuilder(Protocol):
+    """The half of an `Adapter` that makes requests."""
+
     @property
-    def signature(self) -> Signature: ...
+    def signature(self) -> Signature:
+        """What it sends, and what its decoder reads."""
 
     def build(self, queries: Sequence[Query]) -> Tensors:
-        """The inputs of one request."""
+        """Makes one request.
+
+        Args:
+            queries: Up to `batch_size` boards.
+
+        Returns:
+            An array for each input of the signature, by name.
+        """
 
 
 class ReplyDecoder(Protocol):
+    """The half of an `Adapter` that reads replies."""
+
     def decode(
         self, queries: Sequence[Query], outputs: Tensors
     ) -> Sequence[Evaluation | Mapping[str, Decision]]:
-        """One answer for each query. With a parameter `inputs`, it is given the request's too."""
+        """Reads one reply. If it has a parameter `inputs`, it is given the request's arrays too.
+
+        Args:
+            queries: Those of the request.
+            outputs: The model's arrays, by name.
+
+        Returns:
+            For each query an `Evaluation` or, if the model draws its own orders, a dict with a
+            `Decision` for each of the query's powers.
+        """
 
 
 class Adapter(NamedTuple):
-    """The two constructors. Either should refuse hparams that it cannot honour."""
+    """Speaks a signature of your own.
+
+    Each half is made from the hparams, and should raise InputError for one that it cannot honour.
+
+    Attributes:
+        builder: The class that makes requests.
+        decoder: The class that reads replies.
+    """
 
     builder: Callable[[HParams], RequestBuilder]
     decoder: Callable[[HParams], ReplyDecoder]

@@ -44,10 +44,21 @@ def choose_orders(
     *,
     hparams: HParams | Mapping[str, Any] | None = None,
 ) -> Decision:
-    """What any player, or player's name, would order for that power. The game does not change.
+    """Asks any player about one position, and blocks until it has answered.
 
-    A model sees the game's latest movement phase. `hparams` may give `serving`, `temperature` and
-    the like. The same seed gives the same orders.
+    Args:
+        player: A player, or a name such as "dumbbot", "model:PATH" or "search".
+        game: It does not change. A model sees its latest movement phase.
+        power_name: Whose orders are wanted.
+        seed: The same one gives the same orders.
+        hparams: Such as `serving` and `temperature`.
+
+    Returns:
+        The orders, with the log-probabilities and the value if the player gave any.
+
+    Raises:
+        InputError: For a bad argument, or a game that is over.
+        GameError: The player has raised an exception.
     """
     if not isinstance(game, Game):
         raise InputError(

@@ -76,11 +76,35 @@ async def generate_trajectory(
     *,
     game_number: int = 0,
 ) -> SavedGame | bytes:
-    """Plays one game and returns it. Games that are awaited together share batches.
+    """Plays one game. Games that are awaited together share their requests to a model.
 
-    The game is a function of the hparam `seed`, of `game_number` and of the players' answers.
-    Partial games go to `update_queue` as (False, nb_transitions, saved_game_bytes).
-    Raises InputError for bad arguments, and GameError for an exception during play.
+    Without the hparam `serving`, a model that the kernel does not run starts an embedded server,
+    which lasts as long as your process.
+
+    Args:
+        players: One, two or one a seat; players or their names. In self-play the learner's are
+            those equal to the first, in class and attributes.
+        reward_fn: An object, a name, or None for that of the hparams.
+        advantage_fn: Likewise.
+        env_constructor: Makes an `Environment` from the hparams.
+        hparams: With a `seed`, the game is a function of it, of `game_number` and of the players'
+            answers. Without, each game draws a seed and records it.
+        power_assignments: The first seat's power, or every seat's. By default they are drawn.
+        set_player_seed: Gives each power a random `player_seed`.
+        initial_state_bytes: A `State` to start from, in the place of the start strategy. A retreat
+            phase needs its `retreats`, which DipNet's states lack.
+        update_interval: If it is not 0, it takes the place of that hparam.
+        update_queue: With `update_interval` or the hparam `update_phases`, its `put_nowait` gets
+            (False, nb_transitions, saved_game_bytes) for each partial game.
+        output_format: "proto", "bytes" or "zlib".
+        game_number: Tells the games of one seed apart.
+
+    Returns:
+        The complete game, as a `SavedGame`, its bytes, or their zlib stream.
+
+    Raises:
+        InputError: For a bad argument.
+        GameError: For an exception during play.
     """
     if output_format not in _OUTPUT_FORMATS:
         raise unknown_name("output_format", output_format, _OUTPUT_FORMATS)

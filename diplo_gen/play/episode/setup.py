@@ -32,17 +32,34 @@ T = TypeVar("T")
 
 
 class Environment(Protocol):
-    """One instance a game. Both methods may be async, and may call `game.set_state`."""
+    """What a class of your own needs, to change or end games as they go.
+
+    One is made from the hparams for each game. Both methods may be async, and may call
+    `game.set_state`.
+    """
 
     def reset(self, game: Game) -> Awaitable[None] | None:
-        """Called with the position that the game is about to start from."""
+        """Is called before the first phase.
+
+        Args:
+            game: The position that the game is about to start from.
+
+        Returns:
+            Nothing.
+        """
 
     def step(
         self, game: Game, orders: Mapping[str, list[str]]
     ) -> str | bool | Awaitable[str | bool | None] | None:
-        """Called after each phase, with the position reached and the orders executed.
+        """Is called after each phase. The hparams' endings apply as well.
 
-        Returns a `done_reason`, or True, to end the game. The hparams' endings apply as well.
+        Args:
+            game: The position reached.
+            orders: By power, as executed.
+
+        Returns:
+            None or False to go on. A text ends the game, as its `done_reason`, and True ends it as
+            "environment".
         """
 
 

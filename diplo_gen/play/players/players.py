@@ -23,33 +23,57 @@ _BUNDLED_NAMES = {path: name for name, path in BUNDLED.items()}
 
 
 class Player(Protocol):
-    """A user's own player. One instance may play many games at once, and may have a `name`.
+    """What a class of your own needs, to take a seat.
 
-    If it has `on_game_start(turn)` or `on_game_end(turn)`, they are called for each of its seats.
+    One instance plays many games at once, so keep any memory by `turn.game_id`. It may have a
+    `name` for the record. If it has `on_game_start(turn)` or `on_game_end(turn)`, they are called
+    for each of its powers. A worker that takes a game over calls the first again, with the history.
     """
 
     def get_orders(self, turn: Turn) -> Orders | Awaitable[Orders]:
-        """Called, plain or async, in each phase in which the power has something to order."""
+        """Is called, plain or async, in each phase in which the power has something to order.
+
+        A call that blocks for longer than `worker_timeout` counts as a hung worker. An `await` has
+        no such limit, so give your own waits a timeout.
+
+        Args:
+            turn: The position, and whose orders are wanted.
+
+        Returns:
+            A list of orders, or a `Decision`.
+        """
 
 
 @dataclass(frozen=True)
 class BotPlayer:
-    """A baseline that runs inside the core."""
+    """A baseline that runs inside the core, as `make_player` makes it.
+
+    Attributes:
+        name: Such as "dumbbot".
+    """
 
     name: str
 
 
 @dataclass(frozen=True)
 class ModelPlayer:
-    """A model behind TensorFlow Serving. With no path it is `serving`'s, or the bundled one."""
+    """A seat that a model plays, as `make_player` makes it.
+
+    Attributes:
+        path: The model's folder. With none it is the model at `serving`, or the bundled one.
+        searches: Whether it looks ahead.
+        version: A past one, that a league has drawn.
+        line: Of that version.
+    """
 
     path: Path | None = None
     searches: bool = False
-    version: int | None = None  # a past one, that a league has drawn
-    line: int = 0  # of that version
+    version: int | None = None
+    line: int = 0
 
     @property
     def name(self) -> str:
+        """As a saved game records it."""
         kind = "search" if self.searches else "model"
         name = kind if self.path is None else f"{kind}:{self.path}"
         if self.path and (bundled := _BUNDLED_NAMES.get(self.path)):
@@ -85,7 +109,18 @@ def parse_player(name: str) -> BotPlayer | ModelPlayer | PluginName:
 
 
 def make_player(name: str) -> AnyPlayer:
-    """`model[:PATH]`, `search[:PATH]`, a bundled model's name or a bot's, or `module:Class`."""
+    """Makes a player from its name. A model is not loaded until it plays.
+
+    Args:
+        name: "model", "search", either with ":PATH", a bundled model's name, a bot's, or
+            "package.module:Class".
+
+    Returns:
+        What `generate_trajectory` and `choose_orders` seat. Only your own class has `get_orders`.
+
+    Raises:
+        InputError: The name is unknown, or the class cannot be made.
+    """
     parsed = parse_player(name)
     if isinstance(parsed, PluginName):
         return cast(Player, load_plugin(parsed.name, "player", "get_orders"))

@@ -11,10 +11,19 @@ from diplo_gen.engine.game import Game
 
 
 class PastPhase(NamedTuple):
+    """A phase in `Turn.history`.
+
+    Attributes:
+        name: Such as S1901M.
+        state: The position before the orders, as `Game.get_state` gives it.
+        orders: By power, as executed.
+        results: By unit, labels such as "bounce".
+    """
+
     name: str
-    state: dict[str, Any]  # before the orders
-    orders: dict[str, list[str]]  # by power, as executed
-    results: dict[str, list[str]]  # by unit
+    state: dict[str, Any]
+    orders: dict[str, list[str]]
+    results: dict[str, list[str]]
 
 
 class PastPhases(Sequence[PastPhase]):
@@ -38,14 +47,27 @@ class PastPhases(Sequence[PastPhase]):
 
 @dataclass(frozen=True)
 class Turn:
-    game: Game  # a copy of the position, for the player to do with as it likes
+    """What a `Player` is shown.
+
+    Attributes:
+        game: A copy of the position, for the player to do with as it likes.
+        power_name: Whose orders are wanted.
+        temperature: The hparam.
+        player_seed: The power's. It is 0 without `set_player_seed` or `dropout_rate`.
+        key: Names the run's seed, the game, the phase and the power.
+        game_id: The same in all the phases of a game.
+        history: The phases played so far.
+        done_reason: Empty, but in `on_game_end`.
+    """
+
+    game: Game
     power_name: str
     temperature: float
     player_seed: int
-    key: str  # names this run's seed, the game, the phase and the power
+    key: str
     game_id: str
     history: Sequence[PastPhase] = field(repr=False, compare=False)
-    done_reason: str  # empty but in `on_game_end`
+    done_reason: str
 
     @functools.cached_property
     def random(self) -> random.Random:

@@ -27,7 +27,15 @@ NB_GAMES_AVERAGED = 100  # games
 
 
 class Curve(NamedTuple):
-    """Lists of one length. At each x: the mean, least and most over the runs that reach it."""
+    """A figure of a `Report`, as lists of one length.
+
+    Attributes:
+        x: Numbers, or names such as those of the powers.
+        mean: At each x, over the runs that reach it.
+        low: The least of those runs.
+        high: The most.
+        nb_runs: How many they are.
+    """
 
     x: list[float | str]
     mean: list[float]

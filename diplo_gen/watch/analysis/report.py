@@ -42,9 +42,16 @@ class Report:
     x_axis: str = "versions"
 
     def write_csv(self, path: Location) -> None:
-        """A row a point: group, figure, x, mean, low, high, nb_runs, settings.
+        """Writes a row for each point: group, figure, x, mean, low, high, nb_runs, settings.
 
-        After a group of several runs come the points that each has logged, under its own name.
+        After a group of several runs come the points that each has logged, under its own name. Text
+        that a spreadsheet would take for a formula gets a leading apostrophe.
+
+        Args:
+            path: The file, which is replaced.
+
+        Raises:
+            InputError: It cannot be written.
         """
         text = io.StringIO()
         writer = csv.writer(text)
@@ -58,7 +65,14 @@ class Report:
         write_file(Path(path), text.getvalue().encode(errors="replace"))
 
     def write_plots(self, path: Location) -> None:
-        """One page, as PDF, PNG or SVG by the name's ending."""
+        """Draws one page. It leaves out a figure of the games that is constant.
+
+        Args:
+            path: The file, which is replaced. It ends in .pdf, .png or .svg.
+
+        Raises:
+            InputError: It has another ending or cannot be written, or the extra `plot` is missing.
+        """
         check_plot_path(Path(path))
         from diplo_gen.watch.analysis.report_plots import Key, plot_report  # It loads matplotlib.
 
@@ -82,9 +96,12 @@ def make_report(
     """Reads every complete game of some runs, and all that their learners have logged.
 
     Args:
-        folders: Run folders, which may be in use.
+        *folders: Run folders, which may be in use.
         x_axis: For the learner's figures: "versions", "transitions" or "time", in seconds.
         on_game: Called after each game that is read.
+
+    Returns:
+        The figures of docs/dashboard.md, for each group of runs.
 
     Raises:
         InputError: For a folder that is no run's, is damaged, or has nothing to report yet.

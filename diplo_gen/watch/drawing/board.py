@@ -29,9 +29,18 @@ class Svg(str):
 
 
 def draw_board(source: Game | SavedGame | PhaseHistory, phase: int | str | None = None) -> Svg:
-    """A Game with the orders set so far, or a recorded phase with its orders and their results.
+    """Draws a position and its orders.
 
-    Of a SavedGame, `phase` is an index or a name such as "F1901M". The default is the last.
+    Args:
+        source: A `Game`, with the orders set so far; or a `SavedGame` or one of its phases, with
+            the orders' results.
+        phase: Of a `SavedGame`, an index or a name such as "F1901M". The default is the last.
+
+    Returns:
+        The SVG, as a string that a notebook shows as a picture.
+
+    Raises:
+        InputError: The source is of another type, or has no such phase.
     """
     if isinstance(source, SavedGame):
         return draw_saved_phase(source, -1 if phase is None else phase)
