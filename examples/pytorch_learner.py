@@ -192,6 +192,7 @@ def main():
     if version > arguments.updates:
         return
     with GameStream(arguments.server, position=position) as stream:
+        stream.log_settings({"kl_coeff": arguments.kl_coeff, "epochs": arguments.epochs})
         while version <= arguments.updates:
             for batch in make_batch(stream.read_quota()).minibatches(ROWS_A_STEP, shuffle=True):
                 loss = ppo_loss(network, anchor, batch, arguments.kl_coeff)

@@ -171,8 +171,12 @@ def checked_number(what: str, number: int | None) -> int | None:
 
 
 def as_json(what: str, fields: Mapping[str, Any]) -> str:
-    """NumPy's and PyTorch's scalars go as the numbers that they are."""
+    """NumPy's and PyTorch's scalars go as the numbers that they are, and paths as text."""
+
+    def plain(value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value.item()
+
     try:
-        return json.dumps(dict(fields), default=lambda value: value.item())
+        return json.dumps(dict(fields), default=plain)
     except (TypeError, ValueError, AttributeError, RuntimeError):
         raise InputError(f"{what} should be a dict of plain values, not {fields!r:.80}") from None

@@ -385,12 +385,25 @@ class GameStream:
             request = pb.MetricsRequest(values={name: float(it) for name, it in metrics.items()})
         except (TypeError, ValueError, AttributeError, RuntimeError, OverflowError):
             raise InputError(f"metrics should be numbers by name, not {metrics!r:.80}") from None
+        request.call_id = secrets.randbits(64)
         if self._last_read:
             request.total_transitions = self._last_read.total_transitions
         sent = self._send(self._channel.stream.LogMetrics, request)
         if self._events:
             self._events.write(request.values, request.total_transitions)
         return sent
+
+    def log_settings(self, settings: Mapping[str, Any]) -> Any:
+        """Stores the learner's own settings in run.json, so that `report` tells runs apart by them.
+
+        Args:
+            settings: Plain values by name. Runs that differ only in `seed` are still averaged.
+
+        Raises:
+            InputError: If there are none, over 64 KiB of them, or some that JSON cannot hold.
+        """
+        request = pb.LearnerSettingsRequest(settings=as_json("settings", settings))
+        return self._send(self._channel.stream.LogSettings, request)
 
     def close(self) -> None:
         """Commits nothing. From another thread, it ends a loop that is waiting for an item."""

@@ -138,6 +138,7 @@ class MetricsRequest(google.protobuf.message.Message):
 
     VALUES_FIELD_NUMBER: builtins.int
     TOTAL_TRANSITIONS_FIELD_NUMBER: builtins.int
+    CALL_ID_FIELD_NUMBER: builtins.int
     @property
     def values(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """A run has at most 64 names, of at most 100 characters."""
@@ -145,17 +146,36 @@ class MetricsRequest(google.protobuf.message.Message):
     """The `total_transitions` of the last item that the learner has read, for a report's x axis.
     Without it, the server takes those that it has stored.
     """
+    call_id: builtins.int
+    """Drawn at random for each call, so that one which is sent again is stored once. 0: it has none."""
     def __init__(
         self,
         *,
         values: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         total_transitions: builtins.int | None = ...,
+        call_id: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["_total_transitions", b"_total_transitions", "total_transitions", b"total_transitions"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_total_transitions", b"_total_transitions", "total_transitions", b"total_transitions", "values", b"values"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_total_transitions", b"_total_transitions", "call_id", b"call_id", "total_transitions", b"total_transitions", "values", b"values"]) -> None: ...
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_total_transitions", b"_total_transitions"]) -> typing_extensions.Literal["total_transitions"] | None: ...
 
 global___MetricsRequest = MetricsRequest
+
+@typing_extensions.final
+class LearnerSettingsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SETTINGS_FIELD_NUMBER: builtins.int
+    settings: builtins.str
+    """A JSON object, of at most 64 KiB."""
+    def __init__(
+        self,
+        *,
+        settings: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["settings", b"settings"]) -> None: ...
+
+global___LearnerSettingsRequest = LearnerSettingsRequest
 
 @typing_extensions.final
 class StretchRequest(google.protobuf.message.Message):

@@ -49,6 +49,11 @@ class StreamStub(object):
                 request_serializer=diplo__gen_dot_protos_dot_stream__pb2.MetricsRequest.SerializeToString,
                 response_deserializer=diplo__gen_dot_protos_dot_stream__pb2.Done.FromString,
                 )
+        self.LogSettings = channel.unary_unary(
+                '/diplo_gen.Stream/LogSettings',
+                request_serializer=diplo__gen_dot_protos_dot_stream__pb2.LearnerSettingsRequest.SerializeToString,
+                response_deserializer=diplo__gen_dot_protos_dot_stream__pb2.Done.FromString,
+                )
         self.DropConsumer = channel.unary_unary(
                 '/diplo_gen.Stream/DropConsumer',
                 request_serializer=diplo__gen_dot_protos_dot_stream__pb2.DropConsumerRequest.SerializeToString,
@@ -112,6 +117,13 @@ class StreamServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def LogSettings(self, request, context):
+        """A learner's own settings, by which a report tells runs apart.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DropConsumer(self, request, context):
         """Forgets a consumer, so that nothing is kept for it.
         """
@@ -155,6 +167,11 @@ def add_StreamServicer_to_server(servicer, server):
             'LogMetrics': grpc.unary_unary_rpc_method_handler(
                     servicer.LogMetrics,
                     request_deserializer=diplo__gen_dot_protos_dot_stream__pb2.MetricsRequest.FromString,
+                    response_serializer=diplo__gen_dot_protos_dot_stream__pb2.Done.SerializeToString,
+            ),
+            'LogSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.LogSettings,
+                    request_deserializer=diplo__gen_dot_protos_dot_stream__pb2.LearnerSettingsRequest.FromString,
                     response_serializer=diplo__gen_dot_protos_dot_stream__pb2.Done.SerializeToString,
             ),
             'DropConsumer': grpc.unary_unary_rpc_method_handler(
@@ -287,6 +304,23 @@ class Stream(object):
             metadata=None):
         return grpc.experimental.unary_unary(request, target, '/diplo_gen.Stream/LogMetrics',
             diplo__gen_dot_protos_dot_stream__pb2.MetricsRequest.SerializeToString,
+            diplo__gen_dot_protos_dot_stream__pb2.Done.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def LogSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/diplo_gen.Stream/LogSettings',
+            diplo__gen_dot_protos_dot_stream__pb2.LearnerSettingsRequest.SerializeToString,
             diplo__gen_dot_protos_dot_stream__pb2.Done.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)

@@ -63,6 +63,11 @@ class StreamStub:
         diplo_gen.protos.stream_pb2.Done,
     ]
     """A learner's own figures, for the dashboard and /metrics."""
+    LogSettings: grpc.UnaryUnaryMultiCallable[
+        diplo_gen.protos.stream_pb2.LearnerSettingsRequest,
+        diplo_gen.protos.stream_pb2.Done,
+    ]
+    """A learner's own settings, by which a report tells runs apart."""
     DropConsumer: grpc.UnaryUnaryMultiCallable[
         diplo_gen.protos.stream_pb2.DropConsumerRequest,
         diplo_gen.protos.stream_pb2.Done,
@@ -112,6 +117,11 @@ class StreamAsyncStub:
         diplo_gen.protos.stream_pb2.Done,
     ]
     """A learner's own figures, for the dashboard and /metrics."""
+    LogSettings: grpc.aio.UnaryUnaryMultiCallable[
+        diplo_gen.protos.stream_pb2.LearnerSettingsRequest,
+        diplo_gen.protos.stream_pb2.Done,
+    ]
+    """A learner's own settings, by which a report tells runs apart."""
     DropConsumer: grpc.aio.UnaryUnaryMultiCallable[
         diplo_gen.protos.stream_pb2.DropConsumerRequest,
         diplo_gen.protos.stream_pb2.Done,
@@ -175,6 +185,13 @@ class StreamServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[diplo_gen.protos.stream_pb2.Done, collections.abc.Awaitable[diplo_gen.protos.stream_pb2.Done]]:
         """A learner's own figures, for the dashboard and /metrics."""
+    @abc.abstractmethod
+    def LogSettings(
+        self,
+        request: diplo_gen.protos.stream_pb2.LearnerSettingsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[diplo_gen.protos.stream_pb2.Done, collections.abc.Awaitable[diplo_gen.protos.stream_pb2.Done]]:
+        """A learner's own settings, by which a report tells runs apart."""
     @abc.abstractmethod
     def DropConsumer(
         self,

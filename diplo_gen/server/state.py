@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import grpc
 
@@ -111,13 +111,14 @@ class ServerState:
         self.throttle.set_quota(hparams.nb_transitions_per_update)
         self.settle()
 
-    def log_figures(self, figures: Mapping[str, float], transitions: int | None) -> None:
-        """`transitions` are those that the learner has read, if it says."""
-        if transitions is None:
-            transitions = self.folder.index.totals.transitions
-        if figures:
+    def log_figures(self, request: pb.MetricsRequest) -> None:
+        has_read = request.HasField("total_transitions")
+        totals = self.folder.index.totals
+        transitions = request.total_transitions if has_read else totals.transitions
+        if request.values:
             with self.folder.writing():
-                self._figure_log.append(self.learner.newest_version, transitions, figures)
+                version = self.learner.newest_version
+                self._figure_log.append(version, transitions, request.values, request.call_id)
 
     async def keep_committing(self) -> None:
         await self._writer.keep_committing(self.settle)

@@ -1,7 +1,9 @@
 """Changes to a server's settings, while it runs and when it starts again."""
 
+import contextlib
 import json
 import logging
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -84,14 +86,23 @@ class Steering:
             raise InputError("the run keeps no past versions; restart it with a weight for past")
 
 
-def _parse(text: str) -> dict[str, Any]:
-    try:
-        given = json.loads(text) if len(text) <= _LONGEST_REQUEST else None
-    except (ValueError, RecursionError):
-        given = None
+def parse_object(text: str, what: str) -> dict[str, Any]:
+    """A number that is not finite stays text, since run.json could not hold it."""
+
+    def finite(digits: str) -> float | str:
+        return float(digits) if math.isfinite(float(digits)) else digits
+
+    given = None
+    with contextlib.suppress(ValueError, RecursionError):
+        if len(text) <= _LONGEST_REQUEST:
+            given = json.loads(text, parse_float=finite, parse_constant=str)
     if not (given and isinstance(given, dict)):
-        raise InputError("give some hparams, as a JSON object of at most 64 KiB")
-    changes = {hparam_key(key): value for key, value in given.items()}
+        raise InputError(f"give some {what}, as a JSON object of at most 64 KiB")
+    return given
+
+
+def _parse(text: str) -> dict[str, Any]:
+    changes = {hparam_key(key): value for key, value in parse_object(text, "hparams").items()}
     for key, value in changes.items():
         if key not in HParams.model_fields:
             raise unknown_name("hparam", key, _STEERED_KEYS)

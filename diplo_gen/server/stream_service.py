@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.data.store.changes import store_learner_settings
 from diplo_gen.data.store.index import StreamKind
 from diplo_gen.data.store.positions import OffsetError
 from diplo_gen.protos import stream_pb2 as pb
@@ -16,7 +17,7 @@ from diplo_gen.protos.stream_pb2_grpc import StreamServicer
 from diplo_gen.server.consumers import Consumer, Place, Reader
 from diplo_gen.server.readings import Reading
 from diplo_gen.server.state import CallRefusedError, ServerState
-from diplo_gen.server.steering import Steering
+from diplo_gen.server.steering import Steering, parse_object
 
 log = logging.getLogger(__name__)
 
@@ -260,10 +261,13 @@ class StreamService(StreamServicer):
                 )
         if len({*known, *request.values}) > _MOST_METRICS:
             raise InputError(f"a server takes metrics of at most {_MOST_METRICS} names")
-        has_read = request.HasField("total_transitions")
-        self._state.log_figures(request.values, request.total_transitions if has_read else None)
+        self._state.log_figures(request)
         # One that is not finite leaves a gap in its chart. It must not stop the learner.
         known |= {name: it if math.isfinite(it) else None for name, it in request.values.items()}
+        return pb.Done()
+
+    async def LogSettings(self, request: pb.LearnerSettingsRequest, context: object) -> pb.Done:
+        store_learner_settings(self._state.folder, parse_object(request.settings, "settings"))
         return pb.Done()
 
     async def DropConsumer(self, request: pb.DropConsumerRequest, context: object) -> pb.Done:

@@ -32,6 +32,12 @@ def store_hparams(folder: RunFolder, hparams: Mapping[str, Any], by: str, **more
     folder.update_manifest(hparams=now, **more)
 
 
+def store_learner_settings(folder: RunFolder, settings: dict[str, Any]) -> None:
+    stated = folder.manifest.learner_settings
+    if stated[-1:] != [settings]:
+        folder.update_manifest(learner_settings=[*stated[:1], settings])
+
+
 def _end_of_last_line(file: BinaryIO) -> int:
     size = file.seek(0, os.SEEK_END)
     if not size or os.pread(file.fileno(), 1, size - 1) == b"\n":

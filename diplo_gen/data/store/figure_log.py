@@ -7,7 +7,9 @@ import contextlib
 import json
 import math
 import os
+import re
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +17,10 @@ from typing import Any, NamedTuple
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.store.history import CounterHistory
 from diplo_gen.data.store.layout import FIGURES_FILE
+
+# A call is sent again as soon as its client is back, so few others can come in between.
+_REMEMBERED_CALLS = 1000
+_REMEMBERED_BYTES = 1 << 22
 
 
 class Logged(NamedTuple):
@@ -32,17 +38,32 @@ class FigureLog:
     def __init__(self, folder: Path) -> None:
         self._path = folder / FIGURES_FILE
         self._history = CounterHistory(folder)
+        self._call_ids = deque(self._read_call_ids(), _REMEMBERED_CALLS)
 
-    def append(self, version: int, transitions: int, figures: Mapping[str, float]) -> None:
-        """Raises OSError."""
+    def append(
+        self, version: int, transitions: int, figures: Mapping[str, float], call_id: int = 0
+    ) -> None:
+        """Passes over a call whose id it has, even from before a restart. Raises OSError."""
+        if call_id and call_id in self._call_ids:
+            return
         # JSON has no number for NaN or an infinity, so these are stored as text.
         stored = {name: y if math.isfinite(y) else str(y) for name, y in sorted(figures.items())}
         clocks = {"version": version, "transitions": transitions, "seconds": self._seconds()}
-        line = json.dumps(clocks | {"figures": stored}).encode() + b"\n"
+        line = json.dumps(clocks | {"figures": stored, "call": f"{call_id:x}"}).encode() + b"\n"
         with self._path.open("a+b") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
             is_torn = file.read() not in (b"", b"\n")
             file.write(b"\n" + line if is_torn else line)
+        self._call_ids.append(call_id)
+
+    def _read_call_ids(self) -> list[int]:
+        """The id ends its line, so a line that was torn has none."""
+        if not self._path.exists():
+            return []
+        with self._path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _REMEMBERED_BYTES))
+            found = re.findall(rb'"call": "([0-9a-f]+)"}$', file.read(), re.MULTILINE)
+        return [int(digits, 16) for digits in found]
 
     def _seconds(self) -> float:
         """By the history's clock, so that the report and the dashboard agree."""

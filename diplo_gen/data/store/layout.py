@@ -45,6 +45,8 @@ class Manifest:
     started_with: dict[str, Any] | None = None
     # Each command that has written: its words, the package's version, its first offset and so on.
     commands: list[dict[str, Any]] = field(default_factory=list)
+    # As the learner first stated them and, if they have changed, as it last did.
+    learner_settings: list[dict[str, Any]] = field(default_factory=list)
     stream_files: dict[str, Spans] = field(default_factory=dict)  # by the folder's name
     upgraded: dict[str, Any] | None = None  # from which format, and what that changed
 
@@ -59,6 +61,8 @@ class Manifest:
             self.num_games is None or (type(self.num_games) is int and 0 < self.num_games <= 2**62)
         ):
             raise ValueError("its num_games should be a whole number from 1 up")
+        if not all(isinstance(settings, dict) for settings in self.learner_settings):
+            raise ValueError("its learner_settings should be a list of JSON objects")
         if not all(type(command["offset"]) is int for command in self.commands):
             raise ValueError("each of its commands should have an offset")
         spans = [span for own in self.stream_files.values() for span in own]

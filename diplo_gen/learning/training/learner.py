@@ -26,6 +26,7 @@ _MOST_FAILED_VERSIONS = 3  # in a row
 def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
     """Returns when the budget is spent or the target reached."""
     settings, progress = session.settings, session.progress
+    stream.log_settings(session.plan.stored.given)
     for nb_updates in itertools.count():
         # The checkpoint has come first, so a learner that is killed here does all this again.
         session.judge_version()

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,18 +16,40 @@ from diplo_gen.config.learner import split_settings
 from diplo_gen.data.store.layout import CHANGES_FILE
 from diplo_gen.data.store.run_reader import RunReader
 
+log = logging.getLogger(__name__)
+
 _LEARNER_SETTINGS = "learner/settings.json"
 
 
 def group_runs(readers: Sequence[RunReader]) -> dict[str, list[RunReader]]:
     """By name, in the order given. A folder of imported games stands alone."""
-    groups: dict[object, list[RunReader]] = {}
+    alike: dict[object, list[RunReader]] = {}
     for reader in readers:
         settings = _settings_of(reader)
         key = reader if settings is None else json.dumps(settings, sort_keys=True)
-        groups.setdefault(key, []).append(reader)
+        alike.setdefault(key, []).append(reader)
     names = name_runs(readers)
-    return {" + ".join(names[run] for run in runs): runs for runs in groups.values()}
+    groups = {}
+    for runs in alike.values():
+        name = " + ".join(names[run] for run in runs)
+        if len(set(map(_seeds_of, runs))) == len(runs):
+            groups[name] = runs
+        else:
+            # They are copies, or something else was varied, and then nothing says which belong.
+            log.warning(
+                "%s are not averaged, since some share their seed and all known settings; "
+                "a learner states its own with log_settings",
+                name,
+            )
+            groups |= {names[run]: [run] for run in runs}
+    return groups
+
+
+def _seeds_of(reader: RunReader) -> str:
+    """The server's, and the learner's if it has stated one."""
+    manifest = reader.manifest()
+    server, learner = manifest.hparams or {}, next(iter(manifest.learner_settings), {})
+    return json.dumps([server.get("seed"), learner.get("seed", server.get("seed"))])
 
 
 def name_runs(readers: Sequence[RunReader]) -> dict[RunReader, str]:
@@ -67,14 +90,28 @@ def _settings_of(reader: RunReader) -> dict[str, Any] | None:
         return None
     # A folder from an older release lacks the newer hparams.
     settings = HParams().model_dump() | stored
+    changes = _changes_of(reader.folder)
     path = reader.folder / _LEARNER_SETTINGS
     if path.exists():  # `train` has a model server of its own, on any free port.
         settings |= _read_settings(path) | {"serving": None}
-    settings["changes"] = _changes_of(reader.folder)
+    elif stated := [*map(_named_apart, reader.manifest().learner_settings)]:
+        settings |= stated[-1]
+        changes += [earlier for earlier in stated if earlier != stated[-1]]
+    settings["changes"] = changes
     text = json.dumps(settings | {"seed": None}, sort_keys=True)
     own_folder = json.dumps(str(reader.folder.resolve()))[1:-1]
     text = text.replace(f"{own_folder}/", "DIR/").replace(f'{own_folder}"', 'DIR"')
     return dict(json.loads(text))
+
+
+def _named_apart(stated: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the seed. A learner's `batch_size` must not hide the server's."""
+    taken = {*HParams.model_fields, "changes"}
+    return {
+        f"learner_{key}" if key in taken else key: value
+        for key, value in stated.items()
+        if key != "seed"
+    }
 
 
 def _changes_of(folder: Path) -> list[dict[str, Any]]:

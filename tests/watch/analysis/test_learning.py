@@ -8,10 +8,13 @@ import shutil
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from diplo_gen import InputError, make_report
-from diplo_gen.data.store.figure_log import FigureLog
+from diplo_gen.data.store.changes import store_learner_settings
+from diplo_gen.data.store.figure_log import FigureLog, read_figure_log
+from diplo_gen.data.store.run_folder import RunFolder
 from tests.commands import diplo_gen
 from tests.server.servers import Server
 from tests.watch.web.folders import HOSTILE, store
@@ -50,6 +53,59 @@ def test_every_call_is_in_the_csv_though_the_server_is_killed(tmp_path):
     assert make_report(folder).curves["run"]["learner/loss"].x == [3] * 50 + [4] * 50
     seconds = make_report(folder, x_axis="time").curves["run"]["learner/loss"].x
     assert 0 < seconds[0] < seconds[49]
+
+
+def test_a_call_that_is_sent_again_is_stored_once_even_after_a_restart(tmp_path):
+    log = FigureLog(tmp_path)
+    for call_id in (7, 7, 2**64 - 1, 7, 0, 0):
+        log.append(1, 0, {"loss": call_id}, call_id)
+    log.append(1, 0, {"loss": 8}, 8)
+    path = tmp_path / "figures.jsonl"
+    path.write_bytes(path.read_bytes()[:-2])  # The server was killed as it wrote the last.
+    for call_id in (2**64 - 1, 8, 7):
+        FigureLog(tmp_path).append(1, 0, {"loss": call_id}, call_id)
+    assert [call.figures["loss"] for call in read_figure_log(tmp_path)] == [7, 2**64, 0, 0, 8]
+
+
+@pytest.mark.slow
+def test_a_server_stores_a_retried_call_once_and_the_settings_that_label_its_run(tmp_path):
+    with Server(tmp_path / "a") as server, server.stream() as stream:
+        call = stream._channel.call
+        stream._channel.call = lambda *arguments: (call(*arguments), call(*arguments))
+        stream.log_metrics({"loss": 1})
+        stream.log_metrics({"loss": 1})
+        stream.log_settings({"rate": np.float32(0.5), "clip": math.inf, "init": Path("x")})
+        with pytest.raises(InputError, match="plain values"):
+            stream.log_settings({"network": object()})
+    other = shutil.copytree(tmp_path / "a", tmp_path / "b")
+    with RunFolder(other) as folder:
+        folder.update_manifest(learner_settings=[{"rate": 2, "clip": "Infinity", "init": "x"}])
+    report = make_report(tmp_path / "a", other)
+    assert report.curves["a"]["learner/loss"].mean == [1, 1]
+    assert report.labels == {"a": "rate=0.5", "b": "rate=2"}
+
+
+@pytest.mark.parametrize(
+    ("seeds", "stated", "groups"),
+    [
+        ([1, 1], [[], []], ["0", "1"]),
+        ([1, 2, 1, 2], [[]] * 4, ["0", "1", "2", "3"]),
+        ([1, 2, 1, 2], [[{"lr": 1}], [{"lr": 1}], [{"lr": 2}], [{"lr": 2}]], ["0 + 1", "2 + 3"]),
+        ([1, 1], [[{"seed": 5}], [{"seed": 6}]], ["0 + 1"]),
+        ([1, 2], [[{"batch_size": 64}], [{"batch_size": 8}]], ["0", "1"]),
+        ([1, 2], [[{"lr": 1}], [{"lr": 2}, {"lr": 1}]], ["0", "1"]),
+    ],
+)
+def test_only_runs_with_other_seeds_and_the_same_learner_are_averaged(
+    tmp_path, seeds, stated, groups
+):
+    for number, (seed, statements) in enumerate(zip(seeds, stated, strict=True)):
+        path = store(tmp_path / str(number), [], seed=seed)
+        FigureLog(path).append(1, 0, {"loss": number})
+        with RunFolder(path) as folder:
+            for settings in statements:
+                store_learner_settings(folder, settings)
+    assert list(make_report(*sorted(tmp_path.iterdir())).folders) == groups
 
 
 def height_at(points, x):
