@@ -262,7 +262,7 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         orders = self._phase.with_presets(self._sheets.orders())
         self._moves.append(orders)
         self._give(orders)
-        (rewards,) = self._games.play().rewards.tolist()
+        (rewards,) = self._games.rewards(self._games.play()).tolist()
         self._open_phase()
         return {
             power: rewards[slot] for power, slot in zip(self._map.powers, self._slots, strict=True)

@@ -1,10 +1,12 @@
 """The C++ core. Its headers under core/ give the contracts."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+_T = TypeVar("_T")
 
 class Variant:
     def __init__(
@@ -120,6 +122,9 @@ class Lockstep:
     def inputs(
         self, rows: Sequence[int] | None, temperature: float, /
     ) -> dict[str, NDArray[Any]]: ...
+    def inputs_after(
+        self, change: Callable[[], _T], changing: Sequence[int], temperature: float, /
+    ) -> tuple[_T, dict[str, NDArray[Any]]]: ...
 
 class OrderSheets:
     def __init__(self, game: Game, /) -> None: ...

@@ -1,7 +1,7 @@
 """Games that play their phases together, and what each phase pays."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,18 @@ from diplo_gen.engine import _core
 from diplo_gen.engine.maps import Map
 
 Arrays = dict[str, NDArray[Any]]
+T = TypeVar("T")
 
 
 class Played(NamedTuple):
-    rewards: Floats  # [B, 7]
-    centers: Floats  # [B, 7], after the phase
+    tallies: Floats  # [2, 3, B, 7]: before and after the phase, each kind of count
     endings: dict[int, str]  # the `done_reason` of each row whose game is over
+
+    @property
+    def centers(self) -> Floats:
+        """[B, 7], after the phase."""
+        centers: Floats = self.tallies[1, 0]
+        return centers
 
 
 class Games:
@@ -58,6 +64,16 @@ class Games:
         """New arrays for `sample_orders`, of these rows or of all."""
         return self._core.inputs(rows, temperature)
 
+    def inputs_after(
+        self, change: Callable[[], T], rows: Sequence[int], temperature: float
+    ) -> tuple[T, Arrays]:
+        """Returns what `change` returns, and then the inputs of all the rows.
+
+        `change` may seat new games in these rows. It must only read the others, since the other
+        threads write their inputs meanwhile.
+        """
+        return self._core.inputs_after(change, rows, temperature)
+
     def random_choices(self) -> NDArray[np.int32]:
         return self._core.random_choices()
 
@@ -68,14 +84,17 @@ class Games:
     def play(self) -> Played:
         """A phase of every game, with the choices, the bots' orders and any that were given."""
         tallies, ended = self._core.play()
-        endings = {row: self.trajectory(row).done_reason() for row in ended}
+        return Played(tallies, {row: self.trajectory(row).done_reason() for row in ended})
+
+    def rewards(self, played: Played) -> Floats:
+        """[B, 7], for the latest phase. Ask before any of its games loses its row."""
         if is_tallied(self._reward_fn):
-            rewards = score_phases(self._reward_fn, tallies, endings, self._map)
+            rewards = score_phases(self._reward_fn, played.tallies, played.endings, self._map)
         else:
-            rewards = np.array([self._ask_users_reward(row) for row in range(len(tallies))])
+            rewards = np.array([self._ask_users_reward(row) for row in range(len(played.centers))])
         if self._off_map:
             rewards[:, self._off_map] = 0
-        return Played(rewards, tallies[:, 1, 0], endings)
+        return rewards
 
     def _ask_users_reward(self, row: int) -> Floats:
         scorer = self._scorers[row]

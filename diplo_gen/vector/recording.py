@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.changes import store_hparams
-from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.data.targets.scoring import Scorer
 from diplo_gen.engine import _core
 from diplo_gen.generator.run_spec import RunSpec, settle_hparams
 from diplo_gen.play.episode.recorder import Recorder, make_header
@@ -30,6 +30,7 @@ class Recording:
 
     def __init__(self, folder: RunFolder, given: HParams) -> None:
         self._folder = folder
+        self._recorders: dict[int, Recorder] = {}  # by row
         self.own_games = OwnFolder(folder.path, folder.index)
         stored = folder.manifest.hparams
         if stored and RECORDED_CALLER not in stored.get("players", ()):
@@ -56,17 +57,24 @@ class Recording:
         stored = self.hparams.replace(players=players, seed=seed)
         store_hparams(self._folder, stored.model_dump(), "VectorEnv")
 
-    def follow(self, trajectory: _core.Trajectory, request: GameRequest) -> Recorder:
-        """For a game that has yet to play its first phase."""
+    def follow(self, row: int, trajectory: _core.Trajectory, request: GameRequest) -> Scorer:
+        """For a game that has yet to play its first phase. The record has its scorer's rewards."""
         header = make_header(self._setup, request)
         seated = fill_seats(self.hparams.players, len(request.powers))
         header.players[:] = _renamed(seated, CALLER, RECORDED_CALLER)
-        return Recorder(trajectory, header, self._setup, trajectory.game().last_movement_bytes())
+        past = trajectory.game().last_movement_bytes()
+        self._recorders[row] = Recorder(trajectory, header, self._setup, past)
+        return self._recorders[row].scorer
 
-    def store(self, items: Iterable[Item]) -> None:
-        """Readers see them when it returns. Raises RunError if a write fails."""
-        for item in items:
-            self._folder.append(item)
+    def store(self, rows: Iterable[int]) -> None:
+        """A game that has not ended is stored as a partial one. Readers see them when it returns.
+
+        Raises RunError if a write fails.
+        """
+        for row in rows:
+            recorder = self._recorders.pop(row)
+            has_ended = recorder.scorer.trajectory.done_reason()
+            self._folder.append(recorder.complete_game() if has_ended else recorder.cut_partial())
         self._folder.commit()
 
 

@@ -21,10 +21,9 @@ from diplo_gen.data.targets.scoring import Scorer
 from diplo_gen.engine.game import Game, wrap_game
 from diplo_gen.engine.maps import load_map
 from diplo_gen.generator.run_spec import with_seed
-from diplo_gen.play.episode.recorder import Recorder
 from diplo_gen.play.episode.setup import start_trajectory
 from diplo_gen.play.starts.mixture import Starts
-from diplo_gen.vector.games import Arrays, Games
+from diplo_gen.vector.games import Arrays, Games, Played
 from diplo_gen.vector.recording import Recording
 from diplo_gen.vector.settings import GAME_KEYS, RECORD_KEYS, SEAT_KEYS, bots_by_seat, read_hparams
 
@@ -94,7 +93,6 @@ class VectorEnv:
 
         self._map = load_map(self.hparams.map)
         self._games = Games(self._map, self._reward_fn, self.nb_games, nb_threads, out is not None)
-        self._recorders: dict[int, Recorder] = {}
         # A game's draws are keyed by its count since the seed was given. Its number is unique.
         self._nb_started = self._recording.first_free_number if self._recording else 0
         self._first_number = 0
@@ -131,7 +129,7 @@ class VectorEnv:
                     self._recording.note_seed(self._seed)
                 for row in range(self.nb_games):
                     self._start_game(row)
-                return self._observe()
+                return self._show(self._games.inputs(None, self.hparams.temperature))
 
     def step(
         self, choices: ArrayLike
@@ -251,13 +249,32 @@ class VectorEnv:
     def _play(self) -> tuple[Arrays, NDArray[np.float32], NDArray[np.bool_], dict[str, Any]]:
         played = self._games.play()
         self._nb_phases += 1
+        done = self._nb_phases >= self._most_phases
+        done[list(played.endings)] = True
+        done_rows = done.nonzero()[0].tolist()
+
+        def settle() -> tuple[NDArray[np.float32], dict[str, Any]]:
+            """Nearly all of a step's Python, which so runs while the other threads have work."""
+            rewards = self._games.rewards(played).astype(np.float32)
+            info = self._describe(played, done, done_rows)
+            if self._recording and done_rows:
+                self._recording.store(done_rows)
+            for row in done_rows:
+                self._start_game(row)
+            return rewards, info
+
+        settled, inputs = self._games.inputs_after(settle, done_rows, self.hparams.temperature)
+        rewards, info = settled
+        return self._show(inputs), rewards, done, info
+
+    def _describe(
+        self, played: Played, done: NDArray[np.bool_], done_rows: list[int]
+    ) -> dict[str, Any]:
         terminated = np.zeros(self.nb_games, bool)
         terminated[list(played.endings)] = True
         done_reasons = np.full(self.nb_games, "", object)
         done_reasons[terminated] = list(played.endings.values())
-        done = terminated | (self._nb_phases >= self._most_phases)
-        done_rows = np.flatnonzero(done).tolist()
-        info = {
+        return {
             "terminated": terminated,
             "truncated": done & ~terminated,
             "done_reason": done_reasons,
@@ -266,15 +283,6 @@ class VectorEnv:
             "centers": played.centers.astype(np.int32),
             "game_number": self._numbers.copy(),
         }
-        if self._recording and done_rows:
-            recorders = self._recorders
-            self._recording.store(
-                recorders[row].complete_game() if terminated[row] else recorders[row].cut_partial()
-                for row in done_rows
-            )
-        for row in done_rows:
-            self._start_game(row)
-        return self._observe(), played.rewards.astype(np.float32, order="C"), done, info
 
     def _start_game(self, row: int) -> None:
         seed, count = self._seed, self._nb_started
@@ -285,8 +293,7 @@ class VectorEnv:
         bots = dict(zip(request.powers, self._bots, strict=True))
         trajectory = start_trajectory(request.start(self.hparams), self.hparams, seed, count, bots)
         if self._recording:
-            self._recorders[row] = self._recording.follow(trajectory, request)
-            scorer = self._recorders[row].scorer
+            scorer = self._recording.follow(row, trajectory, request)
         else:
             scorer = Scorer(trajectory, game_id_of(str(seed), count), self._map, self._reward_fn)
         learners = self._map.mask_of(tuple(power for power, bot in bots.items() if not bot))
@@ -300,8 +307,7 @@ class VectorEnv:
         masks = self._learner_masks[:, None]
         return np.unpackbits(masks, 1, len(self._map.slots), "little").view(np.bool_)
 
-    def _observe(self) -> Arrays:
-        inputs = self._games.inputs(None, self.hparams.temperature)
+    def _show(self, inputs: Arrays) -> Arrays:
         self._nb_steps = inputs["step_sizes"].shape[2]
         return inputs
 

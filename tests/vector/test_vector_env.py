@@ -153,6 +153,30 @@ def test_a_seed_decides_the_games_at_any_number_of_threads():
     assert story(1, None) != story(1, None)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_new_games_fit_in_whether_their_lists_are_the_longest_or_not(threads):
+    starts = [{"kind": f"{__name__}:Winter", "weight": 30}, "tests.vector.playing:Edges"]
+    env = VectorEnv(60, threads=threads, start_strategy=starts, max_nb_years=2, temperature=0.5)
+    env.reset(1)
+    is_widened = set()
+    for _ in range(16):
+        inputs, _, done, _ = env.step(env.random_choices())
+        check_inputs(inputs, [env.game(row) for row in range(60)])
+        if done.any() and not done.all():
+            lengths = (inputs["options"] > 0).sum(1)
+            is_widened.add(bool(lengths[done].max() > lengths[~done].max()))
+    assert is_widened == {False, True}
+
+
+def test_a_reward_cannot_replace_the_games_that_other_threads_are_reading(monkeypatch):
+    env = VectorEnv(40, threads=2, reward_fn="tests.vector.playing:Counting")
+    env.reset(1)
+    monkeypatch.setattr(Counting, "get_reward", lambda *arguments: env.reset())
+    with pytest.raises(InputError, match="in the middle of a step"):
+        env.step(env.random_choices())
+    assert len(env.reset()["phase"]) == 40
+
+
 def test_reset_goes_on_to_new_games_unless_it_is_given_a_seed():
     env = VectorEnv(4, start_strategy="random_opening", seed=7)
     first, second, again = (as_lists(play_at_random(env, 2, seed)) for seed in (None, None, 7))

@@ -75,15 +75,14 @@ def _ask_for_reward(
 def score_phases(
     reward_fn: TallyReward, tallies: Floats, endings: Mapping[int, str], game_map: Map
 ) -> Floats:
-    """One phase of each of many games: [B, 7], from the tallies before and after it, [B, 2, 3, 7].
+    """One phase of each of many games: [B, 7], from the tallies before and after it, [2, 3, B, 7].
 
     `endings` has the `done_reason` of each row whose game the phase has ended.
     """
-    by_position = tallies.transpose(1, 2, 0, 3)
-    rewards: Floats = reward_fn.get_rewards(by_position, "")[0]
+    rewards: Floats = reward_fn.get_rewards(tallies, "")[0]
     for done_reason in set(endings.values()):
         rows = [row for row, reason in endings.items() if reason == done_reason]
-        rewards[rows] = reward_fn.get_rewards(by_position[:, :, rows], done_reason)[0]
+        rewards[rows] = reward_fn.get_rewards(tallies[:, :, rows], done_reason)[0]
     return _checked_rewards(rewards, reward_fn, game_map)
 
 

@@ -2,12 +2,60 @@
 // no other thread uses these games meanwhile.
 #include "play/lockstep.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "bindings/arrays.h"
 
 namespace diplo {
 namespace {
+
+using Rows = std::vector<int>;
+
+struct Lengths {
+  int options = 1, steps = 1;
+};
+
+// The inputs of sample_orders, for one set of orders. Boards are set in any order, without the GIL.
+class SamplingInputs {
+ public:
+  SamplingInputs(const Map& map, int nb_boards, Lengths lengths)
+      : boards_(map, nb_boards),
+        steps_(nb_boards, lengths.options, lengths.steps),
+        uniforms_(recycled<float>({nb_boards, 1, kNumPowers, lengths.steps})) {}
+
+  void set(int board, const Lockstep::Row& row) {
+    const Game& game = row.trajectory->game();
+    boards_.set(board, game, game.position(), game.last_movement());
+    steps_.set(board, row.lists);
+    const py::ssize_t width = uniforms_.shape(3);
+    float* out = uniforms_.mutable_data(board);
+    std::fill_n(out, kNumPowers * width, 0.f);
+    for (Power power = 0; power < kNumPowers; ++power, out += width) {
+      Random random = row.trajectory->key().for_orders(power);
+      std::generate_n(out, row.lists.step_counts[power], [&] { return random.short_fraction(); });
+    }
+  }
+
+  py::dict finish(float temperature) const {
+    py::dict arrays = boards_.finish();
+    steps_.add_to(arrays);
+    arrays["temperature"] = filled({uniforms_.shape(0), 1}, temperature);
+    arrays["uniforms"] = uniforms_;
+    return arrays;
+  }
+
+ private:
+  BoardInputs boards_;
+  StepInputs steps_;
+  py::array_t<float> uniforms_;
+};
+
+Rows first_rows(int count) {
+  Rows rows(count);
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
+}
 
 class PyLockstep {
  public:
@@ -18,6 +66,9 @@ class PyLockstep {
         keeps_history_(keeps_history) {}
 
   void seat(int row, const py::object& owner, PowerMask choosers) {
+    if (std::binary_search(rows_in_use_.begin(), rows_in_use_.end(), row)) {
+      throw InputError("a game cannot be replaced in the middle of a step");
+    }
     auto& trajectory = owner.cast<Trajectory&>();
     if (&trajectory.game().variant() != variant_.get()) {
       throw InputError("the game is on another map");
@@ -35,25 +86,34 @@ class PyLockstep {
     games_.choose({picks.data(), static_cast<int>(picks.shape(2))});
   }
 
-  // Each row's tallies before and after the phase, and the rows whose games it has ended.
+  // The tallies, by before or after the phase, kind, row and power; and the rows that it has ended.
   py::tuple play() {
-    py::array_t<double> tallies({games_.size(), 2, kTallyRows, kNumPowers});
-    std::vector<int> ended;
+    py::array_t<double> tallies({2, kTallyRows, games_.size(), kNumPowers});
+    auto cells = tallies.mutable_unchecked<4>();
+    const auto write = [&](int moment, int row, const Tally& tally) {
+      std::array<double, kTallyRows * kNumPowers> counts;
+      write_tally(tally, counts.data());
+      for (int kind = 0; kind < kTallyRows; ++kind) {
+        std::copy_n(&counts[kind * kNumPowers], kNumPowers, &cells(moment, kind, row, 0));
+      }
+    };
     {
       const py::gil_scoped_release unlocked;
-      games_.play();
-      for (int index = 0; index < games_.size(); ++index) {
-        const Lockstep::Row& row = games_.row(index);
-        write_tally(row.before, tallies.mutable_data(index, 0));
-        write_tally(row.after, tallies.mutable_data(index, 1));
-        if (row.has_ended) ended.push_back(index);
-      }
+      games_.play([&](int row, const Tally& before, const Tally& after) {
+        write(0, row, before);
+        write(1, row, after);
+      });
+    }
+    const std::vector<Lockstep::Summary>& summaries = games_.summaries();
+    Rows ended;
+    for (int row = 0; row < games_.size(); ++row) {
+      if (summaries[row].has_ended) ended.push_back(row);
     }
     return py::make_tuple(tallies, ended);
   }
 
   py::array_t<int32_t> random_choices() {
-    const int width = longest(all_rows()).steps;
+    const int width = longest(first_rows(games_.size())).steps;
     auto picks = recycled<int32_t>({games_.size(), kNumPowers, width});
     {
       const py::gil_scoped_release unlocked;
@@ -62,57 +122,63 @@ class PyLockstep {
     return picks;
   }
 
-  // The inputs of sample_orders, for one set of orders.
-  py::dict inputs(std::optional<std::vector<int>> wanted, float temperature) const {
-    const std::vector<int> rows = wanted ? std::move(*wanted) : all_rows();
+  // Of those rows, or of all.
+  py::dict inputs(std::optional<Rows> wanted, float temperature) const {
+    const Rows rows = wanted ? std::move(*wanted) : first_rows(games_.size());
     const int nb_boards = static_cast<int>(rows.size());
-    const Lengths lengths = longest(rows);
-    BoardInputs boards(variant_->map, nb_boards);
-    StepInputs steps(nb_boards, lengths.options, lengths.steps);
-    auto uniforms = recycled<float>({nb_boards, 1, kNumPowers, lengths.steps});
-    {
-      const py::gil_scoped_release unlocked;
-      const auto prepare = [&](int board) { games_.row(rows[board]).prefetch_position(); };
-      games_.in_parallel(nb_boards, prepare, [&](int board) {
-        const Lockstep::Row& row = games_.row(rows[board]);
-        const Game& game = row.trajectory->game();
-        boards.set(board, game, game.position(), game.last_movement());
-        steps.set(board, row.lists);
-        write_uniforms(row, lengths.steps, uniforms.mutable_data(board));
+    SamplingInputs arrays(variant_->map, nb_boards, longest(rows));
+    write(arrays, first_rows(nb_boards), rows);
+    return arrays.finish(temperature);
+  }
+
+  // Calls `change`, which may seat other games in the `changing` rows and only read the rest. Then
+  // returns what it returned, and the inputs of all the rows. The other threads start on those that
+  // stay, so they need not wait for Python.
+  py::tuple inputs_after(const py::function& change, Rows changing, float temperature) {
+    const Rows all = first_rows(games_.size());
+    std::sort(changing.begin(), changing.end());
+    Rows staying;
+    std::set_difference(all.begin(), all.end(), changing.begin(), changing.end(),
+                        std::back_inserter(staying));
+    const Lengths lengths = longest(staying);
+    SamplingInputs arrays(variant_->map, games_.size(), lengths);
+    py::object returned;
+    rows_in_use_ = staying;
+    try {
+      write(arrays, staying, staying, [&] {
+        const py::gil_scoped_acquire locked;
+        returned = change();
       });
+    } catch (...) {
+      rows_in_use_.clear();
+      throw;
     }
-    py::dict arrays = boards.finish();
-    steps.add_to(arrays);
-    arrays["temperature"] = filled({nb_boards, 1}, temperature);
-    arrays["uniforms"] = uniforms;
-    return arrays;
+    rows_in_use_.clear();
+    // Among many games in play, a new one seldom has the longest lists.
+    const Lengths needed = longest(changing);
+    if (needed.options > lengths.options || needed.steps > lengths.steps) {
+      return py::make_tuple(returned, inputs(all, temperature));
+    }
+    write(arrays, changing, changing);
+    return py::make_tuple(returned, arrays.finish(temperature));
   }
 
  private:
-  struct Lengths {
-    int options = 1, steps = 1;
-  };
-
-  static void write_uniforms(const Lockstep::Row& row, int width, float* out) {
-    std::fill_n(out, kNumPowers * width, 0.f);
-    for (Power power = 0; power < kNumPowers; ++power, out += width) {
-      Random random = row.trajectory->key().for_orders(power);
-      std::generate_n(out, row.lists.step_counts[power], [&] { return random.short_fraction(); });
-    }
+  // Each of the `boards` gets the game in the row that has its place in `rows`.
+  void write(SamplingInputs& arrays, const Rows& boards, const Rows& rows,
+             const std::function<void()>& meanwhile = {}) const {
+    const py::gil_scoped_release unlocked;
+    const auto prepare = [&](int place) { games_.row(rows[place]).prefetch_position(); };
+    const auto visit = [&](int place) { arrays.set(boards[place], games_.row(rows[place])); };
+    games_.in_parallel(static_cast<int>(rows.size()), prepare, visit, meanwhile);
   }
 
-  std::vector<int> all_rows() const {
-    std::vector<int> rows(games_.size());
-    std::iota(rows.begin(), rows.end(), 0);
-    return rows;
-  }
-
-  Lengths longest(const std::vector<int>& rows) const {
+  Lengths longest(const Rows& rows) const {
     Lengths lengths;
-    for (const int index : rows) {
-      const Lockstep::Row& row = games_.row(index);
-      lengths.options = std::max(lengths.options, static_cast<int>(row.lists.options.size()));
-      lengths.steps = std::max(lengths.steps, row.most_steps);
+    const std::vector<Lockstep::Summary>& summaries = games_.summaries();
+    for (const int row : rows) {
+      lengths.options = std::max(lengths.options, summaries.at(row).nb_options);
+      lengths.steps = std::max(lengths.steps, summaries[row].most_steps);
     }
     return lengths;
   }
@@ -120,6 +186,7 @@ class PyLockstep {
   std::shared_ptr<PyVariant> variant_;
   Lockstep games_;
   std::vector<py::object> owners_;  // of the trajectories, by row
+  Rows rows_in_use_;                // which other threads are reading while Python runs, in order
   bool keeps_history_;
 };
 
@@ -133,7 +200,8 @@ void bind_lockstep(py::module_& module) {
       .def("choose", &PyLockstep::choose)
       .def("play", &PyLockstep::play)
       .def("random_choices", &PyLockstep::random_choices)
-      .def("inputs", &PyLockstep::inputs);
+      .def("inputs", &PyLockstep::inputs)
+      .def("inputs_after", &PyLockstep::inputs_after);
 }
 
 }  // namespace diplo

@@ -9,17 +9,6 @@ namespace {
 
 constexpr int kRowsAtATime = 16;
 
-void list_position(Lockstep::Row& row) {
-  const Game& game = row.trajectory->game();
-  row.lists.clear();
-  row.lists.add(game);
-  row.chosen.clear();
-  row.nb_draws = 0;
-  row.legal = game.legal_orders().all();
-  row.most_steps = row.lists.most_steps();
-  row.has_ended = row.trajectory->is_done();
-}
-
 // Only in winter do steps share their options. Elsewhere the provinces need not be fetched.
 bool may_close(const StepLists::Step* steps, int nb_steps) {
   return nb_steps > 1 && steps[0].start == steps[1].start;
@@ -79,29 +68,48 @@ void Lockstep::Row::prefetch_steps() const {
 void Lockstep::Row::prefetch_position() const {
   prefetch_steps();
   prefetch(trajectory);
+  prefetch(&tally);
   prefetch(lists.option_counts.data());
   prefetch(lists.options.data(), lists.options.size());
   prefetch(lists.provinces.data(), lists.provinces.size());
 }
 
 Lockstep::Lockstep(const Variant& variant, int nb_rows, int nb_threads)
-    : rows_(nb_rows, Row(variant)), nb_threads_(nb_threads) {}
+    : rows_(nb_rows, Row(variant)), summaries_(nb_rows), nb_threads_(nb_threads) {}
 
-const Lockstep::Row& Lockstep::row(int index) const {
-  if (!rows_.at(index).trajectory) throw InputError("a row has no game");
-  return rows_[index];
+const std::vector<Lockstep::Summary>& Lockstep::summaries() const {
+  require_games();
+  return summaries_;
 }
 
 void Lockstep::seat(int index, Trajectory& trajectory, PowerMask choosers) {
   Row& row = rows_.at(index);
+  if (!row.trajectory) ++nb_seated_;
   row.trajectory = &trajectory;
   row.choosers = choosers;
-  list_position(row);
+  list_position(index);
+}
+
+void Lockstep::list_position(int index) {
+  Row& row = rows_[index];
+  const Game& game = row.trajectory->game();
+  row.lists.clear();
+  row.lists.add(game);
+  row.chosen.clear();
+  row.tally = game.position().tally(game.map());
+  row.nb_draws = 0;
+  row.legal = game.legal_orders().all();
+  summaries_[index] = {static_cast<int>(row.lists.options.size()), row.lists.most_steps(),
+                       row.trajectory->is_done()};
+}
+
+void Lockstep::require_games() const {
+  if (nb_seated_ < size()) throw InputError("a row has no game");
 }
 
 void Lockstep::require_steps(int width) const {
-  for (int index = 0; index < size(); ++index) {
-    if (row(index).most_steps > width) throw InputError("there are too few steps");
+  for (const Summary& summary : summaries()) {
+    if (summary.most_steps > width) throw InputError("there are too few steps");
   }
 }
 
@@ -125,8 +133,8 @@ void Lockstep::choose(Picks<const int32_t> picks) {
   }
 }
 
-void Lockstep::play() {
-  for (int index = 0; index < size(); ++index) row(index);
+void Lockstep::play(const NoteTallies& note) {
+  require_games();
   const auto prepare = [&](int index) {
     rows_[index].prefetch_position();
     prefetch(rows_[index].legal.first, rows_[index].legal.size());
@@ -138,10 +146,10 @@ void Lockstep::play() {
     for (const auto& [power, place] : row.chosen) {
       game.give_legal(power, game.variant().vocabulary.order(row.lists.options[place]));
     }
-    row.before = game.position().tally(game.map());
+    const Tally before = row.tally;
     row.trajectory->step();
-    row.after = game.position().tally(game.map());
-    list_position(row);
+    list_position(index);
+    note(index, before, row.tally);
   });
 }
 
@@ -161,7 +169,8 @@ void Lockstep::draw_picks(Picks<int32_t> picks) {
 }
 
 // No thread outlives the call, so a process may fork between two of them.
-void Lockstep::in_parallel(int count, const Visit& prepare, const Visit& visit) const {
+void Lockstep::in_parallel(int count, const Visit& prepare, const Visit& visit,
+                           const std::function<void()>& meanwhile) const {
   std::atomic<int> next = 0;
   const auto work = [&] {
     for (int first; (first = next.fetch_add(kRowsAtATime)) < count;) {
@@ -174,10 +183,11 @@ void Lockstep::in_parallel(int count, const Visit& prepare, const Visit& visit) 
     }
   };
   const int nb_threads = std::min(nb_threads_, count / kRowsAtATime);
-  std::vector<std::future<void>> helpers;
+  std::vector<std::future<void>> helpers;  // An exception waits for them too.
   for (int thread = 1; thread < nb_threads; ++thread) {
     helpers.push_back(std::async(std::launch::async, work));
   }
+  if (meanwhile) meanwhile();
   work();
   for (std::future<void>& helper : helpers) helper.get();
 }
