@@ -131,7 +131,7 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
             power: _Actions(len(self._map.order_texts)) for power in self._map.powers
         }
         self.observation_spaces = {power: self._make_space() for power in self._map.powers}
-        flat = spaces.flatten_space(spaces.Tuple([it for _, it in self._feature_spaces()]))
+        flat = spaces.flatten_space(spaces.Tuple([space for _, space in self._feature_spaces()]))
         self.state_space = spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))
 
     def action_space(self, agent: str) -> Any:
@@ -240,13 +240,11 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
             holds only the flag `was_legal`, since TorchRL's `PettingZooWrapper` needs numbers.
 
         Raises:
-            InputError: No game is in play, or a key is no agent.
+            InputError: No game is in play, a key is no agent, or an action is no whole number.
         """
         if not self.agents:
             raise InputError("no game is in play: call reset")
-        if unknown := actions.keys() - self.agents:
-            raise InputError(f"{unknown.pop()!r} is not an agent; they are {self.agents}")
-        given = [int(actions.get(power, PASS)) for power in self._map.powers]
+        given = self._read_actions(actions)
         self._phase.actions.append(given)
         infos = self._sheets.write(given)
         rewards = self._play_phase() if self._sheets.are_full() else dict.fromkeys(self.agents, 0.0)
@@ -257,6 +255,27 @@ class DiplomacyEnv(ParallelEnv):  # type: ignore[misc]
         if is_over:
             self.agents = []
         return self._sheets.observe(self._slots), rewards, terminations, truncations, infos
+
+    def _read_actions(self, actions: Mapping[str, int]) -> list[int]:
+        """In the order of the map's powers."""
+        if not hasattr(actions, "keys"):
+            raise InputError(f"actions should be a dict by power, not {type(actions).__name__}")
+        if unknown := actions.keys() - self.agents:
+            raise InputError(f"{unknown.pop()!r} is not an agent; they are {self.agents}")
+        ids = []
+        for power in self._map.powers:
+            action = actions.get(power, PASS)
+            try:
+                number = int(action)
+            except (TypeError, ValueError, OverflowError):
+                number = None
+            if number is None or number != action:
+                raise InputError(
+                    f"the action of {power} should be an order's id in order_vocabulary(), "
+                    f"not {action!r:.40}"
+                )
+            ids.append(number)
+        return ids
 
     def _play_phase(self) -> dict[str, float]:
         orders = self._phase.with_presets(self._sheets.orders())

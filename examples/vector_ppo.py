@@ -128,8 +128,8 @@ def main():
             nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimiser.step()
         if update % 10 == 0:
-            entropies = torch.cat([it["entropies"][it["entropies"] > 0] for it in batches])
-            print(f"update {update}: entropy {entropies.mean():.2f}", flush=True)
+            entropies = torch.cat([batch["entropies"].flatten() for batch in batches])
+            print(f"update {update}: entropy {entropies[entropies > 0].mean():.2f}", flush=True)
     with publish_version(arguments.models, 1) as folder:
         torch.export.save(export_program(network), folder / "model.pt2")
 

@@ -1,7 +1,8 @@
 import copy
 import multiprocessing
 import pickle
-from random import Random
+import secrets
+from random import Random, SystemRandom
 
 import numpy as np
 import pytest
@@ -147,9 +148,11 @@ def play_on(env, observations, results):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_in_another_process_it_ends_its_game_alike_and_then_draws_its_own(method):
+def test_in_another_process_it_ends_its_game_alike_and_then_draws_its_own(method, monkeypatch):
     env = parallel_env(max_nb_years=3, start_strategy="random_opening")
     observations, *_ = step_at_random(env, env.reset()[0], Random(0))
+    # A fork would inherit the seeded stand-in that every test has for this.
+    monkeypatch.setattr(secrets, "randbits", SystemRandom().getrandbits)
     context = multiprocessing.get_context(method)
     results = context.Queue()
     child = context.Process(target=play_on, args=(env, observations, results), daemon=True)
@@ -170,6 +173,19 @@ def test_it_starts_from_a_state_that_is_given_and_edits_of_its_game_count():
     env.game.set_orders("ITALY", ["F TYS - TUN"])
     env.step({})
     assert env.game.get_centers("ITALY") == ["ROM", "TUN"]
+
+
+@pytest.mark.parametrize("action", [None, "A PAR H", "12", 3.7, np.nan, np.inf, np.array([1, 2])])
+def test_an_action_that_is_no_whole_number_is_refused_and_uses_up_no_step(action):
+    env = parallel_env()
+    observations, _ = env.reset(seed=1)
+    legal = {power: seen["action_mask"].argmax() for power, seen in observations.items()}
+    with pytest.raises(InputError, match="the action of FRANCE should be an order's id"):
+        env.step(legal | {"FRANCE": action})
+    with pytest.raises(InputError, match="actions should be a dict by power, not list"):
+        env.step(list(legal.values()))
+    *_, infos = copy.copy(env).step({power: np.float32(number) for power, number in legal.items()})
+    assert all(info["was_legal"] for info in infos.values())
 
 
 def test_a_setting_that_it_cannot_honour_is_refused():
