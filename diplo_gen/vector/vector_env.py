@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import user_path
+from diplo_gen.base.numbers import as_whole
 from diplo_gen.config.hparams import HParams, hparam_key
 from diplo_gen.config.idle import Need, mention_idle
 from diplo_gen.data.store.layout import game_id_of
@@ -37,6 +38,7 @@ class VectorEnv:
 
     B is `nb_games`, and an axis of 7 is the powers, from Austria to Turkey. Every array that it
     returns is new, and it never touches that array again. Calls from several threads take turns.
+    It cannot be copied or pickled.
 
     Args:
       nb_games: How many games are in play.
@@ -45,13 +47,12 @@ class VectorEnv:
       threads: How many work on a step. The games are the same with any number.
       truncate_after: Cuts a game short after this many phases, without its final reward.
       out: A run folder to record into. A game is stored when it is done, and a truncated one as a
-        partial game. The caller's orders have no log-probabilities or values there. Only the
-        thread that made the environment may then use it.
+        partial game, for `read_games(out, partial=True)`. The caller's orders have no
+        log-probabilities or values there.
       **settings: More hparams, which win over `hparams`.
 
     Attributes:
       hparams: Those in force. After `reset` they have the seed, even if it was drawn.
-      version: The model's version, for starts that follow a schedule. It is 0 until you set it.
 
     Raises:
       InputError: A setting is wrong, or has no effect here, or `out` holds other games.
@@ -68,7 +69,7 @@ class VectorEnv:
         **settings: Any,
     ) -> None:
         self.nb_games = _count("nb_games", nb_games, _MOST_GAMES)
-        self.version = 0
+        self._version = 0
         nb_threads = _count("threads", threads, _MOST_THREADS)
         self._most_phases = _MOST_PHASES
         if truncate_after is not None:
@@ -179,6 +180,15 @@ class VectorEnv:
             return self._games.random_choices()
 
     @property
+    def version(self) -> int:
+        """The model's version, for starts that follow a schedule. It is 0 until you set it."""
+        return self._version
+
+    @version.setter
+    def version(self, number: int) -> None:
+        self._version = as_whole("version", number)
+
+    @property
     def is_learner(self) -> NDArray[np.bool_]:
         """[B, 7]: the powers that the caller plays in the latest inputs. Each game deals them."""
         with self._lock:
@@ -286,7 +296,7 @@ class VectorEnv:
 
     def _start_game(self, row: int) -> None:
         seed, count = self._seed, self._nb_started
-        request = self._starts.request(seed, count, self.version)
+        request = self._starts.request(seed, count, self._version)
         if self._first_number:
             number = self._first_number + count
             request = dataclasses.replace(request, game_number=number, draw_number=count)

@@ -1,12 +1,11 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from diplo_gen import InputError, SavedGame, VectorEnv, make_batch, make_report, read_games
-from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen import InputError, VectorEnv, make_batch, make_report, read_games
 from diplo_gen.generator.run import run_games
-from diplo_gen.protos.codecs import zlib_to_proto
 from tests.games import POWERS, replay
 from tests.oracle.comparison import compare_message
 from tests.vector.playing import as_lists, play_at_random, rewards_by_game
@@ -49,9 +48,10 @@ def test_a_users_reward_is_asked_once_so_the_record_has_what_was_paid(tmp_path):
 def test_a_truncated_game_is_a_partial_one_whose_returns_are_cut_short(tmp_path):
     with VectorEnv(1, out=tmp_path, truncate_after=4) as env:
         paid = rewards_by_game(play_at_random(env, 4, seed=1)[1:])
-    with RunFolder(tmp_path) as folder:
-        entry = folder.index.first("WHERE game_number = ?", 0)
-        game = zlib_to_proto(folder.read(entry), SavedGame)
+    assert not list(read_games(tmp_path))
+    (game,) = read_games(tmp_path, partial=True)
+    with pytest.raises(InputError, match="not a run folder"):
+        read_games(tmp_path / "partials", partial=True)
     assert (game.is_partial_game, game.done_reason, game.cut_short) == (True, "", POWERS)
     compare_message(game, "self-play")
     np.testing.assert_array_equal(make_batch([game]).rewards, paid[0])
@@ -86,7 +86,8 @@ def test_its_games_and_those_of_run_never_share_a_folder(tmp_path):
         run_games(tmp_path / "env", 2, {})
 
 
-def test_own_games_start_from_the_folder(tmp_path):
-    with VectorEnv(3, out=tmp_path, start_strategy="own_games", max_nb_years=2) as env:
-        play_at_random(env, 20, seed=1)
+def test_own_games_start_from_the_folder_whichever_thread_steps(tmp_path):
+    env = VectorEnv(3, out=tmp_path, start_strategy="own_games", max_nb_years=2)
+    with env, ThreadPoolExecutor(1) as actor:
+        actor.submit(play_at_random, env, 20, seed=1).result()
     assert any(game.phases[0].name != "S1901M" for game in read_games(tmp_path))

@@ -265,7 +265,10 @@ def test_random_choices_are_uniform_among_the_open_options():
 def test_starts_follow_the_version_that_you_set():
     env = VectorEnv(2, start_strategy="tests.vector.playing:YearOfVersion", truncate_after=1)
     env.reset()
-    env.version = 6
+    env.version = np.int64(6)
+    for wrong in (-1, 2.5, None):
+        with pytest.raises(InputError, match="version should be a whole number from 0"):
+            env.version = wrong
     assert env.step(env.random_choices())[0]["phase"][:, 2].tolist() == [6, 6]
 
 

@@ -60,12 +60,14 @@ class Found(NamedTuple):
 Scan = Iterator[Found | InputError]
 
 
-def read_games(path: str | os.PathLike[str]) -> Iterator[SavedGame]:
+def read_games(path: str | os.PathLike[str], *, partial: bool = False) -> Iterator[SavedGame]:
     """Reads complete games, one at a time.
 
     Args:
         path: A run folder, any file that `diplo-gen import` reads, or a tree of those. A file in
             the tree that is plainly no game is passed over, with a warning.
+        partial: Reads a run folder's partial games instead, such as those that a `VectorEnv` has
+            truncated.
 
     Returns:
         An iterator over the games.
@@ -73,7 +75,12 @@ def read_games(path: str | os.PathLike[str]) -> Iterator[SavedGame]:
     Raises:
         InputError: The path cannot be read, or, once it is reached, a game is damaged.
     """
-    return (found.game for found in _complete(scan_for_use(user_path(os.fspath(path)))))
+    source = user_path(os.fspath(path))
+    if not partial:
+        return (found.game for found in _complete(scan_for_use(source)))
+    if not is_run_folder(source):
+        raise InputError(f"{source} is not a run folder, and only those keep partial games")
+    return (found.game for found in _undamaged(_scan_run_folder(source, is_full_game=False)))
 
 
 def read_for_export(source: Path, out: Path) -> Iterator[Found]:
@@ -84,11 +91,14 @@ def read_for_export(source: Path, out: Path) -> Iterator[Found]:
 
 
 def _complete(scan: Scan) -> Iterator[Found]:
+    return (found for found in _undamaged(scan) if not found.game.is_partial_game)
+
+
+def _undamaged(scan: Scan) -> Iterator[Found]:
     for found in scan:
         if isinstance(found, InputError):
             raise found
-        if not found.game.is_partial_game:
-            yield found
+        yield found
 
 
 def scan_for_use(path: Path, leave_out: Path | None = None) -> Scan:
@@ -164,14 +174,15 @@ def is_run_folder(folder: Path) -> bool:
     return any(records_folder(folder, True).glob(f"*{SUFFIX}"))
 
 
-def _scan_run_folder(folder: Path) -> Scan:
+def _scan_run_folder(folder: Path, is_full_game: bool = True) -> Scan:
     read_manifest(folder)  # It refuses a newer format.
-    games_folder = records_folder(folder, True)
+    games_folder = records_folder(folder, is_full_game)
     with read_index(folder) as index:
         if index is None:
             sizes = dict.fromkeys(sorted(games_folder.glob(f"*{SUFFIX}")), 0)
         else:
-            lasts = (index.last_in_segment(True, segment) for segment in index.segments(True))
+            segments = index.segments(is_full_game)
+            lasts = (index.last_in_segment(is_full_game, segment) for segment in segments)
             sizes = {segment_path(games_folder, e.segment): e.end_byte for e in lasts if e}
     if index is None:
         for path in sizes:
@@ -179,16 +190,16 @@ def _scan_run_folder(folder: Path) -> Scan:
                 yield from _scan_file(path)
         return
     for path, size in sizes.items():
-        if not was_dropped(path):
+        if not was_dropped(path, is_full_game):
             yield from _scan_segment(path, size)
 
 
-def was_dropped(path: Path) -> bool:
+def was_dropped(path: Path, is_full_game: bool = True) -> bool:
     """Whether a server's disk budget has deleted this file of a run folder's games."""
     if path.exists():
         return False
     with read_index(path.parent.parent) as index:
-        return index is not None and not index.last_in_segment(True, int(path.stem))
+        return index is not None and not index.last_in_segment(is_full_game, int(path.stem))
 
 
 def _scan_segment(path: Path, committed_size: int) -> Scan:

@@ -27,7 +27,7 @@ class Index(IndexReader):
     """The one connection that writes. `RunFolder` owns it, and turns its errors into RunError."""
 
     def __init__(self, folder: Path, is_durable: bool) -> None:
-        super().__init__(sqlite3.connect(folder / INDEX_FILE))
+        super().__init__(sqlite3.connect(folder / INDEX_FILE, check_same_thread=False))
         self._notes: dict[str, str] = {}  # as last set
         try:
             self._db.execute("PRAGMA journal_mode = WAL")

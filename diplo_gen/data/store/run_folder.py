@@ -50,7 +50,7 @@ class RunFolder:
     """Owns the folder's lock, its index and its open files. Making it upgrades an earlier
     format, and repairs what a crash left.
 
-    One thread calls it. `commit` blocks for the disk if `is_durable`, and what it has committed
+    Its callers take turns. `commit` blocks for the disk if `is_durable`, and what it has committed
     then survives a power cut. What has been appended survives `kill -9` in any case. A write that
     fails raises RunError, and nothing more is written.
     """
