@@ -27,7 +27,7 @@ class Ceiling(NamedTuple):
 
 def measure(record: str, seconds: float, flags: list[str]) -> Ceiling:
     """`serve` as with a model, cutting every 32 phases, and one consumer that parses nothing."""
-    own = ["--workers=2", "--players=benchmarks.canned:Canned", f"--record={record}"]
+    own = ["--players=benchmarks.canned:Canned", f"--record={record}"]
     with serving(
         *own, "--max-disk-gb=2", f"--nb-transitions-per-update={_QUOTA}", *flags
     ) as server:

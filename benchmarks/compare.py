@@ -1,79 +1,69 @@
-"""Compares this install with another, such as that of a release. The two take turns.
-
-python -m benchmarks.compare OTHER/bin/python [--rounds N] [--only TEXT]
-"""
+"""Runs the table's rows on this install and on another, in turns, to judge a change."""
 
 import argparse
-import os
+import json
 import statistics
+import subprocess
 import sys
-from functools import partial
+import tempfile
+from pathlib import Path
 
-from benchmarks import loops, pipelines
-from benchmarks.costs import Cost, print_row, rate_of, time_loop
+from benchmarks.costs import Cost, print_row, rate_of
+from benchmarks.pages import ROOT
+from benchmarks.rows import select
 
-
-def free_model(num_games: int, record: str, python: str) -> tuple[Cost, Cost]:
-    return pipelines.run_free_model(num_games, f"--record={record}", python=python)
-
-
-def serve_free_model(python: str) -> Cost:
-    return pipelines.serve(150_000, pipelines.free_player(), "--record=compact", python=python)
-
-
-_FULL, _COMPACT = ("--players=random",), ("--players=random", "--record=compact")
-# Rows that come from one run share an entry.
-ROWS = {
-    (
-        "`run`, a free model that is not counted, compact records",
-        "The embedded server alone, with that model",
-    ): partial(free_model, 2000, "compact"),
-    ("`run`, a free model that is not counted, full records",): partial(free_model, 1000, "full"),
-    ("`serve`, a free model and its server, compact records",): serve_free_model,
-    ("`make_batch`, compact records",): partial(pipelines.decode, "compact"),
-    ("`run`, random players, full records",): partial(pipelines.run, 1000, *_FULL),
-    ("`serve`, random players, full records",): partial(pipelines.serve, 100_000, *_FULL),
-    ("`run`, random players, compact records",): partial(pipelines.run, 3000, *_COMPACT),
-    ("`serve`, random players, compact records",): partial(pipelines.serve, 250_000, *_COMPACT),
-    ("`run`, `model-1`",): partial(pipelines.run, 512, pipelines.FIRST_MODEL),
-    ("`serve`, `model-1`",): partial(pipelines.serve, 30_000, pipelines.FIRST_MODEL),
-}
+_ONE_TURN = """
+import json, sys
+from benchmarks import pipelines, rows
+pipelines.cache_bytecode()
+(row,) = (row for group in rows.GROUPS for row in group.rows if row.title == sys.argv[1])
+print(json.dumps(row.take_turn()))
+"""
 
 
-def cache_bytecode(python: str) -> None:
-    """An install that has none compiles its libraries in every process, which takes seconds."""
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    pipelines.run(2, pipelines.FIRST_MODEL, python=python)
-    pipelines.serve(1, "--players=random", python=python)
+def take_turn(python: str, title: str) -> Cost:
+    """In a folder that has these benchmarks, and no diplo_gen to hide the one that is installed."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("benchmarks", "tests"):
+            Path(folder, name).symlink_to(ROOT / name)
+        words = python, "-c", _ONE_TURN, title
+        done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=True)
+    return Cost(*json.loads(done.stdout.splitlines()[-1]))
 
 
-def print_ratio(title: str, ours: list[Cost], theirs: list[Cost], peer: list[Cost]) -> None:
-    ratios = [rate_of([a]) / rate_of([b]) for a, b in zip(ours, theirs, strict=True)]
-    error = statistics.stdev(ratios) / len(ratios) ** 0.5
-    rates = rate_of(ours), rate_of(theirs), rate_of(peer)
-    print_row(title, *(f"{it:,.0f}" for it in rates), f"{rates[0] / rates[1]:.2f}", f"{error:.2f}")
+def compare(title: str, other: str, nb_rounds: int) -> list[str]:
+    """The cells of that row."""
+    ours: list[Cost] = []
+    theirs: list[Cost] = []
+    turns = (ours, sys.executable), (theirs, other)
+    for number in range(nb_rounds):
+        for costs, python in turns[:: 1 if number % 2 else -1]:
+            costs.append(take_turn(python, title))
+    ratios = [rate_of([new]) / rate_of([old]) for new, old in zip(ours, theirs, strict=True)]
+    error = statistics.stdev(ratios) / nb_rounds**0.5
+    rates = rate_of(ours), rate_of(theirs)
+    return [*(f"{rate:,.0f}" for rate in rates), f"{rates[0] / rates[1]:.2f}", f"{error:.2f}"]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("other", help="the Python of the other install")
-    parser.add_argument("--rounds", type=int, default=4)
-    parser.add_argument("--only", default="", help="the rows whose title has this text")
+    parser = argparse.ArgumentParser("python -m benchmarks.compare", description=__doc__)
+    parser.add_argument("other", type=Path, help="the other install's bin/python")
+    parser.add_argument("--rounds", type=int, default=4, metavar="N", help="2 or more")
+    parser.add_argument("--only", default="", metavar="TEXT", help="rows whose title has this")
     arguments = parser.parse_args()
-    for python in (sys.executable, arguments.other):
-        cache_bytecode(python)
-    print("| phases a CPU-second | this | the other | MILA loop | ratio | standard error |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for titles in (titles for titles in ROWS if arguments.only in " ".join(titles)):
-        ours, theirs, peer = [], [], []
-        for number in range(arguments.rounds):
-            turns = [(ours, sys.executable), (theirs, arguments.other)]
-            for runs, python in turns[:: 1 if number % 2 else -1]:
-                costs = ROWS[titles](python=python)
-                runs.append([costs] if isinstance(costs, Cost) else costs)
-            peer.append(time_loop(loops.mila, seconds=0.5))
-        for row, title in enumerate(titles):
-            print_ratio(title, [it[row] for it in ours], [it[row] for it in theirs], peer)
+    if not arguments.other.is_file():
+        parser.error(f"there is no file {arguments.other}")
+    if arguments.rounds < 2:
+        parser.error("a standard error takes two rounds")
+    print("| phases a CPU-second | this | the other | ratio | standard error |")
+    print("|---|--:|--:|--:|--:|")
+    for row in (row for group in select(arguments.only) for row in group.rows):
+        try:
+            cells = compare(row.title, str(arguments.other.absolute()), arguments.rounds)
+        except subprocess.CalledProcessError as error:
+            reason = error.stderr.strip().rpartition("\n")[2]
+            cells = [f"{error.cmd[0]} cannot run it: {reason}", "", "", ""]
+        print_row(row.title, *cells)
 
 
 if __name__ == "__main__":

@@ -1,36 +1,89 @@
-"""Counting CPU time."""
+"""Counting CPU time, in turns with the MILA loop."""
 
 import itertools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import psutil
+
+from benchmarks import loops
 
 _seeds = itertools.count()
 
 
 class Cost(NamedTuple):
     nb_phases: int
-    cpu_seconds: float
-    seconds: float = 0.0
-    largest_worker: int = 0  # bytes
+    cpu_seconds: float  # of every process that is counted
+    seconds: float = 0.0  # by the clock
+    memory: int = 0  # the most bytes that those processes had resident together
 
 
-def time_loop(play_game: Callable[[int], int], seconds: float = 1.5) -> Cost:
-    nb_phases, cpu_start = 0, time.process_time()
+class Row(NamedTuple):
+    title: str
+    take_turn: Callable[[], Cost]
+    peer: str = ""  # the title of an earlier row of its group, to compare it with as well
+    by_the_clock: bool = False  # The two are compared by elapsed time, and not by CPU time.
+    is_headline: bool = False  # The README shows it.
+
+
+class Group(NamedTuple):
+    """Rows that take turns with each other and with the MILA loop, as a machine's speed drifts."""
+
+    rows: list[Row]
+    nb_rounds: int = 2
+
+
+class Result(NamedTuple):
+    row: Row
+    rate: float  # phases a CPU-second
+    mila_rate: float  # in the same turns
+    against_peer: float | None  # its speed, as a multiple of the peer's
+    memory: int
+
+
+def measure(group: Group, nb_rounds: int) -> list[Result]:
+    costs: dict[str, list[Cost]] = {row.title: [] for row in group.rows}
+    mila = [time_loop(loops.mila)]
+    for number in range(nb_rounds):
+        # Every other round goes backward, so that a steady drift favours no row.
+        for row in group.rows[:: -1 if number % 2 else 1]:
+            costs[row.title].append(row.take_turn())
+            mila.append(time_loop(loops.mila))
+    results = []
+    for row in group.rows:
+        turns = costs[row.title]
+        speed_of = clock_rate_of if row.by_the_clock else rate_of
+        against_peer = speed_of(turns) / speed_of(costs[row.peer]) if row.peer else None
+        memory = max(cost.memory for cost in turns)
+        results.append(Result(row, rate_of(turns), rate_of(mila), against_peer, memory))
+    return results
+
+
+def time_loop(play: Callable[[int], int], seconds: float = 0.5) -> Cost:
+    """Calls `play` with new seeds for so much CPU time. It returns its number of phases."""
+    nb_phases = 0
+    cpu_start, start = time.process_time(), time.perf_counter()
     while time.process_time() - cpu_start < seconds:
-        nb_phases += play_game(next(_seeds))
-    return Cost(nb_phases, time.process_time() - cpu_start)
+        nb_phases += play(next(_seeds))
+    return Cost(nb_phases, time.process_time() - cpu_start, time.perf_counter() - start)
 
 
-def rate_of(costs: list[Cost]) -> float:
+def rate_of(costs: Sequence[Cost]) -> float:
     return sum(cost.nb_phases for cost in costs) / sum(cost.cpu_seconds for cost in costs)
 
 
+def clock_rate_of(costs: Sequence[Cost]) -> float:
+    return sum(cost.nb_phases for cost in costs) / sum(cost.seconds for cost in costs)
+
+
+def format_row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
+
+
 def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    print(format_row(*cells), flush=True)
 
 
 def cpu_of(process: psutil.Process) -> float:

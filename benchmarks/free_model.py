@@ -1,45 +1,54 @@
-"""Writes two SavedModels that cost next to nothing and play at random, one for each signature.
+"""A model that plays at random and costs next to nothing, on a server in this process."""
 
-python -m benchmarks.free_model FOLDER
-"""
+import contextlib
+from collections.abc import Iterator
 
-import sys
-from pathlib import Path
+import numpy as np
 
-import tensorflow as tf
+from benchmarks import pipelines
+from benchmarks.costs import Cost
 
-from diplo_gen import publish_version
-from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
-
-
-def serving_default(inputs):
-    return {"logits": tf.zeros_like(inputs["candidates"], tf.float32)}
+Arrays = dict[str, np.ndarray]
 
 
-def sample_orders(inputs):
-    starts, sizes = (tf.cast(inputs[name], tf.int32) for name in ("step_starts", "step_sizes"))
-    drawn = tf.cast(inputs["uniforms"] * tf.cast(sizes, tf.float32)[:, None], tf.int32)
-    # In winter the nth step takes the first option of the power's nth province.
-    provinces = tf.cast(inputs["option_provinces"], tf.int32)
-    ranks = tf.cumsum(tf.cast(provinces != tf.roll(provinces, 1, 1), tf.int32), axis=1)
-    wanted = tf.gather(ranks, starts, batch_dims=1) + tf.range(tf.shape(starts)[2])
-    found = tf.searchsorted(ranks, tf.reshape(wanted, [tf.shape(ranks)[0], -1]))
-    in_winter = tf.clip_by_value(tf.reshape(found, tf.shape(starts)) - starts, 0, sizes - 1)
-    choices = tf.where((inputs["builds_due"] != 0)[:, None, :, None], in_winter[:, None], drawn)
-    return {"choices": choices, "log_probs": -inputs["uniforms"]}
+def serving_default(inputs: Arrays) -> Arrays:
+    logits = np.zeros(inputs["candidates"].shape, np.float32)
+    return {"logits": logits, "values": np.float32(inputs["builds_due"])}
 
 
-def write(base_path: Path, signature, answer) -> None:
-    specs = {name: tf.TensorSpec(it.shape, it.dtype, name) for name, it in signature.inputs.items()}
+def sample_orders(inputs: Arrays) -> Arrays:
+    starts, sizes = inputs["step_starts"], inputs["step_sizes"]
+    choices = np.int32(inputs["uniforms"] * sizes[:, None])
+    # In winter the nth step takes the first option of the power's nth province, or else the last.
+    for board in np.flatnonzero(inputs["builds_due"].any(1)):
+        provinces = inputs["option_provinces"][board]
+        ranks = np.cumsum(provinces != np.roll(provinces, 1))
+        places = np.searchsorted(ranks, ranks[starts[board]] + np.arange(starts.shape[2]))
+        choices[board] = np.minimum(places - starts[board], sizes[board] - 1).clip(0)
+    values = np.float32(inputs["builds_due"])
+    return {"choices": choices, "log_probs": -inputs["uniforms"], "values": values}
 
-    @tf.function(input_signature=[specs], autograph=False)
-    def predict(inputs):
-        return answer(inputs) | {"values": tf.cast(inputs["builds_due"], tf.float32)}
 
-    with publish_version(base_path / signature.name, 1) as folder:
-        tf.saved_model.save(tf.Module(), folder, {signature.name: predict})
+@contextlib.contextmanager
+def served(signature: str = "serving_default", is_kserve: bool = False) -> Iterator[str]:
+    """Gives the flag that has a command play it."""
+    from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
+    from tests.fake_serving import FakeServing, fake_serving
+
+    server = FakeServing()
+    if is_kserve:
+        from tests.fake_kserve import FakeKServe
+
+        server = FakeKServe()
+    server.signature, server.model = {
+        NATIVE_SIGNATURE.name: (NATIVE_SIGNATURE, serving_default),
+        SAMPLE_ORDERS.name: (SAMPLE_ORDERS, sample_orders),
+    }[signature]
+    with fake_serving(server):
+        yield f"--serving={server.address}"
 
 
-if __name__ == "__main__":
-    write(Path(sys.argv[1]), NATIVE_SIGNATURE, serving_default)
-    write(Path(sys.argv[1]), SAMPLE_ORDERS, sample_orders)
+def serve(signature: str, is_kserve: bool = False, nb_phases: int = 60_000) -> Cost:
+    """With compact records. The model's server is not counted."""
+    with served(signature, is_kserve) as flag:
+        return pipelines.serve(nb_phases, flag, "--record=compact")

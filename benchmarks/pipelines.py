@@ -1,13 +1,14 @@
-"""Whole commands, with the CPU time of every process that they start."""
+"""Whole commands, with the CPU time and the memory of every process that they start."""
 
 import contextlib
-import functools
+import json
+import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,10 +17,11 @@ import psutil
 from benchmarks.costs import Cost, cpu_of, cpu_of_children
 from diplo_gen import GameStream, ReplayClient, as_hparams
 
-MODULE = ["-P", "-m", "diplo_gen"]  # -P keeps the checkout from hiding another install.
-_START_SECONDS = 10  # by when a command has all its processes
-COMMAND = [sys.executable, *MODULE]
-FIRST_MODEL = "--players=model-1"
+COMMAND = [sys.executable, "-m", "diplo_gen"]
+# A later flag wins. With two workers, start-up and memory do not depend on the machine's cores.
+_USUAL_FLAGS = "--seed=1", "--workers=2"
+_POLL_SECONDS = 0.1
+_NB_UPDATES = 5
 
 
 class Server(NamedTuple):
@@ -29,57 +31,89 @@ class Server(NamedTuple):
 
     def cpu_seconds(self) -> float:
         """With its workers and its model server."""
-        return sum(map(cpu_of, (self.process, *self.process.children(recursive=True))))
+        return sum_over(self.process, cpu_of)
 
 
 def children(parent: psutil.Process, package: str) -> list[psutil.Process]:
     return [child for child in parent.children() if f"diplo_gen.{package}" in child.cmdline()]
 
 
-def run(num_games: int, *flags: str, out: Path | None = None, python: str = sys.executable) -> Cost:
-    """`diplo-gen run` from start to finish, start-up included."""
-    return _run(num_games, flags, out, python)[0]
+def sum_over(command: psutil.Process, measure: Callable[[psutil.Process], float]) -> float:
+    """Over the command and all that it has started. Raises psutil.Error if one has just ended."""
+    return sum(map(measure, (command, *command.children(recursive=True))))
 
 
-def _run(num_games: int, flags: Sequence[str], out: Path | None, python: str) -> tuple[Cost, float]:
-    """The whole cost, and the embedded model server's CPU seconds when it was last seen."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
-        words = ["run", f"--num-games={num_games}", "--out", out or folder, "--seed=1", *flags]
-        cpu_before, start = cpu_of_children(), time.monotonic()
-        command = psutil.Popen(
-            [python, *MODULE, *words], stdout=subprocess.PIPE, stderr=errors, text=True
-        )
-        largest, of_server = 0, 0.0
-        while (summary := _output_if_over(command)) is None:
-            with contextlib.suppress(psutil.Error):
-                if time.monotonic() < start + _START_SECONDS:
-                    everyone, workers = command.children(), children(command, "generator")
-                for child in everyone:
-                    if child in workers:
-                        largest = max(largest, child.memory_info().rss)
-                    else:
-                        of_server = cpu_of(child)
-        seconds, found = time.monotonic() - start, re.search(r"phases: +(\d+)", summary)
-        if command.returncode or not found:
-            errors.seek(0)
-            raise RuntimeError(errors.read().decode())
-    return Cost(int(found[1]), cpu_of_children() - cpu_before, seconds, largest), of_server
+def _memory_of(process: psutil.Process) -> int:
+    return process.memory_info().rss
 
 
-def _output_if_over(command: psutil.Popen) -> str | None:
-    try:
-        return command.communicate(timeout=0.1)[0]
-    except subprocess.TimeoutExpired:
-        return None
+def cache_bytecode() -> None:
+    """An install that has none compiles its libraries in every process, which takes seconds."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    run(1, "--max-nb-years=1")
+
+
+def run_command(
+    *words: object, watch: Callable[[psutil.Process], object] = lambda command: None
+) -> tuple[str, Cost]:
+    """Its output, and its cost from start to finish, without a count of phases.
+
+    `watch` is called now and then while it runs. Raises RuntimeError if it fails.
+    """
+    with tempfile.TemporaryFile("w+") as output:
+        cpu_before, start, memory = cpu_of_children(), time.monotonic(), 0
+        arguments = [*COMMAND, *map(str, words)]
+        with psutil.Popen(arguments, stdout=output, stderr=subprocess.STDOUT) as command:
+            while command.poll() is None:
+                with contextlib.suppress(psutil.Error):
+                    memory = max(memory, int(sum_over(command, _memory_of)))
+                    watch(command)
+                time.sleep(_POLL_SECONDS)
+        cost = Cost(0, cpu_of_children() - cpu_before, time.monotonic() - start, memory)
+        output.seek(0)
+        text = output.read()
+    if command.returncode:
+        raise RuntimeError(text)
+    return text, cost
+
+
+def run(num_games: int, *flags: str, out: Path | None = None) -> Cost:
+    """`diplo-gen run`, start-up included."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = "run", f"--num-games={num_games}", "--out", out or folder, *_USUAL_FLAGS, *flags
+        summary, cost = run_command(*words)
+    return cost._replace(nb_phases=int(re.search(r"phases: +(\d+)", summary)[1]))
+
+
+def train() -> Cost:
+    """Play and learning, from the first update to the last but one. The last ends the processes."""
+    from diplo_gen.data.store.run_folder import RunFolder
+
+    marks: list[tuple[int, float]] = []  # the transitions learnt from, and the CPU time so far
+    with tempfile.TemporaryDirectory() as folder:
+        metrics = Path(folder, "learner/metrics.jsonl")
+
+        def mark_update(command: psutil.Process) -> None:
+            lines = metrics.read_text().split("\n")[:-1] if metrics.exists() else []
+            if len(marks) < len(lines) < _NB_UPDATES:
+                marks.append((json.loads(lines[-1])["transitions"], sum_over(command, cpu_of)))
+
+        flags = "--init=model", f"--versions={_NB_UPDATES}", "--eval-every=0", "--http-port=0"
+        _, whole = run_command("train", "--out", folder, *_USUAL_FLAGS, *flags, watch=mark_update)
+        with RunFolder(Path(folder)) as played:
+            totals = played.index.totals
+    (first, cpu_at_first), *_, (last, cpu_at_last) = marks
+    nb_phases = round((last - first) * totals.phases / totals.transitions)
+    return Cost(nb_phases, cpu_at_last - cpu_at_first, memory=whole.memory)
 
 
 @contextlib.contextmanager
-def serving(*flags: str, out: Path | None = None, python: str = sys.executable) -> Iterator[Server]:
+def serving(*flags: str, out: Path | None = None) -> Iterator[Server]:
     """`diplo-gen serve` on free ports."""
     with tempfile.TemporaryDirectory() as folder:
-        words = ["serve", "--out", out or folder, "--port=0", "--http-port=0", "--seed=1", *flags]
+        words = ["serve", "--out", out or folder, "--port=0", "--http-port=0", *_USUAL_FLAGS]
         process = psutil.Popen(
-            [python, *MODULE, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+            [*COMMAND, *words, *flags], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         )
         try:
             _, _, address, _, _, url, *_ = process.stdout.readline().split()
@@ -98,63 +132,31 @@ def read_quota(stream: GameStream, quota: int) -> tuple[int, int]:
     return nb_transitions, nb_bytes
 
 
-def serve(nb_phases: int, *flags: str, python: str = sys.executable) -> Cost:
-    """`diplo-gen serve` and one consumer, which commits and releases after each quota."""
+def serve(nb_phases: int, *flags: str) -> Cost:
+    """`diplo-gen serve` after its first quota, for a reader that commits and releases each one."""
     quota = as_hparams(None).nb_transitions_per_update
-    with tempfile.TemporaryDirectory() as folder:  # Deleting it is not counted.
-        cpu_before = cpu_of_children() + time.process_time()
-        with (
-            serving(*flags, out=Path(folder), python=python) as server,
-            GameStream(server.address) as stream,
-            ReplayClient(server.address) as replay,
-        ):
-            while (nb_played := replay.stats()["total_phases"]) < nb_phases:
-                read_quota(stream, quota)
-                stream.commit()
-                stream.new_version()
-        return Cost(nb_played, cpu_of_children() + time.process_time() - cpu_before)
-
-
-def _reported_cost(*words: object) -> Cost:
-    nb_phases, cpu_seconds = subprocess.check_output(words, stderr=subprocess.DEVNULL).split()
-    return Cost(int(nb_phases), float(cpu_seconds))
-
-
-def decode(record: str, python: str = sys.executable) -> Cost:
-    """`make_batch`, from the zlib streams of about one quota."""
-    with tempfile.TemporaryDirectory() as folder:
-        run(50, "--players=random", f"--record={record}", out=Path(folder), python=python)
-        return _reported_cost(python, "-P", Path(__file__).with_name("decoding.py"), folder)
-
-
-@functools.cache
-def _free_models() -> tempfile.TemporaryDirectory:
-    folder = tempfile.TemporaryDirectory()
-    words = [sys.executable, "-m", "benchmarks.free_model", folder.name]
-    subprocess.run(words, check=True, capture_output=True)
-    return folder
-
-
-def free_player(signature: str = "serving_default") -> str:
-    return f"--players=model:{Path(_free_models().name, signature)}"
-
-
-def run_free_model(
-    num_games: int, *flags: str, signature: str = "serving_default", python: str = sys.executable
-) -> tuple[Cost, Cost]:
-    """The cost of `run` without its model server, and that of the server less its start-up."""
-    flags = (free_player(signature), *flags)
-    whole, of_server = _run(num_games, flags, None, python)
-    start_up = _run(1, flags, None, python)[1]
-    rest = whole._replace(cpu_seconds=whole.cpu_seconds - of_server)
-    return rest, Cost(whole.nb_phases, of_server - start_up)
+    with (
+        serving(*flags) as server,
+        GameStream(server.address) as stream,
+        ReplayClient(server.address) as replay,
+    ):
+        read_quota(stream, quota)
+        cpu_before, start = server.cpu_seconds(), time.monotonic()
+        nb_before = nb_played = replay.stats()["total_phases"]
+        while nb_played < nb_before + nb_phases:
+            stream.commit()
+            stream.new_version()
+            read_quota(stream, quota)
+            nb_played = replay.stats()["total_phases"]
+        cpu_seconds, seconds = server.cpu_seconds() - cpu_before, time.monotonic() - start
+        memory = int(sum_over(server.process, _memory_of))
+    return Cost(nb_played - nb_before, cpu_seconds, seconds, memory)
 
 
 def fill_with_short_games(path: Path, num_games: int) -> list[Cost]:
     """The costs of playing compact two-year games, and of importing them into `path`."""
     with tempfile.TemporaryDirectory() as played:
         flags = "--players=random", "--record=compact", "--max-nb-years=2"
-        cost = run(num_games, *flags, out=Path(played))
-        before = cpu_of_children()
-        subprocess.run([*COMMAND, "import", played, "--out", path], check=True, capture_output=True)
-    return [cost, Cost(cost.nb_phases, cpu_of_children() - before)]
+        playing = run(num_games, *flags, out=Path(played))
+        _, importing = run_command("import", played, "--out", path)
+    return [playing, importing._replace(nb_phases=playing.nb_phases)]

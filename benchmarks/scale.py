@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import loops, pipelines
+from benchmarks import free_model, loops, pipelines
 from benchmarks.costs import Cost, print_row, rate_of, time_loop
 from benchmarks.pipelines import COMMAND, serving
 from diplo_gen import GameStream, ReplayClient, as_hparams
@@ -28,11 +28,12 @@ _DISK_BUDGET_GB = 0.3
 
 def games_in_play(_: argparse.Namespace) -> None:
     """The same games of a free model, which is not counted, on one worker."""
-    print("| games a worker | CPU-µs a phase | the worker, MB |\n|--:|--:|--:|")
+    print("| games a worker | CPU-µs a phase | memory, MB |\n|--:|--:|--:|")
     for games in (256, 2560, 2560, 256):
-        cost, _ = pipelines.run_free_model(2560, "--workers=1", f"--games-per-worker={games}")
+        with free_model.served() as flag:
+            cost = pipelines.run(2560, flag, "--workers=1", f"--games-per-worker={games}")
         microseconds = 1e6 * cost.cpu_seconds / cost.nb_phases
-        print_row(f"{games:,}", f"{microseconds:.0f}", f"{cost.largest_worker / 1e6:.0f}")
+        print_row(f"{games:,}", f"{microseconds:.0f}", f"{cost.memory / 1e6:.0f}")
 
 
 def large_folder(_: argparse.Namespace) -> None:

@@ -27,10 +27,10 @@ def main(experts: Path) -> None:
     if not experts.exists():
         pipelines.fill_with_short_games(experts, 100_000)
     rounds = [{name: play(it, 3000) for name, it in STRATEGIES.items()} for _ in range(2)]
-    print("| | of `beginning`'s speed | start-up, s | largest worker, MB |\n|---|--:|--:|--:|")
+    print("| | of `beginning`'s speed | start-up, s | memory, MB |\n|---|--:|--:|--:|")
     for name, entries in STRATEGIES.items():
         own, plain = ([costs[it] for costs in rounds] for it in (name, "beginning"))
-        share, largest = rate_of(own) / rate_of(plain), max(it.largest_worker for it in own)
+        share, largest = rate_of(own) / rate_of(plain), max(it.memory for it in own)
         print_row(name, f"{share:.0%}", f"{play(entries, 1).seconds:.1f}", f"{largest / 1e6:.0f}")
 
 
