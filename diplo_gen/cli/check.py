@@ -30,6 +30,8 @@ def _as_table(findings: Findings) -> str:
             lines.append(f"  {'ok' if name in findings.faults else 'not tried':<11}{name}")
     if findings.origin:
         lines.append(_meaning(findings.origin))
+    if findings.memory_size:
+        lines.append(f"it has a memory of [7, {findings.memory_size}]")
     if findings.boards_per_second:
         lines.append(f"{findings.boards_per_second:,.0f} boards a second")
     return "\n".join(lines)

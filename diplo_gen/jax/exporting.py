@@ -20,6 +20,7 @@ from diplo_gen.models.inference.fixed_shapes import (
     varying_axes,
 )
 from diplo_gen.models.inference.interfaces import Signature
+from diplo_gen.models.inference.memory import MEMORY, NEXT_MEMORY, add_memory
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 from diplo_gen.models.model_folders import write_files
 
@@ -34,7 +35,9 @@ _CALLING_CONVENTION = 9
 _LENGTHS = {"B": board_counts(64), "N": USUAL_WIDTHS, "R": (1, 16), "S": (USUAL_STEPS,)}
 
 
-def export_program(apply: Apply, params: Any, signature: str = "sample_orders") -> "Program":
+def export_program(
+    apply: Apply, params: Any, signature: str = "sample_orders", *, memory_size: int = 0
+) -> "Program":
     """Traces a network once, for requests of any size. Then `save` each version of its weights.
 
     Args:
@@ -43,19 +46,22 @@ def export_program(apply: Apply, params: Any, signature: str = "sample_orders") 
         `jax.export`. A board's outputs must not depend on the other boards.
       params: The weights, as a tree of arrays.
       signature: `sample_orders` or `serving_default`.
+      memory_size: H, if the network is recurrent. It then also takes `memory` and returns
+        `next_memory`, both float32 [B, 7, H].
 
     Returns:
       The program, which is lowered for CPUs and for CUDA.
 
     Raises:
-      InputError: The signature is unknown, an output is missing or of another type, or
-        TensorFlow, which writes the files, is not installed.
+      InputError: The signature is unknown, an output is missing or of another type,
+        `next_memory` does not fit `memory_size`, or TensorFlow, which writes the files, is not
+        installed.
     """
     signatures = {known.name: known for known in (SAMPLE_ORDERS, NATIVE_SIGNATURE)}
     if signature not in signatures:
         raise unknown_name("signature", signature, signatures)
     require_extra("jax", "tensorflow", "export_program")
-    return Program(apply, params, signatures[signature])
+    return Program(apply, params, add_memory(signatures[signature], memory_size))
 
 
 class Program:
@@ -170,6 +176,9 @@ def _trace(apply: Apply, params: Any, signature: Signature) -> jax.export.Export
             found = "" if output is None else f", not {output.str_short()}"
             wanted = f"{name!r} as {spec.dtype} with {len(spec.shape)} axes"
             raise InputError(f"the network should return {wanted}{found}")
+    memory = inputs.get(MEMORY)
+    if NEXT_MEMORY in outputs and (memory is None or outputs[NEXT_MEMORY].shape != memory.shape):
+        raise InputError(f"the network's {NEXT_MEMORY!r} should be [B, 7, memory_size]")
     for name, output in outputs.items():
         if getattr(output, "shape", ())[:1] != (sizes["B"],):
             raise InputError(f"the network's output {name!r} should have a row for each board")

@@ -141,6 +141,7 @@ class SavedGame(google.protobuf.message.Message):
     MEANING_FIELD_NUMBER: builtins.int
     MODELS_FIELD_NUMBER: builtins.int
     CUT_SHORT_FIELD_NUMBER: builtins.int
+    MEMORIES_FIELD_NUMBER: builtins.int
     id: builtins.str
     map: builtins.str
     @property
@@ -202,6 +203,9 @@ class SavedGame(google.protobuf.message.Message):
         """The powers whose returns lack what comes after this partial game: they had no value to
         bootstrap from, and bootstrap from 0.
         """
+    @property
+    def memories(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___MemorySpan]:
+        """What recurrent models were given as `memory`, in the new phases and the position reached."""
     def __init__(
         self,
         *,
@@ -233,9 +237,10 @@ class SavedGame(google.protobuf.message.Message):
         meaning: global___ReturnMeaning | None = ...,
         models: collections.abc.Iterable[global___ModelSpan] | None = ...,
         cut_short: collections.abc.Iterable[builtins.str] | None = ...,
+        memories: collections.abc.Iterable[global___MemorySpan] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "draw_number", b"draw_number", "meaning", b"meaning", "previous_movement", b"previous_movement"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "actor", b"actor", "assigned_powers", b"assigned_powers", "cut_short", b"cut_short", "done_reason", b"done_reason", "draw_number", b"draw_number", "first_phase_ix", b"first_phase_ix", "game_number", b"game_number", "id", b"id", "is_compact", b"is_compact", "is_partial_game", b"is_partial_game", "kwargs", b"kwargs", "learner_powers", b"learner_powers", "map", b"map", "meaning", b"meaning", "models", b"models", "partial_ix", b"partial_ix", "phases", b"phases", "players", b"players", "previous_movement", b"previous_movement", "returns", b"returns", "reward_fn", b"reward_fn", "rewards", b"rewards", "rules", b"rules", "seed", b"seed", "start_phase_ix", b"start_phase_ix", "start_source", b"start_source", "start_strategy", b"start_strategy", "start_version", b"start_version"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "actor", b"actor", "assigned_powers", b"assigned_powers", "cut_short", b"cut_short", "done_reason", b"done_reason", "draw_number", b"draw_number", "first_phase_ix", b"first_phase_ix", "game_number", b"game_number", "id", b"id", "is_compact", b"is_compact", "is_partial_game", b"is_partial_game", "kwargs", b"kwargs", "learner_powers", b"learner_powers", "map", b"map", "meaning", b"meaning", "memories", b"memories", "models", b"models", "partial_ix", b"partial_ix", "phases", b"phases", "players", b"players", "previous_movement", b"previous_movement", "returns", b"returns", "reward_fn", b"reward_fn", "rewards", b"rewards", "rules", b"rules", "seed", b"seed", "start_phase_ix", b"start_phase_ix", "start_source", b"start_source", "start_strategy", b"start_strategy", "start_version", b"start_version"]) -> None: ...
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_draw_number", b"_draw_number"]) -> typing_extensions.Literal["draw_number"] | None: ...
 
 global___SavedGame = SavedGame
@@ -346,6 +351,43 @@ class ModelSpan(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_reward_id", b"_reward_id"]) -> typing_extensions.Literal["reward_id"] | None: ...
 
 global___ModelSpan = ModelSpan
+
+@typing_extensions.final
+class MemorySpan(google.protobuf.message.Message):
+    """One model's input `memory` in consecutive phases."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    POWERS_FIELD_NUMBER: builtins.int
+    FIRST_PHASE_IX_FIELD_NUMBER: builtins.int
+    SIZE_FIELD_NUMBER: builtins.int
+    IS_WHOLE_FIELD_NUMBER: builtins.int
+    VALUES_FIELD_NUMBER: builtins.int
+    @property
+    def powers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Those that the model plays, from Austria to Turkey."""
+    first_phase_ix: builtins.int
+    """In the whole game."""
+    size: builtins.int
+    """H, the numbers in a row."""
+    is_whole: builtins.bool
+    """A phase has the rows of all seven powers, and not only those of `powers`. That is so for the
+    first seat's model, and for any model in the position reached.
+    """
+    values: builtins.bytes
+    """Little-endian float32, [phases, rows, H]."""
+    def __init__(
+        self,
+        *,
+        powers: collections.abc.Iterable[builtins.str] | None = ...,
+        first_phase_ix: builtins.int = ...,
+        size: builtins.int = ...,
+        is_whole: builtins.bool = ...,
+        values: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["first_phase_ix", b"first_phase_ix", "is_whole", b"is_whole", "powers", b"powers", "size", b"size", "values", b"values"]) -> None: ...
+
+global___MemorySpan = MemorySpan
 
 @typing_extensions.final
 class KeywordArgs(google.protobuf.message.Message):

@@ -10,6 +10,7 @@ from torch import Tensor
 from diplo_gen.base.errors import unknown_name
 from diplo_gen.engine.features import model_inputs, sampling_inputs
 from diplo_gen.engine.game import Game
+from diplo_gen.models.inference.memory import MEMORY, add_memory, stack_memories
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 
 _CLOSED = -1e30  # Minus infinity would give a step without options NaN.
@@ -99,33 +100,40 @@ def decode_orders(
     return {"choices": carried[3].int(), "log_probs": carried[4], "entropies": carried[5]}
 
 
-def export_program(module: torch.nn.Module, signature: str = "sample_orders") -> Any:
+def export_program(
+    module: torch.nn.Module, signature: str = "sample_orders", *, memory_size: int = 0
+) -> Any:
     """Traces a module once, for requests of any size. Then `torch.export.save` each version.
 
     Args:
         module: Takes one dict with that signature's inputs, and returns a dict of its outputs. Its
             own mode stays as it is.
         signature: `sample_orders` or `serving_default`.
+        memory_size: H, if the module is recurrent. It then also takes `memory` and returns
+            `next_memory`, both float32 [B, 7, H].
 
     Returns:
         An `ExportedProgram` of the module in evaluation mode, without dropout. It shares the
         module's weights, so it follows their training.
 
     Raises:
-        InputError: The signature is unknown.
+        InputError: The signature is unknown, or `memory_size` is not from 0 to 4,096.
     """
     specs = {it.name: it for it in (SAMPLE_ORDERS, NATIVE_SIGNATURE)}
     if signature not in specs:
         raise unknown_name("signature", signature, specs)
+    wanted = add_memory(specs[signature], memory_size)
     games = [Game()] * 2  # PyTorch would take a size of 1 for a constant.
     arrays = (
         sampling_inputs(games, [1] * 3) if signature == SAMPLE_ORDERS.name else model_inputs(games)
     )
+    if memory_size:
+        arrays[MEMORY] = stack_memories([None] * len(games), memory_size)
     device = next(module.parameters(), torch.empty(0)).device
     inputs = {name: torch.tensor(array, device=device) for name, array in arrays.items()}
     shapes = {
         name: {axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(spec.shape) if not size}
-        for name, spec in specs[signature].inputs.items()
+        for name, spec in wanted.inputs.items()
     }
     modes = {part: part.training for part in module.modules()}
     try:

@@ -8,6 +8,7 @@ from diplo_gen.learning.checking.check import PROPERTIES, check_player
 from tests.commands import ROOT
 from tests.games import play
 from tests.model_servers import server_process
+from tests.recurrent_model import check_replay, score
 
 jax = pytest.importorskip("jax")
 from diplo_gen.jax import export_program  # noqa: E402
@@ -77,8 +78,21 @@ def test_a_later_version_has_the_first_ones_graph_and_its_own_weights_and_passes
         (lambda outputs: {"logits": outputs["logits"]}, "'values' as float32 with 2 axes"),
         (lambda outputs: outputs | {"values": outputs["values"] > 0}, r"not bool\[B,7\]"),
         (lambda outputs: outputs | {"gamma": 0.9}, "'gamma' should have a row for each board"),
+        (lambda outputs: outputs | {"next_memory": outputs["values"]}, "7, memory_size"),
     ],
 )
 def test_outputs_that_no_server_could_give_are_refused(change, message):
     with pytest.raises(InputError, match=message):
         export_program(lambda *given: change(scoring(*given)), params_of(1), "serving_default")
+
+
+@pytest.mark.slow
+def test_a_recurrent_program_plays_as_a_saved_model_and_replays(tmp_path):
+    program = export_program(
+        lambda _, inputs: score(inputs, jax.numpy), params_of(1), "serving_default", memory_size=3
+    )
+    with publish_version(tmp_path, 1) as folder:
+        program.save(folder, params_of(1))
+    with server_process(f"--model_base_path={tmp_path}", *COMPOSES_FLAGS) as server:
+        game = play("model", hparams={"serving": server.address, "max_nb_years": 2})
+    check_replay(make_batch([game]), 3, stride=1)

@@ -1,9 +1,17 @@
 import numpy as np
 import pytest
 
-from diplo_gen import Game, make_batch, model_inputs, order_vocabulary, sampling_inputs
+from diplo_gen import (
+    Game,
+    make_batch,
+    model_inputs,
+    order_vocabulary,
+    publish_version,
+    sampling_inputs,
+)
 from tests.games import play
 from tests.oracle.comparison import imported
+from tests.recurrent_model import check_replay, score
 
 torch = pytest.importorskip("torch")
 from diplo_gen.pytorch import decode_orders, export_program  # noqa: E402
@@ -65,3 +73,15 @@ def test_a_program_has_no_dropout_and_follows_the_weights_of_a_module_that_goes_
     inputs = {name: torch.tensor(array) for name, array in model_inputs([Game()] * 3).items()}
     network(inputs)  # This moves the running mean.
     assert torch.equal(program(inputs)["values"], network.eval()(inputs)["values"])
+
+
+@pytest.mark.slow
+def test_a_recurrent_program_plays_on_the_embedded_server_and_replays(tmp_path):
+    class Network(torch.nn.Module):
+        def forward(self, inputs):
+            return score(inputs, torch)
+
+    program = export_program(Network(), "serving_default", memory_size=3)
+    with publish_version(tmp_path, 1) as folder:
+        torch.export.save(program, folder / "model.pt2")
+    check_replay(make_batch([play(f"model:{tmp_path}", hparams={"max_nb_years": 2})]), 3, stride=1)

@@ -29,6 +29,19 @@ class Sequences(NamedTuple):
     arrays: dict[str, NDArray[Any]]
     mask: NDArray[np.bool_]
 
+    def at(self, step: int) -> "Batch":
+        """Takes one phase of each stretch, for its `inputs` or `steps()`.
+
+        To replay a recurrent model, give it the `memory` of step 0, and then its own `next_memory`.
+
+        Args:
+            step: From 0 to L - 1.
+
+        Returns:
+            Q rows, of which `mask[:, step]` says which are real.
+        """
+        return Batch(**{name: array[:, step] for name, array in self.arrays.items()})
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -49,6 +62,9 @@ class Batch:
         builds_due: int32 [T, 7]. Negative for removals.
         candidates: int32 [T, N]. Ids in `order_vocabulary()`.
         candidate_counts: int32 [T]. How many of them are real.
+        memory: float32 [T, 7, H]. What the learner's model was given, if it is recurrent, and else
+            H is 0. The first seat's model has all seven rows, and any other only its own powers'.
+            A narrower memory than the batch's widest is padded with zeros.
         choices: int32 [T, K]. The order's index among the candidates.
         orders: int32 [T, K]. Its id.
         choice_powers: int8 [T, K]. Whose order it is. -1 is padding.
@@ -95,6 +111,7 @@ class Batch:
     builds_due: NDArray[np.int32]
     candidates: NDArray[np.int32]
     candidate_counts: NDArray[np.int32]
+    memory: NDArray[np.float32]
     choices: NDArray[np.int32]
     orders: NDArray[np.int32]
     choice_powers: NDArray[np.int8]
@@ -223,8 +240,15 @@ class Batch:
 
     @property
     def inputs(self) -> dict[str, NDArray[Any]]:
-        """The inputs of the native signature by name, exactly as the model saw them."""
-        return {name: getattr(self, name) for name in NATIVE_SIGNATURE.inputs}
+        """The inputs of the native signature by name, exactly as the model saw them.
+
+        As in `steps()`, `memory` is among them unless H is 0.
+        """
+        return self._inputs_with_memory(NATIVE_SIGNATURE.inputs)
+
+    def _inputs_with_memory(self, names: Iterable[str]) -> dict[str, NDArray[Any]]:
+        inputs = {name: getattr(self, name) for name in names}
+        return inputs | {"memory": self.memory} if self.memory.shape[2] else inputs
 
     def options(self) -> NDArray[np.bool_]:
         """Says which candidates each choice was drawn from, for a masked softmax.
@@ -278,8 +302,7 @@ class Batch:
             - `is_sampled`, float32 [T, R, 7]: 1 where the recorded policy drew the orders. Only
               there do `log_probs` give a ratio.
         """
-        arrays = self.as_dict()
-        return {name: arrays[name] for name in BOARD_INPUTS} | forms.as_steps(arrays, of_search)
+        return self._inputs_with_memory(BOARD_INPUTS) | forms.as_steps(self.as_dict(), of_search)
 
     def vtrace(
         self, values: ArrayLike, log_ratios: ArrayLike | None = None, **settings: float

@@ -10,6 +10,7 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.base.numbers import as_plain
 from diplo_gen.config.hparams import power_named
 from diplo_gen.data.batches.batch import Batch
+from diplo_gen.data.batches.memories import gather_memory
 from diplo_gen.data.batches.vtrace import SETTINGS, UNSTATED
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map, recorded_map
@@ -58,7 +59,10 @@ def decode_games(
     game_map = load_map(*names)
     wanted = [powers] if isinstance(powers, str) else as_plain(powers) or ()
     mask = game_map.mask_of(tuple({power_named(power, game_map.powers) for power in wanted}))
-    arrays, ids, keys, meanings = _core.decode_batch(game_map.core, games, mask, shuffling_seed)
+    arrays, ids, keys, meanings, memories = _core.decode_batch(
+        game_map.core, games, mask, shuffling_seed
+    )
+    arrays["memory"] = gather_memory(arrays, memories)
     by_game = {
         "game_ids": np.array([it.decode(errors="replace") for it in ids], np.str_),
         "game_keys": np.array(keys, np.int64),

@@ -15,6 +15,7 @@ from diplo_gen.engine.features import board_state, prev_orders_state
 from diplo_gen.engine.maps import OTHER_RULES, Map, load_map, map_names, recorded_map
 from diplo_gen.protos.codecs import bytes_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
+from diplo_gen.protos.memory_spans import unpack_states
 
 LONGEST_ID = 200
 MOST_PHASES = 1000
@@ -82,6 +83,7 @@ def check_game(game: SavedGame, follows_rules: bool) -> None:
                 )
     _check_numbers(game)
     _check_texts(game, game_map)
+    _check_memories(game)
     if follows_rules:
         _check_features(game)
         _core.decode_batch(game_map.core, [data], 0, None)
@@ -172,6 +174,12 @@ def _check_texts(game: SavedGame, game_map: Map) -> None:
     for seats in (game.assigned_powers, game.learner_powers):
         if len(set(seats)) < len(seats):
             raise InputError("a power has more than one seat")
+
+
+def _check_memories(game: SavedGame) -> None:
+    for span in game.memories:
+        if not 0 <= span.first_phase_ix <= len(game.phases) - len(unpack_states(span)):
+            raise InputError("a memory is of phases that the game does not have")
 
 
 def _check_features(game: SavedGame) -> None:

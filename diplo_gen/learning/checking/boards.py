@@ -10,6 +10,7 @@ from diplo_gen.config.hparams import HParams
 from diplo_gen.engine.features import model_inputs
 from diplo_gen.engine.game import Game
 from diplo_gen.engine.maps import FIRST_YEAR, load_map
+from diplo_gen.protos.memory_spans import Memory
 
 MOVEMENT, RETREATS, BUILDS, WAIVES = "movement", "retreats", "builds and removals", "waives"
 POWERS_OUT, VALUES_ALONE = "powers that are out", "boards without orders"
@@ -25,6 +26,7 @@ class TrialBoard(NamedTuple):
     game: Game
     temperatures: Sequence[float] = (1.0, 3.0)  # one for each set of orders
     seed: int = 0
+    memory: Memory | None = None  # for a recurrent model
 
 
 def make_boards(hparams: HParams) -> list[TrialBoard]:

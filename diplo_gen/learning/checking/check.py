@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.wording import counted
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
 from diplo_gen.learning.arena.entrants import Entrants
 from diplo_gen.learning.checking import draws
@@ -25,13 +27,14 @@ from diplo_gen.learning.checking.probe import (
     pad_as_a_server_may,
 )
 from diplo_gen.models.inference.adapter_choice import choose_adapter
+from diplo_gen.models.inference.answer_checks import AnswerError
 from diplo_gen.models.inference.asks import Origin
 from diplo_gen.models.inference.backend import Endpoint
 from diplo_gen.models.inference.batcher import MOST_IN_FLIGHT
 from diplo_gen.models.inference.codecs import (
-    DRAWN_ORDERS,
     AdapterCodec,
     Codec,
+    fit_codec,
     make_codecs,
     pick_codec,
 )
@@ -50,6 +53,7 @@ DRAWS = "log-probabilities that fit its draws"
 PROPERTIES = (SIGNATURE, SHAPES, FINITE, *KINDS, TWICE, AMONG_OTHERS, DRAWS)
 
 _SECONDS_TO_TIME = 1.0
+_MOST_PHASES_A_YEAR = 5
 
 
 @dataclass
@@ -61,6 +65,7 @@ class Findings:
     # By property: None if it holds, or else what broke it. One that was not tried is left out.
     faults: dict[str, str | None] = field(default_factory=dict)
     origin: Origin | None = None
+    memory_size: int = 0
     boards_per_second: float | None = None
 
     def note(self, name: str, fault: str | None) -> None:
@@ -104,8 +109,13 @@ async def _check(
 ) -> Findings:
     async with connected(endpoint, shapes=shapes_for(hparams)) as backend:
         signatures = await backend.get_signatures()
-        codec = pick_codec(codecs, signatures)
-        findings = Findings(name or str(endpoint), codec.signature.name)
+        findings = Findings(name or str(endpoint), pick_codec(codecs, signatures).signature.name)
+        try:
+            codec = fit_codec(codecs, signatures, hparams)
+        except AnswerError as error:
+            findings.note(SIGNATURE, str(error))
+            return findings
+        findings.memory_size = codec.memory_size
         findings.note(SIGNATURE, find_misfit(codec.signature, signatures))
         if not findings.failed:
             await _Trial(Probe(backend, codec), hparams, findings).run()
@@ -113,7 +123,10 @@ async def _check(
 
 
 class _Trial:
-    """A board whose answer is faulty when it is asked alone takes no part in the later steps."""
+    """A board whose answer is faulty when it is asked alone takes no part in the later steps.
+
+    A recurrent model gets each board with the memory that it has left after the one before.
+    """
 
     def __init__(self, probe: Probe, hparams: HParams, findings: Findings) -> None:
         self._probe, self._hparams, self._findings = probe, hparams, findings
@@ -136,11 +149,15 @@ class _Trial:
                 findings.note_error(name, "in a later request", error)
             if findings.faults.get(TWICE):  # Any other comparison would only show that again.
                 break
+        if findings.memory_size:
+            await self._carry_memory()
         with contextlib.suppress(FaultError):
             findings.boards_per_second = await self._time()
 
     async def _ask_each_alone(self) -> None:
-        for board in make_boards(self._hparams):
+        for plain_board in make_boards(self._hparams):
+            memory = self._alone[-1].next_memory if self._alone else None
+            board = plain_board._replace(memory=memory)
             try:
                 self._alone += await self._probe.read([board])
             except FaultError as error:
@@ -181,7 +198,7 @@ class _Trial:
 
     async def _draws(self) -> None:
         probe, hparams, fault = self._probe, self._hparams, None
-        if probe.codec is DRAWN_ORDERS:
+        if probe.codec.draws_sets:
             one_a_kind = {it.kind: it for it in reversed(self._boards) if it.temperatures}
             fault = await draws.judge_sampling(probe, [*one_a_kind.values()][::-1], self._rounding)
         elif any(it.draws for it in self._alone):
@@ -190,6 +207,19 @@ class _Trial:
             board = small_board(hparams)
             fault = await draws.judge_decisions(probe, board, self._batch_size, self._rounding)
         self._findings.note(DRAWS, fault)  # From logits, the worker itself draws.
+
+    async def _carry_memory(self) -> None:
+        """For as long as a game can last, since a state that grows overflows only late."""
+        nb_phases = _MOST_PHASES_A_YEAR * self._hparams.max_nb_years
+        memory = None
+        for count, board in enumerate(itertools.islice(itertools.cycle(self._boards), nb_phases)):
+            try:
+                (readout,) = await self._probe.read([board._replace(memory=memory)])
+            except FaultError as error:
+                where = f"on {board.name}, with its memory of {counted(count, 'phase')}"
+                self._findings.note_error(error.broken or board.kind, where, error)
+                return
+            memory = readout.next_memory
 
     async def _time(self) -> float:
         """With requests as a worker sends them, of a middle game."""

@@ -15,11 +15,13 @@ from diplo_gen.engine import _core
 from diplo_gen.engine.game import core_of
 from diplo_gen.learning.checking.boards import TrialBoard
 from diplo_gen.models.inference.answer_checks import DECLARED_OUTPUTS, check_outputs, read_origin
-from diplo_gen.models.inference.asks import Ask, Decisions, Origin
+from diplo_gen.models.inference.asks import Answer, Ask, Decisions, Origin
 from diplo_gen.models.inference.backend import Backend, Prediction
-from diplo_gen.models.inference.codecs import DRAWN_ORDERS, AdapterCodec, Codec
+from diplo_gen.models.inference.codecs import AdapterCodec, Codec
 from diplo_gen.models.inference.interfaces import Query, Tensors
+from diplo_gen.models.inference.memory import NEXT_MEMORY
 from diplo_gen.models.inference.retrying import CALL_DEADLINE
+from diplo_gen.protos.memory_spans import Memory
 
 SHAPES, FINITE = "shapes", "finite outputs"
 
@@ -51,6 +53,7 @@ class Readout(NamedTuple):
 
     numbers: Mapping[str, NDArray[Any]]  # by output
     draws: Mapping[tuple[int, str], Draw]  # by set and power, if the model draws
+    next_memory: Memory | None = None
 
 
 class Probe:
@@ -73,9 +76,11 @@ class Probe:
             raise FaultError(str(error), SHAPES) from None
         _check_declarations(outputs, None if isinstance(self.codec, AdapterCodec) else len(boards))
         answers = _guarded(lambda: exchange.take(prediction), outputs)
-        if self.codec is DRAWN_ORDERS:
-            return [_read_draws(it, row, inputs, outputs) for row, it in enumerate(boards)]
-        return [_read_policy(board, answers[row].policy) for row, board in enumerate(boards)]
+        if self.codec.draws_sets:
+            readouts = [_read_draws(it, row, inputs, outputs) for row, it in enumerate(boards)]
+        else:
+            readouts = [_read_policy(it, answers[row].policy) for row, it in enumerate(boards)]
+        return [_with_next_memory(readout, answers[row]) for row, readout in enumerate(readouts)]
 
     async def play(self, boards: Sequence[TrialBoard]) -> None:
         """Only what a worker does for a request."""
@@ -113,7 +118,14 @@ def _as_ask(board: TrialBoard) -> Ask:
     powers = tuple(game.powers)
     seeds = {power: 1 + len(POWERS) * seed + POWERS.index(power) for power in powers}
     query = Query(game, powers, 1.0, seeds, f"check/{seed}")
-    return Ask(query, _core.Question(core_of(game), board.temperatures, seed))
+    return Ask(query, _core.Question(core_of(game), board.temperatures, seed), board.memory)
+
+
+def _with_next_memory(readout: Readout, answer: Answer) -> Readout:
+    if answer.next_memory is None:
+        return readout
+    numbers = {**readout.numbers, NEXT_MEMORY: answer.next_memory.ravel()}
+    return readout._replace(numbers=numbers, next_memory=answer.next_memory)
 
 
 def _guarded(call: Callable[[], Any], outputs: Tensors) -> Any:

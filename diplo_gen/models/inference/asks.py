@@ -1,13 +1,14 @@
 """A board on its way to a model, and the answer that comes back."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.engine import _core
 from diplo_gen.models.inference.interfaces import Decision, Query
+from diplo_gen.protos.memory_spans import Memory
 
 _NO_SEARCH = "the player 'search' needs an adapter that gives logits and values"
 
@@ -18,6 +19,7 @@ class Ask:
 
     query: Query  # as adapters read it
     question: _core.Question  # as the core does
+    memory: Memory | None  # [7, H], if an earlier answer has left one
 
 
 class Origin(NamedTuple):
@@ -74,9 +76,15 @@ class Decisions(NamedTuple):
 class Answer(NamedTuple):
     policy: Policy
     origin: Origin
+    # Each is [7, H], or None from a model without memory.
+    memory: Memory | None = None  # what it was given
+    next_memory: Memory | None = None
 
 
-AskModel = Callable[[Query, _core.Question], asyncio.Future[Answer]]
+class AskModel(Protocol):
+    def __call__(
+        self, query: Query, question: _core.Question, memory: Memory | None = None, /
+    ) -> asyncio.Future[Answer]: ...
 
 
 async def all_answers(futures: Sequence[asyncio.Future[Answer]]) -> list[Answer]:

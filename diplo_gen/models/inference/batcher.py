@@ -13,7 +13,7 @@ from diplo_gen.engine import _core
 from diplo_gen.models.inference.answer_checks import AnswerError
 from diplo_gen.models.inference.asks import Answer, Ask
 from diplo_gen.models.inference.backend import Prediction, RequestRefusedError, TooLargeError
-from diplo_gen.models.inference.codecs import DRAWN_ORDERS, Codec, Exchange
+from diplo_gen.models.inference.codecs import Codec, Exchange
 from diplo_gen.models.inference.connecting import connect
 from diplo_gen.models.inference.fixed_shapes import Shape
 from diplo_gen.models.inference.pins import ModelRef, Pin, Trouble
@@ -133,7 +133,7 @@ class Batcher:
         asks = self._waiting[:count]
         del self._waiting[:count]
         questions = [ask.question for ask in asks]
-        for places in _core.plan_batches(questions, size, self._codec is DRAWN_ORDERS):
+        for places in _core.plan_batches(questions, size, self._codec.draws_sets):
             self._due.append(([asks[place] for place in places], self._waiting_since))
         self._waiting_since = time.monotonic()
         return True

@@ -10,6 +10,7 @@ from diplo_gen.models.inference.codecs import Codec, pick_codec
 from diplo_gen.models.inference.fixed_shapes import Shape
 from diplo_gen.models.inference.interfaces import Query
 from diplo_gen.models.inference.pins import ModelRef, Pin, Pins, Trouble
+from diplo_gen.protos.memory_spans import Memory
 
 
 class Batchers:
@@ -43,10 +44,10 @@ class Batchers:
         return [batcher.trouble for batcher in self._by_pin.values() if batcher.trouble]
 
     def ask(
-        self, model: ModelRef, query: Query, question: _core.Question
+        self, model: ModelRef, query: Query, question: _core.Question, memory: Memory | None = None
     ) -> asyncio.Future[Answer]:
         """Never blocks. If the model names a version that is not pinned, the nearest answers."""
-        ask = WaitingAsk(query, question, model, self._loop.create_future())
+        ask = WaitingAsk(query, question, memory, model, self._loop.create_future())
         self._submit(ask)
         return ask.answer
 
@@ -92,7 +93,7 @@ class Batchers:
         wanted = max(pins) if model.version is None else model.version
         pin = pins[min(pins, key=lambda version: abs(version - wanted))]
         if pin not in self._by_pin:
-            codec = pick_codec(self._codecs, [pin.signature_name])
+            codec = pick_codec(self._codecs, [pin.signature_name], pin.memory_size)
             self._by_pin[pin] = Batcher(
                 pin, codec, self._batch_size, self.counts, self._on_trouble, self._shapes
             )

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from typing import Any, NamedTuple, Protocol
 
@@ -157,12 +157,15 @@ class Decision:
             rewards take its place in the returns.
         draw_prob: From 0 to 1. With `auto_draw`, it is averaged into its chance of voting for a
             draw.
+        next_memory: float32 [7, H], which `choose_orders` gives of a recurrent model. That of your
+            own player or adapter is not read.
     """
 
     orders: Sequence[str]
     log_probs: Sequence[float] = ()
     value: float | None = None
     draw_prob: float = 0.0
+    next_memory: NDArray[np.float32] | None = field(default=None, compare=False, repr=False)
 
 
 class RequestBuilder(Protocol):

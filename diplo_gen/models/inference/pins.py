@@ -20,6 +20,7 @@ class Pin(NamedTuple):
     endpoint: Endpoint
     signature_name: str
     line: int = 0
+    memory_size: int = 0  # H, if it is recurrent
 
 
 Pins = Mapping[ModelRef, Mapping[int, Pin]]  # by version, of which only a league has several

@@ -11,7 +11,7 @@ from diplo_gen.engine.game import Game, core_of
 from diplo_gen.models.inference.answer_checks import AnswerError
 from diplo_gen.models.inference.asks import Ask
 from diplo_gen.models.inference.backend import Endpoint
-from diplo_gen.models.inference.codecs import Codec, pick_codec
+from diplo_gen.models.inference.codecs import Codec, fit_codec
 from diplo_gen.models.inference.connecting import connected
 from diplo_gen.models.inference.fixed_shapes import shapes_for
 from diplo_gen.models.inference.interfaces import Query, find_misfit
@@ -21,6 +21,7 @@ class Verdict(NamedTuple):
     """Of a version that can play."""
 
     signature_name: str
+    memory_size: int = 0
     digest: str = ""  # of its weights, if it has been asked and has one
 
 
@@ -33,22 +34,22 @@ async def try_version(
     """
     async with connected(endpoint, waits=False, shapes=shapes_for(hparams)) as backend:
         signatures = await backend.get_signatures()
-        codec = pick_codec(codecs, signatures)
+        codec = fit_codec(codecs, signatures, hparams)
         # An answer shows more of the outputs than their declaration does.
         wanted = replace(codec.signature, outputs={}) if asks_a_board else codec.signature
         if misfit := find_misfit(wanted, signatures):
             raise AnswerError(misfit)
         if not asks_a_board:
-            return Verdict(codec.signature.name)
+            return Verdict(codec.signature.name, codec.memory_size)
         game = Game(hparams.map)
         powers = tuple(game.powers)
         query = Query(game, powers, hparams.temperature, dict.fromkeys(powers, 0))
         question = _core.Question(core_of(game), [hparams.temperature], 0)
         try:
-            exchange = codec.begin([Ask(query, question)])
+            exchange = codec.begin([Ask(query, question, None)])
             answers = exchange.take(await backend.predict(codec.signature.name, exchange.inputs))
         except RunError:
             raise
         except Exception as error:
             raise AnswerError(f"its adapter raised {type(error).__name__}: {error}") from error
-        return Verdict(codec.signature.name, answers[0].origin.digest)
+        return Verdict(codec.signature.name, codec.memory_size, answers[0].origin.digest)

@@ -13,6 +13,7 @@ from diplo_gen.engine.maps import load_map
 from diplo_gen.models.inference.asks import Answer, all_answers, give_decision
 from diplo_gen.models.inference.batchers import Batchers
 from diplo_gen.models.inference.interfaces import Query
+from diplo_gen.play.episode.model_memory import ModelMemory
 from diplo_gen.play.episode.model_seats import ModelSeats
 from diplo_gen.play.episode.own_seats import OwnSeats
 from diplo_gen.play.episode.recorder import CutSchedule, Recorder, make_header
@@ -27,7 +28,7 @@ from diplo_gen.play.episode.setup import (
 from diplo_gen.play.players.players import BotPlayer, ModelPlayer, is_search
 from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos.codecs import inflate, zlib_to_proto
-from diplo_gen.protos.game_pb2 import SavedGame
+from diplo_gen.protos.game_pb2 import MemorySpan, SavedGame
 
 
 class Outlet(Protocol):
@@ -115,7 +116,12 @@ class _Episode:
             query = Query(self._game, powers, temperature, seeds, key)
             searchers = [power for power in powers if is_search(seats[power])]
             ask_model = functools.partial(batchers.ask, model)
-            self._models.append(ModelSeats(setup, self._trajectory, ask_model, query, searchers))
+            has_first_seat = request.powers[0] in powers
+            memory = ModelMemory(powers, has_first_seat, request.memory if has_first_seat else None)
+            self._recorder.memories.append(memory)
+            self._models.append(
+                ModelSeats(setup, self._trajectory, ask_model, query, searchers, memory)
+            )
         self._searching = [seats for seats in self._models if seats.searchers]
         needs_python = self._searching or self._own.players or environment
         self._is_left_to_core = not needs_python and len(self._models) <= 1
@@ -127,7 +133,9 @@ class _Episode:
     async def play(self, outlet: Outlet) -> None:
         trajectory, recorder, setup = self._trajectory, self._recorder, self._setup
         for partial in self._request.delivered:
-            trajectory.replay(inflate(partial))
+            spans = list(map(MemorySpan.FromString, trajectory.replay(inflate(partial))))
+            for memory in recorder.memories:
+                memory.restore(spans, trajectory.nb_phases())
             recorder.note_delivered()
         if self._request.delivered:
             latest = zlib_to_proto(self._request.delivered[-1], SavedGame)

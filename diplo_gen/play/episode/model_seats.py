@@ -8,6 +8,7 @@ from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map
 from diplo_gen.models.inference.asks import Answer, AskModel, give_decision
 from diplo_gen.models.inference.interfaces import Decision, Query
+from diplo_gen.play.episode.model_memory import ModelMemory
 from diplo_gen.play.episode.setup import GameSetup
 from diplo_gen.play.search.boards import Lookahead, set_temperatures
 from diplo_gen.play.search.decisions import Searched, search
@@ -23,7 +24,9 @@ class ModelSeats:
         ask_model: AskModel,
         query: Query,
         searchers: Sequence[str],
+        memory: ModelMemory,
     ) -> None:
+        self._memory = memory
         self._setup, self._trajectory = setup, trajectory
         self._ask_model, self._query = ask_model, query
         self.powers, self.searchers = query.powers, searchers
@@ -37,7 +40,8 @@ class ModelSeats:
             self.question = _core.Question(trajectory, self._mask, [query.temperature])
 
     def ask(self) -> asyncio.Future[Answer]:
-        return self._ask_model(self._query, self.question)
+        memory = self._memory.at(self._trajectory.nb_phases())
+        return self._ask_model(self._query, self.question, memory)
 
     async def search(self, answer: Answer) -> None:
         setup, query = self._setup, self._query
@@ -53,9 +57,10 @@ class ModelSeats:
                 answer.origin,
                 random,
             )
-            self._searched = await search(lookahead, answer.policy, powers)
+            self._searched = await search(lookahead, answer, powers)
 
     def give(self, answer: Answer) -> None:
+        self._memory.note(self._trajectory.nb_phases(), answer)
         policy, version, others = answer.policy, answer.origin.version, self._mask
         for power, (distribution, value, orders, log_probs) in self._searched.items():
             slot = self._map.slots.index(power)

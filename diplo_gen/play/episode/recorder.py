@@ -10,6 +10,7 @@ from diplo_gen.data.targets.rewards import is_tallied
 from diplo_gen.data.targets.scoring import Scorer, find_returns
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map
+from diplo_gen.play.episode.model_memory import ModelMemory
 from diplo_gen.play.episode.model_spans import ModelSpans
 from diplo_gen.play.episode.setup import Cuts, GameSetup
 from diplo_gen.play.players.players import name_of
@@ -118,6 +119,7 @@ class Recorder:
         self.scorer = Scorer(trajectory, header.id, self._map, setup.reward_fn)
         self._setup = setup
         self.models = ModelSpans(setup.meaning)
+        self.memories: list[ModelMemory] = []  # one for each model
         self._chunks: list[tuple[int, Chunk]] = []  # each with its first phase
         self._last_closing: tuple[tuple[int, int], Chunk] | None = None
         self._nb_encoded = 0
@@ -208,11 +210,12 @@ class Recorder:
             self._encode_until(trajectory.history_start(end))
         self._encode_until(end)
         chunks = [chunk for chunk_begin, chunk in self._chunks if chunk_begin >= first]
+        first_new = begin if place.is_partial_game else 0
+        if spans := [span for memory in self.memories for span in memory.spans(first_new, end)]:
+            chunks.append(deflate_chunk(SavedGame(memories=spans).SerializeToString()))
         chunks += [self._closing(first, end), stored_chunk(place.SerializeToString())]
         counts = trajectory.count_transitions(begin, end)
-        versions = trajectory.version_range(
-            begin if place.is_partial_game else 0, end, self._learners
-        )
+        versions = trajectory.version_range(first_new, end, self._learners)
         return Item(
             game_id=header.id,
             game_number=header.game_number,

@@ -311,7 +311,9 @@ class ModelVersions:
                 for version in tracker.chosen:
                     endpoint, verdict, _ = tracker.passed[version]
                     line = self.lineage.line_of(version) if has_lines else 0
-                    pins[model][version] = Pin(endpoint, verdict.signature_name, line)
+                    pins[model][version] = Pin(
+                        endpoint, verdict.signature_name, line, verdict.memory_size
+                    )
         return pins
 
     def _log_troubles(self) -> None:

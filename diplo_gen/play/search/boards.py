@@ -13,6 +13,7 @@ from diplo_gen.models.inference.asks import Answer, AskModel, Origin, Policy, al
 from diplo_gen.models.inference.interfaces import Query
 from diplo_gen.play.search.tree import JointAction, Node
 from diplo_gen.protos.game_pb2 import ReturnMeaning, State
+from diplo_gen.protos.memory_spans import Memory
 
 
 def branch_rewards(
@@ -96,18 +97,20 @@ class Lookahead:
         when_out = self.gamma**nb_left * final - penalties
         return [value if alive >> slot & 1 else when_out for slot, value in enumerate(values)]
 
-    def evaluate(self, game: _core.Game, depth: int) -> asyncio.Future[Answer]:
+    def evaluate(
+        self, game: _core.Game, depth: int, memory: Memory | None
+    ) -> asyncio.Future[Answer]:
         """At the depth limit only the values are wanted."""
         query = self.root_query._replace(game=wrap_game(self.game_map, game))
         if depth:
             question = _core.Question(game, self._temperatures, self.random.getrandbits(64))
         else:
             question = _core.Question(game, (), 0)
-        return self._ask_model(query, question)
+        return self._ask_model(query, question, memory)
 
 
 class BoardNode(Node):
-    __slots__ = ("_children", "_depth", "_game", "_policy", "branches", "lookahead")
+    __slots__ = ("_answer", "_children", "_depth", "_game", "branches", "lookahead")
 
     def __init__(
         self,
@@ -115,27 +118,27 @@ class BoardNode(Node):
         game: _core.Game,
         depth: int,
         rewards: Sequence[float],
-        policy: Policy | None,
+        answer: Answer | None,
     ) -> None:
-        """`depth` is the phases left to look at. A game that is over has no `policy`."""
-        values = [0.0] * len(rewards) if policy is None else lookahead.values_of(game, policy)
-        super().__init__(rewards, values, is_open=policy is not None and depth > 0)
+        """`depth` is the phases left to look at. A game that is over has no `answer`."""
+        values = lookahead.values_of(game, answer.policy) if answer else [0.0] * len(rewards)
+        super().__init__(rewards, values, is_open=answer is not None and depth > 0)
         # Most nodes stay leaves, and there are hundreds for each game in play.
-        if policy is not None and depth > 0:
+        if answer is not None and depth > 0:
             self.lookahead, self._depth = lookahead, depth
-            self._game, self._policy = game.copy(), policy
+            self._game, self._answer = game.copy(), answer
 
     def open(self) -> list[list[float]]:
-        self.branches = self._branches_of(self._policy)
+        self.branches = self._branches_of(self._answer.policy)
         self._children: list[BoardNode] = []
         return [[count + _PRIOR_FLOOR for count in own] for own in self.branches.draw_counts()]
 
     async def draw_branches(self) -> _core.Branches:
         """Other sets than its own. A model that draws whole sets is asked again."""
-        if self._policy.is_drawn:
-            answer = await self.lookahead.evaluate(self._game, self._depth)
+        if self._answer.policy.is_drawn:
+            answer = await self.lookahead.evaluate(self._game, self._depth, self._answer.memory)
             return self._branches_of(answer.policy)
-        return self._branches_of(self._policy)
+        return self._branches_of(self._answer.policy)
 
     def _branches_of(self, policy: Policy) -> _core.Branches:
         hparams = self.lookahead.hparams
@@ -162,7 +165,8 @@ class BoardNode(Node):
             rewards = [[reward - penalty for reward in own] for own in rewards]
         depth = self._depth - 1
         in_play = [game for game, ending in zip(games, endings, strict=True) if not ending]
-        answers = iter(await all_answers([lookahead.evaluate(game, depth) for game in in_play]))
+        asked = [lookahead.evaluate(game, depth, self._answer.next_memory) for game in in_play]
+        answers = iter(await all_answers(asked))
         for game, ending, earned in zip(games, endings, rewards, strict=True):
-            policy = None if ending else next(answers).policy
-            self._children.append(BoardNode(lookahead, game, depth, earned, policy))
+            answer = None if ending else next(answers)
+            self._children.append(BoardNode(lookahead, game, depth, earned, answer))

@@ -8,7 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from diplo_gen.engine.game import core_of
-from diplo_gen.models.inference.asks import Policy
+from diplo_gen.models.inference.asks import Answer
 from diplo_gen.play.search.boards import BoardNode, Lookahead
 from diplo_gen.play.search.refining import refine
 from diplo_gen.play.search.tree import make_matchers, simulate
@@ -29,13 +29,13 @@ class Searched(NamedTuple):
 
 
 async def search(
-    lookahead: Lookahead, policy: Policy, powers: Sequence[str]
+    lookahead: Lookahead, answer: Answer, powers: Sequence[str]
 ) -> dict[str, Searched]:
-    """One search for all of `powers`, which then draw independently. `policy` is of the root."""
+    """One search for all of `powers`, which then draw independently. `answer` is of the root."""
     hparams, random = lookahead.hparams, lookahead.random
     slots = {power: lookahead.game_map.slots.index(power) for power in powers}
     root = BoardNode(
-        lookahead, core_of(lookahead.root_query.game), hparams.search_depth, (), policy
+        lookahead, core_of(lookahead.root_query.game), hparams.search_depth, (), answer
     )
     priors, nb_refining = root.open(), _count_refining_steps(lookahead)
     await refine(root, priors, slots, nb_refining)

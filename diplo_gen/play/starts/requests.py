@@ -1,9 +1,10 @@
 """What sets one game apart from the others of its run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from diplo_gen.config.hparams import HParams
 from diplo_gen.engine.game import Game, core_of
+from diplo_gen.protos.memory_spans import Memory
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class GameRequest:
     # These can be set while a run goes on. None is what the hparams said when it began.
     temperature: float | None = None
     league: str | None = None
+    # What the first seat's model starts with, if not zeros.
+    memory: Memory | None = field(default=None, compare=False)
 
     @property
     def draw_key(self) -> int:

@@ -354,18 +354,23 @@ class BatchBuilder {
 };
 
 // `powers` of 0 takes each game's own learner_powers. With a seed, the rows are shuffled.
-// Returns the arrays, and each game's id, key and encoded ReturnMeaning.
+// Returns the arrays; each game's id, key and encoded ReturnMeaning; and by its index, the encoded
+// MemorySpans of each game that has any.
 py::tuple decode_batch(const std::shared_ptr<PyVariant>& variant,
                        const std::vector<py::bytes>& games, PowerMask powers,
                        std::optional<uint64_t> seed) {
   std::vector<DecodedGame> decoded;
   py::list ids, keys, meanings;
+  py::dict memories;
   size_t nb_boards = 0;
   for (const py::bytes& bytes : games) {
     const DecodedGame& game = decoded.emplace_back(variant->map, std::string_view(bytes));
     nb_boards += game.phases.size() - 1 - game.start_phase_ix;
     ids.append(py::bytes(game.id));
     meanings.append(py::bytes(game.meaning));
+    if (game.memories.empty()) continue;
+    memories[py::int_(decoded.size() - 1)] =
+        std::vector<py::bytes>(game.memories.begin(), game.memories.end());
   }
   std::vector<py::ssize_t> rows(nb_boards);
   std::iota(rows.begin(), rows.end(), 0);
@@ -379,7 +384,7 @@ py::tuple decode_batch(const std::shared_ptr<PyVariant>& variant,
     const PowerMask learners = powers ? powers : game.learners;
     keys.append(key_of(game, builder.add(game, static_cast<int>(index), learners)));
   }
-  return py::make_tuple(builder.finish(), ids, keys, meanings);
+  return py::make_tuple(builder.finish(), ids, keys, meanings, memories);
 }
 
 // The options and the steps of sample_orders, from a batch's own arrays.

@@ -46,7 +46,8 @@ struct Policy {
 
 struct Answerer {
   int64_t version;
-  int64_t origin;  // a hash of all that a game records of the model
+  // A hash of all that a game records of the model. With none, each answer goes to the coroutine.
+  std::optional<int64_t> origin;
   double now;
 };
 
@@ -193,7 +194,7 @@ void keep_logits(const Game& game, const float* logits, Policy& policy) {
 // Returns whether the question stands, for the position reached.
 bool play_on(Question& question, const Policy& policy, const Answerer& answerer) {
   const bool is_known = std::exchange(question.origin, answerer.origin) == answerer.origin;
-  if (!is_known || !question.is_before_stop(answerer.now)) return false;
+  if (!answerer.origin || !is_known || !question.is_before_stop(answerer.now)) return false;
   Trajectory& trajectory = *question.trajectory;
   trajectory.take_choices(question.powers, policy.sets.at(0), policy.values.data(),
                           answerer.version);
@@ -224,7 +225,8 @@ py::dict hand_out(const Questions& questions, const std::vector<Policy>& policie
 }
 
 py::dict take_logits(const Questions& questions, const InputArray<float>& logits,
-                     const InputArray<float>& values, int64_t version, int64_t origin, double now) {
+                     const InputArray<float>& values, int64_t version,
+                     std::optional<int64_t> origin, double now) {
   const auto nb_boards = static_cast<py::ssize_t>(checked(questions).size());
   int longest = 1;
   for (const Question* question : questions) {
@@ -247,7 +249,7 @@ py::dict take_logits(const Questions& questions, const InputArray<float>& logits
 
 py::dict take_orders(const Questions& questions, const InputArray<int32_t>& picks,
                      const InputArray<float>& log_probs, const InputArray<float>& values,
-                     int64_t version, int64_t origin, double now) {
+                     int64_t version, std::optional<int64_t> origin, double now) {
   const auto nb_boards = static_cast<py::ssize_t>(checked(questions).size());
   Shape needed{nb_boards, 1, kNumPowers, 1};
   for (const Question* question : questions) {

@@ -90,7 +90,8 @@ py::bytes encode_targets(const Trajectory& self, const InputArray<float>& reward
 }
 
 // Plays the new phases of a partial game again, and moves to the position that it stopped at.
-void replay(Trajectory& self, std::string_view saved_game) {
+// Returns its encoded MemorySpans.
+std::vector<py::bytes> replay(Trajectory& self, std::string_view saved_game) {
   const Variant& variant = self.game().variant();
   const DecodedGame game(variant.map, saved_game);
   for (size_t index = game.start_phase_ix; index + 1 < game.phases.size(); ++index) {
@@ -99,6 +100,7 @@ void replay(Trajectory& self, std::string_view saved_game) {
     self.replay(phase);
   }
   self.set_position(DecodedPhase(variant, game.phases.back()).playable_position());
+  return std::vector<py::bytes>(game.memories.begin(), game.memories.end());
 }
 
 }  // namespace

@@ -213,6 +213,7 @@ DecodedGame::DecodedGame(const Map& map, std::string_view bytes) {
     if (number == kGameNumber) game_number = reader.number();
     if (number == kMeaning) meaning = reader.bytes();
     if (number == kModels) models.push_back(read_span(map, reader.bytes()));
+    if (number == kMemories) memories.push_back(reader.bytes());
     if (number == kKwargs) {
       const Entry entry(reader.bytes());
       temperatures[map.power_named(entry.key)] = read_temperature(entry.message());

@@ -53,7 +53,7 @@ struct DecodedGame {
   uint64_t seed = 0, game_number = 0;
   std::string_view meaning;  // a ReturnMeaning; empty if the game does not say
   std::vector<ModelSpan> models;
-  Texts phases;                        // still encoded
+  Texts phases, memories;              // still encoded
   std::string_view previous_movement;  // likewise; empty if there is none
   int start_phase_ix = 0, first_phase_ix = 0;
   bool is_partial = false, has_ending = false;
