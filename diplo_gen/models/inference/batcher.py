@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from diplo_gen.base.errors import RunError
+from diplo_gen.base.wording import counted
 from diplo_gen.engine import _core
 from diplo_gen.models.inference.answer_checks import AnswerError
 from diplo_gen.models.inference.asks import Answer, Ask
@@ -44,6 +45,7 @@ class BatchCounts:
 class WaitingAsk(Ask):
     model: ModelRef
     answer: asyncio.Future[Answer]
+    failed_on: Pin | None = None  # the version that has failed on a request with its memory
 
 
 class Batcher:
@@ -147,7 +149,7 @@ class Batcher:
             answered_at = time.monotonic()
             answers = exchange.take(prediction, self._pin.line)
         except RunError as error:
-            await self._cope_with(error, len(batch))
+            await self._cope_with(error, batch)
             return
         self._trouble = None
         self._counts.batches += 1
@@ -168,17 +170,41 @@ class Batcher:
             await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
             return await self.backend.predict(exchange.signature.name, exchange.inputs)
 
-    async def _cope_with(self, error: RunError, nb_boards: int) -> None:
+    async def _cope_with(self, error: RunError, batch: list[WaitingAsk]) -> None:
+        nb_boards = len(batch)
         if isinstance(error, TooLargeError) and nb_boards > 1:
             self._batch_size = min(self._batch_size, nb_boards // 2)
             _warn_of_size(self._pin.endpoint.address)
             return
         is_versions = isinstance(error, AnswerError | RequestRefusedError)
+        if is_versions and self._drop_suspect_memories(batch):
+            return
         self._trouble = Trouble(str(error), self._pin.endpoint if is_versions else None)
         if not self._on_trouble:
             raise RunError(str(self._trouble)) from None
         self._on_trouble(self._trouble)
         await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
+
+    def _drop_suspect_memories(self, failed: list[WaitingAsk]) -> bool:
+        """Those that another version has failed on too. Returns whether there were any.
+
+        A bad version may leave a state that no model can use. If its game kept it, every later
+        version would be blamed in turn.
+        """
+        remembering = [ask for ask in failed if ask.memory is not None]
+        suspects = [ask for ask in remembering if ask.failed_on not in (None, self._pin)]
+        for ask in suspects:
+            ask.memory = None
+        if suspects:
+            log.warning(
+                "two versions have failed on the memory of %s, so %s is given zeros",
+                counted(len(suspects), "board"),
+                self._pin.endpoint,
+            )
+            return True
+        for ask in remembering:
+            ask.failed_on = self._pin
+        return False
 
 
 @functools.cache

@@ -5,10 +5,12 @@ seats that it plays there, and shares it with no other model. It starts as zeros
 that starts from a recorded position. The model is asked once in every phase, even if its powers
 have no orders or are out, and all seven rows of `next_memory` are its next phase's `memory`.
 
-A new version goes on from the state that the last one left, as the actors of IMPALA do. If it has
-another H, it starts from zeros. A search asks about each position with the `next_memory` of the one
-before it, and the game keeps only that of the root. So `next_memory` should follow from the
-position and `memory` alone: the orders that the model draws need not be those that are played.
+A new version goes on from the state that the last one left, and so does the one that takes a bad
+version's place. It starts from zeros if it has another H, or if it too fails on that state.
+
+A search asks about each position with the `next_memory` of the one before it, and the game keeps
+only that of the root. So `next_memory` should follow from the position and `memory` alone: the
+orders that the model draws need not be those that are played.
 """
 
 from collections.abc import Mapping, Sequence

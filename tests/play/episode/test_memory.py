@@ -1,5 +1,6 @@
 """What a game does with a recurrent model's state."""
 
+import asyncio
 import dataclasses
 
 import numpy as np
@@ -17,14 +18,18 @@ from diplo_gen import (
 )
 from diplo_gen.base.errors import GameError
 from diplo_gen.data.game_files.checks import check_game
+from diplo_gen.engine._core import Question
+from diplo_gen.engine.game import core_of
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.learning.checking import check
 from diplo_gen.learning.checking.check import AMONG_OTHERS, PROPERTIES, SIGNATURE
 from diplo_gen.learning.checking.probe import FINITE, SHAPES
 from diplo_gen.models.inference.backend import Endpoint
 from diplo_gen.models.inference.batchers import Batchers
+from diplo_gen.models.inference.codecs import LOGITS
+from diplo_gen.models.inference.interfaces import Query
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
-from diplo_gen.models.inference.pins import Pin
+from diplo_gen.models.inference.pins import ModelRef, Pin
 from diplo_gen.play.episode.episode import play_game
 from diplo_gen.play.episode.model_seats import ModelSeats
 from diplo_gen.play.starts.requests import GameRequest
@@ -198,6 +203,37 @@ def test_a_next_memory_that_cannot_be_given_back_is_a_bad_answer(server, change,
     spoil(server, change)
     with pytest.raises(GameError, match=f"version 1 .* output 'next_memory' {message}"):
         play_on(server)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("left", "kept"), [(1, 1), (3e38, 0)])
+def test_a_bad_versions_state_is_kept_unless_a_sound_version_fails_on_it_too(server, left, kept):
+    model, game = ModelRef("player", False), Game()
+
+    def publish(batchers, version, gain):
+        server.versions["player"] = version
+        server.model = lambda inputs: (
+            simple_model(inputs) | {"next_memory": np.float32(inputs["memory"] * gain)}
+        )
+        pin = Pin(Endpoint(server.address, "player", version), NATIVE_SIGNATURE.name, 0, SIZE)
+        batchers.set_pins({model: {version: pin}})
+
+    async def ask():
+        troubles = asyncio.Queue()
+        batchers = Batchers([LOGITS], 4, troubles.put_nowait)
+        publish(batchers, 1, np.inf)
+        memory = np.full((7, SIZE), left, np.float32)
+        asked = batchers.ask(model, Query(game, (), 1, {}), Question(core_of(game), [1], 0), memory)
+        assert (await troubles.get()).version == 1
+        publish(batchers, 2, 2)
+        answer = await asyncio.wait_for(asked, 60)
+        await batchers.close()
+        assert troubles.empty()
+        return answer
+
+    answer = run(ask())
+    assert answer.origin.version == 2
+    assert (answer.memory == kept).all()
 
 
 @pytest.mark.parametrize(
