@@ -102,6 +102,7 @@ def add_setting_flags(
 def given_hparams(arguments: argparse.Namespace, *others: type[BaseModel]) -> dict[str, Any]:
     """Only those that the user set, not yet validated. `others` share the file with them."""
     from_file = read_hparams_file(arguments.hparams) if arguments.hparams else {}
+    from_file = getattr(arguments, "recorded", {}) | from_file  # of a run that is repeated
     names = [*HParams.model_fields, *(name for model in others for name in model.model_fields)]
     from_flags = {name: getattr(arguments, name) for name in names}
     return from_file | {name: value for name, value in from_flags.items() if value is not None}

@@ -26,6 +26,7 @@ COMMANDS = {
     "run": Command("run.run", "Play a number of games into a run folder."),
     "serve": Command("serve.serve", "Play without end, throttled by a learner on the stream."),
     "train": Command("train.train", "Train a network by self-play."),
+    "repeat": Command("repeat.repeat", "Play a run again from its run.json."),
     "check": Command("check.check", "Try a model before a run is spent on it."),
     "arena": Command("arena.arena", "Play one A against six B, and report how A does."),
     "tournament": Command("tournament.tournament", "Rate any number of players by Elo."),
@@ -96,9 +97,16 @@ def _dispatch(words: Sequence[str]) -> int:
     if name not in COMMANDS:
         raise unknown_name("command", name, COMMANDS)
     set_command(["diplo-gen", *words])
+    return run_command(name, words[1:])
+
+
+def run_command(name: str, words: Sequence[str], **defaults: object) -> int:
+    """`defaults` are for the arguments that the words leave out."""
     command = COMMANDS[name]
     module, _, function = command.function.partition(".")
     run: Callable[[Parser, Sequence[str]], int] = getattr(
         import_for_good(f"diplo_gen.cli.{module}"), function
     )
-    return run(Parser(prog=f"diplo-gen {name}", description=command.summary), words[1:])
+    parser = Parser(prog=f"diplo-gen {name}", description=command.summary)
+    parser.set_defaults(**defaults)
+    return run(parser, words)

@@ -1,5 +1,6 @@
 """Reads a loader's shard in a fresh process, since gRPC may hang in a fork of its user."""
 
+import json
 import logging
 import pickle
 import queue
@@ -9,6 +10,7 @@ from typing import Any
 from diplo_gen.base.errors import InputError, RunError
 from diplo_gen.base.processes import Child, report, run_as_child
 from diplo_gen.client.game_stream import GameStream, StreamItem
+from diplo_gen.config.repeatable import unrepeatable
 from diplo_gen.protos import stream_pb2 as pb
 
 _MOST_ITEMS = 16  # in one answer
@@ -55,6 +57,10 @@ class _LoadersStream(GameStream):
         self._opened.result()
         if self._rival:
             raise InputError(self._rival)
+        settings_reply = self._channel.call(self._channel.replay.Settings, pb.SettingsRequest())
+        if json.loads(settings_reply.hparams).get("repeatable"):
+            reason = "its batches do not end where quotas do; use GameStream.read_quota"
+            raise unrepeatable("StreamDataset", reason)
 
     def read_some(self, counts: dict[str, Any]) -> list[StreamItem]:
         """Waits for one item, and takes those that have come with it."""

@@ -138,6 +138,12 @@ class HParams(pydantic.BaseModel):
     seed: Seed | None = _field(
         None, Role.AGENT_SETS, description="Decides every random draw. Random if not set."
     )
+    repeatable: bool = _field(
+        False,
+        Role.MATCH,
+        description="The seed decides every quota, and so `train`'s weights, at any number of "
+        "workers and through a restart. Play is exactly one version behind the learner.",
+    )
 
     # How games start and end
     start_strategy: StartStrategy = _field(

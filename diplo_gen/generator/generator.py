@@ -60,7 +60,7 @@ class GeneratorCounts(BatchCounts):
 
 
 @dataclass(eq=False)
-class _WorkerState:
+class WorkerState:
     """A worker that is ready, and the attempt that it is making at each of its games."""
 
     connection: WorkerConnection
@@ -97,7 +97,7 @@ class Generator:
         self.versions.listeners.insert(0, self._follow_versions)  # before anybody resumes play
         self._line = len(self.versions.lineage.rollbacks)
         self.moved_at = time.monotonic()  # when play last got on, or was last held
-        self._workers: list[_WorkerState] = []
+        self._workers: list[WorkerState] = []
         self._orphans: deque[int] = deque()
         self._deaths: Counter[int] = Counter()  # by game
         self._attempt_numbers = itertools.count()
@@ -187,7 +187,7 @@ class Generator:
         if not await connection.wait_until_connected():
             return False
         connection.send(self._begin())
-        worker = _WorkerState(connection, server, self._run.sizes.first_games)
+        worker = WorkerState(connection, server, self._run.sizes.first_games)
         has_delivered = False
         try:
             while messages := await connection.receive():
@@ -206,9 +206,12 @@ class Generator:
         finally:
             if worker in self._workers:
                 self._workers.remove(worker)
-                self._orphans.extend(worker.attempts)
+                self._release_games(worker)
                 self._deaths.update(worker.attempts.keys())
         return has_delivered
+
+    def _release_games(self, worker: WorkerState) -> None:
+        self._orphans.extend(worker.attempts)
 
     def _begin(self) -> Begin:
         run = self._run
@@ -225,16 +228,19 @@ class Generator:
         for worker in self._workers:
             self._send_pins(worker)
             if line != self._line:  # What its games have not delivered may be of the old line.
-                worker.connection.send(*[self._assign(worker, game) for game in worker.attempts])
+                self._replay_games(worker)
         self._line = line
 
-    def _send_pins(self, worker: _WorkerState) -> None:
+    def _replay_games(self, worker: WorkerState) -> None:
+        worker.connection.send(*[self._assign(worker, game) for game in worker.attempts])
+
+    def _send_pins(self, worker: WorkerState) -> None:
         pins = self.versions.pins[worker.server]
         if pins != worker.pins:
             worker.pins = pins
             worker.connection.send(SetPins(pins))
 
-    def _note_pulse(self, worker: _WorkerState, pulse: Pulse) -> None:
+    def _note_pulse(self, worker: WorkerState, pulse: Pulse) -> None:
         worker.nb_pauses_obeyed, worker.troubles = pulse.nb_pauses, pulse.troubles
         for trouble in pulse.troubles:
             self.versions.note_trouble(trouble)
@@ -250,7 +256,7 @@ class Generator:
             self.has_begun.set()
         self.steer()
 
-    async def _take_delivery(self, worker: _WorkerState, delivery: Delivery) -> None:
+    async def _take_delivery(self, worker: WorkerState, delivery: Delivery) -> None:
         item, number = delivery.item, delivery.item.game_number
         assert number is not None
         self.versions.has_played = True
@@ -258,19 +264,23 @@ class Generator:
         worker.most_games = sizes.games_after(item, worker.most_games, self.throttle.quota)
         if worker.attempts.get(number) == delivery.attempt:
             self._deaths.pop(number, None)
-            is_accepted = await self._aggregator.accept(item)
-            if is_accepted and item.is_full_game:
-                del worker.attempts[number]
-            # While the aggregator waited, a rollback may have dealt the game without this item.
-            elif not is_accepted or worker.attempts[number] != delivery.attempt:
-                worker.connection.send(self._assign(worker, number))
+            await self._take_item(worker, item, number)
 
-    async def _make_room(self, worker: _WorkerState, nb_items: int) -> None:
+    async def _take_item(self, worker: WorkerState, item: Item, number: int) -> None:
+        attempt = worker.attempts[number]
+        is_accepted = await self._aggregator.accept(item)
+        if is_accepted and item.is_full_game:
+            del worker.attempts[number]
+        # While the aggregator waited, a rollback may have dealt the game without this item.
+        elif not is_accepted or worker.attempts[number] != attempt:
+            worker.connection.send(self._assign(worker, number))
+
+    async def _make_room(self, worker: WorkerState, nb_items: int) -> None:
         # Whatever else is due, such as a pause, comes before the worker gets room for more.
         await asyncio.sleep(0)
         worker.connection.send(Received(nb_items), *self._deal(worker))
 
-    def _deal(self, worker: _WorkerState) -> Iterator[Play]:
+    def _deal(self, worker: WorkerState) -> Iterator[Play]:
         while len(worker.attempts) < worker.most_games and not worker.is_paused:
             number = (
                 self._orphans.popleft() if self._orphans else self._aggregator.next_game_number()
@@ -281,7 +291,7 @@ class Generator:
                 return
             yield self._assign(worker, number)
 
-    def _assign(self, worker: _WorkerState, number: int) -> Play:
+    def _assign(self, worker: WorkerState, number: int) -> Play:
         if delivered := self._aggregator.delivered(number):
             request = GameRequest(number, powers=(), delivered=delivered)
         else:

@@ -35,6 +35,8 @@ def mention_idle_settings(setup: GameSetup, purpose: Purpose) -> None:
     elif hparams.max_policy_lag is not None and hparams.quotas_ahead > hparams.max_policy_lag:
         needs["quotas_ahead"] = Need("beyond max_policy_lag")
     if purpose in ("stream", "training"):
+        if hparams.repeatable:
+            needs["games_per_worker"] = Need("with repeatable, where the quota decides the games")
         for key in needs.keys() & keys_with(Role.AGENT_INHERITS) - {"nb_steps"}:
             needs[key] = Need("on the server's own players; agents inherit it")
     mention_idle(hparams, needs)

@@ -85,7 +85,7 @@ def prepare_run(
         )
         asyncio.run(versions.start())
         if folder:
-            folder.record_command(models=weights)
+            folder.record_command(purpose=purpose, models=weights)
         yield PreparedRun(spec, setup, sizes, starts, pool, models, versions)
 
 

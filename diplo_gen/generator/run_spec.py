@@ -9,6 +9,7 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams, Role, as_hparams, hparam_key, keys_with
 from diplo_gen.config.idle import refuse_idle
+from diplo_gen.config.repeatable import FREE_KEYS, refuse_unrepeatable
 from diplo_gen.config.start_entries import with_absolute_paths
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.data.targets.advantages import AdvantageFunction, choose_advantage_fn
@@ -40,6 +41,7 @@ class RunSpec:
         """Imports and makes the players, rewards and adapter. Raises InputError if it cannot."""
         hparams = self.hparams
         assert hparams.seed is not None
+        refuse_unrepeatable(hparams)
         return GameSetup(
             self.run_id,
             hparams.seed,
@@ -77,10 +79,11 @@ def settle_hparams(
         hparams = hparams.replace(seed=earlier.seed)
     # What an upgrade has changed is still what most of the folder was played with.
     before_upgrade = (folder.manifest.upgraded or {}).get("hparams_before", {})
+    free_keys = FREE_KEYS if earlier.repeatable else keys_with(changeable)
     for key in HParams.model_fields if has_played else ():
         before, now = getattr(earlier, key), getattr(hparams, key)
         is_same = now in (before, before_upgrade.get(key, before))
-        if not is_same and key not in keys_with(changeable):
+        if not is_same and key not in free_keys:
             raise InputError(
                 f"{folder.path} was started with {key} {_shown(before)}, not {_shown(now)}; "
                 "leave that out to go on with it, or choose another folder"

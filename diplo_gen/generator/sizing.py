@@ -26,6 +26,7 @@ _SHARE_WITHOUT_LAG = 0.25
 # hold less than half of that, which is the mean lag in versions.
 _UNDELIVERED_QUOTAS = 2
 _FEWEST_USUAL_GAMES = 16  # of a worker, which then still asks its model in batches
+_MOST_GAMES_IN_A_ROTA = 1024
 # The partial games of a game in play stay on disk: about twice their size, for a year.
 _BYTES_A_GAME_YEAR = {"full": 30_000, "compact": 6_000}
 
@@ -44,6 +45,7 @@ class Sizes(NamedTuple):
     cuts: Cuts
     most_in_flight: int  # the items that a worker may have sent unanswered, and so its overshoot
     undelivered: Undelivered | None = None  # if the games in play follow from the quota
+    games_in_rota: int = 0  # of a repeatable stream, on all the workers together
 
     def games_after(self, item: Item, nb_games: int, quota: int) -> int:
         """How many games a worker may have after this item, if it might have `nb_games` before."""
@@ -61,6 +63,8 @@ def choose_sizes(
 ) -> Sizes:
     """Fills in what the hparams leave open. Raises InputError if max_policy_lag cannot be kept."""
     workers = min(hparams.workers or pool.nb_cores, nb_games or 2**62)
+    if hparams.repeatable and purpose in ("stream", "training"):
+        return _repeatable_sizes(hparams, seating, pool, purpose)
     games = _usual_games(seating, purpose)
     cuts = Cuts.from_hparams(hparams)
     undelivered = None
@@ -72,9 +76,7 @@ def choose_sizes(
             workers, games, phases = _fit_to_lag(hparams, seating.nb_learners, workers, games)
             cuts = Cuts(phases, cuts.seconds, at_the_end=bool(phases or cuts.seconds))
         else:
-            if hparams.update_phases is None and not cuts.seconds:
-                phases = _TRAINING_UPDATE_PHASES if purpose == "training" else _USUAL_UPDATE_PHASES
-                cuts = Cuts(0 if seating.has_only_bots else phases, 0, True, need_values=True)
+            cuts = _cuts_for_a_learner(hparams, seating, purpose)
             if not (hparams.games_per_worker or seating.has_only_bots):
                 workers, undelivered = _fit_to_quota(hparams, seating.nb_learners, workers, cuts)
                 games = min(games, _games_within(quota, undelivered.if_cut))
@@ -93,12 +95,34 @@ def choose_sizes(
     return Sizes(workers, games, first_games, cuts, min(in_flight, hparams.batch_size), undelivered)
 
 
+def _repeatable_sizes(hparams: HParams, seating: Seating, pool: Pool, purpose: Purpose) -> Sizes:
+    """The cuts and the games in play decide the stream, so neither depends on the machine."""
+    cuts = _cuts_for_a_learner(hparams, seating, purpose)._replace(waits=True)
+    of_a_game = _undelivered_of_a_game(hparams, seating.nb_learners, cuts).if_cut
+    games = min(_MOST_GAMES_IN_A_ROTA, _games_within(hparams.nb_transitions_per_update, of_a_game))
+    workers = hparams.workers or min(pool.nb_cores, games)
+    share = math.ceil(games / workers)
+    # Items wait for their place outside the stream, so those in flight are no overshoot.
+    return Sizes(workers, share, share, cuts, 4 * pool.most_in_flight, games_in_rota=games)
+
+
+def _cuts_for_a_learner(hparams: HParams, seating: Seating, purpose: Purpose) -> Cuts:
+    if hparams.update_phases is not None or hparams.update_interval:
+        return Cuts.from_hparams(hparams)
+    phases = _TRAINING_UPDATE_PHASES if purpose == "training" else _USUAL_UPDATE_PHASES
+    return Cuts(0 if seating.has_only_bots else phases, 0, at_the_end=True, need_values=True)
+
+
+def _undelivered_of_a_game(hparams: HParams, seats: int, cuts: Cuts) -> Undelivered:
+    if_whole = seats * _PHASES_A_YEAR * hparams.max_nb_years
+    return Undelivered(min(if_whole, seats * cuts.phases or if_whole), if_whole)
+
+
 def _fit_to_quota(
     hparams: HParams, seats: int, workers: int, cuts: Cuts
 ) -> tuple[int, Undelivered]:
     """Returns the workers, fewer than the cores if the quota cannot keep them all busy."""
-    if_whole = seats * _PHASES_A_YEAR * hparams.max_nb_years
-    if_cut = min(if_whole, seats * cuts.phases or if_whole)
+    if_cut, if_whole = _undelivered_of_a_game(hparams, seats, cuts)
     if not hparams.workers:
         quota = hparams.nb_transitions_per_update
         each = max(if_whole, _FEWEST_USUAL_GAMES * if_cut if cuts.phases else 0)

@@ -13,6 +13,7 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.base.tasks import run_until_first_ends
 from diplo_gen.config.hparams import HParams, as_hparams
 from diplo_gen.config.idle import refuse_idle
+from diplo_gen.config.repeatable import unrepeatable
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.targets.advantages import AdvantageFunction
 from diplo_gen.data.targets.rewards import RewardFunction
@@ -85,6 +86,8 @@ def start_game_generator(
         if adapter_ctor or dataset_builder_ctor
         else None
     )
+    if hparams.repeatable:
+        raise unrepeatable("start_game_generator", "its queues have no quotas; use diplo-gen serve")
     spec = RunSpec(secrets.token_hex(6), hparams, reward_fn, advantage_fn, adapter)
     pool = ExecutorPool(process_pool) if process_pool else None
     with prepare_run(spec, "games", pool=pool) as run:

@@ -36,6 +36,8 @@ class Counters:
     nb_releases: int = 0
     # Releases that wait for their version to play: its number, and how far the learner is done.
     awaited: list[tuple[int, int]] = field(default_factory=list)
+    # Of a repeatable run: the versions that were learnt from the last two quotas released.
+    named: list[int] = field(default_factory=list)
 
 
 class Lead(NamedTuple):
@@ -92,6 +94,15 @@ class Throttle:
         """How many versions after the playing one the learner will have when it reads what joins
         the stream now."""
         return len(self._ends) + min(len(self.counters.awaited), self.lead.versions)
+
+    @property
+    def to_go(self) -> int:
+        """The transitions that the open quota lacks."""
+        return max(0, self.counters.last_end + self.quota - self.counters.total)
+
+    def ends_through(self, offset: int) -> list[QuotaEnd]:
+        """Of the quotas that are not released, those that a reader at this offset has read."""
+        return [end for end in self._ends if end.offset <= offset]
 
     def count(self, offset: int, nb_transitions: int) -> QuotaEnd | None:
         """Counts the stream's next item. Returns the quota that ends with it, if one does."""

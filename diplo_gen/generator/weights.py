@@ -1,6 +1,7 @@
 """Keeps a model's name from meaning two networks in one run folder."""
 
 import contextlib
+from pathlib import Path
 from typing import Any
 
 from diplo_gen.base.errors import InputError
@@ -47,12 +48,15 @@ def checked_weights(folder: RunFolder, seating: Seating, purpose: Purpose) -> We
 
 
 def _find_weights(seating: Seating) -> Weights:
-    weights = {}
-    for path in seating.local_paths.values():
-        # The model server says what is wrong with a folder, and a learner may yet fill it.
-        with contextlib.suppress(OSError, ValueError):
-            version, files = (
-                (None, path) if is_version_folder(path) else max(find_versions(path).items())
-            )
-            weights[ModelPlayer(path).name] = {"version": version, "digest": weights_digest(files)}
-    return weights
+    found = {ModelPlayer(path).name: weights_at(path) for path in seating.local_paths.values()}
+    # The model server says what is wrong with a folder, and a learner may yet fill it.
+    return {name: weights for name, weights in found.items() if weights}
+
+
+def weights_at(path: Path) -> dict[str, Any] | None:
+    """The number and the digest of the version that would play, if there is one."""
+    with contextlib.suppress(OSError, ValueError):
+        is_single = is_version_folder(path)
+        version, files = (None, path) if is_single else max(find_versions(path).items())
+        return {"version": version, "digest": weights_digest(files)}
+    return None

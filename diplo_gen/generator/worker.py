@@ -20,6 +20,7 @@ from diplo_gen.generator.worker_messages import (
     Message,
     MessageSocket,
     Play,
+    PlayOn,
     Pulse,
     Received,
     SetPaused,
@@ -81,8 +82,13 @@ class _Worker:
     def __init__(self, link: MessageSocket, setup: GameSetup, begin: Begin) -> None:
         self._link, self._setup = link, setup
         on_trouble = (lambda trouble: self._report()) if begin.is_patient else None
+        hparams = setup.hparams
         self._batchers = Batchers(
-            setup.make_codecs(), setup.hparams.batch_size, on_trouble, shapes_for(setup.hparams)
+            setup.make_codecs(),
+            hparams.batch_size,
+            on_trouble,
+            shapes_for(hparams),
+            needs_same_bits=hparams.repeatable,
         )
         self._room = asyncio.Semaphore(begin.most_in_flight)
         self._outbox: list[Delivery] = []
@@ -93,6 +99,7 @@ class _Worker:
         self._due_report: asyncio.TimerHandle | None = None
         self._may_play = asyncio.Event()
         self._games: dict[int, asyncio.Task[None]] = {}
+        self._waiting_at_cuts: dict[int | None, asyncio.Event] = {}  # by game
         self._nb_pauses, self._has_moved = 0, False
         self._next_pulse = 0.0
         self._cpu_seconds = time.process_time()
@@ -114,6 +121,8 @@ class _Worker:
         match message:
             case Play():
                 self._start(message)
+            case PlayOn():
+                self._waiting_at_cuts.pop(message.game_number).set()
             case SetPins():
                 self._batchers.set_pins(message.pins)
             case Received():
@@ -146,12 +155,16 @@ class _Worker:
         except asyncio.CancelledError:
             self._room.release()
             raise
-        self._outbox.append(Delivery(make_item(), attempt))
+        item = make_item()
+        self._outbox.append(Delivery(item, attempt))
         if len(self._outbox) == self._outbox_size:
             self._report()
         elif len(self._outbox) == 1:
             loop = asyncio.get_running_loop()
             self._due_report = loop.call_later(self._gather_seconds, self._report)
+        if self._setup.cuts.waits and not item.done_reason:
+            self._waiting_at_cuts[item.game_number] = asyncio.Event()
+            await self._waiting_at_cuts[item.game_number].wait()
 
     def _report(self, *more: Message) -> None:
         if self._due_report:
@@ -163,6 +176,7 @@ class _Worker:
         number = order.request.game_number
         if earlier := self._games.get(number):
             earlier.cancel()
+            self._waiting_at_cuts.pop(number, None)
         self._games[number] = asyncio.create_task(self._play(order))
 
     async def _play(self, order: Play) -> None:

@@ -38,6 +38,12 @@ class Play(NamedTuple):
     attempt: int
 
 
+class PlayOn(NamedTuple):
+    """For a game that waits at a cut: it plays to the next."""
+
+    game_number: int
+
+
 class SetPins(NamedTuple):
     """It comes before the first game."""
 
@@ -76,7 +82,7 @@ class Failure(NamedTuple):
     traceback: str
 
 
-Message = Begin | Play | SetPins | SetPaused | Received | Pulse | Delivery | Failure
+Message = Begin | Play | PlayOn | SetPins | SetPaused | Received | Pulse | Delivery | Failure
 
 
 class MessageSocket(asyncio.BufferedProtocol):

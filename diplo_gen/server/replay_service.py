@@ -23,6 +23,7 @@ from diplo_gen.server.status import disk_hold, hparams_in_force
 
 MOST_SAMPLES = 10_000
 _MOST_PRIORITIES = 100_000
+_REPLAY_MOVES = "its window moves as play goes on; keep a buffer of the quotas that you have read"
 
 
 class ReplayService(ReplayServicer):
@@ -62,6 +63,7 @@ class ReplayService(ReplayServicer):
 
     async def Sample(self, request: pb.SampleRequest, context: object) -> AsyncIterator[pb.Item]:
         state = self._state
+        state.refuse_if_repeatable("sampling from replay", _REPLAY_MOVES)
         if not 0 <= request.count <= MOST_SAMPLES:
             raise InputError(f"count should be 0 to {MOST_SAMPLES}, not {request.count}")
         ranks = self._ranks(request.window)
@@ -78,6 +80,7 @@ class ReplayService(ReplayServicer):
         self, request: pb.StretchRequest, context: object
     ) -> AsyncIterator[pb.Stretch]:
         state, seed = self._state, request.seed if request.HasField("seed") else None
+        state.refuse_if_repeatable("sampling from replay", _REPLAY_MOVES)
         if not 0 <= request.count <= MOST_SAMPLES:
             raise InputError(f"count should be 0 to {MOST_SAMPLES}, not {request.count}")
         if request.last_phases < 0:
@@ -103,6 +106,7 @@ class ReplayService(ReplayServicer):
 
     async def Save(self, request: pb.SaveRequest, context: object) -> pb.SaveReply:
         state = self._state
+        state.refuse_if_repeatable("an outside game", "its place in the stream is when it arrives")
         item = await asyncio.wrap_future(self._checker.submit(self._checked_item, request.zlib))
         is_new = not state.folder.has_game(item.game_id)
         if is_new and state.folder.is_own_id(item.game_id):

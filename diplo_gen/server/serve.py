@@ -23,6 +23,7 @@ from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.folder_output import keep_history
 from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
+from diplo_gen.generator.repeatable_generator import RepeatableGenerator
 from diplo_gen.generator.run_spec import RunSpec
 from diplo_gen.generator.sizing import Purpose
 from diplo_gen.server.environment_service import GameLimits
@@ -104,7 +105,11 @@ async def _serve(
     command: str,
 ) -> None:
     state = ServerState(folder, run.spec.hparams, run.versions, run.sizes)
-    generator = Generator(run, state, state.throttle)
+    generator = (
+        RepeatableGenerator(run, state, state.throttle, state.rota)
+        if state.rota
+        else Generator(run, state, state.throttle)
+    )
     state.on_change = generator.steer
     # Each connection is an open file, and the folder and the workers must never lack one.
     most = ("grpc.max_allowed_incoming_connections", min(4096, allow_more_files() // 3))

@@ -8,6 +8,7 @@ import grpc
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
+from diplo_gen.config.repeatable import unrepeatable
 from diplo_gen.data.store.budget import DiskBudget
 from diplo_gen.data.store.figure_log import FigureLog
 from diplo_gen.data.store.index import ItemEntry
@@ -16,6 +17,7 @@ from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.positions import OffsetError
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.folder_output import FolderAggregator
+from diplo_gen.generator.rota import ROTA_NOTE, Rota
 from diplo_gen.generator.sizing import Sizes
 from diplo_gen.generator.throttle import Counters, Lead, Throttle
 from diplo_gen.play.players.model_versions import ModelVersions
@@ -24,6 +26,7 @@ from diplo_gen.server.consumers import Consumers
 from diplo_gen.server.freshness import Freshness
 from diplo_gen.server.learner import Learner
 from diplo_gen.server.readings import Readings
+from diplo_gen.server.repeatable_learner import RepeatableLearner
 from diplo_gen.server.shard_balance import ShardBalance
 
 log = logging.getLogger(__name__)
@@ -68,10 +71,11 @@ class ServerState:
         self.delivered = self._writer.delivered
         self.commit_soon = self._writer.commit_soon
         self._committed = asyncio.Event()
+        self.rota = Rota(folder.index, sizes.games_in_rota) if hparams.repeatable else None
         # A repair, or another command, may have stored items that no server has counted.
         for entry in folder.index.select("WHERE offset > ?", self.throttle.counters.offset):
-            self._count(entry.offset, entry.nb_learner_transitions)
-        self.learner = Learner(
+            self._count(entry.offset, entry)
+        self.learner = (RepeatableLearner if hparams.repeatable else Learner)(
             folder.index, self.throttle, self.freshness, versions, self.consumers, self.readings
         )
         versions.listeners.append(self._follow_versions)
@@ -82,18 +86,22 @@ class ServerState:
         if self.versions.has_learner_model and not self.freshness.admit(item, has_rolled_back):
             return False
         await self._writer.accept(item)
-        ends_a_quota = self._count(self.folder.index.totals.offset, item.nb_learner_transitions)
+        ends_a_quota = self._count(self.folder.index.totals.offset, item)
         with self.folder.writing():
             self._balance.forget_passed_over()
             if ends_a_quota:
                 self._balance.review(self.throttle.quota)
+        if ends_a_quota and self.rota:
+            self.learner.follow_versions()
         # The learner may be waiting for the very item that ends its quota.
         if ends_a_quota or self.budget.is_due_after(len(item.zlib)):
             self.settle()
         return True
 
-    def _count(self, offset: int, nb_transitions: int) -> bool:
-        if end := self.throttle.count(offset, nb_transitions):
+    def _count(self, offset: int, item: Item | ItemEntry) -> bool:
+        if self.rota:
+            self.rota.advance(item)
+        if end := self.throttle.count(offset, item.nb_learner_transitions):
             with self.folder.writing():
                 self.folder.index.add_quota_end(end)
                 released = self.throttle.counters.released
@@ -138,6 +146,8 @@ class ServerState:
 
     def _commit(self) -> None:
         self.folder.set_note("throttle", vars(self.throttle.counters))
+        if self.rota:
+            self.folder.set_note(ROTA_NOTE, self.rota.as_note())
         self.consumers.save()
         self.folder.commit()
         self._committed.set()
@@ -154,6 +164,10 @@ class ServerState:
 
     async def wait_for_commit(self) -> None:
         await self._committed.wait()
+
+    def refuse_if_repeatable(self, what: str, reason: str) -> None:
+        if self.hparams.repeatable:
+            raise unrepeatable(what, reason)
 
     def check_offset(self, offset: int) -> None:
         if not 0 <= offset <= (last := self.folder.committed.offset):
@@ -189,5 +203,7 @@ def _stored_throttle(index: Index, hparams: HParams) -> Throttle:
     counters.last_end = min(counters.last_end, counters.total)
     counters.done = min(counters.done, index.totals.transitions)
     lead = Lead.within(hparams.quotas_ahead, hparams.max_policy_lag)
+    if hparams.repeatable:
+        lead = Lead(quotas=1)
     ends = index.quota_ends_after(counters.released)
     return Throttle(hparams.nb_transitions_per_update, lead, counters, ends)

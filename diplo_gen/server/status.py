@@ -82,8 +82,9 @@ def waiting_for(state: ServerState, generator: Generator) -> str:
     elif throttle.is_full and state.learner.has_read_its_quota:
         sentence = (
             "play waits for the learner's new version: it has read its quota, and a read beyond "
-            "that waits until it calls new_version or publishes a model"
+            "that waits until it calls new_version"
         )
+        sentence += "" if state.hparams.repeatable else " or publishes a model"
     elif throttle.is_full:
         who = "the learner's new version" if state.learner.is_connected else "a learner to connect"
         sentence = f"play waits for {who}: the quota of {throttle.quota} transitions is pending"

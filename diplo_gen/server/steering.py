@@ -56,6 +56,7 @@ class Steering:
 
     def set_hparams(self, request: pb.SetHparamsRequest) -> pb.SettingsReply:
         state, changes = self._state, _parse(request.hparams)
+        state.refuse_if_repeatable("a change of hparams", "it holds from whenever it arrives")
         if "start_strategy" in changes:
             try:
                 entries = reweighed(state.hparams.start_strategy, changes["start_strategy"])

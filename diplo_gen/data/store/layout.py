@@ -75,7 +75,10 @@ class Manifest:
 
 def read_manifest(folder: Path) -> Manifest | None:
     """One of an earlier format is given as the present one would say it, and stays as it is."""
-    path = folder / MANIFEST_FILE
+    return read_manifest_file(folder / MANIFEST_FILE)
+
+
+def read_manifest_file(path: Path) -> Manifest | None:
     if not path.exists():
         return None
     text = read_small_text(path, _LARGEST_MANIFEST)
@@ -90,8 +93,8 @@ def read_manifest(folder: Path) -> Manifest | None:
         raise InputError(f"{path} is damaged ({error!s:.200}); {advice}") from None
     if manifest is None:
         raise InputError(
-            f"{folder} has format {fields['format_version']}, of a newer diplo-gen than this one, "
-            f"which reads formats up to {FORMAT_VERSION}"
+            f"{path.parent} has format {fields['format_version']}, of a newer diplo-gen than "
+            f"this one, which reads formats up to {FORMAT_VERSION}"
         )
     return manifest
 

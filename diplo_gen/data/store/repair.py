@@ -72,12 +72,16 @@ def _repair_files(
         path = segment_path(folder, segment)
         lost += _forget_lost(path, index, is_full_game, segment == indexed[-1])
     on_disk = list_segments(folder)
+    is_repeatable = (manifest.hparams or {}).get("repeatable")
     for segment in on_disk:
         path = segment_path(folder, segment)
+        is_of_stream = stream_files.contains(manifest.stream_spans(is_full_game), segment)
         if indexed and segment < indexed[-1]:
-            is_of_stream = stream_files.contains(manifest.stream_spans(is_full_game), segment)
             if is_of_stream and not index.last_in_segment(is_full_game, segment):
                 path.unlink()  # The disk budget had dropped it from the index.
+        elif is_of_stream and is_repeatable and not is_rebuilding:
+            # The files do not say in which order the rest came. It is played again, just the same.
+            _cut_to_index(path, index, is_full_game)
         else:
             try:
                 _index_rest(path, manifest, index, is_full_game)
@@ -85,10 +89,14 @@ def _repair_files(
                 is_torn = isinstance(error, TornRecordError) or not is_rebuilding
                 if segment != on_disk[-1] or not is_torn:
                     raise with_way_out(error) from None
-                last = index.last_in_segment(is_full_game, segment)
-                os.truncate(path, last.end_byte if last else 0)
+                _cut_to_index(path, index, is_full_game)
                 log.warning("removed a torn record from the end of %s", path)
     return lost
+
+
+def _cut_to_index(path: Path, index: Index, is_full_game: bool) -> None:
+    last = index.last_in_segment(is_full_game, int(path.stem))
+    os.truncate(path, last.end_byte if last else 0)
 
 
 def with_way_out(damage: InputError) -> InputError:

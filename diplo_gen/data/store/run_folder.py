@@ -123,7 +123,7 @@ class RunFolder:
         self.manifest = manifest
 
     def record_command(self, **more: Any) -> None:
-        """It takes the place of an earlier try of the same command that stored nothing."""
+        """It updates an earlier try of the same command that stored nothing."""
         words = current_command()
         if len(words) > _LONGEST_COMMAND:
             half = _LONGEST_COMMAND // 2
@@ -131,9 +131,9 @@ class RunFolder:
         command = {"version": __version__, "command": words, "offset": self.index.totals.offset + 1}
         earlier = self.manifest.commands
         if earlier and command.items() <= earlier[-1].items():
-            earlier = earlier[:-1]
+            *earlier, command = earlier
         with contextlib.suppress(FileNotFoundError):
-            command["working_folder"] = str(Path.cwd())
+            command = command | {"working_folder": str(Path.cwd())}
         self._is_recorded = True
         self.update_manifest(commands=[*earlier, command | {"time": round(time.time(), 3)} | more])
 

@@ -9,6 +9,7 @@ from diplo_gen.base.errors import RunError, VersionError
 from diplo_gen.client.game_stream import GameStream, StreamItem
 from diplo_gen.client.replay_client import ReplayClient
 from diplo_gen.config.learner import LearnerSettings
+from diplo_gen.config.repeatable import FREE_KEYS
 from diplo_gen.data.batches.batch import Batch
 from diplo_gen.data.batches.make_batch import make_batch
 from diplo_gen.learning.training import diagnosis
@@ -26,7 +27,9 @@ _MOST_FAILED_VERSIONS = 3  # in a row
 def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
     """Returns when the budget is spent or the target reached."""
     settings, progress = session.settings, session.progress
-    stream.log_settings(session.plan.stored.given)
+    is_repeatable = session.plan.hparams.repeatable
+    given = session.plan.stored.given
+    stream.log_settings({key: given[key] for key in given if key not in FREE_KEYS})
     for nb_updates in itertools.count():
         # The checkpoint has come first, so a learner that is killed here does all this again.
         session.judge_version()
@@ -37,7 +40,7 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
         # Behind a gate the player may not change, and then there is no version to wait for.
         if not settings.gate:
             stream.new_version(progress.version)
-        elif nb_updates:
+        elif nb_updates or is_repeatable:  # There a second call for a quota changes nothing.
             stream.new_version()
 
         figures, stats = Means(), replay.stats()
@@ -59,7 +62,10 @@ def learn(session: Session, stream: GameStream, replay: ReplayClient) -> None:
         session.count_update()
         progress.offset, progress.position = stream.offset, stream.position
         progress.nb_transitions += sum(item.nb_transitions for item in items)
-        progress.nb_games = int(replay.stats()["total_games"])
+        if is_repeatable:  # The server's count includes however far it has played ahead.
+            progress.nb_games += sum(bool(item.game.done_reason) for item in items)
+        else:
+            progress.nb_games = int(replay.stats()["total_games"])
         session.save()
         session.metrics.note_update(progress, figures.means() | schedule)
 

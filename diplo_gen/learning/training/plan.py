@@ -10,6 +10,7 @@ from diplo_gen.base.errors import InputError, unknown_name
 from diplo_gen.base.files import user_path
 from diplo_gen.config.hparams import HParams, as_hparams, hparam_key
 from diplo_gen.config.learner import LearnerSettings, split_settings
+from diplo_gen.config.repeatable import unrepeatable
 from diplo_gen.data.targets.rewards import id_of_reward
 from diplo_gen.engine.maps import load_map
 from diplo_gen.generator.run_spec import RunSpec, with_lasting_names, with_seed
@@ -35,7 +36,7 @@ from diplo_gen.play.players.players import (
 TRAINING_HPARAMS = {"gamma": 0.96, "lambda_": 0.75, "advantage_fn": "v_trace", "record": "compact"}
 
 # An attached learner has its server's. Only the second and third kinds may be given in their place.
-SERVERS_OWN = ("map", "reward_fn", "gamma", "penalty_per_phase")
+SERVERS_OWN = ("map", "reward_fn", "gamma", "penalty_per_phase", "repeatable")
 _OF_MATCHES = ("max_nb_years",)
 _OF_V_TRACE = ("lambda_", "c_bar", "p_bar")
 
@@ -85,6 +86,8 @@ def make_plan(
         _check_start(settings)
     _check_network(settings, hparams, checkpoint)
     _check(settings, hparams)
+    if hparams.repeatable:
+        _check_repeatable(settings, checkpoint, has_trained)
 
     lasting = with_lasting_names(own).model_dump(mode="json", include={*rest, "seed"})
     players = [parse_player(name).name for name in own.players]
@@ -176,6 +179,20 @@ def _check_same_start(settings: LearnerSettings, before: LearnerSettings) -> Non
                 f"this run has its weights already, and did not start with that {key}; "
                 "leave it out to go on, or choose another folder"
             )
+
+
+def _check_repeatable(
+    settings: LearnerSettings, checkpoint: Checkpoint | None, has_trained: bool
+) -> None:
+    if settings.minutes:
+        raise unrepeatable("minutes", "the schedules would follow the clock; give versions")
+    if settings.experience_replay:
+        raise unrepeatable("experience_replay", "replay's window moves as play goes on")
+    if ":" in str(settings.network):
+        reason = "TensorFlow's sums and random draws depend on its threads, and on restarts"
+        raise unrepeatable("a network of your own", reason)
+    if has_trained and not checkpoint:
+        raise unrepeatable("a lost checkpoint", "restore it, or choose another folder")
 
 
 def _check_network(

@@ -19,12 +19,14 @@ from diplo_gen.data.store.changes import store_hparams
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.pools import LocalPool
 from diplo_gen.generator.sizing import choose_sizes
+from diplo_gen.generator.weights import weights_at
 from diplo_gen.learning.training.checkpoint import Progress
 from diplo_gen.learning.training.folder import Layout, read_settings
 from diplo_gen.learning.training.plan import SERVERS_OWN, Plan, is_learner, make_plan
 from diplo_gen.learning.training.upgrade import upgrade
+from diplo_gen.models.model_folders import BUNDLED
 from diplo_gen.models.network.tensorflow_setup import prepare_tensorflow
-from diplo_gen.play.players.players import parse_player
+from diplo_gen.play.players.players import ModelPlayer, parse_player
 from diplo_gen.play.players.seating import make_seating
 from diplo_gen.play.starts.mixture import Starts
 from diplo_gen.protos.stream_pb2 import SettingsRequest
@@ -95,6 +97,11 @@ def _settle_run_folder(plan: Plan) -> None:
         given = plan.generator_hparams().model_dump(exclude_unset=True)
         settled, started_with = settle_for_serving(folder, given)
         store_hparams(folder, settled.model_dump(), "restart", started_with=started_with)
+        if not plan.has_trained:
+            init = plan.settings.init
+            source = BUNDLED.get(init, Path(init)) if init else plan.layout.models
+            if weights := weights_at(source):
+                folder.record_command(init={ModelPlayer(source.absolute()).name: weights})
 
 
 def _hparams_of(remote: Remote) -> dict[str, Any]:
@@ -153,6 +160,8 @@ def _learn(session: "Session", remote: Remote, own: ServerChild | None) -> None:
                         f"the server now has another {changed[0]}; run again to follow it"
                     ) from None
                 cause = str(error).partition(";")[0]
+                if ours.repeatable:
+                    raise RunError(f"{cause}, so this repeatable run cannot go on") from None
                 log.warning(
                     "%s; training goes on with the games that are played from now on", cause
                 )

@@ -9,6 +9,7 @@ from diplo_gen.models.inference.batcher import BatchCounts, Batcher, WaitingAsk
 from diplo_gen.models.inference.codecs import Codec, pick_codec
 from diplo_gen.models.inference.fixed_shapes import Shape
 from diplo_gen.models.inference.interfaces import Query
+from diplo_gen.models.inference.kernel_backend import KernelAddress
 from diplo_gen.models.inference.pins import ModelRef, Pin, Pins, Trouble
 from diplo_gen.protos.memory_spans import Memory
 
@@ -17,7 +18,8 @@ class Batchers:
     """Owns a `Batcher` for each pin. It chooses no version itself.
 
     When a pin goes, its boards move to the next, so no game fails. Those of a model without any
-    pin wait for one.
+    pin wait for one. If it `needs_same_bits` in any batch, only the kernel gets several boards at
+    once: other runtimes round differently as a request's shape changes.
     """
 
     def __init__(
@@ -26,8 +28,10 @@ class Batchers:
         batch_size: int,
         on_trouble: Callable[[Trouble], object] | None = None,
         shapes: Sequence[Shape] = (),
+        needs_same_bits: bool = False,
     ) -> None:
         self._shapes = shapes
+        self._needs_same_bits = needs_same_bits
         self._codecs, self._batch_size, self._on_trouble = codecs, batch_size, on_trouble
         self.pins: Pins = {}
         self.counts = BatchCounts()
@@ -94,8 +98,10 @@ class Batchers:
         pin = pins[min(pins, key=lambda version: abs(version - wanted))]
         if pin not in self._by_pin:
             codec = pick_codec(self._codecs, [pin.signature_name], pin.memory_size)
+            is_in_kernel = isinstance(pin.endpoint.address, KernelAddress)
+            size = 1 if self._needs_same_bits and not is_in_kernel else self._batch_size
             self._by_pin[pin] = Batcher(
-                pin, codec, self._batch_size, self.counts, self._on_trouble, self._shapes
+                pin, codec, size, self.counts, self._on_trouble, self._shapes
             )
             self._by_pin[pin].set_paused(self._is_paused)
         self._by_model[model] = self._by_pin[pin]

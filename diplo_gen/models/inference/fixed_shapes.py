@@ -49,7 +49,7 @@ def shapes_for(hparams: HParams) -> list[Shape]:
     """Twelve, the cheapest kinds first. There are none without the hparam `fixed_shapes`."""
     if not hparams.fixed_shapes:
         return []
-    few, some, full = board_counts(hparams.batch_size)
+    few, some, full = board_counts(1 if hparams.repeatable else hparams.batch_size)
     searched = 2 * hparams.search_candidates  # the sets that a search asks for
     return [
         *(Shape(count, n, 1, USUAL_STEPS) for n in USUAL_WIDTHS for count in (few, some, full)),

@@ -29,6 +29,7 @@ class Lineage(BaseModel):
     announced: int | None = None  # the last version that the learner announced, and that played
     # By server: the versions that are still on offer though they were abandoned, with their stamps.
     left_behind: dict[str, dict[int, str]] = {}
+    kept_to: dict[str, int] = {}  # of a repeatable run: by model, the only version that may play
 
     @property
     def highest(self) -> int | None:

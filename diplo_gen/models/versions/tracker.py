@@ -51,6 +51,7 @@ class Tracker:
         self.passed: dict[int, Passed] = {}
         self.faults: dict[int, Fault] = {}
         self.abandoned: dict[int, str] = {}  # each with its stamp; they are passed over
+        self.only: int | None = None  # If it is set, no other version is seen.
         self.problem: RunError | None = None  # why the last poll got no further
 
     @property
@@ -71,6 +72,8 @@ class Tracker:
             return None
         if self.faults:
             return self.describe(max(self.faults))
+        if self.only is not None:
+            return Trouble(f"{self.source.endpoint} lacks version {self.only}, which is due")
         return Trouble(f"{self.source.endpoint} has no version that can play yet")
 
     def describe(self, version: int) -> Trouble:
@@ -101,7 +104,8 @@ class Tracker:
         try:
             in_full = self._nb_wanted > 1 or (bool(faults) and not self.sound)
             watched = {*asked, *self.passed, *faults, *self.abandoned}
-            self.listed = await self.source.list_versions(watched, in_full)
+            listed = await self.source.list_versions(watched, in_full)
+            self.listed = [version for version in listed if self.only in (None, version)]
             self._forget_what_has_gone({*faults, *asked})
             await self._try_the_best(asked)
             self._unload_beyond(self._nb_wanted + 1, asked)

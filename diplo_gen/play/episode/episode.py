@@ -165,9 +165,14 @@ class _Episode:
             nb_phases = trajectory.nb_phases()
             # The cut comes after the players have answered: it bootstraps from their values.
             if cuts.is_due(nb_phases, year()):
-                if not self._setup.cuts.need_values or self._recorder.can_bootstrap():
+                is_cut = not self._setup.cuts.need_values or self._recorder.can_bootstrap()
+                if is_cut:
                     await outlet.deliver(self._recorder.cut_partial)
                 cuts.note_cut(nb_phases, year())
+                if is_cut and self._setup.cuts.waits:
+                    # The next stretch's version decides this phase, as it would after a restart.
+                    trajectory.set_position(trajectory.game())
+                    continue
             trajectory.play(cuts.phases_to_spare(nb_phases, year()) if has_only_bots else 1)
             if self._environment:
                 await step_environment(self._environment, trajectory, self._map)

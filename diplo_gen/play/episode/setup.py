@@ -112,6 +112,7 @@ class Cuts(NamedTuple):
     seconds: float = 0.0
     at_the_end: bool = False  # The last phases go out as a partial, even if nothing was cut before.
     need_values: bool = False  # A cut is left out if the learner's returns could not bootstrap.
+    waits: bool = False  # The game waits at each cut for its place in a repeatable stream.
 
     @classmethod
     def from_hparams(cls, hparams: HParams) -> "Cuts":

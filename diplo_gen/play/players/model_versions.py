@@ -14,6 +14,7 @@ from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.models.inference.backend import Endpoint, NoModelError
 from diplo_gen.models.inference.pins import ModelRef, Pin, Pins, Trouble
+from diplo_gen.models.model_folders import find_versions
 from diplo_gen.models.versions.lineage import Identity, Rollback
 from diplo_gen.models.versions.sources import ServerSource
 from diplo_gen.models.versions.tracker import PATIENCE_SECONDS, Tracker, TryVersion
@@ -83,7 +84,10 @@ class ModelVersions:
                 self._trackers[model, server] = Tracker(source, try_version, nb_wanted)
         learner = seating.models[0]
         self._learners = self._trackers_of(lambda model: model == learner)
-        self._is_fixed = learner and learner.is_local and served.folders[learner.name].is_single
+        self.is_fixed = learner and learner.is_local and served.folders[learner.name].is_single
+        self._learner, self._paths = learner, seating.local_paths
+        self._is_repeatable = hparams.repeatable
+        self._is_complete = False  # as of the last poll: every model had all that it is to play
         opponents = self._trackers_of(lambda model: model.name == OPPONENT).values()
         self._shelf = served.snapshots and Shelf(served.snapshots, opponents)
         for server, tracker in self._learners.items():
@@ -109,6 +113,27 @@ class ModelVersions:
         if self._announcement is None or self.awaited is None:
             return 0.0
         return time.monotonic() - self._announcement.time
+
+    @property
+    def is_in_place(self) -> bool:
+        """Of a repeatable run: the pins are those of the version kept to, its past ones too."""
+        is_due = not self._learner or self.playing == self.lineage.kept_to[self._learner.name]
+        return self._is_complete and is_due
+
+    def keep_to(self, version: int) -> None:
+        """Of the learner's versions only this one is to play, whatever else is on offer."""
+        if self._learner and self.lineage.kept_to.get(self._learner.name) != version:
+            self.lineage.kept_to[self._learner.name] = version
+            self._store_lineage()
+            self._has_news.set()
+
+    def find_newest(self) -> int:
+        """Of the versions that are in the learner's folder at this moment."""
+        assert self._learner
+        if not self.is_fixed:
+            with contextlib.suppress(OSError):
+                return max(find_versions(self._paths[self._learner.name]), default=self.playing)
+        return self.playing
 
     def announce(self, version: int) -> None:
         """The learner wants this version to play. One below that which does is a rollback.
@@ -148,6 +173,12 @@ class ModelVersions:
             is_away = tracker.problem and not isinstance(tracker.problem, NoModelError)
             if is_away or not self.has_played:
                 raise NoVersionError(str(tracker.trouble))
+        if self._is_repeatable:
+            for (model, _), tracker in self._trackers.items():
+                if model.name != OPPONENT:  # Its copies follow the learner's version.
+                    first = max(tracker.chosen, default=self.playing)
+                    self.lineage.kept_to.setdefault(model.name, first)
+            self._store_lineage()
         self._log_troubles()
 
     async def keep_polling(self) -> None:
@@ -158,7 +189,7 @@ class ModelVersions:
                         await self._has_news.wait()
                 self._has_news.clear()
                 await self.poll()
-                if not (self.is_patient and self.has_played):
+                if self._is_repeatable or not (self.is_patient and self.has_played):
                     self._check_that_something_plays()
                 self._log_troubles()
         finally:
@@ -180,6 +211,8 @@ class ModelVersions:
 
     async def poll(self) -> None:
         announcement = self._announcement
+        for (model, _), tracker in self._trackers.items():
+            tracker.only = self.lineage.kept_to.get(model.name)
         for version, tracker in itertools.product(self._newly_announced, self._learners.values()):
             tracker.reconsider(version)
         self._newly_announced.clear()
@@ -254,7 +287,7 @@ class ModelVersions:
             self.lineage.announced, self.awaited, self.refusal = version, None, None
         elif faults and faults[0].is_firm(announced_at):
             self.awaited, self.refusal = None, BadVersion(version, faults[0].cause)
-        elif is_missing and self._is_fixed:
+        elif is_missing and self.is_fixed:
             way_out = "give players a folder of versions, or call new_version() without a number"
             cause = f"the player is a single version, which stays; {way_out}"
             self.awaited, self.refusal = None, BadVersion(version, cause)
@@ -292,14 +325,22 @@ class ModelVersions:
         self.bad_version = max(bad, default=None)
         lacking = (tracker.trouble for tracker in self._trackers.values() if not tracker.chosen)
         self.trouble = next(lacking, None)
-        lineage = self.lineage.model_dump(mode="json")
-        shown = self.pins, self.awaited, self.refusal, self.bad_version, self.trouble, lineage
+        self._is_complete = (
+            self._is_repeatable
+            and all(tracker.sound for tracker in self._trackers.values())
+            and (not self._shelf or self._shelf.is_in_step(self.playing))
+        )
+        of_learner = self.awaited, self.refusal, self.bad_version, self.lineage.model_dump()
+        shown = self.pins, self.trouble, self._is_complete, of_learner
         if shown != self._shown:
             self._shown = shown
-            if self._folder and self._learners:
-                self._folder.set_note(LINEAGE_NOTE, lineage)
+            self._store_lineage()
             for listener in self.listeners:
                 listener()
+
+    def _store_lineage(self) -> None:
+        if self._folder and self._trackers:
+            self._folder.set_note(LINEAGE_NOTE, self.lineage.model_dump(mode="json"))
 
     def _pins_for(self, server: str) -> Pins:
         pins: dict[ModelRef, dict[int, Pin]] = {}

@@ -108,7 +108,7 @@ class Shelf:
     def __init__(self, snapshots: Snapshots, trackers: Collection[Tracker]) -> None:
         self._snapshots, self.trackers = snapshots, trackers
         self._bad: set[int] = set()  # Their copies could not play.
-        self._followed: object = None
+        self._followed: tuple[int, set[int]] | None = None
         self._has_warned = False
 
     async def follow(self, playing: int, breaks: list[int], unfit: Collection[int]) -> list[int]:
@@ -136,6 +136,12 @@ class Shelf:
                 self._has_warned = False
         self._bad = {version for version in self._bad if version < min(breaks, default=math.inf)}
         return breaks
+
+    def is_in_step(self, playing: int) -> bool:
+        """Whether the copies that are due with this version have been made, and can play."""
+        is_followed = self._followed is not None and self._followed[0] == playing
+        copies = self._snapshots.copies().keys()
+        return is_followed and all(copies == set(tracker.chosen) for tracker in self.trackers)
 
     async def _refresh(self, playing: int, first_abandoned: int, unfit: Collection[int]) -> None:
         for version in self._snapshots.copies():
