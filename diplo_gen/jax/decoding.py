@@ -95,7 +95,7 @@ def decode_orders(
 
     def take_step(carried: tuple[Array, Array], step: _Step) -> tuple[tuple[Array, Array], _Drawn]:
         state, ordered = carried
-        branch = (step.sizes.max() > jnp.array([0, *_WIDTHS])).sum()
+        branch = (step.sizes.max(initial=0) > jnp.array([0, *_WIDTHS])).sum()
         drawn = jax.lax.switch(branch, branches, step, state, ordered)
         chosen = step.starts[:, None] + drawn.choices
         # A province is closed once it has an order. WAIVE has the province -1, and never closes.

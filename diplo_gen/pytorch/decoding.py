@@ -58,7 +58,8 @@ def decode_orders(
         number: Tensor, state: Tensor, ordered: Tensor, *results: Tensor
     ) -> tuple[Tensor, ...]:
         start, size, own = (it.index_select(-1, number[None]) for it in (starts, sizes, given))
-        width = size.max().clamp(min=1).item()
+        # At least 1, even if there is no board.
+        width = torch.cat([size.flatten(), size.new_ones(1)]).max().item()
         torch._check(width >= 1)
         offsets = torch.arange(width, device=size.device)
         offered = (start + offsets) * (offsets < size)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from diplo_gen import Game, make_batch, order_vocabulary, sampling_inputs
+from diplo_gen import Game, VectorEnv, make_batch, order_vocabulary, sampling_inputs
 from tests.games import play, replay
 
 jax = pytest.importorskip("jax")
@@ -88,3 +88,15 @@ def test_it_follows_recorded_choices_as_the_pytorch_decoder_does(monkeypatch):
     game = play("dumbbot", hparams={"max_nb_years": 3})
     assert "A" in {phase.name[-1] for phase, _ in replay(game)}
     compare(make_batch([game]).steps())
+
+
+@pytest.mark.slow
+def test_both_take_the_final_inputs_of_a_step_in_which_no_game_is_done():
+    env = VectorEnv(1)
+    env.reset(1)
+    arrays = env.step(env.random_choices())[3]["final_inputs"]
+    for library, decoder in ((jax.numpy, for_jax), (torch, for_torch)):
+        weights = {name: library.asarray(array) for name, array in WEIGHTS.items()}
+        inputs = {name: library.asarray(array) for name, array in arrays.items()}
+        drawn = network(library, decoder.decode_orders, weights, inputs)
+        assert tuple(drawn["choices"].shape) == (0, 1, 7, 1)
