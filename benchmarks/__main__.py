@@ -3,7 +3,7 @@
 import argparse
 
 from benchmarks import pages, pipelines
-from benchmarks.costs import measure
+from benchmarks.costs import OtherPrograms, measure
 from benchmarks.rows import select
 
 
@@ -24,14 +24,16 @@ def main() -> None:
     conditions = pages.describe_conditions()
     print(f"{conditions}\n\n{pages.HEADER}", flush=True)
     pipelines.cache_bytecode()
+    others = OtherPrograms()
     results = []
     for group in groups:
         measured = measure(group, arguments.rounds or group.nb_rounds)
         print(pages.format_rows(measured), flush=True)
         results += measured
-    print(f"\n{pages.describe_peer(results)}")
+    machine = pages.describe_machine(results, others.share())
+    print(f"\n{machine}")
     if arguments.write:
-        pages.write(conditions, results)
+        pages.write(f"{conditions}\n{machine}", results)
 
 
 if __name__ == "__main__":

@@ -43,6 +43,26 @@ class Result(NamedTuple):
     memory: int
 
 
+class OtherPrograms:
+    """How busy the machine was with other work, which spoils the figures by the clock."""
+
+    def __init__(self) -> None:
+        self._start = self._read_clocks()
+
+    def share(self) -> float:
+        """Of all the cores' time, since this was made."""
+        total, used = self._read_clocks()
+        total_before, used_before = self._start
+        return max(0.0, (used - used_before) / (total - total_before))
+
+    @staticmethod
+    def _read_clocks() -> tuple[float, float]:
+        times = psutil.cpu_times()
+        busy = times.user + times.nice + times.system
+        total = time.monotonic() * psutil.cpu_count()
+        return total, busy - time.process_time() - cpu_of_children()
+
+
 def measure(group: Group, nb_rounds: int) -> list[Result]:
     costs: dict[str, list[Cost]] = {row.title: [] for row in group.rows}
     mila = [time_loop(loops.mila)]

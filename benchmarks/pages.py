@@ -30,9 +30,12 @@ def describe_conditions() -> str:
     )
 
 
-def describe_peer(results: Sequence[Result]) -> str:
+def describe_machine(results: Sequence[Result], others_share: float) -> str:
     rates = [result.mila_rate for result in results]
-    return f"The MILA loop played {min(rates):.0f} to {max(rates):.0f} phases a CPU-second."
+    return (
+        f"The MILA loop played {min(rates):.0f} to {max(rates):.0f} phases a CPU-second, and other"
+        f" programs used {others_share:.0%} of the machine meanwhile."
+    )
 
 
 def format_rows(results: Sequence[Result]) -> str:
@@ -57,7 +60,7 @@ def require_markers() -> None:
 
 
 def write(conditions: str, results: Sequence[Result]) -> None:
-    table = f"{conditions}\n{describe_peer(results)}\n\n{HEADER}\n{format_rows(results)}"
+    table = f"{conditions}\n\n{HEADER}\n{format_rows(results)}"
     headlines = [
         format_row(result.row.title, _format_multiple(result))
         for result in results
