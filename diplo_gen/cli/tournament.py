@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from diplo_gen.base.errors import InputError
+from diplo_gen.base.files import user_path
 from diplo_gen.base.progress import games_bar
 from diplo_gen.cli.arguments import (
     Parser,
@@ -17,6 +18,7 @@ from diplo_gen.cli.arguments import (
     whole_number,
 )
 from diplo_gen.cli.output import only_results_on_stdout
+from diplo_gen.config.player_names import join_name, split_name
 from diplo_gen.learning.arena.tournament import play_tournament
 from diplo_gen.models.model_folders import check_base_path, find_versions
 from diplo_gen.play.players.players import parse_player
@@ -45,9 +47,7 @@ def tournament(parser: Parser, words: Sequence[str]) -> int:
     if arguments.plot:
         check_plot_path(arguments.plot)
     runs = {
-        it: _versions_in(folder_path(it), arguments.max_versions)
-        for it in arguments.names
-        if _is_folder(it)
+        it: _versions_in(it, arguments.max_versions) for it in arguments.names if _is_folder(it)
     }
     names = [own for it in arguments.names for own in (runs[it].values() if it in runs else [it])]
     with only_results_on_stdout(), games_bar(total=arguments.num_games, leave=False) as bar:
@@ -67,20 +67,26 @@ def tournament(parser: Parser, words: Sequence[str]) -> int:
 def _is_folder(name: str) -> bool:
     """A player's name wins over a folder that happens to have it."""
     try:
-        parse_player(name)
+        parse_player(split_name(name)[0])
     except InputError:
-        return "/" in name or Path(name).is_dir()
+        return "/" in name or _folder_and_settings(name)[0].is_dir()
     return False
 
 
-def _versions_in(folder: Path, most: int) -> dict[int, str]:
+def _folder_and_settings(name: str) -> tuple[Path, str]:
+    player, settings = split_name(f"model:{name}")
+    return user_path(player.removeprefix("model:")), settings
+
+
+def _versions_in(name: str, most: int) -> dict[int, str]:
     """The name of the player of each. A folder of `train` stands for its `models`."""
+    folder, settings = _folder_and_settings(name)
     folder = folder / "models" if (folder / "models").is_dir() else folder
     check_base_path(folder)
     if not (numbers := sorted(find_versions(folder))):
         raise InputError(f"{folder} has no version folders")
     places = np.linspace(len(numbers) - 1, 0, min(most, len(numbers))).round().astype(int)[::-1]
-    return {numbers[it]: f"model:{folder / str(numbers[it])}" for it in places}
+    return {numbers[it]: join_name(f"model:{folder / str(numbers[it])}", settings) for it in places}
 
 
 def _as_table(result: Mapping[str, Any]) -> str:

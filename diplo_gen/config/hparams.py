@@ -87,7 +87,7 @@ class HParams(pydantic.BaseModel):
         ("model",),
         Role.AGENT_SETS,
         description="One player for all the seats; or two, the first against six of the second; "
-        "or one for each seat.",
+        "or one for each seat. NAME(key=value,…) has its own temperature and search_*.",
     )
     mode: Mode = _field(
         "self-play",

@@ -7,7 +7,7 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.config.documents import read_document
 from diplo_gen.config.hparams import hparam_key
 
-_MAY_BE_NESTED = ("start_strategy", "league")
+_MAY_BE_NESTED = ("start_strategy", "league", "players", "eval_opponent")
 
 
 def read_hparams_file(path: Path) -> dict[str, Any]:

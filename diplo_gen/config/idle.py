@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
+from diplo_gen.config.player_names import split_name
+from diplo_gen.config.seat_settings import SEARCH_KEYS
 from diplo_gen.config.start_entries import BackplayEntry, ClassEntry, PositionsEntry, UniformEntry
 
 log = logging.getLogger(__name__)
 
 LEAGUE_KEYS = ("league", "league_size", "league_interval", "league_decay")
-SEARCH_KEYS = tuple(key for key in HParams.model_fields if key.startswith("search_"))
 
 
 class Need(NamedTuple):
@@ -35,7 +36,7 @@ def unmet_needs(hparams: HParams) -> dict[str, Need]:
     if "step" not in hparams.advantage_fn.lower():
         needs["nb_steps"] = Need("unless advantage_fn is n_step", "advantage_fn")
     seated = (*hparams.players, *(hparams.league_weights if hparams.mode == "league" else ()))
-    if not any(name.partition(":")[0].lower() == "search" for name in seated):
+    if not any(split_name(name)[0].partition(":")[0].lower() == "search" for name in seated):
         needs |= dict.fromkeys(SEARCH_KEYS, Need("unless a player is search", "players"))
     return needs
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from diplo_gen.base.errors import InputError
 from diplo_gen.base.numbers import as_plain
 from diplo_gen.config.hparams import hparam_key
-from diplo_gen.config.values import STRICT, Paths, PathText, Whole, describe_mistake
+from diplo_gen.config.values import STRICT, Paths, PathText, PlayerName, Whole, describe_mistake
 
 USUAL_ACCEPTANCE_RATE = 0.55
 
@@ -110,7 +110,7 @@ class LearnerSettings(pydantic.BaseModel):
     # Evaluation
     eval_every: Whole = Field(25, ge=0, description="Versions between evaluations. 0: none.")
     nb_evaluation_games: Whole = Field(100, ge=1, description="The games of each evaluation.")
-    eval_opponent: str = Field("dumbbot", description="The player of the six other seats.")
+    eval_opponent: PlayerName = Field("dumbbot", description="The player of the six other seats.")
     gate: Whole = Field(
         0,
         ge=0,

@@ -1,7 +1,6 @@
 """The kinds of value that settings have, read as people type them."""
 
 import os
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -10,10 +9,13 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from diplo_gen.base.access import KSERVE_PREFIX, KSERVE_TLS_PREFIX, TLS_PREFIX
 from diplo_gen.base.errors import InputError
-from diplo_gen.base.files import user_path
-
-_MODEL_PATH = re.compile(r"(?:model|search):(.+)", re.IGNORECASE)
-_MOST_PIECES = 100  # that commas cut one path into
+from diplo_gen.config.player_names import (
+    as_name,
+    as_names,
+    split_list,
+    split_weight,
+    with_whole_brackets,
+)
 
 
 def fold(value: Any, separator: str = "_") -> Any:
@@ -44,52 +46,6 @@ def _fitting_64_bits(number: int) -> int:
     return number
 
 
-def _is_model_here(name: str) -> bool:
-    match = _MODEL_PATH.fullmatch(name.strip())
-    return match is not None and os.path.isdir(user_path(match[1]))  # noqa: PTH112
-
-
-def _split_names(text: str) -> list[str]:
-    """At commas, but not at those in a model's path, as in model:sweep/lr=0.1,width=8/models."""
-    pieces, names = text.split(","), []
-    while pieces:
-        end = (
-            _nb_pieces_in_path(pieces[:_MOST_PIECES]) if _MODEL_PATH.match(pieces[0].strip()) else 1
-        )
-        names.append(",".join(pieces[:end]))
-        del pieces[:end]
-    return names
-
-
-def _nb_pieces_in_path(pieces: list[str]) -> int:
-    """As many as make a folder that is there. No other player's name has a slash without a colon,
-    so such a piece belongs to the path even before that exists."""
-    count = 1
-    for end, piece in enumerate(pieces[1:], 2):
-        joined = ",".join(pieces[:end])
-        unweighted = joined.rpartition("=")[0] if "=" in piece else joined
-        is_path = "/" in piece and not any(":" in other for other in pieces[count:end])
-        if is_path or _is_model_here(joined) or _is_model_here(unweighted):
-            count = end
-    return count
-
-
-def _split_weight(entry: str) -> tuple[str, str]:
-    if not _MODEL_PATH.match(entry.strip()):
-        name, equals, number = entry.partition("=")
-        return name, number if equals else "1"
-    name, equals, number = entry.rpartition("=")
-    is_in_path = "/" in number or (_is_model_here(entry) and not _is_model_here(name))
-    return (name, number) if equals and not is_in_path else (entry, "1")
-
-
-def _players(value: Any) -> Any:
-    names = _split_names(value) if isinstance(value, str) else value
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise ValueError("should be the names of players, such as model,random")
-    return [name.strip() if ":" in name else name.strip().lower() for name in names]
-
-
 def _path(value: Any) -> Any:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(path, str) and "\0" in path:
@@ -105,13 +61,21 @@ def _paths(value: Any) -> Any:
 
 
 def parse_weights(value: Any) -> dict[str, float]:
-    """From a dict, or from text such as past=3,dumbbot=1. A name alone has the weight 1."""
+    """From a dict, a list, or text such as past=3,dumbbot=1. A name alone has the weight 1.
+
+    An entry of a list may be a mapping with the keys `player` and `weight`, and settings.
+    """
     if isinstance(value, Mapping):
-        value = [f"{name}={weight}" for name, weight in value.items()]
+        value = [value] if "player" in value else [f"{it}={value[it]}" for it in value]
+    is_list = isinstance(value, list | tuple)
     weights = {}
-    for entry in value if isinstance(value, list | tuple) else _split_names(str(value)):
-        name, number = _split_weight(str(entry))
-        name = _players([name])[0]
+    for entry in with_whole_brackets(value) if is_list else split_list(str(value)):
+        if isinstance(entry, Mapping):
+            name = as_name({key: entry[key] for key in entry if key != "weight"})
+            number = str(entry.get("weight", 1))
+        else:
+            name, number = split_weight(str(entry))
+            name = as_name(name)
         try:
             weight = float(number)
         except ValueError:
@@ -148,7 +112,8 @@ def _addresses(value: Any) -> str:
 
 Seed = Annotated[int, BeforeValidator(_whole_number), Field(ge=0, lt=2**64)]
 Whole = Annotated[int, BeforeValidator(_whole_number), AfterValidator(_fitting_64_bits)]
-Players = Annotated[tuple[str, ...], BeforeValidator(_players)]
+Players = Annotated[tuple[str, ...], BeforeValidator(as_names)]
+PlayerName = Annotated[str, BeforeValidator(as_name)]
 Weights = Annotated[str, BeforeValidator(weights_as_text)]
 PathText = Annotated[str, BeforeValidator(_path)]
 Paths = Annotated[tuple[str, ...], BeforeValidator(_paths)]

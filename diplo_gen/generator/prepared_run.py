@@ -71,7 +71,7 @@ def prepare_run(
                     "workers on other machines cannot reach the embedded model server: serve the "
                     "models yourself, give --serving, and name them `model`, without a path"
                 )
-            return await try_version(endpoint, codecs, hparams, asks_a_board=is_patient)
+            return await try_version(endpoint, codecs, hparams, is_patient, setup.shapes)
 
         versions = ModelVersions(
             setup.seating,

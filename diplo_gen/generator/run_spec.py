@@ -18,7 +18,7 @@ from diplo_gen.models.inference.adapter_choice import choose_adapter
 from diplo_gen.models.inference.interfaces import Adapter
 from diplo_gen.models.model_folders import BUNDLED
 from diplo_gen.play.episode.setup import Cuts, GameSetup, find_env_constructor
-from diplo_gen.play.players.players import ModelPlayer, is_search, parse_player, settled
+from diplo_gen.play.players.players import ModelPlayer, parse_player, settled
 from diplo_gen.play.players.seating import make_seating
 
 
@@ -99,9 +99,10 @@ def _with_same_bundled(hparams: HParams, earlier: HParams) -> HParams:
     for seat, (now, then) in enumerate(
         zip(players, map(parse_player, earlier.players), strict=True)
     ):
-        is_open = isinstance(now, ModelPlayer) and now.path is None
-        if is_open and isinstance(then, ModelPlayer) and then.path in BUNDLED.values():
-            players[seat] = replace(then, searches=is_search(now))
+        if not (isinstance(now, ModelPlayer) and isinstance(then, ModelPlayer)):
+            continue
+        if now.path is None and then.path in BUNDLED.values():
+            players[seat] = replace(now, path=then.path)
     return hparams.replace(players=[player.name for player in players])
 
 

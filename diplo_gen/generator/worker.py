@@ -28,7 +28,6 @@ from diplo_gen.generator.worker_messages import (
 )
 from diplo_gen.models.inference.batcher import BatchCounts
 from diplo_gen.models.inference.batchers import Batchers
-from diplo_gen.models.inference.fixed_shapes import shapes_for
 from diplo_gen.play.episode.episode import play_game
 from diplo_gen.play.episode.setup import GameSetup
 
@@ -87,7 +86,7 @@ class _Worker:
             setup.make_codecs(),
             hparams.batch_size,
             on_trouble,
-            shapes_for(hparams),
+            setup.shapes,
             needs_same_bits=hparams.repeatable,
         )
         self._room = asyncio.Semaphore(begin.most_in_flight)

@@ -142,6 +142,7 @@ class SavedGame(google.protobuf.message.Message):
     MODELS_FIELD_NUMBER: builtins.int
     CUT_SHORT_FIELD_NUMBER: builtins.int
     MEMORIES_FIELD_NUMBER: builtins.int
+    REANALYSIS_FIELD_NUMBER: builtins.int
     id: builtins.str
     map: builtins.str
     @property
@@ -206,6 +207,11 @@ class SavedGame(google.protobuf.message.Message):
     @property
     def memories(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___MemorySpan]:
         """What recurrent models were given as `memory`, in the new phases and the position reached."""
+    @property
+    def reanalysis(self) -> global___Reanalysis:
+        """Set if `state_value`, `search`, `returns`, `meaning` and `models` are another player's than
+        those who gave the orders.
+        """
     def __init__(
         self,
         *,
@@ -238,12 +244,43 @@ class SavedGame(google.protobuf.message.Message):
         models: collections.abc.Iterable[global___ModelSpan] | None = ...,
         cut_short: collections.abc.Iterable[builtins.str] | None = ...,
         memories: collections.abc.Iterable[global___MemorySpan] | None = ...,
+        reanalysis: global___Reanalysis | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "draw_number", b"draw_number", "meaning", b"meaning", "previous_movement", b"previous_movement"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "actor", b"actor", "assigned_powers", b"assigned_powers", "cut_short", b"cut_short", "done_reason", b"done_reason", "draw_number", b"draw_number", "first_phase_ix", b"first_phase_ix", "game_number", b"game_number", "id", b"id", "is_compact", b"is_compact", "is_partial_game", b"is_partial_game", "kwargs", b"kwargs", "learner_powers", b"learner_powers", "map", b"map", "meaning", b"meaning", "memories", b"memories", "models", b"models", "partial_ix", b"partial_ix", "phases", b"phases", "players", b"players", "previous_movement", b"previous_movement", "returns", b"returns", "reward_fn", b"reward_fn", "rewards", b"rewards", "rules", b"rules", "seed", b"seed", "start_phase_ix", b"start_phase_ix", "start_source", b"start_source", "start_strategy", b"start_strategy", "start_version", b"start_version"]) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "draw_number", b"draw_number", "meaning", b"meaning", "previous_movement", b"previous_movement", "reanalysis", b"reanalysis"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_draw_number", b"_draw_number", "actor", b"actor", "assigned_powers", b"assigned_powers", "cut_short", b"cut_short", "done_reason", b"done_reason", "draw_number", b"draw_number", "first_phase_ix", b"first_phase_ix", "game_number", b"game_number", "id", b"id", "is_compact", b"is_compact", "is_partial_game", b"is_partial_game", "kwargs", b"kwargs", "learner_powers", b"learner_powers", "map", b"map", "meaning", b"meaning", "memories", b"memories", "models", b"models", "partial_ix", b"partial_ix", "phases", b"phases", "players", b"players", "previous_movement", b"previous_movement", "reanalysis", b"reanalysis", "returns", b"returns", "reward_fn", b"reward_fn", "rewards", b"rewards", "rules", b"rules", "seed", b"seed", "start_phase_ix", b"start_phase_ix", "start_source", b"start_source", "start_strategy", b"start_strategy", "start_version", b"start_version"]) -> None: ...
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_draw_number", b"_draw_number"]) -> typing_extensions.Literal["draw_number"] | None: ...
 
 global___SavedGame = SavedGame
+
+@typing_extensions.final
+class Reanalysis(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PLAYER_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    PLAYED_BY_FIELD_NUMBER: builtins.int
+    SEARCHERS_FIELD_NUMBER: builtins.int
+    player: builtins.str
+    """Whose values and searches the game now has, for all its powers."""
+    seed: builtins.int
+    """With the game's id and the phase, it decides that player's draws."""
+    @property
+    def played_by(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ModelSpan]:
+        """The game's `models` as it was played. These drew its orders, and gave their log-probabilities."""
+    @property
+    def searchers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The powers whose orders a search chose."""
+    def __init__(
+        self,
+        *,
+        player: builtins.str = ...,
+        seed: builtins.int = ...,
+        played_by: collections.abc.Iterable[global___ModelSpan] | None = ...,
+        searchers: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["played_by", b"played_by", "player", b"player", "searchers", b"searchers", "seed", b"seed"]) -> None: ...
+
+global___Reanalysis = Reanalysis
 
 @typing_extensions.final
 class ReturnMeaning(google.protobuf.message.Message):

@@ -15,7 +15,7 @@ from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.generator.prepared_run import PreparedRun
 from diplo_gen.generator.run_spec import settle_hparams
 from diplo_gen.generator.sizing import check_lag
-from diplo_gen.play.players.league import LATEST, PAST
+from diplo_gen.play.players.league import LATEST, PAST, draws_past_versions
 from diplo_gen.play.players.players import BOT_NAMES
 from diplo_gen.protos import stream_pb2 as pb
 from diplo_gen.server.state import ServerState
@@ -83,7 +83,7 @@ class Steering:
         known = {PAST, LATEST, *BOT_NAMES, *first.league_weights}
         for name in hparams.league_weights.keys() - known:
             raise unknown_name("league opponent", name, known)
-        if hparams.league_weights.get(PAST) and not first.league_weights.get(PAST):
+        if draws_past_versions(hparams) and not draws_past_versions(first):
             raise InputError("the run keeps no past versions; restart it with a weight for past")
 
 

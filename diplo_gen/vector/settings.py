@@ -6,8 +6,15 @@ from typing import Any
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import LEARNER_KEYS, HParams, Role, as_hparams, hparam_key, keys_with
 from diplo_gen.config.idle import is_written, mention_idle, refuse_idle, start_needs
+from diplo_gen.config.player_names import split_name
 from diplo_gen.engine.maps import load_map
-from diplo_gen.play.players.players import BOT_NAMES, fill_seats, learner_seats
+from diplo_gen.play.players.players import (
+    BOT_NAMES,
+    fill_seats,
+    learner_seats,
+    parse_player,
+    settings_of,
+)
 
 CALLER = "model"  # in the hparam `players`: whoever calls `step`
 
@@ -36,7 +43,21 @@ def read_hparams(
             raise InputError(f"hparam {key} has no effect on {reader}")
     refuse_idle(hparams, {*hparams.model_fields_set, "players"})
     mention_idle(hparams, start_needs(hparams))
-    return hparams
+    return _with_callers_settings(hparams) if "players" in keys_read else hparams
+
+
+def _with_callers_settings(hparams: HParams) -> HParams:
+    """Only the caller reads the temperature, so that of its seats is the environment's."""
+    names = [split_name(name)[0] for name in hparams.players]
+    if tuple(names) == hparams.players:
+        return hparams
+    players = zip(names, map(parse_player, hparams.players), strict=True)
+    settings = {settings_of(player) for name, player in players if name == CALLER}
+    if len(settings) > 1:
+        raise InputError(
+            f"a VectorEnv's inputs have one temperature: give each {CALLER} the same settings"
+        )
+    return hparams.replace(players=names, **dict(*(it.pairs for it in settings)))
 
 
 def bots_by_seat(hparams: HParams) -> list[str]:

@@ -75,13 +75,15 @@ class Batch:
         last_choice: int8 [T, N]. The last one. `options()` expands these three.
         search_policy: float32 [T, N]. The chance that a search plays it. 0 without a search.
         search_choices: int32 [T, M, K]. `choices` for each of the M sets that a search weighed.
-        search_probs: float32 [T, M, 7]. The chance that a power's search plays that set.
+        search_probs: float32 [T, M, 7]. The chance that a power's search plays that set. It is 0
+            in a reanalysed phase in which the power left out some of its orders.
         is_on_map: bool [T, 7]. The map has it.
         is_learner: bool [T, 7]. The learner plays it.
         is_alive: bool [T, 7]. It has a unit or a centre. Train values where it does.
         mask: bool [T, 7]. It is the learner's and gave orders: a transition.
         has_policy: bool [T, 7]. Its `log_probs` were recorded.
-        has_search: bool [T, 7]. A search chose its orders.
+        has_search: bool [T, 7]. It has a search's targets.
+        is_searched: bool [T, 7]. A search chose its orders. Only `reanalyse` makes the two differ.
         search_values: float32 [T, 7]. Its value of the position, of the same kind as `values`.
         temperatures: float32 [T, 7]. At which its orders were drawn. 1 if no policy drew them.
         values: float32 [T, 7]. The position's value, as its player gave it, or else 0.
@@ -150,6 +152,7 @@ class Batch:
     p_bar: NDArray[np.float32]
     penalty_per_phase: NDArray[np.float32]
     reward_id: NDArray[np.int32]
+    is_searched: NDArray[np.bool_]
 
     def __len__(self) -> int:
         return len(self.done)
@@ -276,7 +279,7 @@ class Batch:
             - `temperatures`, float32 [C]: 1 unless `is_sampled`.
             - `is_sampled`, float32 [C]: 1 if it was drawn from the recorded policy, without a
               search.
-            - `has_search`, float32 [C]: 1 if a search chose it.
+            - `has_search`, float32 [C]: 1 if it has a search's targets.
             - `option_choices`, int32 [O]: The choice.
             - `option_candidates`, int32 [O]: The option's logit.
             - `option_search_policy`, float32 [O]: Its `search_policy`.
@@ -293,7 +296,7 @@ class Batch:
         Returns:
             The inputs of `sample_orders` but `uniforms`, and what was drawn. `temperature` is that
             of the recorded draws, and 1 in a row without any, as in imported, searched or greedy
-            games.
+            games. Seats of a row that drew at different temperatures are in different sets.
 
             - `choices`, int32 [T, R, 7, S]: As a model gives them. A step that the learner did not
               decide has what happens without an order.

@@ -16,7 +16,7 @@ Arrays = Mapping[str, NDArray[Any]]
 
 def _is_sampled(batch: Arrays) -> NDArray[np.bool_]:
     """[T, 7]: whether the orders are draws from the recorded policy."""
-    is_sampled: NDArray[np.bool_] = batch["has_policy"] & ~batch["has_search"]
+    is_sampled: NDArray[np.bool_] = batch["has_policy"] & ~batch["is_searched"]
     return is_sampled & (batch["temperatures"] > 0)
 
 
@@ -91,6 +91,11 @@ def as_steps(batch: Arrays, of_search: bool) -> dict[str, NDArray[Any]]:
         log_probs[at] = batch["log_probs"][row, place][:, 0]
     _fill_missing(choices, steps, due)
     is_sampled = np.broadcast_to(_is_sampled(batch)[:, None] & (not of_search), shape[:3])
+    if not of_search and (is_in_set := _sets_by_temperature(batch)).shape[1] > 1:
+        choices = choices.repeat(is_in_set.shape[1], axis=1)
+        log_probs = log_probs * is_in_set[..., None]
+        weights = weights * is_in_set[..., None]
+        is_sampled = is_sampled & is_in_set
     temperature = (batch["temperatures"][:, None] * is_sampled).max(axis=2)
     return steps | {
         "temperature": np.where(temperature > 0, temperature, np.float32(1)),
@@ -99,6 +104,15 @@ def as_steps(batch: Arrays, of_search: bool) -> dict[str, NDArray[Any]]:
         "log_probs": log_probs,
         "weights": weights,
     }
+
+
+def _sets_by_temperature(batch: Arrays) -> NDArray[np.bool_]:
+    """[T, R, 7]: which set each power is in. The first has the hottest, and those not sampled."""
+    left = batch["temperatures"] * _is_sampled(batch)
+    sets = [(left == 0) | (left == left.max(axis=1, keepdims=True))]
+    while (left := left * ~sets[-1]).any():
+        sets.append((left > 0) & (left == left.max(axis=1, keepdims=True)))
+    return np.stack(sets, axis=1)
 
 
 def _ranks_among_own(

@@ -8,6 +8,7 @@ from diplo_gen.engine.maps import centers_to_win, recorded_map
 from diplo_gen.protos.game_pb2 import SavedGame
 
 _LONGEST_NAME = 200
+_KEPT_START = 20  # characters of a longer one
 
 
 class Item(NamedTuple):
@@ -48,7 +49,14 @@ def score_of(power: str, centers: Sequence[int]) -> float:
 
 def players_by_power(game: SavedGame) -> tuple[str, ...]:
     seated = dict(zip(game.assigned_powers, game.players, strict=False))
-    return tuple(seated.get(power, "")[:_LONGEST_NAME] for power in POWERS)
+    return tuple(_shortened(seated.get(power, "")) for power in POWERS)
+
+
+def _shortened(player: str) -> str:
+    """Its end has the version and the settings, which tell it from its like."""
+    if len(player) <= _LONGEST_NAME:
+        return player
+    return f"{player[:_KEPT_START]}…{player[_KEPT_START + 1 - _LONGEST_NAME :]}"
 
 
 def as_imported(item: Item) -> Item:

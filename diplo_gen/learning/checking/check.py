@@ -44,7 +44,7 @@ from diplo_gen.models.inference.interfaces import find_misfit
 from diplo_gen.models.versions.trials import Verdict
 from diplo_gen.play.players.model_servers import serve_models
 from diplo_gen.play.players.model_versions import ModelVersions
-from diplo_gen.play.players.players import ModelPlayer, parse_player
+from diplo_gen.play.players.players import ModelPlayer, parse_player, settings_of
 from diplo_gen.play.players.seating import make_seating
 
 SIGNATURE, TWICE = "signature", "the same answer twice"
@@ -86,6 +86,7 @@ def check_player(name: str, given: Mapping[str, Any]) -> list[Findings]:
         raise InputError(f"check tries a model, such as model:PATH, and {name} is not one")
     given = {hparam_key(key): value for key, value in given.items()}
     hparams = as_hparams(given | {"players": [name], "mode": "self-play", "learner_seats": None})
+    hparams = settings_of(parse_player(name)).over(hparams)
     (player,) = Entrants([name], hparams).names
     codecs = make_codecs(choose_adapter(hparams), hparams)
     seating = make_seating([player], hparams)

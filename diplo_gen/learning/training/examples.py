@@ -23,6 +23,8 @@ def imitation_examples(batch: Batch) -> Examples:
 def examples_of(batch: Batch, meaning: ValueMeaning) -> Examples:
     """Set 0 is the one played, and any others are those that searches weighed."""
     steps, arrays = batch.steps(), return_arrays(batch, meaning)
+    for name in ("choices", "log_probs", "weights", "temperature", "is_sampled"):
+        steps[name] = steps[name][:, :1]  # Another's server may have seats at other temperatures.
     steps["weights"] *= steps.pop("is_sampled")[..., None] * arrays["has_return"][:, None, :, None]
     if batch.has_search.any():
         searched = batch.steps(of_search=True)

@@ -93,7 +93,7 @@ def _diagnose(session: Session, items: list[StreamItem]) -> Figures:
     figures = (
         diagnosis.scores_by_power(games)
         | diagnosis.signal_share(trainer, map(_in_order, minibatches))
-        | diagnosis.critic_errors(trainer.learner, games, session.plan.hparams, seed)
+        | diagnosis.critic_errors(trainer.learner, games, session.plan.learner_hparams(), seed)
     )
     trainer.restore(state)  # A user's network may move its own variables whenever it runs.
     return figures

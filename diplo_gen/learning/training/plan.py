@@ -29,6 +29,7 @@ from diplo_gen.play.players.players import (
     is_search,
     make_player,
     parse_player,
+    settings_of,
     settled,
 )
 
@@ -54,6 +55,17 @@ class Plan:
 
     def generator_hparams(self) -> HParams:
         return self.hparams.replace(players=self.seated(self.hparams.players))
+
+    def learner_hparams(self) -> HParams:
+        """With the first seat's own settings."""
+        return settings_of(parse_player(self.hparams.players[0])).over(self.hparams)
+
+    def match_name(self, version: Path) -> str:
+        """In matches it plays without search, at its seat's own temperature unless that is 0."""
+        settings = settings_of(parse_player(self.hparams.players[0])).only("temperature")
+        if settings.get("temperature"):
+            return ModelPlayer(version, settings=settings).name
+        return ModelPlayer(version).name
 
     def seated(self, names: Sequence[str]) -> list[str]:
         """With the learner's versions named by where they are now."""
@@ -217,6 +229,7 @@ def _check_network(
 
 def _check(settings: LearnerSettings, hparams: HParams) -> None:
     players = fill_seats([*map(parse_player, hparams.players)], len(load_map(hparams.map).powers))
+    first = settings_of(players[0])
     # A learner that took an opponent's orders for its own would learn from the wrong policy.
     for seat, player in enumerate(players[: hparams.learner_seats or 0], 1):
         if is_learner(players[0]) and not is_learner(player):
@@ -224,9 +237,14 @@ def _check(settings: LearnerSettings, hparams: HParams) -> None:
                 f"learner_seats is {hparams.learner_seats}, but seat {seat} is {player.name}'s; "
                 "name the learner's model first, once for each of its seats"
             )
+        if settings_of(player).only("temperature") != first.only("temperature"):
+            raise InputError(
+                f"learner_seats is {hparams.learner_seats}, but seat {seat} has another "
+                "temperature than the first, and train learns from one"
+            )
     if hparams.advantage_fn != TRAINING_HPARAMS["advantage_fn"]:
         raise InputError("train corrects for lag with v_trace; leave advantage_fn out")
-    if hparams.temperature == 0 and not is_search(players[0]):
+    if first.over(hparams).temperature == 0 and not is_search(players[0]):
         raise InputError("at temperature 0 nothing is explored, so train could learn nothing")
     RunSpec("", hparams).make_setup()
     if settings.target_score and not settings.eval_every:

@@ -170,7 +170,7 @@ class Session:
             return True
         version, player = max(find_versions(self._layout.models).items())
         gate = Gate(self.settings.acceptance_rate)
-        match = self._play(f"model:{player}", self.settings.gate_games, gate)
+        match = self._play(self.plan.match_name(player), self.settings.gate_games, gate)
         is_accepted, rate = gate.accepts(match), match.rate
         verdict = "accepted" if is_accepted else "rejected"
         words = self.progress.version, verdict, rate, version, counted(len(match.games), "game")
@@ -209,7 +209,7 @@ class Session:
         seed = ((hparams.seed or 0) + (self.progress.version << 32)) % 2**64
         given = hparams.model_dump(include=set(keys_with(Role.MATCH))) | {"seed": seed}
         given["temperature"] = hparams.temperature or 1
-        return play_match(f"model:{candidate}", opponent, num_games, given, gate=gate)
+        return play_match(self.plan.match_name(candidate), opponent, num_games, given, gate=gate)
 
 
 def _find_source(plan: Plan) -> Path | None:

@@ -45,14 +45,22 @@ def board_counts(batch_size: int) -> tuple[int, int, int]:
     return math.ceil(batch_size / 16), math.ceil(batch_size / 4), batch_size
 
 
-def shapes_for(hparams: HParams) -> list[Shape]:
-    """Twelve, the cheapest kinds first. There are none without the hparam `fixed_shapes`."""
+def shapes_for(hparams: HParams, nb_temperatures: int = 1) -> list[Shape]:
+    """Twelve, the cheapest kinds first. There are none without the hparam `fixed_shapes`.
+
+    A board has a set of orders for each of the temperatures that its seats play at.
+    """
     if not hparams.fixed_shapes:
         return []
     few, some, full = board_counts(1 if hparams.repeatable else hparams.batch_size)
-    searched = 2 * hparams.search_candidates  # the sets that a search asks for
+    played = nb_temperatures
+    searched = played + 2 * hparams.search_candidates - 1  # with the sets that a search asks for
     return [
-        *(Shape(count, n, 1, USUAL_STEPS) for n in USUAL_WIDTHS for count in (few, some, full)),
+        *(
+            Shape(count, n, played, USUAL_STEPS)
+            for n in USUAL_WIDTHS
+            for count in (few, some, full)
+        ),
         *(Shape(count, n, searched, USUAL_STEPS) for n in USUAL_WIDTHS for count in (few, some)),
         *(Shape(few, n, searched, _MOST_STEPS) for n in _RARE_WIDTHS),
     ]

@@ -13,7 +13,7 @@ from diplo_gen.models.inference.asks import Ask
 from diplo_gen.models.inference.backend import Endpoint
 from diplo_gen.models.inference.codecs import Codec, fit_codec
 from diplo_gen.models.inference.connecting import connected
-from diplo_gen.models.inference.fixed_shapes import shapes_for
+from diplo_gen.models.inference.fixed_shapes import Shape
 from diplo_gen.models.inference.interfaces import Query, find_misfit
 
 
@@ -26,13 +26,17 @@ class Verdict(NamedTuple):
 
 
 async def try_version(
-    endpoint: Endpoint, codecs: Sequence[Codec], hparams: HParams, asks_a_board: bool
+    endpoint: Endpoint,
+    codecs: Sequence[Codec],
+    hparams: HParams,
+    asks_a_board: bool,
+    shapes: Sequence[Shape] = (),
 ) -> Verdict:
     """Checks its signature, and perhaps its answer to the opening position.
 
     Raises AnswerError if it cannot play, and another RunError if that could not be found out.
     """
-    async with connected(endpoint, waits=False, shapes=shapes_for(hparams)) as backend:
+    async with connected(endpoint, waits=False, shapes=shapes) as backend:
         signatures = await backend.get_signatures()
         codec = fit_codec(codecs, signatures, hparams)
         # An answer shows more of the outputs than their declaration does.

@@ -14,7 +14,7 @@ from diplo_gen.models.inference.asks import Answer, all_answers, give_decision
 from diplo_gen.models.inference.batchers import Batchers
 from diplo_gen.models.inference.interfaces import Query
 from diplo_gen.play.episode.model_memory import ModelMemory
-from diplo_gen.play.episode.model_seats import ModelSeats
+from diplo_gen.play.episode.model_seats import ModelSeats, share_boards
 from diplo_gen.play.episode.own_seats import OwnSeats
 from diplo_gen.play.episode.recorder import CutSchedule, Recorder, make_header
 from diplo_gen.play.episode.setup import (
@@ -25,7 +25,7 @@ from diplo_gen.play.episode.setup import (
     start_trajectory,
     step_environment,
 )
-from diplo_gen.play.players.players import BotPlayer, ModelPlayer, is_search
+from diplo_gen.play.players.players import BotPlayer, ModelPlayer, settings_of
 from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos.codecs import inflate, zlib_to_proto
 from diplo_gen.protos.game_pb2 import MemorySpan, SavedGame
@@ -48,10 +48,11 @@ async def play_game(
     first = zlib_to_proto(request.delivered[0], SavedGame) if request.delivered else SavedGame()
     if request.delivered:
         request = _as_first_played(request, first)
-    if request.temperature not in (None, setup.hparams.temperature):
-        hparams = setup.hparams.model_copy(update={"temperature": request.temperature})
-        setup = dataclasses.replace(setup, hparams=hparams)
     setup = draw_opponents(setup, request, batchers.pins, first.players)
+    temperature = _temperature_of_run(first, setup) if request.delivered else request.temperature
+    if temperature not in (None, setup.hparams.temperature):
+        hparams = setup.hparams.model_copy(update={"temperature": temperature})
+        setup = dataclasses.replace(setup, hparams=hparams)
     start = request.start(setup.hparams)
     environment = setup.env_constructor(setup.hparams) if setup.env_constructor else None
     if environment:
@@ -73,9 +74,16 @@ def _as_first_played(request: GameRequest, first: SavedGame) -> GameRequest:
         start_version=first.start_version,
         previous_movement=first.previous_movement.SerializeToString(),
         start_strategy=first.start_strategy,
-        temperature=first.kwargs[first.assigned_powers[0]].temperature,
         draw_number=first.draw_number if first.HasField("draw_number") else None,
     )
+
+
+def _temperature_of_run(game: SavedGame, setup: GameSetup) -> float | None:
+    """As it was when the game began. Only the seats without one of their own have recorded it."""
+    for power, player in zip(game.assigned_powers, setup.seating.players, strict=True):
+        if not settings_of(player).only("temperature"):
+            return game.kwargs[power].temperature
+    return None
 
 
 class _Episode:
@@ -104,24 +112,25 @@ class _Episode:
         self._recorder = Recorder(
             self._trajectory, header, setup, core_of(start).last_movement_bytes()
         )
-        key, temperature = f"{setup.seed}/{request.draw_key}", hparams.temperature
+        key = f"{setup.seed}/{request.draw_key}"
         own = {p: it for p, it in seats.items() if not isinstance(it, BotPlayer | ModelPlayer)}
-        self._own = OwnSeats(self._trajectory, header, own, key, temperature)
+        self._own = OwnSeats(self._trajectory, header, own, key, hparams)
 
         self._models: list[ModelSeats] = []
         asked_by = dict(zip(request.powers, setup.seating.models, strict=True))
         seeds = {power: header.kwargs[power].player_seed for power in seats}
         for model in filter(None, dict.fromkeys(setup.seating.models)):
-            powers = tuple(power for power in game_map.powers if asked_by[power] == model)
-            query = Query(self._game, powers, temperature, seeds, key)
-            searchers = [power for power in powers if is_search(seats[power])]
             ask_model = functools.partial(batchers.ask, model)
-            has_first_seat = request.powers[0] in powers
-            memory = ModelMemory(powers, has_first_seat, request.memory if has_first_seat else None)
-            self._recorder.memories.append(memory)
-            self._models.append(
-                ModelSeats(setup, self._trajectory, ask_model, query, searchers, memory)
-            )
+            players = {power: seats[power] for power in game_map.powers if asked_by[power] == model}
+            for temperature, board in share_boards(players, setup).items():
+                query = Query(self._game, tuple(board), temperature, seeds, key)
+                has_first_seat = request.powers[0] in board
+                first_state = request.memory if has_first_seat else None
+                memory = ModelMemory(query.powers, has_first_seat, first_state)
+                self._recorder.memories.append(memory)
+                self._models.append(
+                    ModelSeats(setup, self._trajectory, ask_model, query, board, memory)
+                )
         self._searching = [seats for seats in self._models if seats.searchers]
         needs_python = self._searching or self._own.players or environment
         self._is_left_to_core = not needs_python and len(self._models) <= 1

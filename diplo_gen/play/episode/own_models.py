@@ -6,7 +6,6 @@ import functools
 from collections.abc import AsyncIterator, Hashable
 
 from diplo_gen.models.inference.batchers import Batchers
-from diplo_gen.models.inference.fixed_shapes import shapes_for
 from diplo_gen.models.versions.trials import try_version
 from diplo_gen.play.episode.setup import GameSetup
 from diplo_gen.play.players.model_servers import keep_serving
@@ -15,7 +14,6 @@ from diplo_gen.play.players.model_versions import ModelVersions
 # Games that differ in one of these hparams cannot share a request, or an owner of versions.
 _SETTINGS = (
     *("serving", "adapter", "batch_size", "noise", "dropout_rate", "use_beam", "map"),
-    *("fixed_shapes", "search_candidates"),
     *("mode", "staggered_versions", "league_size", "league_interval"),
 )
 
@@ -24,9 +22,7 @@ _SETTINGS = (
 async def following(setup: GameSetup, versions: ModelVersions) -> AsyncIterator[Batchers]:
     """Batchers that have the pins of `versions`, which has been started, and now keeps polling."""
     on_trouble = versions.note_trouble if versions.is_patient else None
-    batchers = Batchers(
-        setup.make_codecs(), setup.hparams.batch_size, on_trouble, shapes_for(setup.hparams)
-    )
+    batchers = Batchers(setup.make_codecs(), setup.hparams.batch_size, on_trouble, setup.shapes)
 
     def pass_pins_on() -> None:
         batchers.set_pins(versions.pins[setup.hparams.servers[0]])
@@ -80,7 +76,7 @@ async def shared_models(setup: GameSetup) -> AsyncIterator[tuple[int, Batchers]]
         yield 0, Batchers((), hparams.batch_size)
         return
     models = seating.models[0], *seating.all_models, *seating.local_paths.values()
-    settings = (getattr(hparams, name) for name in _SETTINGS)
+    settings = setup.shapes, *(getattr(hparams, name) for name in _SETTINGS)
     key = asyncio.get_running_loop(), setup.adapter, seating.past_source, *models, *settings
     if key not in _shared:
         _shared[key] = _SharedModels(setup)

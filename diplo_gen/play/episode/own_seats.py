@@ -4,13 +4,14 @@ import copy
 from collections.abc import Mapping
 
 from diplo_gen.base.returned import Method
+from diplo_gen.config.hparams import HParams
 from diplo_gen.engine import _core
 from diplo_gen.engine.game import wrap_game
 from diplo_gen.engine.maps import load_map
 from diplo_gen.models.inference.interfaces import Decision
 from diplo_gen.models.inference.returned import checked_decision
 from diplo_gen.play.episode.setup import result_of
-from diplo_gen.play.players.players import Orders, Player
+from diplo_gen.play.players.players import Orders, Player, PlayerWithSettings, settings_of
 from diplo_gen.play.players.turns import PastPhases, Turn
 from diplo_gen.protos.game_pb2 import SavedGame
 
@@ -22,10 +23,14 @@ class OwnSeats:
         header: SavedGame,
         players: Mapping[str, Player],
         key: str,
-        temperature: float,
+        hparams: HParams,
     ) -> None:
-        self._trajectory, self._header, self.players = trajectory, header, players
-        self._key, self._temperature = key, temperature
+        self._trajectory, self._header, self._key = trajectory, header, key
+        self.players = {
+            power: player.player if isinstance(player, PlayerWithSettings) else player
+            for power, player in players.items()
+        }
+        self._hparams = {power: settings_of(players[power]).over(hparams) for power in players}
         self._game = wrap_game(load_map(header.map), trajectory.game())
 
     async def ask(self) -> dict[str, Decision]:
@@ -49,7 +54,7 @@ class OwnSeats:
         return Turn(
             copy.copy(self._game),
             power,
-            self._temperature,
+            self._hparams[power].temperature,
             self._header.kwargs[power].player_seed,
             f"{self._key}/{trajectory.nb_phases()}/{power}{purpose}",
             self._header.id,

@@ -13,7 +13,7 @@ from diplo_gen.engine.maps import load_map
 from diplo_gen.play.episode.model_memory import ModelMemory
 from diplo_gen.play.episode.model_spans import ModelSpans
 from diplo_gen.play.episode.setup import Cuts, GameSetup
-from diplo_gen.play.players.players import name_of
+from diplo_gen.play.players.players import name_of, settings_of
 from diplo_gen.play.players.seating import game_random
 from diplo_gen.play.starts.requests import GameRequest
 from diplo_gen.protos.codecs import Chunk, deflate_chunk, join_chunks, stored_chunk
@@ -91,9 +91,9 @@ def make_header(setup: GameSetup, request: GameRequest) -> SavedGame:
     )
     has_seeds = setup.set_player_seed or hparams.dropout_rate > 0
     seeds = game_random(setup.seed, request.draw_key, "players") if has_seeds else None
-    for power in request.powers:
+    for power, player in zip(request.powers, setup.seating.players, strict=True):
         settings = header.kwargs[power]
-        settings.temperature = hparams.temperature
+        settings.temperature = settings_of(player).over(hparams).temperature
         settings.noise = hparams.noise
         settings.dropout_rate = hparams.dropout_rate
         settings.player_seed = seeds.randrange(1, 2**31) if seeds else 0

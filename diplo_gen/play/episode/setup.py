@@ -21,6 +21,7 @@ from diplo_gen.engine.game import Game, core_of, wrap_game
 from diplo_gen.engine.maps import Map
 from diplo_gen.models.inference.codecs import Codec, make_codecs
 from diplo_gen.models.inference.dipnet_adapter import DIPNET_ADAPTER
+from diplo_gen.models.inference.fixed_shapes import Shape, shapes_for
 from diplo_gen.models.inference.interfaces import Adapter
 from diplo_gen.models.inference.pins import Pins
 from diplo_gen.play.players.players import ModelPlayer, is_search, learner_seats
@@ -141,6 +142,18 @@ class GameSetup:
     def make_codecs(self) -> Sequence[Codec]:
         """Raises InputError for hparams that the models' signatures cannot honour."""
         return make_codecs(self.adapter, self.hparams) if self.seating.all_models else ()
+
+    @functools.cached_property
+    def shapes(self) -> tuple[Shape, ...]:
+        """For the hparam `fixed_shapes`: they have room for the request of any seat."""
+        hparams, seating = self.hparams, self.seating
+        if not hparams.fixed_shapes:
+            return ()
+        models = [player for player in seating.all_players if isinstance(player, ModelPlayer)]
+        searches = [model.settings.over(hparams) for model in models if model.searches]
+        widest = max(searches, key=lambda search: search.search_candidates, default=hparams)
+        temperatures = {model.settings.get("temperature") for model in models if not model.searches}
+        return tuple(shapes_for(widest, min(len(temperatures), len(seating.players)) or 1))
 
     @functools.cached_property
     def meaning(self) -> ReturnMeaning:

@@ -11,7 +11,7 @@ from diplo_gen.config.hparams import HParams, power_named
 from diplo_gen.engine.maps import Map, load_map
 from diplo_gen.models.inference.pins import ModelRef
 from diplo_gen.models.model_folders import is_version_folder
-from diplo_gen.play.players.league import PAST, League
+from diplo_gen.play.players.league import League, draws_past_versions
 from diplo_gen.play.players.players import (
     AnyPlayer,
     BotPlayer,
@@ -62,6 +62,11 @@ class Seating:
         return len(self.learner_seats)
 
     @property
+    def all_players(self) -> list[AnyPlayer]:
+        """Whoever may get a seat in some game."""
+        return [*self.players, *self.roster.values(), *(self.league.members if self.league else ())]
+
+    @property
     def all_models(self) -> list[ModelRef]:
         """The first seat's first."""
         return [*filter(None, dict.fromkeys((*self.models, *self.entrants.values())))]
@@ -107,7 +112,7 @@ def make_seating(
     seated_paths = [it.path for it in players if isinstance(it, ModelPlayer)]
     paths = dict.fromkeys(filter(None, (*seated_paths, *entrants)))
     names = {path: f"opponent_{index}" if index else "player" for index, path in enumerate(paths)}
-    has_no_past = hparams.mode == "league" and not hparams.league_weights.get(PAST)
+    has_no_past = hparams.mode == "league" and not draws_past_versions(hparams)
     past_source = None
 
     def model_of(seat: int, player: AnyPlayer) -> ModelRef | None:

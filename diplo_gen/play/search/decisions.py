@@ -20,18 +20,12 @@ Distribution = Sequence[tuple[list[int], float]]  # sets of order ids, each with
 
 
 class Searched(NamedTuple):
-    """One power's result."""
-
-    distribution: Distribution
-    value: float
-    orders: list[int]  # drawn from the distribution at the hparam `temperature`
-    log_probs: list[float]  # of each order, given those before it
+    distributions: dict[str, Distribution]  # of each power that searched, before any temperature
+    values: Sequence[float]  # of the root, for each of the seven powers
 
 
-async def search(
-    lookahead: Lookahead, answer: Answer, powers: Sequence[str]
-) -> dict[str, Searched]:
-    """One search for all of `powers`, which then draw independently. `answer` is of the root."""
+async def search(lookahead: Lookahead, answer: Answer, powers: Sequence[str]) -> Searched:
+    """One search for all of `powers`. `answer` is of the root."""
     hparams, random = lookahead.hparams, lookahead.random
     slots = {power: lookahead.game_map.slots.index(power) for power in powers}
     root = BoardNode(
@@ -44,13 +38,11 @@ async def search(
         await simulate(root, slots.values(), lookahead.gamma, random, hparams.search_kl)
         if count % _SIMULATIONS_PER_TURN == 0:
             await asyncio.sleep(0)
-    results = {}
+    distributions: dict[str, Distribution] = {}
     for power, slot in slots.items():
         strategy = root.matchers[slot].average_strategy()
-        distribution = list(zip(root.branches.order_sets(power), strategy, strict=True))
-        drawn = draw_orders(distribution, hparams.temperature, random)
-        results[power] = Searched(distribution, root.values[slot], *drawn)
-    return results
+        distributions[power] = list(zip(root.branches.order_sets(power), strategy, strict=True))
+    return Searched(distributions, root.values)
 
 
 def _count_refining_steps(lookahead: Lookahead) -> int:
@@ -61,15 +53,23 @@ def _count_refining_steps(lookahead: Lookahead) -> int:
     return max(0, min(hparams.search_simulations // 2, hparams.search_simulations - 2))
 
 
+def weights_at(distribution: Distribution, temperature: float) -> list[float]:
+    """Of its sets, in proportion to their chances at that temperature."""
+    shares = [probability for _, probability in distribution]
+    highest = max(shares)
+    if temperature == 0:
+        return [float(index == shares.index(highest)) for index in range(len(shares))]
+    return [(share / highest) ** (1 / temperature) for share in shares]
+
+
 def draw_orders(
     distribution: Distribution, temperature: float, random: Random
 ) -> tuple[list[int], list[float]]:
     """A set, and log-probabilities for its orders that add up to the set's own."""
-    best, highest = max(distribution, key=lambda entry: entry[1])
+    sets, weights = [orders for orders, _ in distribution], weights_at(distribution, temperature)
     if temperature == 0:
+        best = sets[weights.index(1)]
         return best, [0.0] * len(best)
-    sets = [orders for orders, _ in distribution]
-    weights = [(probability / highest) ** (1 / temperature) for _, probability in distribution]
     drawn = random.choices(sets, weights)[0]
     masses = [
         sum(w for own, w in zip(sets, weights, strict=True) if own[:length] == drawn[:length])

@@ -44,7 +44,7 @@ def options_of(game: SavedGame, phase_ix: int, power: str, weights: PlayedWeight
     Raises InputError if the game is not one that a batch can be made of.
     """
     game_map = load_map(recorded_map(game.map))
-    batch = make_batch([game.SerializeToString()], game_map.powers)
+    batch = make_batch([game.SerializeToString()], [power])
     row = batch[batch.phase_ix == game.first_phase_ix + phase_ix]
     slot = POWERS.index(power)
     if not row.mask[:, slot].any():
@@ -112,12 +112,12 @@ def _as_played(
 ) -> tuple[list[_Floats], str]:
     """The log-probabilities, once they are seen to explain the record, and what they are."""
     temperature = float(row.temperatures[0, slot])
-    is_sampled = temperature > 0 and not row.has_search[0, slot]
+    is_sampled = temperature > 0 and not row.is_searched[0, slot]
     scaled = [(step - step.max()) / (temperature if is_sampled else 1) for step in logits]
     log_probs = [step - np.log(np.exp(step).sum()) for step in scaled]
     chosen = np.array([own[step.choice] for own, step in zip(log_probs, steps, strict=True)])
     given = "given the power's earlier orders"
-    if row.has_search[0, slot]:
+    if row.is_searched[0, slot]:
         return log_probs, f"The model's own probabilities, {given}. The search then chose."
     if not is_sampled:
         _require_agreement(np.allclose(chosen, [step.max() for step in log_probs], 0, _TOLERANCE))

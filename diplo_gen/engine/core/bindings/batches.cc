@@ -22,6 +22,7 @@ struct PowerArrays {
         mask(filled(shape, false)),
         has_policy(filled(shape, false)),
         has_search(filled(shape, false)),
+        is_searched(filled(shape, false)),
         has_value(filled(shape, false)),
         has_next_value(filled(shape, false)),
         is_cut_short(filled(shape, false)),
@@ -35,7 +36,7 @@ struct PowerArrays {
 
   Shape shape;
   py::array_t<bool> is_on_map, is_learner, is_alive, mask, has_policy, has_search;
-  py::array_t<bool> has_value, has_next_value, is_cut_short;
+  py::array_t<bool> is_searched, has_value, has_next_value, is_cut_short;
   py::array_t<float> search_values, temperatures, values, next_values, rewards, returns;
   py::array_t<int64_t> versions;
 };
@@ -168,7 +169,7 @@ class BatchBuilder {
                     arg("has_next_value") = own.has_next_value,
                     arg("is_cut_short") = own.is_cut_short, arg("mask") = own.mask,
                     arg("has_policy") = own.has_policy, arg("has_search") = own.has_search,
-                    arg("search_values") = own.search_values,
+                    arg("is_searched") = own.is_searched, arg("search_values") = own.search_values,
                     arg("temperatures") = own.temperatures, arg("values") = own.values,
                     arg("next_values") = own.next_values, arg("rewards") = own.rewards,
                     arg("returns") = own.returns, arg("versions") = own.versions,
@@ -229,6 +230,9 @@ class BatchBuilder {
         add_search(row, search, first_choice,
                    static_cast<int>(choices_.size() - board_start) - first_choice);
       }
+      powers_.is_searched.mutable_data()[at] = saved.searchers
+                                                   ? has_policy && *saved.searchers & mask_of(power)
+                                                   : powers_.has_search.data()[at];
     }
   }
 

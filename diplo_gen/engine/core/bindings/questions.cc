@@ -26,11 +26,13 @@ struct Question {
   PhaseKey own_key;
   PowerMask powers;                 // whose orders are wanted
   std::vector<float> temperatures;  // one for each set of orders; none if only values are wanted
+  ByPower<int> played = {};         // which of the first sets each power plays
   Stop stop = {};
   std::optional<int64_t> origin = {};  // of the last answer
 
   PhaseKey key() const { return trajectory ? trajectory->key() : own_key; }
   int nb_sets() const { return static_cast<int>(temperatures.size()); }
+  int nb_played() const { return *std::max_element(played.begin(), played.end()) + 1; }
   bool is_before_stop(double now) const {
     if (!trajectory || trajectory->nb_phases() >= stop.phase_ix) return false;
     return game->position().phase.year < stop.year || now < stop.time;
@@ -115,6 +117,8 @@ py::dict sampling_inputs(const Questions& questions) {
     for (Power power = 0; power < kNumPowers; ++power) {
       Random random = own.key().for_orders(power);
       for (int set = 0; set < own.nb_sets(); ++set) {
+        // A power's draws do not depend on which temperatures the other seats have.
+        if (set && set < own.nb_played()) random = own.key().for_orders(power);
         for (int step = 0; step < lists.step_counts[row * kNumPowers + power]; ++step) {
           cell(row, set, power, step) = random.short_fraction();
         }
@@ -182,7 +186,8 @@ void draw_from_logits(const Question& question, const float* logits, const float
   for (const Power power : question.game->map().powers) {
     if (!(question.powers & mask_of(power))) continue;
     Random random = question.key().for_orders(power);
-    sample_orders(*question.game, power, logits, question.temperatures[0], random, policy.sets[0]);
+    const float temperature = question.temperatures[question.played[power]];
+    sample_orders(*question.game, power, logits, temperature, random, policy.sets[0]);
   }
 }
 
@@ -267,12 +272,14 @@ py::dict take_orders(const Questions& questions, const InputArray<int32_t>& pick
   std::vector<Policy>& policies = blank_policies(nb_boards);
   for (py::ssize_t row = 0; row < nb_boards; ++row) {
     const Question& question = *questions[row];
-    begin_policy(policies[row], values.data(row), question.nb_sets());
-    for (int set = 0; set < question.nb_sets(); ++set) {
+    const int nb_merged = question.nb_played() - 1;  // The sets that are played become one.
+    begin_policy(policies[row], values.data(row), question.nb_sets() - nb_merged);
+    for (int set = 0; set < question.nb_sets() - nb_merged; ++set) {
       for (const Power power : question.game->map().powers) {
         if (!(question.powers & mask_of(power))) continue;
-        check_orders(*question.game, power, pick.data(row, set, power, 0),
-                     log_prob.data(row, set, power, 0), policies[row].sets[set]);
+        const int drawn = set ? set + nb_merged : question.played[power];
+        check_orders(*question.game, power, pick.data(row, drawn, power, 0),
+                     log_prob.data(row, drawn, power, 0), policies[row].sets[set]);
       }
     }
   }
@@ -305,6 +312,44 @@ Branches branches_of(const Policy& policy, const Game& game, int most, float tem
   return {game, policy.logits.data(), most, temperature, Random{seed}};
 }
 
+Question question_in_play(Trajectory& trajectory, PowerMask powers, std::vector<float> temperatures,
+                          ByPower<int> played) {
+  for (const int set : played) {
+    if (set < 0 || set >= static_cast<int>(temperatures.size()))
+      throw py::index_error("no such set");
+  }
+  return {&trajectory.game(), &trajectory, {}, powers, std::move(temperatures), played};
+}
+
+// A power's sets of orders, one for each of the question's temperatures, with log-probabilities.
+std::vector<std::pair<std::vector<OrderId>, double>> list_draws(const Question& question,
+                                                                const Policy& policy, int slot) {
+  const size_t nb_candidates = question.game->legal_orders().all().size();
+  if (slot < 0 || slot >= kNumPowers) throw py::index_error("no such power");
+  if (!policy.logits.empty() && policy.logits.size() != nb_candidates) {
+    throw InputError("the policy is of another position");
+  }
+  const auto power = static_cast<Power>(slot);
+  Random random = question.key().for_orders(power);
+  std::vector<std::pair<std::vector<OrderId>, double>> draws;
+  std::vector<Choice> drawn;
+  for (const float temperature : question.temperatures) {
+    drawn.clear();
+    if (!policy.logits.empty()) {
+      sample_orders(*question.game, power, policy.logits.data(), temperature, random, drawn);
+    }
+    const std::vector<Choice>& choices =
+        policy.logits.empty() ? policy.sets.at(draws.size()) : drawn;
+    auto& [ids, log_prob] = draws.emplace_back();
+    for (const Choice& choice : choices) {
+      if (choice.power != power) continue;
+      ids.push_back(choice.id);
+      log_prob += choice.log_prob;
+    }
+  }
+  return draws;
+}
+
 }  // namespace
 
 void bind_questions(py::module_& module) {
@@ -318,10 +363,8 @@ void bind_questions(py::module_& module) {
              trajectory.take_choices(powers, self.sets.at(0), self.values.data(), version);
            });
   py::class_<Question>(module, "Question")
-      .def(py::init([](Trajectory& trajectory, PowerMask powers, std::vector<float> temperatures) {
-             return Question{&trajectory.game(), &trajectory, {}, powers, std::move(temperatures)};
-           }),
-           py::keep_alive<1, 2>())
+      .def(py::init(&question_in_play), py::arg("trajectory"), py::arg("powers"),
+           py::arg("temperatures"), py::arg("played") = ByPower<int>{}, py::keep_alive<1, 2>())
       .def(py::init([](const Game& game, std::vector<float> temperatures, uint64_t seed) {
              const PowerMask powers = game.map().playing;
              return Question{&game, nullptr, {seed, 0, 0}, powers, std::move(temperatures)};
@@ -329,6 +372,7 @@ void bind_questions(py::module_& module) {
            py::keep_alive<1, 2>())
       .def("play_until", [](Question& self, int phase_ix, int year,
                             double time) { self.stop = {phase_ix, year, time}; })
+      .def("list_draws", &list_draws)
       .def("read_logits", &read_logits);
   module.def("plan_batches", &plan_batches);
   module.def("logit_inputs", &logit_inputs);

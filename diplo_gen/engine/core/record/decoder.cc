@@ -87,6 +87,15 @@ ModelSpan read_span(const Map& map, std::string_view bytes) {
   return span;
 }
 
+PowerMask read_searchers(const Map& map, std::string_view reanalysis) {
+  PowerMask powers = 0;
+  for (WireReader reader(reanalysis); reader.next();) {
+    if (reader.field() != field::reanalysis::kSearchers) continue;
+    powers |= mask_of(map.power_named(reader.bytes()));
+  }
+  return powers;
+}
+
 OrderId checked_id(const Variant& variant, int64_t token) {
   if (token < 0 || token >= variant.vocabulary.size()) {
     throw InputError("no order has the id " + std::to_string(token));
@@ -214,6 +223,7 @@ DecodedGame::DecodedGame(const Map& map, std::string_view bytes) {
     if (number == kMeaning) meaning = reader.bytes();
     if (number == kModels) models.push_back(read_span(map, reader.bytes()));
     if (number == kMemories) memories.push_back(reader.bytes());
+    if (number == kReanalysis) searchers = read_searchers(map, reader.bytes());
     if (number == kKwargs) {
       const Entry entry(reader.bytes());
       temperatures[map.power_named(entry.key)] = read_temperature(entry.message());

@@ -59,6 +59,8 @@ struct DecodedGame {
   bool is_partial = false, has_ending = false;
   PowerMask learners = 0;  // all, if the game does not say
   PowerMask cut_short = 0;
+  // Of a reanalysed game, whose search records do not show it: whose orders a search chose.
+  std::optional<PowerMask> searchers;
   ByPower<float> temperatures{};
   ByPower<std::vector<float>> rewards, returns;
 };

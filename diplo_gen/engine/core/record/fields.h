@@ -11,12 +11,16 @@ constexpr int kId = 1, kMap = 2, kPhases = 4, kDoneReason = 6, kRewards = 8, kSt
 constexpr int kIsPartial = 12, kReturns = 13, kFirstPhaseIx = 34, kLearnerPowers = 39,
               kPreviousMovement = 42;
 constexpr int kSeed = 32, kGameNumber = 33, kMeaning = 44, kModels = 45, kCutShort = 46;
-constexpr int kMemories = 47;
+constexpr int kMemories = 47, kReanalysis = 50;
 }  // namespace game
 
 namespace model_span {
 constexpr int kPowers = 1, kFirstPhaseIx = 2, kHasForeignValues = 8;
 }  // namespace model_span
+
+namespace reanalysis {
+constexpr int kSearchers = 4;
+}  // namespace reanalysis
 
 namespace kwargs {
 constexpr int kTemperature = 3;
