@@ -2,7 +2,11 @@
 
 import difflib
 import importlib.util
+import shlex
+import sys
 from collections.abc import Iterable
+
+from diplo_gen import __version__
 
 
 class InputError(ValueError):
@@ -48,5 +52,15 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
 def require_extra(extra: str, module: str, purpose: str) -> None:
     """Checks that an optional dependency is installed, without importing it."""
     if importlib.util.find_spec(module) is None:
-        # pip takes the extra from the installed package, wherever that came from.
-        raise InputError(f"{purpose} needs {module}: run pip install 'diplo-gen[{extra}]'")
+        raise InputError(f"{purpose} needs {module}: run {_install_command(extra)}")
+
+
+def _install_command(extra: str) -> str:
+    """Takes the extra from the installed package, whether a wheel, a clone or a URL gave it.
+
+    Without the interpreter and the version, it could look for another diplo-gen in an index.
+    """
+    requirement = f"diplo-gen[{extra}]=={__version__}"
+    if importlib.util.find_spec("pip") is None:  # uv leaves it out of its environments.
+        return shlex.join(["uv", "pip", "install", "--python", sys.executable, requirement])
+    return shlex.join([sys.executable, "-m", "pip", "install", requirement])

@@ -1,10 +1,11 @@
 import json
 import logging
+import sys
 
 import pydantic
 import pytest
 
-from diplo_gen import InputError, as_hparams
+from diplo_gen import InputError, __version__, as_hparams
 from diplo_gen.base.errors import require_extra
 from diplo_gen.config.hparams_file import read_hparams_file
 
@@ -83,9 +84,19 @@ def test_hparams_are_frozen():
         as_hparams(None).gamma = 0.5
 
 
-def test_a_missing_extra_gives_the_command_that_installs_it():
-    with pytest.raises(InputError, match=r"pip install 'diplo-gen\[serving\]'"):
+@pytest.mark.parametrize(
+    ("has_pip", "installer"),
+    [
+        (True, "'/a b/python' -m pip install"),
+        (False, "uv pip install --python '/a b/python'"),
+    ],
+)
+def test_a_missing_extra_gives_the_command_for_this_environment(has_pip, installer, monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/a b/python")
+    monkeypatch.setitem(sys.modules, "pip", pytest if has_pip else None)
+    with pytest.raises(InputError) as raised:
         require_extra("serving", "no_such_module", "this")
+    assert str(raised.value).endswith(f": run {installer} 'diplo-gen[serving]=={__version__}'")
 
 
 def test_a_tab_inside_quotes_stays_in_a_file_that_is_indented_with_tabs(tmp_path):
