@@ -10,6 +10,7 @@ import functools
 import importlib.util
 import math
 import os
+import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
@@ -25,7 +26,7 @@ from diplo_gen.models.embedded_server.runtime import Arrays
 from diplo_gen.models.embedded_server.status import CODES_BY_NUMBER, StatusError, invalid
 from diplo_gen.protos.tensors import data_type, make_tensor_proto, numpy_dtype
 
-_LIBRARY = "libtensorflow_cc.so.2"
+_LIBRARY = "libtensorflow_cc.2.dylib" if sys.platform == "darwin" else "libtensorflow_cc.so.2"
 
 
 class _Buffer(ctypes.Structure):
