@@ -10,6 +10,8 @@ from setuptools import setup
 
 CORE = "diplo_gen/engine/core"
 KERNEL = "diplo_gen/models/kernel/core"
+# Not the build's own temporary folder: with a name that changes, ccache would never find a unit.
+UNITS = Path("build/units")
 
 # A seed must give the same game on every processor, so multiplies and adds are never fused.
 flags = ["-O3", "-ffp-contract=off", "-Wall", "-Wextra"]
@@ -25,10 +27,10 @@ class BuildByFolder(build_ext):
     def build_extension(self, extension: Pybind11Extension) -> None:
         if CORE not in extension.include_dirs:  # The kernel has a unit for each instruction set.
             return super().build_extension(extension)
-        Path(self.build_temp).mkdir(parents=True, exist_ok=True)
+        UNITS.mkdir(parents=True, exist_ok=True)
         includes: dict[Path, str] = {}
         for source in map(Path, extension.sources):
-            unit = Path(self.build_temp, f"{source.parent.name}.cc")
+            unit = UNITS / f"{source.parent.name}.cc"
             includes[unit] = includes.get(unit, "") + f'#include "{source.relative_to(CORE)}"\n'
         for unit, text in includes.items():
             unit.write_text(text)
