@@ -23,6 +23,7 @@ settings.load_profile("seeded")
 
 # They start first, so that no process is left to run one alone at the end.
 LONGEST_FILES = (
+    "test_as_written.py",
     "test_pools.py",
     "test_train.py",
     "test_example.py",

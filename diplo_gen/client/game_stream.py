@@ -399,6 +399,9 @@ class GameStream:
         Args:
             settings: Plain values by name. Runs that differ only in `seed` are still averaged.
 
+        Returns:
+            None once they are stored, or in async use a future of that.
+
         Raises:
             InputError: If there are none, over 64 KiB of them, or some that JSON cannot hold.
         """

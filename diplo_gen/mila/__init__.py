@@ -1,4 +1,4 @@
-"""MILA's `diplomacy` package for no-press play, on this project's engine. See docs/mila.md."""
+"""MILA's `diplomacy` package for no-press play, on this project's engine. See docs/moving.md."""
 
 from diplo_gen.mila import client, engine, utils
 from diplo_gen.mila.game import Game

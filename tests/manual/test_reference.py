@@ -61,7 +61,7 @@ def raised_in(function):
     for node in ast.walk(ast.parse(textwrap.dedent(function.source))):
         if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
             name = ast.unparse(node.exc.func)
-            yield "InputError" if name == "unknown_name" else name
+            yield "InputError" if name.islower() else name  # Our functions make only those.
 
 
 def gaps_in_call(function, documented):

@@ -27,7 +27,7 @@ BOARD = diplomacy.Map()
 LOCS = [loc.upper() for loc in BOARD.locs]
 UNITS = [f"{kind} {loc}" for loc in LOCS for kind in "AF" if BOARD.is_valid_unit(f"{kind} {loc}")]
 
-# What docs/mila.md says is not the same: hashes, times, the texts of errors, and users.
+# What docs/moving.md says is not the same: hashes, times, the texts of errors, and users.
 LEFT_OUT = {"zobrist_hash", "timestamp", "timestamp_created", "error", "controller", "tokens"}
 LEFT_OUT |= {"no_rules"}
 

@@ -1,4 +1,13 @@
-"""A refusal, with the status code that TensorFlow Serving would give."""
+"""A refusal, with the status code that TensorFlow Serving would give.
+
+- NOT_FOUND, HTTP 404: an unknown or unloaded model or version.
+- INVALID_ARGUMENT, 400: an unknown label or output; a missing, extra or mistyped input. Nothing is
+  cast, and shapes are not compared with the signature.
+- FAILED_PRECONDITION, 400: an unknown signature; requests or outputs that cannot be batched.
+- RESOURCE_EXHAUSTED, 429: a timeout in the batching queue; more calls than --grpc_max_threads.
+- UNAVAILABLE, 503: the batching queue is full.
+- DEADLINE_EXCEEDED, 504: the request is past its deadline.
+"""
 
 import time
 

@@ -1,3 +1,5 @@
+"""The manual's snippets run, its commands parse, and its links and tables hold."""
+
 import re
 import runpy
 import shlex
@@ -10,37 +12,17 @@ from diplo_gen import as_hparams
 from diplo_gen.cli import main
 from diplo_gen.cli.arguments import Parser, given_hparams
 from diplo_gen.config.learner import LearnerSettings
-from tests.commands import ROOT, Background, diplo_gen
+from tests.commands import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["python", "engine", "models", "dashboard", "starts", "mila", "environments"]
-)
+@pytest.mark.parametrize("name", ["python", "engine", "models", "starts", "moving", "environments"])
 def test_the_snippets_run(name, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{name}.md").read_text(), re.S)
     assert snippets
     subprocess.run([sys.executable, "-c", "\n".join(snippets)], cwd=tmp_path, check=True)
-
-
-@pytest.mark.slow
-def test_the_readmes_learner_runs_as_written_beside_its_commands(tmp_path):
-    readme = (ROOT / "README.md").read_text().replace("\\\n", "")
-    (loop,) = re.findall(r"```python\n(.*?)```", readme, re.S)
-    (block,) = (
-        it for it in re.findall(r"```sh\n(.*?)```", readme, re.S) if "diplo-gen serve" in it
-    )
-    *before, serve = map(shlex.split, re.findall(r"^diplo-gen (.*)", block, re.M))
-    for words in before:
-        diplo_gen(*words, cwd=tmp_path, check=True)
-    small = "--port=0", "--http-port=0", "--workers=1", "--nb-transitions-per-update=5000"
-    with Background(*serve, *small, "--games-per-worker=4", cwd=tmp_path) as server:
-        loop = loop.replace("localhost:8600", server.read_line().split()[2])
-        checks = "assert batch.mask.any() and not batch.is_cut_short.any()"
-        program = f"{loop}\n{checks}\nassert batch.versions.max() == 2"
-        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
 def commands_in_the_docs():
@@ -85,3 +67,8 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in headings]
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(([^)#]*)", PAGES[0].read_text()))
+    assert {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} <= linked
