@@ -20,7 +20,12 @@ from diplo_gen.models.inference.fixed_shapes import (
     varying_axes,
 )
 from diplo_gen.models.inference.interfaces import Signature
-from diplo_gen.models.inference.memory import MEMORY, NEXT_MEMORY, add_memory
+from diplo_gen.models.inference.memory import (
+    MEMORY,
+    NEXT_MEMORY,
+    add_memory,
+    explaining_missing_memory,
+)
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 from diplo_gen.models.model_folders import write_files
 
@@ -166,7 +171,8 @@ def _trace(apply: Apply, params: Any, signature: Signature) -> jax.export.Export
         inputs[name] = jax.ShapeDtypeStruct(tuple(shape), spec.dtype)
     # An input that is dropped as unused may be the only one that tells an axis's length.
     function = jax.jit(apply, keep_unused=True)
-    exported = jax.export.export(function, platforms=("cpu", "cuda"))(params, inputs)
+    with explaining_missing_memory():
+        exported = jax.export.export(function, platforms=("cpu", "cuda"))(params, inputs)
     outputs = exported.out_tree.unflatten(exported.out_avals)
     if not isinstance(outputs, Mapping):
         raise InputError(f"the network should return a dict, not {type(outputs).__name__}")

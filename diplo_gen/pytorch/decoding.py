@@ -10,7 +10,12 @@ from torch import Tensor
 from diplo_gen.base.errors import unknown_name
 from diplo_gen.engine.features import model_inputs, sampling_inputs
 from diplo_gen.engine.game import Game
-from diplo_gen.models.inference.memory import MEMORY, add_memory, stack_memories
+from diplo_gen.models.inference.memory import (
+    MEMORY,
+    add_memory,
+    explaining_missing_memory,
+    stack_memories,
+)
 from diplo_gen.models.inference.native_adapter import NATIVE_SIGNATURE, SAMPLE_ORDERS
 
 _CLOSED = -1e30  # Minus infinity would give a step without options NaN.
@@ -118,7 +123,7 @@ def export_program(
         module's weights, so it follows their training.
 
     Raises:
-        InputError: The signature is unknown, or `memory_size` is not from 0 to 4,096.
+        InputError: The signature is unknown, or `memory_size` is missing or above 4,096.
     """
     specs = {it.name: it for it in (SAMPLE_ORDERS, NATIVE_SIGNATURE)}
     if signature not in specs:
@@ -138,7 +143,7 @@ def export_program(
     }
     modes = {part: part.training for part in module.modules()}
     try:
-        with torch.no_grad():
+        with torch.no_grad(), explaining_missing_memory():
             return torch.export.export(module.eval(), (inputs,), dynamic_shapes=(shapes,))
     finally:
         for part, is_training in modes.items():

@@ -88,9 +88,12 @@ def test_outputs_that_no_server_could_give_are_refused(change, message):
 
 @pytest.mark.slow
 def test_a_recurrent_program_plays_as_a_saved_model_and_replays(tmp_path):
-    program = export_program(
-        lambda _, inputs: score(inputs, jax.numpy), params_of(1), "serving_default", memory_size=3
-    )
+    def network(params, inputs):
+        return score(inputs, jax.numpy)
+
+    with pytest.raises(InputError, match="give export_program its H as memory_size"):
+        export_program(network, params_of(1), "serving_default")
+    program = export_program(network, params_of(1), "serving_default", memory_size=3)
     with publish_version(tmp_path, 1) as folder:
         program.save(folder, params_of(1))
     with server_process(f"--model_base_path={tmp_path}", *COMPOSES_FLAGS) as server:

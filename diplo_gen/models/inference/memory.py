@@ -13,7 +13,8 @@ only that of the root. So `next_memory` should follow from the position and `mem
 orders that the model draws need not be those that are played.
 """
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,6 +42,18 @@ def add_memory(signature: Signature, size: int) -> Signature:
     spec = TensorSpec("float32", (None, len(POWERS), size))
     inputs = {**signature.inputs, MEMORY: spec}
     return Signature(signature.name, inputs, {**signature.outputs, NEXT_MEMORY: spec})
+
+
+@contextlib.contextmanager
+def explaining_missing_memory() -> Iterator[None]:
+    """Around the tracing of a user's network, which may look for an input that it was not given."""
+    try:
+        yield
+    except KeyError as error:
+        if error.args != (MEMORY,):
+            raise
+        hint = "give export_program its H as memory_size"
+        raise InputError(f"the network reads the input {MEMORY!r}: {hint}") from error
 
 
 def declared_size(

@@ -104,10 +104,12 @@ def test_a_game_that_is_taken_over_is_the_same_game(server, players):
     assert resumed == whole
 
 
-def test_a_new_version_goes_on_from_the_memory_unless_its_size_differs(server):
+@pytest.mark.parametrize("asks_again", [False, True], ids=["usual", "repeatable"])
+def test_a_new_version_goes_on_from_the_memory_unless_its_size_differs(server, asks_again):
     sizes = [3, 3, 2, 0, 2]  # by version, which changes at every cut
     hparams = {"players": "model", "serving": server.address, "max_nb_years": 5, "update_phases": 2}
     setup = RunSpec("run", as_hparams(hparams | {"seed": 1})).make_setup()
+    setup = dataclasses.replace(setup, cuts=setup.cuts._replace(waits=asks_again))
 
     class Publishing(KeepingOutlet):
         async def deliver(self, make_item):
@@ -166,6 +168,23 @@ def test_a_search_gives_each_position_the_memory_of_the_line_that_leads_to_it(
     game = play_on(fake, ["search", "hold"], options, max_nb_years=1, **settings)
     assert {(0, 0), (1, 1)} <= asked <= {(0, 0), (1, 1), (2, 2)}
     assert make_batch([game]).memory[:2, 0, 0].tolist() == [0, 1]
+
+
+def test_seats_with_settings_of_their_own_share_their_models_memory(fake):
+    roots = []
+
+    def noting(inputs):
+        roots.extend(inputs["memory"][(inputs["phase"] == (1, 0, 0)).all(axis=1)])
+        return sampling_model(inputs)
+
+    fake.signature, fake.model = recurrent(SAMPLE_ORDERS, SIZE), noting
+    searches = [f"search(search_simulations={count})" for count in (2, 3)]
+    players = ["model", "model(temperature=0.5)", *searches] + ["hold"] * 3
+    game = play_on(fake, players, max_nb_years=1, search_candidates=2, search_depth=1)
+    expected = expected_states(game, SIZE)
+    np.testing.assert_allclose(make_batch([game]).memory, expected[:-1], atol=1e-5)
+    # Every line reaches the autumn from the same spring, and each search asks about it again.
+    np.testing.assert_allclose(roots, [expected[1]] * len(roots), atol=1e-5)
 
 
 def test_choose_orders_carries_the_memory_or_says_that_it_needs_it(server):
@@ -262,13 +281,13 @@ def test_a_memory_that_cannot_be_kept_is_refused_before_play(fake, signature, me
         (lambda memory, _: memory, None),
         (lambda memory, _: memory[:, :, :2], SHAPES),
         (lambda memory, inputs: memory + inputs["memory"][:1], AMONG_OTHERS),
-        (lambda _, inputs: inputs["memory"] * 3 + 1, FINITE),  # after 81 phases
+        (lambda _, inputs: inputs["memory"] * 8 + 1, FINITE),  # after 24 phases
     ],
 )
 def test_check_tries_a_model_with_its_own_memory(server, monkeypatch, change, failed):
     monkeypatch.setattr(check, "_SECONDS_TO_TIME", 0.001)
     spoil(server, change)
-    (findings,) = check.check_player("model", {"serving": server.address})
+    (findings,) = check.check_player("model", {"serving": server.address, "max_nb_years": 6})
     assert findings.memory_size == SIZE
     if failed:
         assert failed in findings.failed
