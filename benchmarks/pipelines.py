@@ -85,6 +85,14 @@ def run(num_games: int, *flags: str, out: Path | None = None) -> Cost:
     return cost._replace(nb_phases=int(re.search(r"phases: +(\d+)", summary)[1]))
 
 
+def reanalyse(num_games: int, *flags: str) -> Cost:
+    """`diplo-gen reanalyse` of the games that `run` plays with the same flags."""
+    with tempfile.TemporaryDirectory() as played, tempfile.TemporaryDirectory() as folder:
+        nb_phases = run(num_games, *flags, out=Path(played)).nb_phases
+        _, cost = run_command("reanalyse", played, "--out", folder, *_USUAL_FLAGS, *flags)
+    return cost._replace(nb_phases=nb_phases)
+
+
 def train() -> Cost:
     """Play and learning, from the first update to the last but one. The last ends the processes."""
     from diplo_gen.data.store.run_folder import RunFolder

@@ -10,6 +10,7 @@ from benchmarks.costs import Group, Row, time_loop
 
 _RANDOM, _COMPACT = "--players=random", "--record=compact"
 _ONE_THREAD = "`VectorEnv(1024)`, one thread"
+_RUN_MODEL = "`run`, 600 games of `model`, full records"
 _IN_TENSORFLOW = "The network of `model` alone, in TensorFlow"
 
 
@@ -68,9 +69,14 @@ GROUPS = [
     Group(
         [
             Row(
-                "`run`, 600 games of `model`, full records",
+                _RUN_MODEL,
                 partial(pipelines.run, 600),
                 is_headline=True,
+            ),
+            Row(
+                "`reanalyse` of those games by `model`",
+                partial(pipelines.reanalyse, 600),
+                _RUN_MODEL,
             ),
             Row(
                 "`run`, 14 games of one `search` among six `model`",

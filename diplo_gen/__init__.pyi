@@ -34,6 +34,7 @@ from .models.inference.interfaces import (
     TensorSpec,
 )
 from .models.model_folders import publish_version
+from .play.analysing.analyse import Analysis, analyse
 from .play.episode.choose_orders import choose_orders
 from .play.episode.generate_trajectory import generate_trajectory
 from .play.episode.setup import Environment
@@ -55,6 +56,7 @@ __all__ = [
     "Adapter",
     "Adjudication",
     "AdvantageFunction",
+    "Analysis",
     "Batch",
     "BotPlayer",
     "BusyError",
@@ -101,6 +103,7 @@ __all__ = [
     "VersionError",
     "adjacency",
     "adjudicate",
+    "analyse",
     "as_hparams",
     "board_state",
     "bytes_to_proto",

@@ -9,7 +9,7 @@ from diplo_gen.base.errors import InputError
 
 # By default gRPC shares a port that is in use, and the two servers split the clients.
 EXCLUSIVE_PORT = ("grpc.so_reuseport", 0)
-CHANNEL_OPTIONS = (
+CHANNEL_OPTIONS: tuple[tuple[str, int], ...] = (
     ("grpc.max_receive_message_length", 2**31 - 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),

@@ -27,6 +27,7 @@ COMMANDS = {
     "serve": Command("serve.serve", "Play without end, throttled by a learner on the stream."),
     "train": Command("train.train", "Train a network by self-play."),
     "repeat": Command("repeat.repeat", "Play a run again from its run.json."),
+    "reanalyse": Command("reanalyse.reanalyse_games", "Give games another player's targets."),
     "check": Command("check.check", "Try a model before a run is spent on it."),
     "arena": Command("arena.arena", "Play one A against six B, and report how A does."),
     "tournament": Command("tournament.tournament", "Rate any number of players by Elo."),

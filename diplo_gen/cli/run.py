@@ -1,14 +1,8 @@
 """`diplo-gen run`."""
 
 import contextlib
-import sys
 from collections.abc import Sequence
-from typing import Any
 
-from tqdm import tqdm
-
-from diplo_gen.base.progress import games_bar
-from diplo_gen.base.wording import counted
 from diplo_gen.cli.arguments import (
     Parser,
     add_hparam_flags,
@@ -16,7 +10,7 @@ from diplo_gen.cli.arguments import (
     given_hparams,
     whole_number,
 )
-from diplo_gen.cli.output import new_run_path, only_results_on_stdout, show_rows
+from diplo_gen.cli.output import ProgressLine, new_run_path, only_results_on_stdout, show_rows
 from diplo_gen.generator.run import USUAL_NUM_GAMES, RunReport, run_games
 
 _ENDING_NAMES = {
@@ -37,43 +31,21 @@ def run(parser: Parser, words: Sequence[str]) -> int:
     parser.add_flag("out", type=folder_path, metavar="DIR", help="default: a new one under runs/")
     add_hparam_flags(parser)
     arguments = parser.parse(words)
-    progress = _ProgressLine()
+    progress = ProgressLine()
+
+    def show(report: RunReport) -> None:
+        games = report.num_games, report.nb_earlier, report.nb_complete
+        progress.show(*games, report.nb_phases, report.counts.boards)
+
     with contextlib.closing(progress), only_results_on_stdout():
         report = run_games(
             arguments.out or new_run_path(),
             arguments.num_games,
             given_hparams(arguments),
-            progress.show,
+            show,
         )
     print(summarise(report))
     return 128 + report.stopped_by if report.stopped_by else 0
-
-
-class _ProgressLine:
-    """The bar appears once play has begun, so that a mistake found before is a line of its own."""
-
-    def __init__(self) -> None:
-        self._bar: tqdm[Any] | None = None
-
-    def show(self, report: RunReport) -> None:
-        if self._bar is None:
-            self._bar = games_bar(
-                total=report.num_games,
-                initial=report.nb_earlier,
-                delay=0,
-                disable=False,
-                miniters=0,
-                smoothing=0,
-                mininterval=0.2 if sys.stderr.isatty() else 10,
-            )
-        # A model's games all end late, so until then its boards show that play goes on.
-        asked = f", {counted(report.counts.boards, 'board')} asked" if report.counts.boards else ""
-        self._bar.set_postfix_str(f"{counted(report.nb_phases, 'phase')}{asked}", False)
-        self._bar.update(report.nb_complete - self._bar.n)
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
 
 
 def summarise(report: RunReport) -> str:

@@ -26,6 +26,7 @@ from diplo_gen.generator.worker_messages import (
     Play,
     Pulse,
     Received,
+    Request,
     SetPaused,
     SetPins,
 )
@@ -88,7 +89,7 @@ class Generator:
         run: PreparedRun,
         aggregator: Aggregator,
         throttle: Throttle | None = None,
-        request: Callable[[int, int], GameRequest] | None = None,
+        request: Callable[[int, int], Request] | None = None,
     ) -> None:
         self._run, self._aggregator, self._hparams = run, aggregator, run.spec.hparams
         self._request = request or functools.partial(run.starts.request, run.setup.seed)
@@ -269,7 +270,7 @@ class Generator:
     async def _take_item(self, worker: WorkerState, item: Item, number: int) -> None:
         attempt = worker.attempts[number]
         is_accepted = await self._aggregator.accept(item)
-        if is_accepted and item.is_full_game:
+        if is_accepted and item.is_last:
             del worker.attempts[number]
         # While the aggregator waited, a rollback may have dealt the game without this item.
         elif not is_accepted or worker.attempts[number] != attempt:
@@ -293,7 +294,7 @@ class Generator:
 
     def _assign(self, worker: WorkerState, number: int) -> Play:
         if delivered := self._aggregator.delivered(number):
-            request = GameRequest(number, powers=(), delivered=delivered)
+            request: Request = GameRequest(number, powers=(), delivered=delivered)
         else:
             request = self._request(number, self.start_version)
         worker.attempts[number] = next(self._attempt_numbers)

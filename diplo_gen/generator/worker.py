@@ -28,6 +28,7 @@ from diplo_gen.generator.worker_messages import (
 )
 from diplo_gen.models.inference.batcher import BatchCounts
 from diplo_gen.models.inference.batchers import Batchers
+from diplo_gen.play.analysing.reanalysis import ReanalysisRequest, reanalyse_game
 from diplo_gen.play.episode.episode import play_game
 from diplo_gen.play.episode.setup import GameSetup
 
@@ -179,10 +180,12 @@ class _Worker:
         self._games[number] = asyncio.create_task(self._play(order))
 
     async def _play(self, order: Play) -> None:
+        outlet = _AttemptOutlet(self, order.attempt)
         try:
-            await play_game(
-                self._setup, order.request, self._batchers, _AttemptOutlet(self, order.attempt)
-            )
+            if isinstance(order.request, ReanalysisRequest):
+                await reanalyse_game(self._setup, order.request, self._batchers, outlet)
+            else:
+                await play_game(self._setup, order.request, self._batchers, outlet)
         except Exception as error:
             self._set_paused(True)
             self._report(_describe(error))

@@ -14,12 +14,15 @@ from typing import NamedTuple, cast
 from diplo_gen.data.store.item import Item
 from diplo_gen.models.inference.batcher import BatchCounts
 from diplo_gen.models.inference.pins import Pins, Trouble
+from diplo_gen.play.analysing.reanalysis import ReanalysisRequest
 from diplo_gen.play.episode.setup import Cuts
 from diplo_gen.play.starts.requests import GameRequest
 
 # Above the size of most items, so that one is read in one piece.
 BUFFER_BYTES = 1 << 20
 _LENGTH = struct.Struct("!I")
+
+Request = GameRequest | ReanalysisRequest
 
 
 class Begin(NamedTuple):
@@ -34,7 +37,7 @@ class Begin(NamedTuple):
 class Play(NamedTuple):
     """Replaces an earlier attempt at the same game."""
 
-    request: GameRequest
+    request: Request
     attempt: int
 
 

@@ -20,7 +20,7 @@ PROGRAM_FILES = ("model.onnx", "sample_orders.onnx", "model.pt2", "sample_orders
 # A copy of the weights, in the versions of our own networks. A model server ignores it.
 KERNEL_FILE = Path("assets.extra/kernel_weights")
 KINDS_OF_MODEL = "saved_model.pb, model.onnx or model.pt2"
-BUNDLED = {  # by the name of the player
+BUNDLED: dict[str, Path] = {  # by the name of the player
     name: Path(__file__).absolute().parent / "network/bundled" / name
     for name in ("model-1", "model-2")
 }

@@ -5,22 +5,29 @@ from typing import cast
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from diplo_gen.protos.codecs import zlib_to_proto
+from diplo_gen.protos.codecs import bytes_to_proto, zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
 
-_HEAVY_FIELDS = {"possible_orders", "prev_orders_state", "board_state", "influence", "homes"}
+_HEAVY_FIELDS = "possible_orders", "prev_orders_state", "board_state", "influence", "homes"
 
 
 def parse_lightly(zlib: bytes) -> SavedGame:
-    """It has SavedGame's other fields, but is not an instance of it."""
-    return zlib_to_proto(zlib, _light_class())
+    """It has SavedGame's other fields, but is not an instance of it. Its bytes have them all."""
+    return zlib_to_proto(zlib, _class_without(*_HEAVY_FIELDS))
+
+
+def parse_header(data: bytes) -> SavedGame:
+    """From plain bytes, and without the phases, which it does not hold either."""
+    header = bytes_to_proto(data, _class_without("phases", "memories"))
+    header.DiscardUnknownFields()
+    return SavedGame.FromString(header.SerializeToString())
 
 
 @functools.cache
-def _light_class() -> type[SavedGame]:
+def _class_without(*names: str) -> type[SavedGame]:
     file = descriptor_pb2.FileDescriptorProto.FromString(SavedGame.DESCRIPTOR.file.serialized_pb)
     for message in file.message_type:
-        for field in [field for field in message.field if field.name in _HEAVY_FIELDS]:
+        for field in [field for field in message.field if field.name in names]:
             message.field.remove(field)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)

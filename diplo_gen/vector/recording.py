@@ -7,6 +7,7 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import HParams
 from diplo_gen.data.store.changes import store_hparams
 from diplo_gen.data.store.run_folder import RunFolder
+from diplo_gen.data.targets.rewards import RewardFunction
 from diplo_gen.data.targets.scoring import Scorer
 from diplo_gen.engine import _core
 from diplo_gen.generator.run_spec import RunSpec, settle_hparams
@@ -39,12 +40,12 @@ class Recording:
         if "players" in settings or not stored:
             settings["players"] = _renamed(given.players, CALLER, RECORDED_CALLER)
         settled = settle_hparams(folder, settings)
-        self.hparams = settled.replace(
+        self.hparams: HParams = settled.replace(
             players=_renamed(settled.players, RECORDED_CALLER, CALLER),
             seed=settled.seed if given.seed is None else given.seed,
         )
         self._setup = RunSpec(folder.manifest.id, self.hparams).make_setup()
-        self.reward_fn = self._setup.reward_fn
+        self.reward_fn: RewardFunction = self._setup.reward_fn
 
     @property
     def first_free_number(self) -> int:

@@ -18,7 +18,9 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["python", "engine", "models", "starts", "moving", "environments"])
+@pytest.mark.parametrize(
+    "name", ["python", "engine", "models", "starts", "moving", "environments", "search"]
+)
 def test_the_snippets_run(name, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{name}.md").read_text(), re.S)
     assert snippets

@@ -83,7 +83,6 @@ class Batch:
         mask: bool [T, 7]. It is the learner's and gave orders: a transition.
         has_policy: bool [T, 7]. Its `log_probs` were recorded.
         has_search: bool [T, 7]. It has a search's targets.
-        is_searched: bool [T, 7]. A search chose its orders. Only `reanalyse` makes the two differ.
         search_values: float32 [T, 7]. Its value of the position, of the same kind as `values`.
         temperatures: float32 [T, 7]. At which its orders were drawn. 1 if no policy drew them.
         values: float32 [T, 7]. The position's value, as its player gave it, or else 0.
@@ -105,6 +104,7 @@ class Batch:
         p_bar: float32 [T]. The run's hparam.
         penalty_per_phase: float32 [T]. The run's hparam.
         reward_id: int32 [T]. For a model to declare. Below -1 for a user's own reward.
+        is_searched: bool [T, 7]. A search chose its orders. It is `has_search`, unless reanalysed.
     """
 
     board_state: NDArray[np.uint8]

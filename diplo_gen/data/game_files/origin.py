@@ -7,6 +7,7 @@ from google.protobuf.field_mask_pb2 import FieldMask
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.config.hparams import power_named
+from diplo_gen.data.targets.values import models_that_played
 from diplo_gen.engine.maps import load_map
 from diplo_gen.protos.game_pb2 import SavedGame
 
@@ -20,6 +21,8 @@ _FIELDS = FieldMask(
 def origin_to_json(game: SavedGame) -> dict[str, Any]:
     origin = SavedGame()
     _FIELDS.MergeMessage(game, origin)
+    del origin.models[:]
+    origin.models.extend(models_that_played(game))
     return json_format.MessageToDict(origin, preserving_proto_field_name=True)
 
 

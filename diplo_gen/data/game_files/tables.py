@@ -15,7 +15,7 @@ from diplo_gen.config.hparams import POWERS
 from diplo_gen.data.game_files.out_folder import export_folder
 from diplo_gen.data.game_files.reading import read_for_export
 from diplo_gen.data.store.item import final_centers, players_by_power, score_of
-from diplo_gen.data.targets.values import given_values, usable_values
+from diplo_gen.data.targets.values import given_values, models_that_played, usable_values
 from diplo_gen.engine.maps import centers_to_win, load_map, recorded_map
 from diplo_gen.protos.game_pb2 import SavedGame
 
@@ -156,7 +156,7 @@ def _learners(game: SavedGame) -> list[str]:
 def _digests(game: SavedGame, phase_ix: int) -> dict[str, str]:
     """Of the model that answered for each power in that phase."""
     asked = game.phases[phase_ix].model_versions
-    spans = (span for span in game.models if span.first_phase_ix <= phase_ix)
+    spans = (span for span in models_that_played(game) if span.first_phase_ix <= phase_ix)
     latest = {power: span.digest for span in spans for power in span.powers}
     return {power: digest for power, digest in latest.items() if digest and power in asked}
 

@@ -32,6 +32,11 @@ class Item(NamedTuple):
     players: tuple[str, ...] = ()  # of each of the seven powers; "" where unknown
     start: str = ""  # the name of its start strategy's entry
     first_power: str = ""  # of the first seat; "" if nobody had seats
+    is_truncated: bool = False  # It is a partial game, and no more of its game will come.
+
+    @property
+    def is_last(self) -> bool:
+        return self.is_full_game or self.is_truncated
 
 
 def final_centers(game: SavedGame) -> bytes:

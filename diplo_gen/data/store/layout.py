@@ -20,7 +20,7 @@ HISTORY_FILE = "history.jsonl"
 CHANGES_FILE = "changes.jsonl"
 FIGURES_FILE = "figures.jsonl"
 OPPONENTS_FOLDER = "opponents"
-RECORDS_FOLDERS = {True: "games", False: "partials"}  # by is_full_game
+RECORDS_FOLDERS: dict[bool, str] = {True: "games", False: "partials"}  # by is_full_game
 
 
 def records_folder(root: Path, is_full_game: bool) -> Path:

@@ -17,7 +17,7 @@ from diplo_gen.data.targets.values import usable_values
 from diplo_gen.engine import _core
 from diplo_gen.protos.game_pb2 import ReturnMeaning, SavedGame
 
-PARAMS = ("gamma", "penalty_per_phase", "nb_steps", "lambda_", "c_bar", "p_bar")
+PARAMS: tuple[str, ...] = ("gamma", "penalty_per_phase", "nb_steps", "lambda_", "c_bar", "p_bar")
 
 
 class AdvantageFunction(Protocol):

@@ -17,6 +17,7 @@ from diplo_gen.data.targets.rewards import (
     choose_reward_fn,
     describe_reward,
     id_of_reward,
+    reward_with_id,
 )
 from diplo_gen.protos.game_pb2 import ModelSpan, ReturnMeaning, SavedGame
 
@@ -54,6 +55,18 @@ def find_difference(model: ModelSpan, meaning: ReturnMeaning) -> str | None:
     if states_penalty and not _is_close(model.penalty_per_phase, meaning.penalty_per_phase):
         return f"penalty_per_phase {model.penalty_per_phase:g}, not {meaning.penalty_per_phase:g}"
     return None
+
+
+def flags_for(model: ModelSpan) -> str:
+    """Those that give returns the meaning that the model declares."""
+    flags = [f"--gamma {model.gamma:.7g}"] if model.HasField("gamma") else []
+    if model.HasField("reward_id"):
+        is_ours = model.reward_id >= 0
+        name = describe_reward(reward_with_id(model.reward_id)) if is_ours else "MODULE:CLASS"
+        flags.append(f"--reward-fn {name}")
+    if model.HasField("penalty_per_phase") or model.HasField("reward_id"):
+        flags.append(f"--penalty-per-phase {model.penalty_per_phase:.7g}")
+    return " ".join(flags)
 
 
 def check_meaning(game: SavedGame, hparams: HParams) -> None:

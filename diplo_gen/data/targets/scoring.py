@@ -1,6 +1,8 @@
 """The rewards and returns of a game in play, for all its powers."""
 
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -86,6 +88,24 @@ def score_phases(
     return _checked_rewards(rewards, reward_fn, game_map)
 
 
+def score_states(
+    reward_fn: RewardFunction, states: Sequence[bytes], done_reason: str, game_map: Map
+) -> Floats:
+    """A recorded game's: [transitions, 7], from each of its `State`s."""
+    rewards = np.zeros((len(states) - 1, len(game_map.slots)))
+    if is_tallied(reward_fn):
+        tallies = np.stack([_core.tally(game_map.core, state) for state in states])
+        rewards = reward_fn.get_rewards(tallies, done_reason)
+    else:
+        for row, (before, after) in enumerate(itertools.pairwise(map(State.FromString, states))):
+            text = done_reason if row + 1 == len(rewards) else ""
+            reason = _REASONS.get(text, text or None)
+            for power in game_map.powers:
+                reward = _ask_for_reward(reward_fn, before, after, power, reason)
+                rewards[row, game_map.slots.index(power)] = reward
+    return _checked_rewards(rewards, reward_fn, game_map)
+
+
 def _checked_rewards(rewards: Floats, reward_fn: RewardFunction, game_map: Map) -> Floats:
     if fault := _find_unfit(rewards, game_map):
         raise InputError(f"the reward {describe_reward(reward_fn)} {fault}")
@@ -112,6 +132,20 @@ def find_returns(
     if fault := _find_unfit(returns, game_map):
         raise InputError(f"the advantage function {meaning.advantage_fn} {fault}")
     return returns
+
+
+def find_cut_short(
+    reward_fn: RewardFunction,
+    meaning: ReturnMeaning,
+    last_values: Sequence[float],
+    alive: int,
+    game_map: Map,
+) -> list[str]:
+    """The powers that have no value at a cut, and may yet earn something. `alive` is a mask."""
+    pays_the_out = not is_tallied(reward_fn) or reward_fn.when_out
+    earning = -1 if pays_the_out or meaning.penalty_per_phase else alive
+    lacking = (slot for slot, value in enumerate(last_values) if math.isnan(value))
+    return [game_map.slots[slot] for slot in lacking if earning >> slot & 1]
 
 
 def _ask_for_returns(

@@ -1,17 +1,24 @@
 """The values in a saved game, without the fillers that other writers put among them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from diplo_gen.data.targets.rewards import Floats
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map, recorded_map
-from diplo_gen.protos.game_pb2 import SavedGame
+from diplo_gen.protos.game_pb2 import ModelSpan, SavedGame
 
 
 def usable_values(game: SavedGame) -> Floats:
     """[phases, 7]: those that the game's returns may bootstrap from, and NaN elsewhere."""
     variant = load_map(recorded_map(game.map)).core
     return _core.RecordedGame(variant, game.SerializeToString()).values().astype(np.float64)
+
+
+def models_that_played(game: SavedGame) -> Sequence[ModelSpan]:
+    """In a reanalysed game, `models` are those that gave the values, and not the orders."""
+    return game.reanalysis.played_by if game.HasField("reanalysis") else game.models
 
 
 def given_values(game: SavedGame) -> list[dict[str, float]]:

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 from diplo_gen.data.store.item import Item, players_by_power
 from diplo_gen.data.store.layout import game_id_of
-from diplo_gen.data.targets.rewards import is_tallied
-from diplo_gen.data.targets.scoring import Scorer, find_returns
+from diplo_gen.data.targets.scoring import Scorer, find_cut_short, find_returns
 from diplo_gen.engine import _core
 from diplo_gen.engine.maps import load_map
 from diplo_gen.play.episode.model_memory import ModelMemory
@@ -186,15 +185,11 @@ class Recorder:
         return self._trajectory.encode_targets(rewards, returns) + marks.SerializeToString()
 
     def _cut_short(self, last_values: Sequence[float]) -> list[str]:
-        """The powers that have no value at the cut, and may yet earn something."""
-        reward_fn, lacking = self._setup.reward_fn, list(map(math.isnan, last_values))
-        if not any(lacking):
+        setup, alive = self._setup, self._trajectory.game().alive()
+        if not (
+            powers := find_cut_short(setup.reward_fn, setup.meaning, last_values, alive, self._map)
+        ):
             return []
-        pays_the_out = not is_tallied(reward_fn) or reward_fn.when_out
-        is_open = pays_the_out or self._setup.meaning.penalty_per_phase
-        earning = -1 if is_open else self._trajectory.game().alive()
-        slots = self._map.slots
-        powers = [it for slot, it in enumerate(slots) if lacking[slot] and earning >> slot & 1]
         self.models.explain_cut([it for it in powers if it in self._header.learner_powers])
         return powers
 

@@ -202,7 +202,7 @@ def is_search(player: object) -> bool:
     return isinstance(player, ModelPlayer) and player.searches
 
 
-def name_of(player: AnyPlayer) -> str:
+def name_of(player: object) -> str:
     return str(getattr(player, "name", type(player).__name__))
 
 

@@ -54,7 +54,8 @@ def options_of(game: SavedGame, phase_ix: int, power: str, weights: PlayedWeight
     steps = _list_steps(inputs, slot)
     try:
         network = weights.network_of(game, phase_ix, power)
-        recorded_value = game.phases[phase_ix].state_value.get(power)
+        is_players = not game.HasField("reanalysis")
+        recorded_value = game.phases[phase_ix].state_value.get(power) if is_players else None
         logits = _ask(network, inputs, steps, slot, recorded_value)
         log_probs, basis = _as_played(logits, steps, row, slot)
         probabilities = [np.exp(step).tolist() for step in log_probs]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from diplo_gen.base.errors import InputError
 from diplo_gen.data.store.layout import OPPONENTS_FOLDER
+from diplo_gen.data.targets.values import models_that_played
 from diplo_gen.models.kernel import _kernel
 from diplo_gen.models.kernel.weights import read_weights
 from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE
@@ -60,7 +61,7 @@ class PlayedWeights:
 def _span_of(game: SavedGame, phase_ix: int, power: str) -> ModelSpan:
     if power not in game.phases[phase_ix].model_versions:
         raise UnknownPolicyError("the record names no model for these orders.")
-    for span in reversed(game.models):
+    for span in reversed(models_that_played(game)):
         if power in span.powers and span.first_phase_ix <= game.first_phase_ix + phase_ix:
             if span.digest:
                 return span
