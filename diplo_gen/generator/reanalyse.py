@@ -49,6 +49,8 @@ _FREE_KEYS = {
 }
 _RECIPE = "reanalysis"  # a key of the command in run.json
 _SECONDS_BETWEEN_REPORTS = 0.25
+# A full record takes megabytes. A game asks about all its phases at once, unless there is a memory.
+_GAMES_PER_WORKER, _GAMES_PER_WORKER_WITH_MEMORY = 12, 64
 
 
 @dataclass
@@ -86,10 +88,13 @@ def reanalyse(
             # The model is tried on this map. Each game then has its own.
             spec = RunSpec(folder.manifest.id, hparams.replace(map=missing[0].entries[0].map))
             with prepare_run(spec, "games", len(missing), folder) as run:
-                usable = _leave_out_unusable(missing, run)
+                has_memory = _has_memory(run)
+                usable = _with_their_starts(missing) if has_memory else missing
                 report.nb_skipped = len(missing) - len(usable)
                 aggregator = _Aggregator(folder, stored, usable, report)
-                asyncio.run(_reanalyse_all(folder, run, aggregator, on_progress))
+                asyncio.run(
+                    _reanalyse_all(folder, _resized(run, has_memory), aggregator, on_progress)
+                )
     return report
 
 
@@ -154,10 +159,19 @@ def _settle_recipe(
     return {"source": source_name, "hparams": deciding}, hparams
 
 
-def _leave_out_unusable(games: Sequence[StoredGame], run: PreparedRun) -> Sequence[StoredGame]:
+def _has_memory(run: PreparedRun) -> bool:
     pins = run.versions.pins[run.server_of(0)]
-    if not any(pin.memory_size for versions in pins.values() for pin in versions.values()):
-        return games
+    return any(pin.memory_size for versions in pins.values() for pin in versions.values())
+
+
+def _resized(run: PreparedRun, has_memory: bool) -> PreparedRun:
+    usual = _GAMES_PER_WORKER_WITH_MEMORY if has_memory else _GAMES_PER_WORKER
+    most = run.spec.hparams.games_per_worker or usual
+    first = min(most, run.sizes.first_games)
+    return run._replace(sizes=run.sizes._replace(games_per_worker=most, first_games=first))
+
+
+def _with_their_starts(games: Sequence[StoredGame]) -> Sequence[StoredGame]:
     usable = [game for game in games if game.has_every_phase]
     if nb_left_out := len(games) - len(usable):
         log.warning(

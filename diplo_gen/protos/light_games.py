@@ -8,26 +8,23 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from diplo_gen.protos.codecs import bytes_to_proto, zlib_to_proto
 from diplo_gen.protos.game_pb2 import SavedGame
 
-_HEAVY_FIELDS = "possible_orders", "prev_orders_state", "board_state", "influence", "homes"
+_HEAVY_FIELDS = {"possible_orders", "prev_orders_state", "board_state", "influence", "homes"}
 
 
 def parse_lightly(zlib: bytes) -> SavedGame:
     """It has SavedGame's other fields, but is not an instance of it. Its bytes have them all."""
-    return zlib_to_proto(zlib, _class_without(*_HEAVY_FIELDS))
+    return zlib_to_proto(zlib, _light_class())
 
 
-def parse_header(data: bytes) -> SavedGame:
-    """From plain bytes, and without the phases, which it does not hold either."""
-    header = bytes_to_proto(data, _class_without("phases", "memories"))
-    header.DiscardUnknownFields()
-    return SavedGame.FromString(header.SerializeToString())
+def parse_plain_lightly(data: bytes) -> SavedGame:
+    return bytes_to_proto(data, _light_class())
 
 
 @functools.cache
-def _class_without(*names: str) -> type[SavedGame]:
+def _light_class() -> type[SavedGame]:
     file = descriptor_pb2.FileDescriptorProto.FromString(SavedGame.DESCRIPTOR.file.serialized_pb)
     for message in file.message_type:
-        for field in [field for field in message.field if field.name in names]:
+        for field in [field for field in message.field if field.name in _HEAVY_FIELDS]:
             message.field.remove(field)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)

@@ -73,10 +73,11 @@ def item_of(game: SavedGame, zlib: bytes, game_number: int | None, is_repeat: bo
     """The envelope of a game that came without one. `is_repeat`: its partials have been stored."""
     played = game.phases[game.start_phase_ix : -1]
     learners = set(game.learner_powers or POWERS)
-    ordering = [p for phase in played for p, orders in phase.orders.items() if orders.value]
-    if is_repeat:
-        ordering = []
-    versions = [v for phase in played for p, v in phase.model_versions.items() if p in learners]
+    # A proto map's `items` is several times slower than its keys.
+    orders = () if is_repeat else (phase.orders for phase in played)
+    ordering = [power for own in orders for power in own if own[power].value]
+    asked = (phase.model_versions for phase in played)
+    versions = {own[power] for own in asked for power in own if power in learners}
     end = game.first_phase_ix + len(game.phases) - 1
     return Item(
         game_id=game.id,

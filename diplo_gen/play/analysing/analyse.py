@@ -164,7 +164,8 @@ async def _analyse_one(
     game_map, nb_years = load_map(game.map_name), setup.hparams.max_nb_years
     analyst = Analyst(setup, batchers, game_map, nb_years, setup.reward_fn, setup.meaning)
     key = f"{setup.seed}/{state['name']}/{state['zobrist_hash']}"
-    assessment = await analyst.assess(position, key, memory, nb_draws)
+    inquiry = analyst.ask(position, key, memory, nb_draws)
+    assessment = await analyst.assess(inquiry)
     next_memory = assessment.answer.next_memory
     require_fitting_memory(
         memory, 0 if next_memory is None else next_memory.shape[1], state["name"]
@@ -174,7 +175,8 @@ async def _analyse_one(
         values = {power: assessment.searched.values[analyst.slots[power]] for power in values}
     order_sets, coverage = {}, {}
     for power in game.powers:
-        sets, log_probs = zip(*_weighed_sets(analyst, assessment, game, power), strict=True)
+        weighed = _weighed_sets(analyst, inquiry.question, assessment, game, power)
+        sets, log_probs = zip(*weighed, strict=True)
         # A large power's sets can be too unlikely for a float, but their ratios are not.
         highest = max(log_probs)
         weights = [math.exp(log_prob - highest) for log_prob in log_probs]
@@ -186,7 +188,7 @@ async def _analyse_one(
 
 
 def _weighed_sets(
-    analyst: Analyst, assessment: Assessment, game: Game, power: str
+    analyst: Analyst, question: _core.Question, assessment: Assessment, game: Game, power: str
 ) -> list[tuple[tuple[str, ...], float]]:
     """Different sequences of orders, each with its log-probability."""
     policy, texts = assessment.answer.policy, load_map(game.map_name).order_texts
@@ -200,7 +202,7 @@ def _weighed_sets(
             assessment.searched.distributions[power], analyst.hparams.temperature
         )
     else:
-        drawn = assessment.question.list_draws(cast(_core.Policy, policy), analyst.slots[power])
+        drawn = question.list_draws(cast(_core.Policy, policy), analyst.slots[power])
     distinct = {tuple(ids): log_prob for ids, log_prob in drawn}
     # Builds are the same in any order. WAIVE has the lowest id, and so comes last.
     is_winter = game.get_current_phase().endswith("A")

@@ -1,5 +1,6 @@
 """Puts positions to one model or search, through the batchers and the search that play uses."""
 
+import asyncio
 import functools
 from collections.abc import Sequence
 from random import Random
@@ -34,8 +35,15 @@ def _years_for(year: int, max_nb_years: int) -> int:
     return max_nb_years if year < FIRST_YEAR + max_nb_years else _MOST_YEARS
 
 
-class Assessment(NamedTuple):
+class Inquiry(NamedTuple):
+    position: _core.Game
+    query: Query
     question: _core.Question
+    answer: asyncio.Future[Answer]
+    wants_search: bool
+
+
+class Assessment(NamedTuple):
     answer: Answer
     values: dict[str, float]  # the model's own, of the powers that are in the game
     searched: Searched | None
@@ -63,23 +71,29 @@ class Analyst:
         of_game = {"map": game_map.name, "max_nb_years": max_nb_years}
         self.hparams = settings_of(player).over(setup.hparams).model_copy(update=of_game)
 
-    async def assess(
+    def ask(
         self,
         position: _core.Game,
         key: str,
         memory: Memory | None,
         nb_draws: int = 0,
         may_search: bool = True,
-    ) -> Assessment:
+    ) -> Inquiry:
         """`key` decides every draw. A model without search also draws so many sets of orders."""
         temperature, searches = self.hparams.temperature, self._searches and may_search
         game = wrap_game(self._map, position)
         query = Query(game, self._map.powers, temperature, self._seeds, key)
         heats = set_temperatures(self.hparams) if searches else [temperature] * nb_draws
         question = _core.Question(position, heats, Random(key).getrandbits(64) if heats else 0)
-        answer = await self._ask_model(query, question, memory)
-        searched = None
-        if searches and (powers := _ordering(position, self._map.powers)):
+        return Inquiry(
+            position, query, question, self._ask_model(query, question, memory), searches
+        )
+
+    async def assess(self, inquiry: Inquiry) -> Assessment:
+        """Waits for the model, and then searches."""
+        position, query = inquiry.position, inquiry.query
+        answer, searched = await inquiry.answer, None
+        if inquiry.wants_search and (powers := _ordering(position, self._map.powers)):
             nb_years = _years_for(position.year(), self.hparams.max_nb_years)
             lookahead = Lookahead(
                 self.hparams.model_copy(update={"max_nb_years": nb_years}),
@@ -88,10 +102,10 @@ class Analyst:
                 self._ask_model,
                 query,
                 answer.origin,
-                Random(f"{key}/search"),
+                Random(f"{query.key}/search"),
             )
             searched = await search(lookahead, answer, powers)
-        return Assessment(question, answer, self._values_in(answer, position.alive()), searched)
+        return Assessment(answer, self._values_in(answer, position.alive()), searched)
 
     def _values_in(self, answer: Answer, alive: int) -> dict[str, float]:
         """Nothing trains a model's value of a power that is out."""
