@@ -67,7 +67,7 @@ class Board(Settings):
     # The powers
 
     def has_power(self, power_name: str) -> bool:
-        return power_name.upper() in self.powers
+        return power_name in self.powers
 
     def get_power(self, power_name: str | None) -> Power | None:
         return self.powers.get((power_name or "").upper())

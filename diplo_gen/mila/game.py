@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from diplo_gen.data.game_files.dialects import from_game_dict
 from diplo_gen.engine.spelling import short_phase
 from diplo_gen.mila.arrangement import copied
 from diplo_gen.mila.history import History
+from diplo_gen.mila.map import Map
 from diplo_gen.mila.partial_states import completed, is_whole
 from diplo_gen.mila.phases import GamePhaseData
 from diplo_gen.mila.power import Power
@@ -19,6 +21,12 @@ from diplo_gen.mila.settings import timestamp_microseconds
 from diplo_gen.watch.drawing.board import draw_board
 
 _SET_BY_THE_MAP = ("phase", "victory", "win")
+
+
+@functools.cache
+def _locations() -> tuple[str, ...]:
+    """All three maps have the same."""
+    return tuple(loc.upper() for loc in Map().locs)
 
 
 class Game(History):
@@ -48,11 +56,18 @@ class Game(History):
             if name not in _SET_BY_THE_MAP:
                 setattr(self, name, value)
 
+    def __str__(self) -> str:
+        lines = [f"GAME {self.game_id}", f"PHASE {self.phase}", f"MAP {self.map_name}"]
+        if self.outcome:
+            lines.append(" ".join(["RESULT", *self.outcome]))
+        return "\n".join([*lines, *(f"RULE {rule}" for rule in self.rules)])
+
     # Orders
 
     def get_all_possible_orders(self) -> dict[str, list[str]]:
-        """The legal orders at every location."""
-        return self._position.engine().all_possible_orders()
+        """The legal orders at every location, in the order of `map.locs`."""
+        legal = self._position.engine().all_possible_orders()
+        return {loc: legal[loc] for loc in _locations()}
 
     def get_orderable_locations(self, power_name: str | None = None) -> Any:
         """The provinces where a power has orders to give; without a name, a dict by power."""
@@ -203,7 +218,7 @@ class Game(History):
         for phase in past:
             self.extend_phase_history(phase)
         for name, orders in present.orders.items():
-            if orders is not None and self.has_power(name):
+            if orders is not None and self.get_power(name):
                 self.set_orders(name, orders)
 
     def render(

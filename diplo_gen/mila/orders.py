@@ -10,7 +10,8 @@ from diplo_gen.engine import _core
 from diplo_gen.mila.map import MILAS_OWN_NAMES
 
 _OWN_NAME = re.compile(rf"\b({'|'.join(MILAS_OWN_NAMES)})\b")
-_NAMES_A_ROUTE = re.compile(r"\b(VIA|BY)\b|-.*\w.*-")
+_LEG = r"-(?!\s*ATLANTIC)"  # The hyphen of Mid-Atlantic leads nowhere.
+_NAMES_A_ROUTE = re.compile(rf"\b(VIA|BY)\b|{_LEG}.*\w.*{_LEG}")
 _VOID = "VOID "  # before an invalid retreat, build or removal
 _UNCHECKED = "ORDER "  # before the number of an order under NO_CHECK
 

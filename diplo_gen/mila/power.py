@@ -51,7 +51,7 @@ class Power:
 
     civil_disorder = 0
     goner = 0
-    vote = "neutral"
+    vote = property(lambda power: "neutral", refuse_network)
     role = SERVER_TYPE
 
     set_controlled = update_controller = add_token = has_token = remove_tokens = refuse_network
@@ -67,6 +67,17 @@ class Power:
         self.name = name
         self.abbrev = name[0]
         self._position: Position = game._position
+
+    def __str__(self) -> str:
+        lines = ["", f"{self.name} ({self.role})", f"PLAYER {DUMMY}"]
+        for title, locs in (("INHABITS", self.homes), ("OWNS", self.centers)):
+            if locs:
+                lines.append(" ".join([title, *locs]))
+        lines += [" ".join([unit, "-->", *locs]) for unit, locs in self.retreats.items()]
+        lines += [*self.units, *self.adjust]
+        if self.orders:
+            lines += ["ORDERS", *self._position.orders.sheet(self.name).written(True), ""]
+        return "\n".join(lines)
 
     def is_eliminated(self) -> bool:
         return not (self.units or self.centers or self.retreats)

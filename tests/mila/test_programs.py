@@ -62,6 +62,8 @@ def test_a_seeded_program_that_walks_through_its_lists_plays_the_same_game():
         for _ in range(45):
             play_phase(game, choose)
         yield game.get_state(), game.order_history
+        yield list(game.get_all_possible_orders()), list(game.get_orderable_locations())
+        yield [game.has_power(name) for name in ("ITALY", "Italy", "SPAIN", None)]
         yield engine.to_saved_game_format(game)["phases"][3]["state"]["rules"]
 
     assert_same(program)
@@ -184,6 +186,20 @@ def test_every_name_that_mila_has_for_a_province_is_understood():
                 assert game.get_orders("ITALY") == [f"{unit} H"], name
 
 
+@pytest.mark.parametrize("sea", ["Mid-Atlantic Ocean", "Mid-Atlantic", "Mid - Atlantic"])
+def test_the_hyphen_in_a_name_is_no_leg_of_a_route(sea):
+    game = mila.Game()
+    game.set_units("FRANCE", ["F MAO", "A GAS", "F ENG"])
+    orders = {
+        f"F Brest - {sea}": "F BRE - MAO",
+        f"F {sea} - Portugal": "F MAO - POR",
+        f"F ENG S F BRE - {sea}": "F ENG S F BRE - MAO",
+        f"A GAS - {sea} - SPA": "A GAS - SPA VIA",
+    }
+    game.set_orders("FRANCE", list(orders))
+    assert game.get_orders("FRANCE") == list(orders.values())
+
+
 def test_a_position_is_set_up_and_edited_alike():
     def program(engine):
         game = engine.Game()
@@ -260,6 +276,7 @@ def test_render_shows_the_orders_and_writes_the_file(tmp_path):
         (lambda game: game.add_message(None), "no-press"),
         (lambda game: mila.Message(sender="ITALY", recipient=mila.GLOBAL), "no-press"),
         (lambda game: mila.connect("localhost", 8432), "network"),
+        (lambda game: setattr(game.powers["ITALY"], "vote", "yes"), "votes"),
         (lambda game: game.add_rule("BUILD_ANY"), "BUILD_ANY"),
         (lambda game: getattr(game, "combat", {}), "Game.combat is refused"),
         (lambda game: setattr(game, "win", 10), "cannot change what wins"),
