@@ -22,7 +22,7 @@ from diplo_gen.data.game_files.checks import (
     check_rules,
     supported_map,
 )
-from diplo_gen.data.game_files.dialects import as_saved_format
+from diplo_gen.data.game_files.dialects import as_saved_format, phase_order
 from diplo_gen.data.game_files.identities import digest_of
 from diplo_gen.data.game_files.json_values import affordable_end
 from diplo_gen.data.game_files.origin import ORIGIN_KEY, add_origin
@@ -65,7 +65,7 @@ def game_from_json(value: Any, dropped: list[str]) -> SavedGame:
     if fields.get("win") not in (None, centers_to_win()):
         raise UnsupportedGameError(f"a win with {fields['win']!r:.20} centres is not supported")
     engine = Game(game_map.name)
-    for phase_ix, phase in enumerate(_without_repeated_end(phases)):
+    for phase_ix, phase in enumerate(_without_repeats(phases)):
         try:
             _add_phase(game, game_map, engine, phase, dropped)
         except InputError as error:
@@ -85,13 +85,15 @@ def game_from_json(value: Any, dropped: list[str]) -> SavedGame:
     return game
 
 
-def _without_repeated_end(phases: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A game that was loaded from a file has its present phase in its history too, unplayed."""
-    if len(phases) > 1:
-        earlier, last = phases[-2:]
-        if last.get("name") and earlier.get("name") == last["name"] and not earlier.get("results"):
-            return [*phases[:-2], last]
-    return phases
+def _without_repeats(phases: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A game that was loaded from a file lists the phase that it was saved in twice, and it may
+    have gone on from there. The first of the two was not played."""
+    return [
+        phase
+        for phase, following in itertools.pairwise(phases)
+        if not (phase.get("name") and phase["name"] == following.get("name"))
+        or (phase.get("results") and phase != following)
+    ] + phases[-1:]
 
 
 def _find_map(game_map: Map, first_phase: Mapping[str, Any]) -> Map:
@@ -120,6 +122,8 @@ def _add_phase(
     retreats = _find_retreats(name, units, state.get("retreats"), engine)
     position = {key: state.get(key) for key in ("units", "centers", "influence")}
     engine.set_state(position | {"name": name, "retreats": retreats})
+    if game.phases and phase_order(name) <= phase_order(game.phases[-1].name):
+        raise InputError(f"it is listed after {game.phases[-1].name}, but is no later")
 
     phase = game.phases.add(name=name)
     phase.state.ParseFromString(core_of(engine).state_bytes(True))

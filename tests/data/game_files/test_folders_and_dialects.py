@@ -63,6 +63,22 @@ def test_a_present_phase_that_is_also_in_the_history_was_not_played(tmp_path):
         assert [phase.name for phase in read_one(tmp_path, value).phases] == ["S1901M", "F1901M"]
 
 
+def test_phases_go_forward_once_those_that_are_listed_twice_are_left_out(tmp_path):
+    theirs = diplomacy.Game()
+    theirs.process()
+    unplayed = to_saved_game_format(theirs)["phases"][-1]
+    theirs.set_orders("FRANCE", ["A PAR - BUR"])
+    theirs.process()
+    saved = to_saved_game_format(theirs)
+    spring, fall, end = saved["phases"]
+    for phases in ([spring, unplayed, fall, end], [spring, fall, fall, end]):
+        assert read_one(tmp_path, saved | {"phases": phases}) == read_one(tmp_path, saved)
+    other_fall = fall | {"orders": {"FRANCE": ["A PAR - PIC"]}}
+    for phases in ([end, fall, spring], [spring, other_fall, fall, end], [spring, fall] * 2):
+        with pytest.raises(InputError, match=r"phase .1901M: it is listed after .190.M"):
+            read_one(tmp_path, saved | {"phases": phases})
+
+
 def test_a_game_under_a_rule_that_changes_play_is_named(tmp_path):
     with pytest.raises(InputError, match="BUILD_ANY"):
         read_one(tmp_path, diplomacy.Game(rules=["BUILD_ANY"]).to_dict())
