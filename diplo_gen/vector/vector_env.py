@@ -5,7 +5,7 @@ import dataclasses
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -224,6 +224,10 @@ class VectorEnv:
 
     def __exit__(self, *details: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        """A shallow copy would step the same games as this, and count them apart."""
+        raise TypeError("a VectorEnv cannot be copied or pickled: make one where it is needed")
 
     @property
     def _seed(self) -> int:

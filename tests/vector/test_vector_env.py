@@ -1,4 +1,6 @@
 import collections
+import copy
+import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -314,6 +316,12 @@ def test_a_setting_that_it_cannot_honour_is_refused_and_leaves_no_folder(
     with pytest.raises(InputError, match=message):
         VectorEnv(**{"nb_games": 2, "out": tmp_path / "run"} | settings)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
+def test_it_refuses_to_be_copied(duplicate):
+    with pytest.raises(TypeError, match="a VectorEnv cannot be copied"):
+        duplicate(VectorEnv(1))
 
 
 def test_it_takes_the_hparams_of_a_whole_run():
