@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -27,7 +28,12 @@ def take_turn(python: str, title: str) -> Cost:
         for name in ("benchmarks", "tests"):
             Path(folder, name).symlink_to(ROOT / name)
         words = python, "-c", _ONE_TURN, title
-        done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=True)
+        environment = dict(os.environ)
+        if python != sys.executable:
+            environment.pop("PYTHONPATH", None)  # It could make this install play for both.
+        done = subprocess.run(
+            words, cwd=folder, env=environment, capture_output=True, text=True, check=True
+        )
     return Cost(*json.loads(done.stdout.splitlines()[-1]))
 
 
