@@ -5,6 +5,7 @@ import importlib.util
 import shlex
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 from diplo_gen import __version__
 
@@ -47,6 +48,16 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     if nearest:
         return InputError(f"unknown {kind} {name!r:.200}; did you mean {by_folded[nearest[0]]!r}?")
     return InputError(f"unknown {kind} {name!r:.200}; choose from {', '.join(choices)}")
+
+
+def require_compiled(module: str) -> None:
+    """Checks that a C++ module is there. A clone that hides the installed package lacks them."""
+    if importlib.util.find_spec(module) is None:
+        clone = Path(__file__).parents[2]
+        raise ImportError(
+            f"diplo_gen was imported from the sources in {clone}, where {module} is not compiled: "
+            "run your program from another folder, or install that one with pip's --editable"
+        )
 
 
 def require_extra(extra: str, module: str, purpose: str) -> None:
