@@ -7,7 +7,7 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -152,6 +152,7 @@ class GameStream:
             position="" if position is None else without_suffix(position, self._shard),
             reader_id=self._choose_id(),
         )
+        self._may_have_resumed = bool(name or position)
         self._events = None if tensorboard is None else EventFile(tensorboard)
         self._channel = Channel(address, token, tls_ca, connect_timeout, insecure)
         self._inbox: Inbox[_Arrival] = Inbox(_ITEMS_AHEAD)
@@ -386,12 +387,24 @@ class GameStream:
         except (TypeError, ValueError, AttributeError, RuntimeError, OverflowError):
             raise InputError(f"metrics should be numbers by name, not {metrics!r:.80}") from None
         request.call_id = secrets.randbits(64)
-        if self._last_read:
-            request.total_transitions = self._last_read.total_transitions
-        sent = self._send(self._channel.stream.LogMetrics, request)
-        if self._events:
-            self._events.write(request.values, request.total_transitions)
-        return sent
+        channel, events, last_read = self._channel, self._events, self._last_read
+
+        def store() -> None:
+            request.total_transitions = self._count_transitions(last_read)
+            channel.call(channel.stream.LogMetrics, request)
+            if events:
+                events.write(request.values, request.total_transitions)
+
+        return self._do(store)
+
+    def _count_transitions(self, last_read: _Mark | None) -> int:
+        """Those read, also before a restart. A stream that is not read counts those played."""
+        if last_read:
+            return last_read.total_transitions
+        start = self._opened.result()
+        if start.offset and self._may_have_resumed:
+            return start.total_transitions
+        return self._channel.call(self._channel.replay.Stats, pb.Window()).total_transitions
 
     def log_settings(self, settings: Mapping[str, Any]) -> Any:
         """Stores the learner's own settings in run.json, so that `report` tells runs apart by them.
@@ -459,6 +472,10 @@ class GameStream:
         def call() -> None:
             self._channel.call(method, request)
 
+        return self._do(call)
+
+    def _do(self, call: Callable[[], None]) -> "asyncio.Future[None] | None":
+        """In async use it only begins, after the calls before it."""
         if self._sender is None or not _is_on_event_loop():
             call()
             return None

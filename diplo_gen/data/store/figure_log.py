@@ -38,6 +38,7 @@ class FigureLog:
     def __init__(self, folder: Path) -> None:
         self._path = folder / FIGURES_FILE
         self._history = CounterHistory(folder)
+        self._earlier_sessions = {sample["session"] for sample in self._history.read()}
         self._call_ids = deque(self._read_call_ids(), _REMEMBERED_CALLS)
 
     def append(
@@ -69,7 +70,10 @@ class FigureLog:
         """By the history's clock, so that the report and the dashboard agree."""
         if not (samples := self._history.read()):
             return 0.0
-        return round(samples[-1]["seconds"] + max(0, time.time() - samples[-1]["time"]), 3)
+        last = samples[-1]
+        if last["session"] in self._earlier_sessions:  # Play has not begun again since then.
+            return last["seconds"]
+        return round(last["seconds"] + max(0, time.time() - last["time"]), 3)
 
 
 def read_figure_log(folder: Path) -> list[Logged]:

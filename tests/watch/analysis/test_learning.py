@@ -14,6 +14,7 @@ import pytest
 from diplo_gen import InputError, make_report
 from diplo_gen.data.store.changes import store_learner_settings
 from diplo_gen.data.store.figure_log import FigureLog, read_figure_log
+from diplo_gen.data.store.history import CounterHistory
 from diplo_gen.data.store.run_folder import RunFolder
 from tests.commands import diplo_gen
 from tests.server.servers import Server
@@ -55,6 +56,12 @@ def test_every_call_is_in_the_csv_though_the_server_is_killed(tmp_path):
     assert 0 < seconds[0] < seconds[49]
 
 
+def test_the_time_for_which_a_server_was_down_is_not_counted(tmp_path):
+    CounterHistory(tmp_path).append({"time": 1, "session": 1, "seconds": 30})
+    FigureLog(tmp_path).append(1, 0, {"loss": 1})  # before the new server's workers are ready
+    assert [call.seconds for call in read_figure_log(tmp_path)] == [30]
+
+
 def test_a_call_that_is_sent_again_is_stored_once_even_after_a_restart(tmp_path):
     log = FigureLog(tmp_path)
     for call_id in (7, 7, 2**64 - 1, 7, 0, 0):
@@ -71,7 +78,7 @@ def test_a_call_that_is_sent_again_is_stored_once_even_after_a_restart(tmp_path)
 def test_a_server_stores_a_retried_call_once_and_the_settings_that_label_its_run(tmp_path):
     with Server(tmp_path / "a") as server, server.stream() as stream:
         call = stream._channel.call
-        stream._channel.call = lambda *arguments: (call(*arguments), call(*arguments))
+        stream._channel.call = lambda *arguments: (call(*arguments), call(*arguments))[1]
         stream.log_metrics({"loss": 1})
         stream.log_metrics({"loss": 1})
         stream.log_settings({"rate": np.float32(0.5), "clip": math.inf, "init": Path("x")})
@@ -166,20 +173,27 @@ def test_the_losses_of_an_earlier_releases_train_are_reported_once(tmp_path, rel
 
 
 @pytest.mark.slow
-def test_tensorflow_reads_the_event_files_of_two_streams(tmp_path, monkeypatch):
+def test_tensorboard_and_the_report_place_a_figure_at_the_same_transitions(tmp_path, monkeypatch):
     pytest.importorskip("tensorboardX")
     from tensorflow.python.summary.summary_iterator import summary_iterator
 
     monkeypatch.chdir(tmp_path)
-    with Server(tmp_path / "run") as server:
+    with Server(tmp_path / "run", quotas_ahead=1) as server:
         with server.stream(tensorboard="s3://events") as stream:
             nb_read = sum(item.nb_transitions for item in stream.read_quota())
             stream.log_metrics({HOSTILE: 0.5})
-        with server.stream(name=None, tensorboard="s3://events") as stream:
-            stream.log_metrics({"loss": 2})
+            stream.commit()
+        server.wait_until_paused()
+        with server.stream(tensorboard="s3://events") as resumed:
+            resumed.log_metrics({"loss": 1})
+        with server.stream(name=None, tensorboard="s3://events") as unread:
+            unread.log_metrics({"loss": 2})
         with pytest.raises(InputError, match="cannot write"):
             server.stream(tensorboard="run/run.json")
     files = (tmp_path / "s3:/events").iterdir()
     events = [event for file in files for event in summary_iterator(str(file))]
     scalars = {(e.step, v.tag, v.simple_value) for e in events for v in e.summary.value}
-    assert scalars == {(nb_read, HOSTILE, 0.5), (0, "loss", 2)}
+    *_, nb_played = places = [call.transitions for call in read_figure_log(tmp_path / "run")]
+    assert places[:2] == [nb_read, nb_read]
+    assert nb_played > nb_read
+    assert scalars == {(nb_read, HOSTILE, 0.5), (nb_read, "loss", 1), (nb_played, "loss", 2)}
