@@ -5,6 +5,8 @@ import itertools
 import json
 import logging
 import os
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,10 @@ from diplo_gen.base.errors import InputError
 from diplo_gen.base.files import read_small_text
 from diplo_gen.config.hparams import HParams, Role, keys_with
 from diplo_gen.config.learner import split_settings
-from diplo_gen.data.store.layout import CHANGES_FILE
+from diplo_gen.data.store.layout import CHANGES_FILE, Manifest
 from diplo_gen.data.store.run_reader import RunReader
+from diplo_gen.models.model_folders import BUNDLED
+from diplo_gen.play.players.players import ModelPlayer, parse_player
 
 log = logging.getLogger(__name__)
 
@@ -62,12 +66,10 @@ def name_runs(readers: Sequence[RunReader]) -> dict[RunReader, str]:
 def label_groups(groups: Mapping[str, Sequence[RunReader]]) -> dict[str, str]:
     """Of each group, the settings that another group has otherwise, as "gamma=0.9, width=64"."""
     settings = {name: _settings_of(runs[0]) or {} for name, runs in groups.items()}
-    differing = {
-        key
-        for one, other in itertools.combinations(settings.values(), 2)
-        for key in one.keys() & other.keys()
-        if one[key] != other[key]
-    }
+    differing: set[str] = set()
+    for one, other in itertools.combinations(filter(None, settings.values()), 2):
+        unequal = {key for key in one.keys() & other.keys() if one[key] != other[key]}
+        differing |= unequal or one.keys() ^ other.keys()
     return {
         name: ", ".join(
             f"{key}={_as_text(values[key])}" for key in sorted(differing & values.keys())
@@ -85,28 +87,68 @@ def _printable(text: str) -> str:
 
 
 def _settings_of(reader: RunReader) -> dict[str, Any] | None:
-    """Without the seed or the run's own place on the disk."""
-    if (stored := reader.manifest().hparams) is None:
+    """Without the seed, or where on the disk the run and its learner's versions are."""
+    manifest = reader.manifest()
+    if manifest.hparams is None:
         return None
     # A folder from an older release lacks the newer hparams.
-    settings = HParams().model_dump() | stored
-    changes = _changes_of(reader.folder)
+    settings = HParams().model_dump() | manifest.hparams
+    stated = [*map(_named_apart, manifest.learner_settings)]
     path = reader.folder / _LEARNER_SETTINGS
-    if path.exists():  # `train` has a model server of its own, on any free port.
+    if is_trained := path.exists():  # `train` has a model server of its own, on any free port.
         settings |= _read_settings(path) | {"serving": None}
-    elif stated := [*map(_named_apart, reader.manifest().learner_settings)]:
+    elif stated:
         settings |= stated[-1]
-        changes += [earlier for earlier in stated if earlier != stated[-1]]
-    settings["changes"] = changes
+    settings["changes"] = _changes_of(reader.folder) + [
+        _unlike(earlier, stated[-1]) for earlier in stated if earlier != stated[-1]
+    ]
+    weights = _weights_of(manifest)
+    if learner := _find_learner(reader, settings["players"][0], is_trained):
+        own = weights.pop(learner.name, None)
+        if own and not is_trained:  # It may have gone on from another seed's versions.
+            settings["first_version"] = own[0]["version"]
+    for name, found in weights.items():  # A path may hold other weights by the next run.
+        settings[f"digest of {name}"] = " then ".join(dict.fromkeys(it["digest"] for it in found))
     text = json.dumps(settings | {"seed": None}, sort_keys=True)
-    own_folder = json.dumps(str(reader.folder.resolve()))[1:-1]
-    text = text.replace(f"{own_folder}/", "DIR/").replace(f'{own_folder}"', 'DIR"')
+    for place, word in ((learner and learner.path, "LEARNER"), (reader.folder.resolve(), "DIR")):
+        if place:
+            text = re.sub(re.escape(json.dumps(str(place))[1:-1]) + '(?=[/("])', word, text)
     return dict(json.loads(text))
+
+
+def _find_learner(reader: RunReader, first_player: str, is_trained: bool) -> ModelPlayer | None:
+    """The model that a learner has published to. Like `--out`, its folder is one seed's own."""
+    player = parse_player(first_player)
+    if not isinstance(player, ModelPlayer):
+        return None
+    model = ModelPlayer(player.path)
+    if is_trained:
+        return model
+    for command in reader.manifest().commands:
+        version = command.get("models", {}).get(model.name, {}).get("version")
+        if command.get("purpose") == "stream" and version is not None:
+            with reader.index() as index:
+                return model if index.has_other_version_than(version) else None
+    return None
+
+
+def _weights_of(manifest: Manifest) -> dict[str, list[dict[str, Any]]]:
+    """By the name of each model that is not bundled, as each command found them."""
+    found = defaultdict(list)
+    for command in manifest.commands:
+        for name, weights in (command.get("models", {}) | command.get("init", {})).items():
+            if name not in BUNDLED:
+                found[name].append(weights)
+    return found
+
+
+def _unlike(earlier: Mapping[str, Any], last: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: earlier.get(key) for key in {*earlier, *last} if earlier.get(key) != last.get(key)}
 
 
 def _named_apart(stated: Mapping[str, Any]) -> dict[str, Any]:
     """Without the seed. A learner's `batch_size` must not hide the server's."""
-    taken = {*HParams.model_fields, "changes"}
+    taken = {*HParams.model_fields, "changes", "first_version"}
     return {
         f"learner_{key}" if key in taken else key: value
         for key, value in stated.items()

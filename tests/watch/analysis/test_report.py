@@ -8,6 +8,7 @@ import pytest
 
 from diplo_gen import InputError
 from diplo_gen.data.store.history import CounterHistory
+from diplo_gen.data.store.run_folder import RunFolder
 from diplo_gen.watch.analysis.report import make_report
 from tests.commands import diplo_gen
 from tests.games import POWERS, play
@@ -90,13 +91,60 @@ def test_a_run_that_began_with_other_settings_is_not_averaged_with_the_rest(tmp_
     assert list(make_report(*sorted(tmp_path.iterdir())).folders) == ["a + b", "c"]
 
 
-def test_training_runs_are_told_apart_by_the_learners_settings_not_their_own_paths(tmp_path):
-    for name, seed, rate in (("a", 1, 0.1), ("b", 2, 0.1), ("c", 1, 0.2)):
-        folder = store(
-            tmp_path / name, [GAME], seed=seed, players=[f"model:{tmp_path / name}/models"]
+def played_by(folder, model, seed, purpose, versions, digest):
+    """The first version is the one that the command found."""
+    games = [game_with(number, [1]) for number in range(len(versions))]
+    for game, version in zip(games, versions, strict=True):
+        game.phases[0].model_versions["AUSTRIA"] = version
+    store(folder, games, seed=seed, players=[f"model:{model}(temperature=2)", "hold"])
+    models = {f"model:{model}": {"version": versions[0], "digest": digest}}
+    with RunFolder(folder) as run:
+        run.update_manifest(commands=[{"offset": 1, "purpose": purpose, "models": models}])
+    return folder
+
+
+def test_one_path_with_other_weights_is_not_another_seed(tmp_path):
+    found = {"a": (10, "aa"), "b": (10, "aa"), "c": (50, "cc")}
+    report = make_report(
+        *(
+            played_by(tmp_path / name, "/models", ord(name), "games", [version], digest)
+            for name, (version, digest) in found.items()
         )
+    )
+    assert report.labels == {
+        "a + b": "digest of model:/models=aa",
+        "c": "digest of model:/models=cc",
+    }
+
+
+def test_seeds_may_publish_to_folders_of_their_own_but_fixed_models_stay_apart(tmp_path):
+    played = {"a": [1, 2], "b": [1, 3], "went-on": [3, 4], "fixed": [1], "other": [1]}
+    report = make_report(
+        *(
+            played_by(tmp_path / name, f"/models/{name}", seed, "stream", versions, name)
+            for seed, (name, versions) in enumerate(played.items())
+        )
+    )
+    assert list(report.folders) == ["a + b", "went-on", "fixed", "other"]
+    assert "first_version=3" in report.labels["went-on"]
+
+
+def test_a_setting_that_only_one_learner_states_is_its_label(tmp_path):
+    for name, stated in (("a", {"rate": 1}), ("b", {"rate": 1, "clip": 2})):
+        with RunFolder(store(tmp_path / name, [GAME], seed=1)) as folder:
+            folder.update_manifest(learner_settings=[stated])
+    assert make_report(tmp_path / "a", tmp_path / "b").labels == {"a": "", "b": "clip=2"}
+
+
+def test_training_runs_are_told_apart_by_the_learners_settings_not_their_own_paths(tmp_path):
+    runs = ("a", 1, [0.1]), ("b", 2, [0.1]), ("c", 1, [0.2]), ("changed", 3, [0.2, 0.1])
+    for name, seed, rates in runs:
+        folder = store(tmp_path / name, [GAME], seed=seed, players=[f"model:/moved/{name}/models"])
+        stated = [{"learning_rate": rate} for rate in rates]
+        with RunFolder(folder) as run:
+            run.update_manifest(learner_settings=stated)
         (folder / "learner").mkdir()
-        (folder / "learner/settings.json").write_text(json.dumps({"learning_rate": rate}))
+        (folder / "learner/settings.json").write_text(json.dumps(stated[-1]))
         clocks = {"version": 5, "transitions": 80, "seconds": 2}
         lines = [
             {"kind": "update", **clocks, "kl": 0},
@@ -104,7 +152,7 @@ def test_training_runs_are_told_apart_by_the_learners_settings_not_their_own_pat
         ]
         (folder / "learner/metrics.jsonl").write_text("\n".join(map(json.dumps, lines)) + "\n{")
     report = make_report(*sorted(tmp_path.iterdir()))
-    assert list(report.folders) == ["a + b", "c"]
+    assert list(report.folders) == ["a + b", "c", "changed"]
     assert report.curves["a + b"]["evaluation_score"] == ([5], [0.375], [0.25], [0.5], [2])
     report.write_plots(tmp_path / "report.svg")
     page = (tmp_path / "report.svg").read_text()
