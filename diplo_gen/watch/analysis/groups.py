@@ -79,7 +79,9 @@ def label_groups(groups: Mapping[str, Sequence[RunReader]]) -> dict[str, str]:
 
 
 def _as_text(value: object) -> str:
-    return _printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    if isinstance(value, str):
+        return _printable(value)
+    return _printable(json.dumps(value, ensure_ascii=False, sort_keys=True))
 
 
 def _printable(text: str) -> str:
@@ -103,28 +105,34 @@ def _settings_of(reader: RunReader) -> dict[str, Any] | None:
         _unlike(earlier, stated[-1]) for earlier in stated if earlier != stated[-1]
     ]
     weights = _weights_of(manifest)
-    if learner := _find_learner(reader, settings["players"][0], is_trained):
+    if learner := _find_learner(reader):
         own = weights.pop(learner.name, None)
         if own and not is_trained:  # It may have gone on from another seed's versions.
             settings["first_version"] = own[0]["version"]
     for name, found in weights.items():  # A path may hold other weights by the next run.
         settings[f"digest of {name}"] = " then ".join(dict.fromkeys(it["digest"] for it in found))
-    text = json.dumps(settings | {"seed": None}, sort_keys=True)
+    return without_places(reader, settings | {"seed": None})
+
+
+def without_places(reader: RunReader, named: Mapping[str, Any]) -> dict[str, Any]:
+    """With a word for each path that is this run's alone, in the keys and in the values."""
+    text, learner = json.dumps(named), _find_learner(reader)
     for place, word in ((learner and learner.path, "LEARNER"), (reader.folder.resolve(), "DIR")):
         if place:
-            text = re.sub(re.escape(json.dumps(str(place))[1:-1]) + '(?=[/("])', word, text)
+            text = re.sub(re.escape(json.dumps(str(place))[1:-1]) + r'(?=[/("]|@\d)', word, text)
     return dict(json.loads(text))
 
 
-def _find_learner(reader: RunReader, first_player: str, is_trained: bool) -> ModelPlayer | None:
+def _find_learner(reader: RunReader) -> ModelPlayer | None:
     """The model that a learner has published to. Like `--out`, its folder is one seed's own."""
-    player = parse_player(first_player)
+    manifest = reader.manifest()
+    player = parse_player((manifest.hparams or {}).get("players", ["model"])[0])
     if not isinstance(player, ModelPlayer):
         return None
     model = ModelPlayer(player.path)
-    if is_trained:
+    if (reader.folder / _LEARNER_SETTINGS).exists():
         return model
-    for command in reader.manifest().commands:
+    for command in manifest.commands:
         version = command.get("models", {}).get(model.name, {}).get("version")
         if command.get("purpose") == "stream" and version is not None:
             with reader.index() as index:

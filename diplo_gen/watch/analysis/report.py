@@ -13,7 +13,7 @@ from diplo_gen.base.errors import InputError, require_extra, unknown_name
 from diplo_gen.data.store.history import LEARNER_PREFIX, SECONDS_BETWEEN_SAMPLES, CounterHistory
 from diplo_gen.data.store.run_reader import RunReader
 from diplo_gen.watch.analysis.curves import Curve, Points, game_curves, phases_per_second
-from diplo_gen.watch.analysis.groups import group_runs, label_groups, name_runs
+from diplo_gen.watch.analysis.groups import group_runs, label_groups, name_runs, without_places
 from diplo_gen.watch.analysis.learning import X_AXES, learner_curves, mean_over_seeds
 
 Location = str | os.PathLike[str]
@@ -120,6 +120,10 @@ def make_report(
         for run, of_games in zip(runs, played, strict=True):
             if not (of_games or logged[names[run]]):
                 raise InputError(f"{run.folder} has no complete game yet")
+            if len(runs) > 1:  # Each seed knows its learner by another path.
+                for figure in [it for it in of_games if it.endswith("_by_player")]:
+                    by_name = {str(name): y for name, y in of_games[figure].items()}
+                    of_games[figure] = dict(without_places(run, by_name).items())
         curves[group] = _of_games([*filter(None, played)]) | _of_learners([*logged.values()])
         curves[group]["phases_per_second"] = _throughput(runs)
         if len(runs) > 1:

@@ -43,6 +43,7 @@ _LARGEST_DRAWN = 1e150  # Matplotlib's own sums overflow near the largest float.
 _SHARES = {"first_choice_share", "endings", "solo_share"}
 _MOST_POINTS = 2000
 _MOST_BARS = 8
+_LETTERS_ACROSS = 48  # under one panel
 _NB_COLUMNS = 3
 _STYLE = {
     "axes.grid": True,
@@ -163,8 +164,10 @@ def _colour(place: int) -> Any:
 
 
 def _shortened(text: str, most: int) -> str:
+    """In the middle, since a player's name ends in what tells it from its like."""
     shown = "".join(letter if letter.isprintable() else "?" for letter in text)
-    return shown if len(shown) <= most else f"{shown[: most - 1]}…"
+    head = most // 4
+    return shown if len(shown) <= most else f"{shown[:head]}…{shown[head + 1 - most :]}"
 
 
 def _label(key: Key) -> str:
@@ -229,8 +232,9 @@ def _draw_bars(axes: Any, curves: list[Curve]) -> None:
         spans = np.abs([mean - low, high - mean]) if (nb_runs > 1).any() else None
         middles = at - 0.4 + width * (place + 0.5)
         axes.bar(middles, mean, width, color=_colour(place), yerr=spans, ecolor="#444")
+    nb_letters = _LETTERS_ACROSS // max(1, len(names))
     labels = [
-        name[:3].title() if name in POWERS else textwrap.fill(_shortened(name, 24), 12)
+        name[:3].title() if name in POWERS else textwrap.fill(_shortened(name, 48), nb_letters)
         for name in names
     ]
     axes.set_xticks(range(len(names)), labels)

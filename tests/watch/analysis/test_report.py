@@ -93,10 +93,11 @@ def test_a_run_that_began_with_other_settings_is_not_averaged_with_the_rest(tmp_
 
 def played_by(folder, model, seed, purpose, versions, digest):
     """The first version is the one that the command found."""
-    games = [game_with(number, [1]) for number in range(len(versions))]
+    players = [f"model:{model}(temperature=2)"] + ["hold"] * 6
+    games = [game_with(number, [1], players=players) for number in range(len(versions))]
     for game, version in zip(games, versions, strict=True):
         game.phases[0].model_versions["AUSTRIA"] = version
-    store(folder, games, seed=seed, players=[f"model:{model}(temperature=2)", "hold"])
+    store(folder, games, seed=seed, players=players)
     models = {f"model:{model}": {"version": versions[0], "digest": digest}}
     with RunFolder(folder) as run:
         run.update_manifest(commands=[{"offset": 1, "purpose": purpose, "models": models}])
@@ -127,6 +128,17 @@ def test_seeds_may_publish_to_folders_of_their_own_but_fixed_models_stay_apart(t
     )
     assert list(report.folders) == ["a + b", "went-on", "fixed", "other"]
     assert "first_version=3" in report.labels["went-on"]
+    by_player = report.curves["a + b"]["games_by_player"]
+    assert (by_player.x, by_player.nb_runs) == (["hold", "model:LEARNER(temperature=2)"], [2, 2])
+
+
+def test_a_plot_tells_long_names_apart_by_their_settings(tmp_path):
+    names = [f"search:/{'long/' * 20}models(search_simulations={count})" for count in (8, 32)]
+    games = [game_with(n, [1], players=[name] * 7) for n, name in enumerate([*names, names[0]])]
+    make_report(store(tmp_path / "run", games)).write_plots(tmp_path / "report.svg")
+    page = (tmp_path / "report.svg").read_text()
+    assert "=8)" in page
+    assert "=32)" in page
 
 
 def test_a_setting_that_only_one_learner_states_is_its_label(tmp_path):
