@@ -244,3 +244,11 @@ def test_mistakes_are_named_and_leave_no_folder(played, tmp_path):
     assert "holds another run" in refusal(played, other)
     assert not out.exists()
     assert files_in(played) | files_in(other) == before
+
+
+def test_a_phase_that_only_another_engine_plays_has_no_value(reference_data, tmp_path):
+    flags = "--players=model-2", f"--gamma={GAMMA}"
+    batch = make_batch(reanalyse(reference_data / "human/games.jsonl.gz", tmp_path, *flags))
+    has_options = batch.candidate_counts > 0
+    assert not has_options.all()
+    assert (batch.has_value == batch.is_alive & has_options[:, None]).all()
