@@ -20,7 +20,7 @@ from diplo_gen.config.idle import Need, mention_idle, refuse_idle
 from diplo_gen.config.seat_settings import SEARCH_KEYS
 from diplo_gen.data.game_files.importing import import_games
 from diplo_gen.data.game_files.reading import is_run_folder
-from diplo_gen.data.store.index import read_index
+from diplo_gen.data.store.index import Selection, read_index
 from diplo_gen.data.store.item import Item
 from diplo_gen.data.store.layout import read_manifest
 from diplo_gen.data.store.run_folder import RunFolder
@@ -28,7 +28,7 @@ from diplo_gen.data.store.run_reader import RunReader
 from diplo_gen.generator.folder_output import FolderAggregator
 from diplo_gen.generator.generator import Generator
 from diplo_gen.generator.prepared_run import PreparedRun, prepare_run
-from diplo_gen.generator.reanalysis_source import ReanalysisSource, StoredGame, is_among
+from diplo_gen.generator.reanalysis_source import GameRecords, ReanalysisSource, is_among
 from diplo_gen.generator.run_spec import RunSpec, with_seed
 from diplo_gen.play.analysing.analyst import require_model
 from diplo_gen.play.analysing.reanalysis import ReanalysisRequest
@@ -91,7 +91,7 @@ def reanalyse(
                 has_memory = _has_memory(run)
                 usable = _with_their_starts(missing) if has_memory else missing
                 report.nb_skipped = len(missing) - len(usable)
-                aggregator = _Aggregator(folder, stored, usable, report)
+                aggregator = _ReanalysisAggregator(folder, stored, usable, report)
                 asyncio.run(
                     _reanalyse_all(folder, _resized(run, has_memory), aggregator, on_progress)
                 )
@@ -105,7 +105,7 @@ def _refuse_other_folder(source: Path, out: Path) -> None:
     if not out.is_dir() or not (manifest := read_manifest(out)):
         return
     with read_index(out) as index:
-        has_games = index is not None and index.first("") is not None
+        has_games = index is not None and index.next_offset(0, Selection()) is not None
     is_reanalysis = any(_RECIPE in command for command in manifest.commands)
     if manifest.hparams is not None or (has_games and not is_reanalysis):
         raise InputError(f"{out} holds another run; choose a new folder")
@@ -171,7 +171,7 @@ def _resized(run: PreparedRun, has_memory: bool) -> PreparedRun:
     return run._replace(sizes=run.sizes._replace(games_per_worker=most, first_games=first))
 
 
-def _with_their_starts(games: Sequence[StoredGame]) -> Sequence[StoredGame]:
+def _with_their_starts(games: Sequence[GameRecords]) -> Sequence[GameRecords]:
     usable = [game for game in games if game.has_every_phase]
     if nb_left_out := len(games) - len(usable):
         log.warning(
@@ -181,14 +181,14 @@ def _with_their_starts(games: Sequence[StoredGame]) -> Sequence[StoredGame]:
     return usable
 
 
-class _Aggregator(FolderAggregator):
+class _ReanalysisAggregator(FolderAggregator):
     """Numbers the games by their places in `games`, and holds those that workers have."""
 
     def __init__(
         self,
         folder: RunFolder,
         source: ReanalysisSource,
-        games: Sequence[StoredGame],
+        games: Sequence[GameRecords],
         report: ReanalysisReport,
     ) -> None:
         super().__init__(folder)
@@ -225,7 +225,7 @@ class _Aggregator(FolderAggregator):
 async def _reanalyse_all(
     folder: RunFolder,
     run: PreparedRun,
-    aggregator: _Aggregator,
+    aggregator: _ReanalysisAggregator,
     on_progress: Callable[[ReanalysisReport], object],
 ) -> None:
     generator, report = Generator(run, aggregator, request=aggregator.request), aggregator.report

@@ -16,12 +16,8 @@ from diplo_gen.play.analysing.reanalysis import ReanalysisRequest
 from diplo_gen.play.analysing.rescoring import SCORING_KEYS
 from diplo_gen.protos.framing import damaged_record
 
-_WITHOUT_COMPLETE_GAME = """WHERE NOT is_full_game
-    AND game_id NOT IN (SELECT game_id FROM items WHERE is_full_game)
-    ORDER BY game_id, begin_phase"""
 
-
-class StoredGame(NamedTuple):
+class GameRecords(NamedTuple):
     entries: tuple[ItemEntry, ...]  # of the complete game, or else of its partial ones in order
 
     @property
@@ -50,14 +46,13 @@ class ReanalysisSource:
         keys = "max_nb_years", *SCORING_KEYS
         self._played_with = {key: hparams[key] for key in keys if hparams.get(key) is not None}
         with reader.index() as index:
-            complete = index.select("WHERE is_full_game ORDER BY offset")
-            self.games = [StoredGame((entry,)) for entry in complete]
-            by_game = itertools.groupby(index.select(_WITHOUT_COMPLETE_GAME), lambda it: it.game_id)
-            self.games += [StoredGame(tuple(entries)) for _, entries in by_game]
+            self.games = [GameRecords((entry,)) for entry in index.complete_entries()]
+            by_game = itertools.groupby(index.entries_of_incomplete_games(), lambda it: it.game_id)
+            self.games += [GameRecords(tuple(entries)) for _, entries in by_game]
         if not self.games:
             raise InputError(f"{self._folder} holds no games")
 
-    def read(self, game: StoredGame, number: int) -> ReanalysisRequest | None:
+    def read(self, game: GameRecords, number: int) -> ReanalysisRequest | None:
         """None if a running server has dropped it since. Raises InputError if it is damaged."""
         first, records = game.entries[0], []
         for entry in game.entries:

@@ -223,7 +223,7 @@ def test_it_goes_on_after_a_kill_with_the_settings_that_it_began_with(played, tm
 
     words = "reanalyse", played, "--out", out, "--workers=1", "--games-per-worker=1", *flags
     with Background(*words):
-        wait_for(has_a_game)
+        wait_for(lambda: (out / "games").exists() and has_a_game())
     assert "started with seed 3" in refusal(played, out, "--seed=4")
     assert "started with gamma not set" in refusal(played, out, "--gamma=0.5")
     assert "has the games of" in refusal(store(tmp_path / "other", play()), out)

@@ -193,6 +193,14 @@ class IndexReader:
     def entries_of(self, game_id: str) -> list[ItemEntry]:
         return list(self.select("WHERE game_id = ? ORDER BY offset", game_id))
 
+    def complete_entries(self) -> Iterator[ItemEntry]:
+        return self.select("WHERE is_full_game ORDER BY offset")
+
+    def entries_of_incomplete_games(self) -> Iterator[ItemEntry]:
+        """Game by game, each in the order played."""
+        where = "WHERE game_id NOT IN (SELECT game_id FROM items WHERE is_full_game)"
+        return self.select(f"{where} ORDER BY game_id, begin_phase")
+
     def entries_between(self, after: int, last: int, wanted: Selection) -> list[ItemEntry]:
         where = f"WHERE offset > ? AND offset <= ? AND {wanted.as_sql()} ORDER BY offset"
         return list(self.select(where, after, last))

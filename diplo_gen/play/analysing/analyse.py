@@ -24,7 +24,7 @@ from diplo_gen.models.inference.asks import Decisions
 from diplo_gen.models.inference.batchers import Batchers
 from diplo_gen.models.inference.interfaces import Decision
 from diplo_gen.models.inference.memory import given_memory, require_fitting_memory
-from diplo_gen.play.analysing.analyst import Analyst, Assessment, require_model
+from diplo_gen.play.analysing.analyst import Analyst, Finding, require_model
 from diplo_gen.play.episode.own_models import shared_models
 from diplo_gen.play.episode.setup import Cuts, GameSetup
 from diplo_gen.play.players.players import ModelPlayer, make_player
@@ -121,12 +121,14 @@ def analyse(
         return thread.submit(asyncio.run, _analyse_all(setup, positions, nb_draws)).result()
 
 
-class _Position(NamedTuple):
+class _GameWithMemory(NamedTuple):
     game: Game
     memory: Memory | None
 
 
-def _checked(games: Iterable[Game], memories: Sequence[ArrayLike | None] | None) -> list[_Position]:
+def _checked(
+    games: Iterable[Game], memories: Sequence[ArrayLike | None] | None
+) -> list[_GameWithMemory]:
     if not isinstance(games, Iterable):
         raise InputError(f"the games should be a list of Games, not a {type(games).__name__}")
     copies = []  # An iterator may yield one Game again and again, as it is played.
@@ -137,11 +139,11 @@ def _checked(games: Iterable[Game], memories: Sequence[ArrayLike | None] | None)
     states = [None] * len(copies) if memories is None else [*map(given_memory, memories)]
     if len(states) != len(copies):
         raise InputError(f"there are {len(copies)} games, but {len(states)} memories")
-    return [*map(_Position, copies, states)]
+    return [*map(_GameWithMemory, copies, states)]
 
 
 async def _analyse_all(
-    setup: GameSetup, positions: Sequence[_Position], nb_draws: int
+    setup: GameSetup, positions: Sequence[_GameWithMemory], nb_draws: int
 ) -> list[Analysis]:
     analyses: dict[int, Analysis] = {}
     waiting = enumerate(positions)
@@ -165,17 +167,17 @@ async def _analyse_one(
     analyst = Analyst(setup, batchers, game_map, nb_years, setup.reward_fn, setup.meaning)
     key = f"{setup.seed}/{state['name']}/{state['zobrist_hash']}"
     inquiry = analyst.ask(position, key, memory, nb_draws)
-    assessment = await analyst.assess(inquiry)
-    next_memory = assessment.answer.next_memory
+    finding = await analyst.assess(inquiry)
+    next_memory = finding.answer.next_memory
     require_fitting_memory(
         memory, 0 if next_memory is None else next_memory.shape[1], state["name"]
     )
-    values, origin = assessment.values, assessment.answer.origin
-    if assessment.searched:
-        values = {power: assessment.searched.values[analyst.slots[power]] for power in values}
+    values, origin = finding.values, finding.answer.origin
+    if finding.searched:
+        values = {power: finding.searched.values[analyst.slots[power]] for power in values}
     order_sets, coverage = {}, {}
     for power in game.powers:
-        weighed = _weighed_sets(analyst, inquiry.question, assessment, game, power)
+        weighed = _weighed_sets(analyst, inquiry.question, finding, game, power)
         sets, log_probs = zip(*weighed, strict=True)
         # A large power's sets can be too unlikely for a float, but their ratios are not.
         highest = max(log_probs)
@@ -188,19 +190,17 @@ async def _analyse_one(
 
 
 def _weighed_sets(
-    analyst: Analyst, question: _core.Question, assessment: Assessment, game: Game, power: str
+    analyst: Analyst, question: _core.Question, finding: Finding, game: Game, power: str
 ) -> list[tuple[tuple[str, ...], float]]:
     """Different sequences of orders, each with its log-probability."""
-    policy, texts = assessment.answer.policy, load_map(game.map_name).order_texts
+    policy, texts = finding.answer.policy, load_map(game.map_name).order_texts
     if not game.get_orderable_locations(power):
         return [((), 0.0)]
     if isinstance(policy, Decisions):  # An adapter that draws for itself gives one set.
         decision = policy.by_power.get(power, Decision(()))
         return [(tuple(decision.orders), sum(decision.log_probs))]
-    if assessment.searched:
-        drawn = _at_temperature(
-            assessment.searched.distributions[power], analyst.hparams.temperature
-        )
+    if finding.searched:
+        drawn = _at_temperature(finding.searched.distributions[power], analyst.hparams.temperature)
     else:
         drawn = question.list_draws(cast(_core.Policy, policy), analyst.slots[power])
     distinct = {tuple(ids): log_prob for ids, log_prob in drawn}

@@ -43,7 +43,7 @@ class Inquiry(NamedTuple):
     wants_search: bool
 
 
-class Assessment(NamedTuple):
+class Finding(NamedTuple):
     answer: Answer
     values: dict[str, float]  # the model's own, of the powers that are in the game
     searched: Searched | None
@@ -89,7 +89,7 @@ class Analyst:
             position, query, question, self._ask_model(query, question, memory), searches
         )
 
-    async def assess(self, inquiry: Inquiry) -> Assessment:
+    async def assess(self, inquiry: Inquiry) -> Finding:
         """Waits for the model, and then searches."""
         position, query = inquiry.position, inquiry.query
         answer, searched = await inquiry.answer, None
@@ -105,7 +105,7 @@ class Analyst:
                 Random(f"{query.key}/search"),
             )
             searched = await search(lookahead, answer, powers)
-        return Assessment(answer, self._values_in(answer, position.alive()), searched)
+        return Finding(answer, self._values_in(answer, position.alive()), searched)
 
     def _values_in(self, answer: Answer, alive: int) -> dict[str, float]:
         """Nothing trains a model's value of a power that is out."""

@@ -106,13 +106,13 @@ class _Reanalysis:
                 elif index not in asked:  # Without a memory, no answer depends on the one before.
                     asked = {later: self._ask(later, None) for later in range(index, end)}
                 if inquiry := asked.pop(index):
-                    assessment = await self._analyst.assess(inquiry)
-                    memory = assessment.answer.next_memory
+                    finding = await self._analyst.assess(inquiry)
+                    memory = finding.answer.next_memory
                     if memory is not None and phase_ix not in memories:
                         raise InputError("the model has a memory, and the game's start is missing")
-                    self._spans.note(powers, assessment.answer.origin, phase_ix)
+                    self._spans.note(powers, finding.answer.origin, phase_ix)
                     self._alive = inquiry.position.alive()
-                    self._write_phase(assessment.values, assessment.searched)
+                    self._write_phase(finding.values, finding.searched)
                 else:
                     self._write_phase({}, None)
                 if phase_ix in memories:
