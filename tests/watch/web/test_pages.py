@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from diplo_gen import Game, read_games
 from diplo_gen.data.store.history import CounterHistory
+from diplo_gen.models.model_folders import BUNDLED
 from tests.commands import diplo_gen, wait_for
 from tests.server.servers import Server
 from tests.watch.web.conftest import View
@@ -49,13 +50,19 @@ def expect_phase(page, name):
     assert page.url.endswith(f"#{name}")
 
 
+def choose_filter(page, name, value):
+    page.wait_for_load_state()  # The table is there before the script that follows a choice.
+    with page.expect_navigation():
+        page.select_option(f"[name={name}]", value)
+
+
 def test_a_game_is_found_by_filters_and_stepped_through(page, view, games):
     names = [phase.name for phase in games[-2].phases]
     page.goto(f"{view.url}/games")
     expect(page.locator("#games tbody tr")).to_have_count(50)
     page.click("text=Older")
     expect(page.locator("#games tbody tr")).to_have_count(12)
-    page.select_option("[name=winner]", "FRANCE")
+    choose_filter(page, "winner", "FRANCE")
     expect(page.locator("#count")).to_have_text("1 game")
     page.click("#games a")
     expect_phase(page, "S1901M")
@@ -78,8 +85,7 @@ def test_names_and_ids_stay_text_on_every_page(page, view):
     page.goto(view.url)
     page.locator("#endings a").filter(has_text=HOSTILE).click()
     expect(page.locator("#count")).to_have_text("1 game")
-    with page.expect_navigation():
-        page.select_option("[name=player]", HOSTILE)
+    choose_filter(page, "player", HOSTILE)
     expect(page.locator("#games td").nth(12)).to_have_text(HOSTILE)
     page.click("#games a")
     expect_phase(page, "S1902M")
@@ -184,15 +190,20 @@ def test_the_dashboard_leads_from_a_start_to_its_games_and_shows_only_the_maps_p
         expect(page.locator("[name=leader] option")).to_have_text(["any", "AUSTRIA", "FRANCE"])
 
 
-def test_a_chosen_unit_shows_its_options_and_the_searchs_candidates(page, tmp_path):
-    flags = "--players=search,model", "--power=FRANCE", "--max-nb-years=1", "--num-games=1"
+def test_a_chosen_unit_shows_its_options_and_the_searchs_candidates(
+    page, tmp_path, tmp_path_factory
+):
+    model = shutil.copytree(BUNDLED["model-2"], tmp_path_factory.mktemp("a(b)") / "1")
+    players = f"--players=search,model:{model}(temperature=2)"
+    flags = players, "--power=FRANCE", "--max-nb-years=1", "--num-games=1"
     assert diplo_gen("run", "--out", tmp_path, "--seed=1", "--workers=1", *flags).returncode == 0
     (game,) = read_games(tmp_path)
     policy = game.phases[0].policy["ITALY"]
     with View(tmp_path) as view:
         page.goto(f"{view.url}/game?{urlencode({'id': game.id})}")
         page.locator('#board [data-unit="A ROM"]').click(position={"x": 6, "y": 6})
-        expect(page.locator("#options")).to_contain_text("As it was drawn")
+        expect(page.locator("#options")).to_contain_text("As it was drawn: at temperature 2")
+        expect(page.locator("#orders .name").first).to_have_text("model(temperature=2) v1")
         legal = Game().get_all_possible_orders()["ROM"]
         texts = page.locator("#options li > span").all_inner_texts()
         assert sorted(text.removesuffix(" chosen") for text in texts) == sorted(legal)

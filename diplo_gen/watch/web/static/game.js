@@ -91,7 +91,8 @@ function showOrders() {
     const version = power in phase.versions ? ` v${phase.versions[power]}` : "";
     const value = phase.values[slot] == null ? "" : `value ${+phase.values[slot].toFixed(2)}`;
     const player = game.players[power] ?? "";
-    const kind = player.replace(/^(model|search):\/.*/s, "$1"); // A path would fill the line.
+    // A path would fill the line. The seat's settings stay.
+    const kind = player.replace(/^(model|search):\/.*?(\([^()/]*\))?(@[\d~]+)?$/s, "$1$2");
     const heading = html(
       "h3",
       {},
