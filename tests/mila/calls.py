@@ -141,8 +141,6 @@ class Program:
         for question in QUESTIONS:
             self.ask(f"game.{question}")
         self.ask("{power: set(units) for power, units in game.ordered_units.items()}")
-        self.ask("str(game).partition('\\nRULE !')[0]")  # The rest is no_rules.
-        self.ask("{name: str(power) for name, power in game.powers.items()}")
         self.check("legal orders", *map(compare.legal_lists, self.games))
         self.ask("engine.utils.export.to_saved_game_format(game)")
         unit = self.draw.choice(self.theirs.get_units(self.power()) or UNITS).lstrip("*")

@@ -69,6 +69,27 @@ def test_a_seeded_program_that_walks_through_its_lists_plays_the_same_game():
     assert_same(program)
 
 
+def test_a_game_and_its_powers_print_alike():
+    def program(engine):
+        game = engine.Game("ours")
+        game.set_units("FRANCE", ["A BUR", "A RUH"])
+        game.clear_units("ITALY")
+        game.clear_centers("ITALY")
+        for name, orders in (
+            ("FRANCE", ["A BUR - MUN", "A RUH S A BUR - MUN"]),
+            ("GERMANY", ["A MUN R SIL"]),
+            ("FRANCE", []),
+            ("GERMANY", ["A SIL D"]),
+        ):
+            game.set_orders(name, orders)
+            yield str(game), [str(power) for power in game.powers.values()]
+            game.process()
+        game.draw()
+        yield str(game)
+
+    assert_same(program)
+
+
 def test_every_public_name_is_there_or_is_refused_by_name():
     theirs, ours = diplomacy.Game(), mila.Game()
     pairs = [(theirs, ours), (theirs.map, ours.map), (theirs.powers["ITALY"], ours.powers["ITALY"])]
