@@ -84,8 +84,8 @@ class LearnerSettings(pydantic.BaseModel):
     opening_exploration: float = Field(
         1.0,
         ge=0,
-        description="Both bonuses are so many times as large in 1901, and each later year half as "
-        "far from 1.",
+        description="Both bonuses are so many times as large in the first spring. Each half year "
+        "later, the factor is half as far from 1.",
     )
     initial_temperature: float | None = Field(
         None,

@@ -134,9 +134,10 @@ def entropy_by_year(policy: StepPolicy, entropies: ByStep) -> dict[str, float]:
 
 
 def opening_emphasis(policy: StepPolicy, factor: float) -> Floats:
-    """By step: `factor` in 1901, and each later year half as far from 1."""
-    years = np.maximum(policy.phases[:, 2], 0).astype(np.float32)
-    emphasis: Floats = 1 + (factor - 1) * np.float32(0.5) ** years
+    """By step: `factor` in the first spring. Each half year later it is half as far from 1."""
+    seasons, years = policy.phases[:, 0], np.maximum(policy.phases[:, 2], 0)
+    halvings = (2 * years + (seasons > 0)).astype(np.float32)
+    emphasis: Floats = 1 + (factor - 1) * np.float32(0.5) ** halvings
     return emphasis
 
 

@@ -36,7 +36,8 @@ def reinforcement_loss(network, anchor, examples, advantages, targets, settings)
     gaps = options - tf.stop_gradient(log_softmax(anchor, examples)[0])
     divergences = tf.reduce_sum(tf.exp(options) * gaps, axis=1)
     spreads = tf.reduce_mean(tf.ragged.boolean_mask(options, options > -12), axis=1)
-    emphasis = 1 + (settings.opening_exploration - 1) / 2 ** examples["phase"][rows, 2]
+    seasons, _, years = examples["phase"][rows].T
+    emphasis = 1 + (settings.opening_exploration - 1) / 4.0**years / (1 + seasons.clip(max=1))
     bonuses = settings.entropy_coeff * entropies + settings.spread_coeff * spreads
     costs = settings.kl_coeff * divergences - emphasis * bonuses
     errors = tf.boolean_mask((values - targets) / stakes, has_return)

@@ -92,7 +92,9 @@ def test_the_entropy_of_each_span_of_years_is_what_its_draws_surprise_by(games, 
 def test_a_diagnosis_leaves_a_users_network_as_it_was(games):
     trainer = Trainer(InTensorFlow(Stateful(0)), LearnerSettings(), as_hparams(RUN))
     session = SimpleNamespace(
-        trainer=trainer, progress=Progress(), plan=SimpleNamespace(hparams=as_hparams(RUN))
+        trainer=trainer,
+        progress=Progress(),
+        plan=SimpleNamespace(learner_hparams=lambda: as_hparams(RUN)),
     )
     item = SimpleNamespace(game=games[0], nb_transitions=1)
     assert np.isfinite(_diagnose(session, [item])["critic/squared_error"])
