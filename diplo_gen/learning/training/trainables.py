@@ -5,7 +5,6 @@ our networks, which run in the kernel, and a user's, which run in TensorFlow.
 """
 
 import functools
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
@@ -27,6 +26,7 @@ Tensors = Mapping[str, Tensor]  # by the names that they have in a checkpoint
 _SPECS = {**NATIVE_SIGNATURE.inputs, **SAMPLE_ORDERS.inputs, **SAMPLE_ORDERS.outputs}
 _SPECS["is_scored"] = _SPECS["choices"]._replace(dtype="bool")
 _INPUTS = [name for name in _SPECS if name not in ("uniforms", "log_probs", "values")]
+_ROWS_A_SHARE = 64
 
 
 class Assessment(NamedTuple):
@@ -75,13 +75,13 @@ def trainable_of(network: Any, nb_threads: int = 1) -> Trainable:
 
 
 class InKernel:
-    """Each thread takes an equal share of the rows."""
+    """Threads take shares of the rows. Their size is fixed, so no sum depends on the threads."""
 
     library = NUMPY
     device = "the CPU"
 
     def __init__(self, network: Network, nb_threads: int = 1) -> None:
-        self.network, self._nb_threads = network, nb_threads
+        self.network = network
         self._weights = kernel_weights(network)
         self._map = ThreadPoolExecutor(nb_threads).map if nb_threads > 1 else map
 
@@ -104,11 +104,11 @@ class InKernel:
             self.network.weights[name].assign(array)
 
     def offer(self, inputs: Inputs) -> tuple[Floats, Floats]:
-        logits, values = zip(*self._map(self._compiled().offer, self._shares(inputs)), strict=True)
+        logits, values = zip(*self._map(self._compiled().offer, _shares_of(inputs)), strict=True)
         return np.concatenate(logits), np.concatenate(values)
 
     def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Assessment]:
-        kernel, shares = self._compiled(), self._shares(inputs)
+        kernel, shares = self._compiled(), _shares_of(inputs)
         logits, values = zip(*self._map(kernel.offer, shares), strict=True)
         assessment = loss(np.concatenate(logits), np.concatenate(values))
         slopes = [
@@ -128,15 +128,15 @@ class InKernel:
         choices, _, values = self._compiled().draw(inputs)
         return choices, values
 
-    def _shares(self, inputs: Inputs) -> list[Inputs]:
-        bounds = np.linspace(0, len(inputs["phase"]), self._nb_threads + 1, dtype=int)
-        return [
-            {name: inputs[name][first:end] for name in _INPUTS}
-            for first, end in itertools.pairwise(bounds)
-        ]
-
     def _compiled(self) -> _kernel.Network:
         return self._weights._replace(temperature=float(self.network.temperature)).compiled()
+
+
+def _shares_of(inputs: Inputs) -> list[Inputs]:
+    return [
+        {name: inputs[name][first : first + _ROWS_A_SHARE] for name in _INPUTS}
+        for first in range(0, len(inputs["phase"]), _ROWS_A_SHARE)
+    ]
 
 
 def _split_like(whole: Floats, parts: Sequence[Floats]) -> list[Floats]:

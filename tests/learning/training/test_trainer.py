@@ -14,7 +14,7 @@ from diplo_gen import (
     sampling_inputs,
 )
 from diplo_gen.config.learner import LearnerSettings
-from diplo_gen.learning.training import losses
+from diplo_gen.learning.training import losses, trainables
 from diplo_gen.learning.training.examples import examples_of
 from diplo_gen.learning.training.returns import meaning_of, vtrace_targets
 from diplo_gen.learning.training.trainables import InKernel, InTensorFlow
@@ -39,7 +39,7 @@ def played_by(name):
 
 @pytest.fixture(scope="module")
 def batch():
-    return played_by("model")
+    return played_by("model-2")
 
 
 def bundled(kind=InKernel, name="model-2"):
@@ -66,14 +66,24 @@ def test_the_learner_finds_the_probabilities_and_values_that_the_served_model_pl
     np.testing.assert_allclose(values, batch.values, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [InKernel, lambda network: InKernel(network, nb_threads=3), InTensorFlow],
-    ids=["kernel", "threads", "tensorflow"],
-)
-def test_a_steps_gradient_is_the_one_that_tensorflow_derives_from_the_whole_loss(kind, batch):
+def test_a_step_is_the_same_to_the_bit_on_any_number_of_threads(batch):
+    long, states = Batch.join([batch[: -1 - cut] for cut in range(20)]), []
+    assert len(long) > 3 * trainables._ROWS_A_SHARE
+    for nb_threads in (1, 3):
+        network = InKernel(read_network(BUNDLED["model-2"]), nb_threads)
+        trainer = Trainer(network, LearnerSettings(), as_hparams(None))
+        assert trainer.reinforce(long)["skipped"] == 0
+        states.append(trainer.state())
+    np.testing.assert_equal(*states)
+
+
+@pytest.mark.parametrize("kind", [InKernel, InTensorFlow])
+def test_a_steps_gradient_is_the_one_that_tensorflow_derives_from_the_whole_loss(
+    kind, batch, monkeypatch
+):
+    monkeypatch.setattr(trainables, "_ROWS_A_SHARE", 7)
     hparams = as_hparams({"gamma": 0.975, "max_nb_years": 1, "search_simulations": 4})
-    searched = play("search", hparams=hparams.model_dump(exclude_unset=True), game_number=5)
+    searched = play("search:model-2", hparams=hparams.model_dump(exclude_unset=True), game_number=5)
     batch = Batch.join([batch, make_batch([searched])])
     network, anchor = (read_network(BUNDLED["model-2"]) for _ in range(2))
     random = np.random.default_rng(0)
