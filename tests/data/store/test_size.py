@@ -23,8 +23,8 @@ def add_game(folder, version, payload=b"game"):
 def test_opening_and_sampling_take_no_more_steps_in_a_larger_folder(tmp_path, monkeypatch):
     steps, connect = [], index_file.sqlite3.connect
 
-    def counting(*arguments):
-        connection = connect(*arguments)
+    def counting(*arguments, **options):
+        connection = connect(*arguments, **options)
         connection.set_progress_handler(lambda: steps.append(1), 1)
         return connection
 
