@@ -41,6 +41,8 @@ SERVERS_OWN = ("map", "reward_fn", "gamma", "penalty_per_phase", "repeatable")
 _OF_MATCHES = ("max_nb_years",)
 _OF_V_TRACE = ("lambda_", "c_bar", "p_bar")
 
+_NEWEST = ("bundled", "model")  # as `init`
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -87,6 +89,8 @@ def make_plan(
         raise InputError(f"{layout.settings} is missing; restore it, or choose another folder")
     before = before or Stored(secrets.token_hex(6), {})
     now = {hparam_key(key): value for key, value in given_now.items()}
+    if str(now.get("init")).lower() in _NEWEST and before.given.get("init") in BUNDLED:
+        del now["init"]  # It means the one that was the newest when the run began.
     settings, rest = split_settings(_with_own_model(before.given | now, now, layout))
     settings = _with_lasting_settings(settings)
     own = with_seed(as_hparams(TRAINING_HPARAMS | rest))
@@ -154,7 +158,7 @@ def _with_lasting_settings(settings: LearnerSettings) -> LearnerSettings:
 
 
 def _lasting_init(text: str) -> str:
-    if text.lower() in ("bundled", "model", *BUNDLED):
+    if text.lower() in (*_NEWEST, *BUNDLED):
         return text.lower() if text.lower() in BUNDLED else NEWEST_BUNDLED
     path = user_path(text).resolve()
     return next((name for name, it in BUNDLED.items() if it.resolve() == path), str(path))

@@ -55,11 +55,12 @@ def _in_present_terms(given: dict[str, Any], is_first_release: bool) -> dict[str
     init = str(path or given.get("init") or "")
     for old, name in (("model-1", "model-1"), ("model", "model-2")):
         init = name if init.endswith(f"/network/bundled/{old}") else init  # of that installation
-    is_first_model = is_first_release and str(given.get("eval_opponent")).lower() == "model"
+    opponent, newest = given.get("eval_opponent"), "model-1" if is_first_release else "model-2"
+    meant = {"model": newest, "search": f"search:{newest}"}
     return given | {
         "players": players,
-        "init": init or None,
-        "eval_opponent": "model-1" if is_first_model else given.get("eval_opponent"),
+        "init": newest if init.lower() == "bundled" else init or None,
+        "eval_opponent": meant.get(str(opponent).lower(), opponent),
         # Left open, it would now be the first temperature if that is lower.
         "final_temperature": given.get("final_temperature") or 0.5,
     }

@@ -89,6 +89,14 @@ def test_the_command_that_began_a_fine_tuning_goes_on_with_it(stored, first_play
         assert make_plan(layout, given).hparams.players == ("model",)
 
 
+def test_a_run_from_the_newest_bundled_model_goes_on_after_a_newer_one_has_come(tmp_path):
+    layout = copy_of("format-1-5e0ede2", tmp_path)
+    stored = json.loads(layout.settings.read_text()) | {"init": "bundled"}
+    layout.settings.write_text(json.dumps(stored))
+    upgrade(layout)
+    assert make_plan(layout, {"init": "bundled"}).settings.init == "model-2"
+
+
 def test_a_later_format_and_missing_settings_are_refused(tmp_path):
     layout = copy_of("format-1", tmp_path)
     upgrade(layout)
