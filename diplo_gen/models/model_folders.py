@@ -22,9 +22,9 @@ KERNEL_FILE = Path("assets.extra/kernel_weights")
 KINDS_OF_MODEL = "saved_model.pb, model.onnx or model.pt2"
 BUNDLED: dict[str, Path] = {  # by the name of the player
     name: Path(__file__).absolute().parent / "network/bundled" / name
-    for name in ("model-1", "model-2")
+    for name in ("model-1", "model-2", "model-3")
 }
-NEWEST_BUNDLED = "model-2"  # what the player `model` means
+NEWEST_BUNDLED = "model-3"  # what the player `model` means
 
 MARK_SUFFIX = "-by-diplo-gen"  # Such a file says who made a version, and is no part of the model.
 COPY_MARK = f"copied{MARK_SUFFIX}"  # in each version that a run has copied as an opponent

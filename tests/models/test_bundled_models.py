@@ -65,9 +65,9 @@ def test_an_answer_does_not_depend_on_the_rest_of_its_request(name, game, others
 
 
 def test_each_says_what_its_values_mean_and_has_a_digest_of_its_own():
-    first, second = (ask(name, [Game()]) for name in ("model-1", "model-2"))
-    for answer, gamma in ((first, 0.96), (second, 0.975)):
+    answers = [ask(name, [Game()]) for name in BUNDLED]
+    for answer, gamma in zip(answers, (0.96, 0.975, 0.975), strict=True):
         declared = [answer[key] for key in ("gamma", "reward_id", "penalty_per_phase")]
         assert declared == pytest.approx([gamma, 10, 0])
-    assert first["digest"].dtype == np.int64
-    assert first["digest"] != second["digest"]
+        assert answer["digest"].dtype == np.int64
+    assert len({int(answer["digest"]) for answer in answers}) == len(answers)

@@ -64,12 +64,12 @@ def test_train_refuses_to_give_the_learner_an_opponents_seat(tmp_path):
         make_plan(Layout(tmp_path, tmp_path / "models"), given)
 
 
-@pytest.mark.parametrize("stage", [1, 2, 3])
+@pytest.mark.parametrize("stage", ["stage_1", "stage_2", "stage_3", "model_3"])
 def test_each_stage_of_the_bundled_models_recipe_can_draw_all_its_starts(
     tmp_path, monkeypatch, stage
 ):
     monkeypatch.chdir(ROOT)
-    given = read_hparams_file(Path(f"examples/bundled_model/stage_{stage}.yaml"))
+    given = read_hparams_file(Path(f"examples/bundled_model/{stage}.yaml"))
     hparams = make_plan(Layout(tmp_path, tmp_path / "models"), given).hparams
     (tmp_path / "hparams.json").write_text(hparams.model_dump_json(include={"start_strategy"}))
     done = diplo_gen("starts", "--count=100", "--hparams", tmp_path / "hparams.json")

@@ -60,7 +60,7 @@ def test_init_model_needs_no_tensorflow_and_writes_its_version_once(tmp_path, wi
     assert (first.returncode, second.returncode) == (0, 2)
     assert "never written twice" in second.stderr
     assert [path.name for path in (tmp_path / "new/player").iterdir()] == ["1"]
-    assert read_files(tmp_path / "new/player/1") == read_files(BUNDLED["model-2"])
+    assert read_files(tmp_path / "new/player/1") == read_files(BUNDLED["model-3"])
 
 
 @pytest.mark.slow
