@@ -4,10 +4,11 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from diplo_gen import read_games
+import diplo_gen
 from tests.commands import ROOT
 from tests.manual.reader import Reader, copy_sources
 
@@ -32,7 +33,9 @@ def test_the_tutorials_network_passes_its_check_and_is_trained_rated_and_watched
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_the_readme_runs_from_top_to_bottom(tmp_path, serving):
+def test_the_readme_runs_from_top_to_bottom(tmp_path, serving, monkeypatch):
+    # The reader's install is on the path, ahead of the clone. An editable one comes after it.
+    monkeypatch.setenv("PYTHONPATH", str(Path(diplo_gen.__file__).parents[1]))
     # The embedded server stands in for the official image. All but the first run are made short.
     page = (ROOT / "README.md").read_text().replace("localhost:8500", f"{serving} --num-games 2")
     quota = "--seed 1 --nb-transitions-per-update 256"
@@ -46,7 +49,7 @@ def test_the_readme_runs_from_top_to_bottom(tmp_path, serving):
         reader.follow(page)
         assert json.loads(reader.browse("/status"))["transitions"] >= 256
 
-    runs = [len(list(read_games(folder))) for folder in (tmp_path / "runs").iterdir()]
+    runs = [len(list(diplo_gen.read_games(folder))) for folder in (tmp_path / "runs").iterdir()]
     assert sorted(runs) == [2, 100]
     assert re.findall(r"version (\d) after", reader.outputs["learner.py"]) == ["2", "3"]
     assert "runs/mine/models/2 " in reader.outputs["arena"]
