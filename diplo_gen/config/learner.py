@@ -37,6 +37,13 @@ class LearnerSettings(pydantic.BaseModel):
     blocks: Whole | None = Field(
         None, ge=1, le=64, description="The network's. That of `init` if not set, or 3."
     )
+    outlook_blocks: Whole | None = Field(
+        None,
+        ge=0,
+        le=64,
+        description="Further blocks, which read a forecast of the phase's orders. That of `init` "
+        "if not set, or 0.",
+    )
     init: PathText | None = Field(
         None, description="A new network's weights: a version's folder, or a bundled model's name."
     )
@@ -45,8 +52,10 @@ class LearnerSettings(pydantic.BaseModel):
     )
 
     # PPO
-    optimizer: Literal["adam", "soap"] = Field(
-        "adam", description="adam, or soap, which follows the principal axes of each matrix."
+    optimizer: Literal["adam", "soap", "natural"] = Field(
+        "adam",
+        description="adam; soap, which follows the principal axes of each matrix; or natural, "
+        "which also takes longer steps along the flat ones.",
     )
     learning_rate: float = Field(
         4e-3,

@@ -21,6 +21,9 @@ class Term(NamedTuple):
     loss: float
     slopes: Floats
 
+    def times(self, weight: float) -> "Term":
+        return Term(weight * self.loss, weight * self.slopes)
+
     def plus(self, weight: float, other: "Term") -> "Term":
         return Term(self.loss + weight * other.loss, self.slopes + weight * other.slopes)
 
@@ -64,6 +67,10 @@ class StepPolicy:
     def mean(self, terms: NDArray[Any]) -> float:
         """Of terms that have been weighed."""
         return float(terms.sum()) / self._total_weight
+
+    def shares(self) -> Floats:
+        """Each step's in a mean."""
+        return self.weights / self._total_weight
 
     def loss_of_gains(self, gains: Floats, by_log_prob: Floats) -> Term:
         """Minus the mean of the steps' gains, given their derivatives by `log_probs`."""
@@ -160,6 +167,11 @@ def policy_loss(policy: StepPolicy, advantages: Floats, epsilon: float) -> Term:
 
 def imitation_loss(policy: StepPolicy) -> Term:
     return policy.loss_of_gains(policy.weights * policy.log_probs, policy.weights)
+
+
+def forecast_loss(policy: StepPolicy, surprises: Floats) -> Term:
+    """The forecast's cross-entropy with the chosen orders."""
+    return Term(policy.mean(policy.weights * surprises), policy.shares())
 
 
 def value_loss(values: Floats, targets: Floats, stakes: Floats, examples: Examples) -> Term:

@@ -12,16 +12,17 @@ from diplo_gen.learning.training.plan import Plan
 from diplo_gen.models.network.decoder import is_joint
 from diplo_gen.models.network.export import read_network, read_variables
 from diplo_gen.models.network.inheritance import inherit
-from diplo_gen.models.network.network import JointNetwork, Network
+from diplo_gen.models.network.network import JointNetwork, Network, is_ours
 
 JOINT, INDEPENDENT = "joint", "independent"
 _BUNDLED = {JOINT: JointNetwork, INDEPENDENT: Network}
+_SIZES = "width", "blocks", "outlook_blocks"
 
 
 def make_network(description: Mapping[str, Any], seed: int) -> Any:
-    """`description` has the `network`, and the `width` and `blocks` if they are known."""
+    """`description` has the `network`, and those of its sizes that are known."""
     name = description["network"]
-    sizes = {key: description[key] for key in ("width", "blocks") if description.get(key)}
+    sizes = {key: description[key] for key in _SIZES if description.get(key)}
     try:
         network = (_BUNDLED.get(name) or find_plugin(name, "network"))(seed=seed, **sizes)
     except TypeError as error:
@@ -45,7 +46,7 @@ def start_network(
     The joint network can start from the independent one, and either from a smaller one.
     """
     settings, seed = plan.settings, plan.hparams.seed or 0
-    description = settings.model_dump(include={"width", "blocks"})
+    description = settings.model_dump(include=set(_SIZES))
     description["network"] = settings.network or JOINT
     if source is None or description["network"] not in _BUNDLED:
         network = make_network(description, seed)
@@ -57,7 +58,7 @@ def start_network(
     if keeps_kind and not settings.network:
         description["network"] = JOINT if is_joint(earlier) else INDEPENDENT
     for key, size in _sizes_of(earlier).items():
-        description[key] = description[key] or size
+        description[key] = size if description[key] is None else description[key]
         if description[key] < size:
             raise InputError(
                 f"{source} has {key} {size}, and cannot shrink to {description[key]}; "
@@ -69,8 +70,4 @@ def start_network(
 
 
 def _sizes_of(network: Any) -> dict[str, int]:
-    return (
-        {"width": network.width, "blocks": network.blocks}
-        if type(network) in _BUNDLED.values()
-        else {}
-    )
+    return {key: getattr(network, key) for key in _SIZES} if is_ours(network) else {}

@@ -26,18 +26,25 @@ Tensors = Mapping[str, Tensor]  # by the names that they have in a checkpoint
 _SPECS = {**NATIVE_SIGNATURE.inputs, **SAMPLE_ORDERS.inputs, **SAMPLE_ORDERS.outputs}
 _SPECS["is_scored"] = _SPECS["choices"]._replace(dtype="bool")
 _INPUTS = [name for name in _SPECS if name not in ("uniforms", "log_probs", "values")]
-_ROWS_A_SHARE = 64
+_ROWS_A_SHARE = 32
+
+
+class Outputs(NamedTuple):
+    """A network's, for given sets of orders. Their slopes have the same form."""
+
+    logits: Floats  # of the scored steps' options, end to end, at the network's own temperature
+    values: Floats
+    surprises: Floats  # the forecast's, at each scored step's choice; 0 if there is no forecast
 
 
 class Assessment(NamedTuple):
     """What a loss makes of a network's outputs."""
 
-    logit_slopes: Floats
-    value_slopes: Floats
+    slopes: Outputs
     figures: dict[str, float]  # `loss` among them
 
 
-Loss = Callable[[Floats, Floats], Assessment]  # of what `offer` returns
+Loss = Callable[[Outputs], Assessment]
 
 
 class Trainable(Protocol):
@@ -57,12 +64,8 @@ class Trainable(Protocol):
 
     def flush(self) -> None: ...
 
-    def offer(self, inputs: Inputs) -> tuple[Floats, Floats]:
-        """The logits of the scored steps' options, end to end, and the values.
-
-        `inputs` are those of both signatures, with `choices` and `is_scored` for `uniforms`.
-        The logits are at the network's own temperature.
-        """
+    def offer(self, inputs: Inputs) -> Outputs:
+        """`inputs` are those of both signatures, with `choices` and `is_scored` for `uniforms`."""
 
     def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Assessment]: ...
 
@@ -103,22 +106,16 @@ class InKernel:
         for name, array in self._weights.arrays.items():
             self.network.weights[name].assign(array)
 
-    def offer(self, inputs: Inputs) -> tuple[Floats, Floats]:
-        logits, values = zip(*self._map(self._compiled().offer, _shares_of(inputs)), strict=True)
-        return np.concatenate(logits), np.concatenate(values)
+    def offer(self, inputs: Inputs) -> Outputs:
+        parts = zip(*self._map(self._compiled().offer, _shares_of(inputs)), strict=True)
+        return Outputs(*map(np.concatenate, parts))
 
     def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Assessment]:
         kernel, shares = self._compiled(), _shares_of(inputs)
-        logits, values = zip(*self._map(kernel.offer, shares), strict=True)
-        assessment = loss(np.concatenate(logits), np.concatenate(values))
-        slopes = [
-            {"logits": of_logits, "values": of_values}
-            for of_logits, of_values in zip(
-                _split_like(assessment.logit_slopes, logits),
-                _split_like(assessment.value_slopes, values),
-                strict=True,
-            )
-        ]
+        parts = list(zip(*self._map(kernel.offer, shares), strict=True))
+        assessment = loss(Outputs(*map(np.concatenate, parts)))
+        by_share = zip(*map(_split_like, assessment.slopes, parts), strict=True)
+        slopes = [Outputs(*of_share)._asdict() for of_share in by_share]
         first, *others = self._map(kernel.gradient, shares, slopes)
         return {
             name: sum((part[name] for part in others), first[name]) for name in first
@@ -165,7 +162,7 @@ class InTensorFlow:
         self._offer = tf.function(self._run, [specs], autograph=False)
         self._differentiate = tf.function(self._run_both_ways, [specs], autograph=False)
         self._subtract = tf.function(self._subtract_each, autograph=False)
-        self._slopes_of: Callable[[Floats, Floats], Sequence[Floats]]  # for the call in hand
+        self._slopes_of: Callable[..., Outputs]  # for the call in hand
 
     def weights(self) -> Tensors:
         return self._weights
@@ -183,17 +180,17 @@ class InTensorFlow:
     def flush(self) -> None:
         pass
 
-    def offer(self, inputs: Inputs) -> tuple[Floats, Floats]:
-        logits, values = self._offer({name: inputs[name] for name in _INPUTS})
-        return logits.numpy(), values.numpy()
+    def offer(self, inputs: Inputs) -> Outputs:
+        outputs = self._offer({name: inputs[name] for name in _INPUTS})
+        return Outputs(*(output.numpy() for output in outputs))
 
     def gradient(self, inputs: Inputs, loss: Loss) -> tuple[Tensors, Assessment]:
         """One graph calls the loss between its two passes, so the network runs once."""
         assessments = []
 
-        def slopes_of(logits: Floats, values: Floats) -> Sequence[Floats]:
-            assessments.append(loss(logits, values))
-            return assessments[0].logit_slopes, assessments[0].value_slopes
+        def slopes_of(*outputs: Floats) -> Outputs:
+            assessments.append(loss(Outputs(*outputs)))
+            return assessments[0].slopes
 
         self._slopes_of = slopes_of
         return self._differentiate({name: inputs[name] for name in _INPUTS}), assessments[0]
@@ -204,17 +201,21 @@ class InTensorFlow:
         choices, _ = decoder.draw(inputs["temperature"], inputs["uniforms"])
         return choices.numpy(), decoder.values.numpy()
 
-    def _run(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+    def _run(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         decoder = Decoder(self.network, inputs)
         scored = tf.cast(tf.where(inputs["is_scored"]), tf.int32)
-        return decoder.offer(scored, inputs["choices"]).logits, decoder.values
+        chosen = decoder.orders_at(scored, inputs["choices"])
+        surprises = tf.zeros_like(chosen, tf.float32)
+        if isinstance(self.network, Network):
+            surprises = self.network.surprises(inputs, chosen, scored[:, 0])
+        return decoder.offer(scored, inputs["choices"]).logits, decoder.values, surprises
 
     def _run_both_ways(self, inputs: Mapping[str, Tensor]) -> Tensors:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self._weights)
             outputs = self._run(inputs)
         slopes = tf.numpy_function(
-            lambda *arrays: self._slopes_of(*arrays), outputs, [tf.float32] * 2
+            lambda *arrays: self._slopes_of(*arrays), outputs, [tf.float32] * len(outputs)
         )
         shaped = tuple(map(tf.ensure_shape, slopes, [output.shape for output in outputs]))
         sparse = tape.gradient(outputs, self._weights, shaped, unconnected_gradients="zero")

@@ -16,11 +16,13 @@ from diplo_gen.learning.training.examples import Examples, examples_of, imitatio
 from diplo_gen.learning.training.losses import StepPolicy
 from diplo_gen.learning.training.optimisers import OPTIMISERS
 from diplo_gen.learning.training.returns import meaning_of, vtrace_targets
-from diplo_gen.learning.training.trainables import Assessment, Floats, Loss, Trainable
+from diplo_gen.learning.training.trainables import Assessment, Floats, Loss, Outputs, Trainable
 
 Figures = dict[str, float]
 
 _ANCHOR = "anchor_"  # before the names of its weights, in a checkpoint
+# The forecast's own weights have no other loss, so this only sets its pull on the first blocks.
+_FORECAST_COEFF = 0.1
 
 
 class Trainer:
@@ -64,7 +66,9 @@ class Trainer:
             return {}
         # The games of bots have no policy to improve, but they still teach values.
         settings = self._settings
-        return self._descend(*self._lesson(batch, settings.epsilon, settings.value_coeff))
+        return self._descend(
+            *self._lesson(batch, settings.epsilon, settings.value_coeff, _FORECAST_COEFF)
+        )
 
     def imitate(self, batch: Batch, is_learning: bool = True) -> Figures:
         """The `loss` and the `accuracy` on so many `orders`."""
@@ -74,7 +78,7 @@ class Trainer:
         loss = functools.partial(_judge_imitation, examples)
         if is_learning:
             return self._descend(examples, loss)
-        return loss(*self.learner.offer(examples)).figures
+        return loss(self.learner.offer(examples)).figures
 
     def policy_gradient(self, batch: Batch) -> Floats:
         """With all the weights end to end. No step is taken.
@@ -82,7 +86,9 @@ class Trainer:
         It has the bonuses, which a settled policy's gradient balances. It lacks PPO's clip, whose
         pull toward the policy that played would pass for signal.
         """
-        gradients, _ = self.learner.gradient(*self._lesson(batch, math.inf, value_coeff=0))
+        gradients, _ = self.learner.gradient(
+            *self._lesson(batch, math.inf, value_coeff=0, forecast_coeff=0)
+        )
         return np.concatenate([np.ravel(part) for part in gradients.values()])
 
     def anchor_here(self) -> None:
@@ -114,11 +120,15 @@ class Trainer:
         if ("soap_steps" in state) == ("soap_steps" in optimiser.state):
             optimiser.state = {name: state[name] for name in optimiser.state}
 
-    def _lesson(self, batch: Batch, epsilon: float, value_coeff: float) -> tuple[Examples, Loss]:
+    def _lesson(
+        self, batch: Batch, epsilon: float, value_coeff: float, forecast_coeff: float
+    ) -> tuple[Examples, Loss]:
         examples, anchored = examples_of(batch, meaning_of(self._hparams)), None
         if self._anchor and self._settings.kl_coeff:
-            anchored = StepPolicy(self._anchor.offer(examples)[0], examples)
-        return examples, functools.partial(self._judge, examples, anchored, epsilon, value_coeff)
+            anchored = StepPolicy(self._anchor.offer(examples).logits, examples)
+        return examples, functools.partial(
+            self._judge, examples, anchored, epsilon, value_coeff, forecast_coeff
+        )
 
     @np.errstate(all="ignore")
     def _judge(
@@ -127,9 +137,10 @@ class Trainer:
         anchored: StepPolicy | None,
         epsilon: float,
         value_coeff: float,
-        logits: Floats,
-        values: Floats,
+        forecast_coeff: float,
+        outputs: Outputs,
     ) -> Assessment:
+        logits, values, surprises = outputs
         settings, policy = self._settings, StepPolicy(logits, examples)
         advantages, targets = self._targets(examples, policy, values)
         stakes = losses.stakes_of(examples, settings.size_exponent)
@@ -152,8 +163,12 @@ class Trainer:
             divergence = policy.mean_of(policy.divergences_from(anchored))
             of_policy = of_policy.plus(settings.kl_coeff, divergence)
             figures["kl_from_init"] = divergence.loss
-        figures = {"loss": of_policy.loss + value_coeff * value_loss.loss} | figures
-        return Assessment(of_policy.slopes, value_coeff * value_loss.slopes, figures)
+        forecast_loss = losses.forecast_loss(policy, surprises)
+        if forecast_loss.loss:
+            figures["forecast_loss"] = forecast_loss.loss
+        terms = of_policy, value_loss.times(value_coeff), forecast_loss.times(forecast_coeff)
+        figures = {"loss": sum(term.loss for term in terms)} | figures
+        return Assessment(Outputs(*(term.slopes for term in terms)), figures)
 
     def _targets(
         self, examples: Examples, policy: StepPolicy, values: Floats
@@ -177,12 +192,14 @@ class Trainer:
 
 
 @np.errstate(all="ignore")
-def _judge_imitation(examples: Examples, logits: Floats, values: Floats) -> Assessment:
-    policy = StepPolicy(logits, examples)
+def _judge_imitation(examples: Examples, outputs: Outputs) -> Assessment:
+    policy = StepPolicy(outputs.logits, examples)
     term = losses.imitation_loss(policy)
     figures = {
         "loss": term.loss,
         "accuracy": policy.mean(policy.weights * policy.is_best),
         "orders": float(policy.weights.sum()),
     }
-    return Assessment(term.slopes, np.zeros_like(values), figures)
+    of_forecast = losses.forecast_loss(policy, outputs.surprises).times(_FORECAST_COEFF)
+    slopes = Outputs(term.slopes, np.zeros_like(outputs.values), of_forecast.slopes)
+    return Assessment(slopes, figures)

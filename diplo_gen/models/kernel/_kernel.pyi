@@ -25,6 +25,7 @@ class Network:
         is_joint: bool,
         width: int,
         blocks: int,
+        outlook_blocks: int,
         weights: _Arrays,
         temperature: float,
         instruction_set: str | None = None,
@@ -35,12 +36,12 @@ class Network:
     def draw(self, inputs: _Arrays) -> tuple[NDArray[np.int32], _Floats, _Floats]:
         """The `choices`, `log_probs` and `values` of `sample_orders`."""
 
-    def offer(self, inputs: _Arrays) -> tuple[_Floats, _Floats]:
-        """The logits of the scored steps' options, end to end, and the values.
+    def offer(self, inputs: _Arrays) -> tuple[_Floats, _Floats, _Floats]:
+        """The scored steps' options' logits, end to end, the values, and those steps' surprises.
 
         In the place of `temperature` and `uniforms` it takes `choices` and `is_scored`, each
         [B, R, 7, S]. An independent network needs the candidates too. A closed option has -1e30.
         """
 
     def gradient(self, inputs: _Arrays, slopes: _Arrays) -> dict[str, _Floats]:
-        """By weight, from a loss's derivatives by the `logits` and `values` of `offer`."""
+        """By weight, from a loss's derivatives by `offer`'s `logits`, `values` and `surprises`."""

@@ -28,6 +28,7 @@ class Weights(NamedTuple):
     is_joint: bool
     width: int
     blocks: int
+    outlook_blocks: int
     arrays: Mapping[str, NDArray[np.float32]]  # by their names in `Network.weights`
     temperature: float
 
@@ -56,6 +57,7 @@ class _Header(pydantic.BaseModel, strict=True, extra="forbid", defer_build=True)
     is_joint: bool
     width: _Count
     blocks: _Count
+    outlook_blocks: Annotated[int, Field(ge=0, le=2**20)] = 0
     temperature: float
     declared: Declared
     stamp: str
@@ -69,6 +71,7 @@ def write_weights(file: Path, stored: StoredWeights) -> None:
         is_joint=weights.is_joint,
         width=weights.width,
         blocks=weights.blocks,
+        outlook_blocks=weights.outlook_blocks,
         temperature=weights.temperature,
         declared=stored.declared,
         stamp=stored.stamp,
@@ -105,7 +108,8 @@ def _parse(whole: bytes) -> StoredWeights:
     header = _Header.model_validate_json(line)
     sizes = [math.prod(shape) for shape in header.shapes.values()]
     # The second test keeps a small file from making the kernel allocate a large network.
-    if _FLOAT.itemsize * sum(sizes) != len(payload) or header.blocks * header.width**2 > sum(sizes):
+    least_size = (header.blocks + header.outlook_blocks) * header.width**2
+    if _FLOAT.itemsize * sum(sizes) != len(payload) or least_size > sum(sizes):
         raise ValueError("its size does not fit its header")
     numbers = np.frombuffer(payload, _FLOAT)
     parts = np.split(numbers, np.cumsum(sizes)[:-1])
@@ -114,7 +118,14 @@ def _parse(whole: bytes) -> StoredWeights:
         if not np.isfinite(part).all():
             raise ValueError(f"the array {name!r:.80} is not finite")
         arrays[name] = part.reshape(shape)
-    weights = Weights(header.is_joint, header.width, header.blocks, arrays, header.temperature)
+    weights = Weights(
+        header.is_joint,
+        header.width,
+        header.blocks,
+        header.outlook_blocks,
+        arrays,
+        header.temperature,
+    )
     return StoredWeights(weights, header.declared, header.stamp)
 
 

@@ -88,6 +88,11 @@ class Decoder:
         logits = tf.where(is_closed > 0, _CLOSED, logits / self._network.temperature)
         return Offers(logits, steps, firsts, sizes)
 
+    def orders_at(self, where: Any, choices: Any) -> Any:
+        """The ids of the orders that were chosen at the steps `where`."""
+        starts = tf.gather_nd(self.starts, tf.gather(where, [0, 2, 3], axis=1))
+        return tf.gather(self._ids, starts + tf.gather_nd(choices, where))
+
     def draw(self, temperature: Any, uniforms: Any) -> tuple[Any, Any]:
         """The outputs `choices` and `log_probs`."""
 

@@ -119,7 +119,10 @@ def read_network(folder: Path) -> Network:
             shapes = dict(tf.train.list_variables(str(path / _VARIABLES)))
         names = {key.split("/")[1]: shapes[key] for key in shapes if key.startswith("weights/")}
         kind = JointNetwork if "relations" in names else Network
-        network = kind(0, names["planes"][1], sum(name.startswith("own_") for name in names))
+        all_blocks, outlook_blocks = (
+            sum(name.startswith(part) for name in names) for part in ("own_", "own_outlook_")
+        )
+        network = kind(0, names["planes"][1], all_blocks - outlook_blocks, outlook_blocks)
     except (KeyError, IndexError, ValueError, tf.errors.OpError):
         raise InputError(f"{folder} is not a version of the bundled network") from None
     read_variables(network, folder)

@@ -29,6 +29,8 @@ class Views(NamedTuple):
     seats: Any  # [V]: 7 * board + power
     of_row: Any  # [B * 81]: the view of the power that gives orders there
     nb_boards: Any
+    centers: Any  # [B, 7, 81]
+    movers: Any  # [B, 2 * 81]: the armies and then the fleets, in a movement phase
 
 
 def make_views(inputs: Mapping[str, Any]) -> Views:
@@ -112,7 +114,11 @@ def make_views(inputs: Mapping[str, Any]) -> Views:
     ordering = tf.reshape(tf.argmax(claims, 1, tf.int32) + first_seats, [-1])
     of_row = tf.gather(view_of_seat, ordering)
     nb_boards = tf.shape(inputs["phase"])[0]
-    return Views(tf.stack(planes), scalars, my_units + my_centers, seats, of_row, nb_boards)
+    by_type = tf.reshape(board[:, geo.ARMY : geo.FLEET + 1], [-1, 2 * NB_LOCS])
+    movers = (tf.cast(by_type, tf.int32) > 0) & (inputs["phase"][:, 1:2] == 0)
+    centers = tf.reshape(centers, [-1, NB_POWERS, NB_LOCS])
+    possessions = my_units + my_centers
+    return Views(tf.stack(planes), scalars, possessions, seats, of_row, nb_boards, centers, movers)
 
 
 def _by_column(array: Any) -> Any:

@@ -99,7 +99,7 @@ def _ask(
 ) -> list[_Floats]:
     """Each step's logits, given the orders that were drawn before it."""
     try:
-        logits, values = network.offer(inputs)
+        logits, values, _ = network.offer(inputs)
     except ValueError:
         raise UnknownPolicyError("the model cannot read this position.") from None
     _require_agreement(np.isfinite(logits).all())

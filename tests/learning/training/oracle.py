@@ -41,5 +41,8 @@ def reinforcement_loss(network, anchor, examples, advantages, targets, settings)
     bonuses = settings.entropy_coeff * entropies + settings.spread_coeff * spreads
     costs = settings.kl_coeff * divergences - emphasis * bonuses
     errors = tf.boolean_mask((values - targets) / stakes, has_return)
+    starts = examples["step_starts"][rows, powers, is_scored.nonzero()[3]]
+    chosen = examples["options"][rows, starts + examples["choices"][is_scored]].astype("int32")
+    costs += 0.1 * network.surprises(examples, chosen, rows.astype("int32"))
     of_policy = tf.reduce_sum(weights * costs - gains) / weights.sum()
     return of_policy + settings.value_coeff * tf.reduce_mean(errors**2)

@@ -23,7 +23,7 @@ def test_self_play_clearly_raises_the_score_against_random(fake):
     trainer = Trainer(InKernel(Network(1)), LearnerSettings(), hparams)
 
     def serve(inputs):
-        kernel = Weights(False, 16, 3, trainer.learner.weights(), 1).compiled()
+        kernel = Weights(False, 16, 3, 0, trainer.learner.weights(), 1).compiled()
         return dict(zip(("logits", "values"), kernel.score(inputs), strict=True))
 
     fake.model = serve

@@ -23,6 +23,8 @@ from diplo_gen.models.kernel.weights import read_weights
 from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE, stamp_of
 from diplo_gen.models.network.decoder import answer
 from diplo_gen.models.network.export import Exporter, ValueMeaning, read_meaning, read_network
+from diplo_gen.models.network.inheritance import inherit
+from diplo_gen.models.network.network import JointNetwork
 from examples.own_network import Pairs
 from tests.games import play
 from tests.learning.training import oracle
@@ -53,7 +55,7 @@ def trainer():
 
 def policy_of(trainable, batch):
     examples = examples_of(batch, MEANING)
-    logits, values = trainable.offer(examples)
+    logits, values, _ = trainable.offer(examples)
     return losses.StepPolicy(logits, examples), values
 
 
@@ -85,7 +87,8 @@ def test_a_steps_gradient_is_the_one_that_tensorflow_derives_from_the_whole_loss
     hparams = as_hparams({"gamma": 0.975, "max_nb_years": 1, "search_simulations": 4})
     searched = play("search:model-2", hparams=hparams.model_dump(exclude_unset=True), game_number=5)
     batch = Batch.join([batch, make_batch([searched])])
-    network, anchor = (read_network(BUNDLED["model-2"]) for _ in range(2))
+    network, anchor = JointNetwork(outlook_blocks=1), read_network(BUNDLED["model-2"])
+    inherit(network, anchor)
     random = np.random.default_rng(0)
     for variable in network.weights.values():  # Many ratios are then beyond the clip.
         variable.assign_add(random.normal(0, 0.03, variable.shape))
@@ -97,11 +100,11 @@ def test_a_steps_gradient_is_the_one_that_tensorflow_derives_from_the_whole_loss
         size_exponent=0.7,
     )
     trainer = Trainer(kind(network), settings, hparams, InKernel(anchor))
-    lesson = trainer._lesson(batch, settings.epsilon, settings.value_coeff)
-    gradients, (_, _, figures) = trainer.learner.gradient(*lesson)
+    lesson = trainer._lesson(batch, settings.epsilon, settings.value_coeff, forecast_coeff=0.1)
+    gradients, (_, figures) = trainer.learner.gradient(*lesson)
 
     examples = examples_of(batch, meaning_of(hparams))
-    logits, values = InKernel(network).offer(examples)
+    logits, values, _ = InKernel(network).offer(examples)
     policy = losses.StepPolicy(logits, examples)
     assert 0.1 < (abs(policy.log_ratios[policy.is_played]) > 0.25).mean() < 0.9
     log_ratios = np.zeros(values.size)

@@ -75,12 +75,9 @@ def lesson_for(network, inputs):
 
 
 def slopes_for(network, lesson):
-    logits, values = network.offer(lesson)
     random = np.random.default_rng(0)
-    return {
-        "logits": random.normal(size=logits.shape).astype(np.float32),
-        "values": random.normal(size=values.shape).astype(np.float32),
-    }
+    slopes = (random.normal(size=each.shape).astype(np.float32) for each in network.offer(lesson))
+    return dict(zip(("logits", "values", "surprises"), slopes, strict=True))
 
 
 @functools.cache

@@ -15,11 +15,14 @@ from tests.models.kernel.boards import lesson_for, positions, request_for, slope
 pytestmark = pytest.mark.slow
 
 
+SMALL_AT_FIRST = "bias", "scores", "relations", "crossings", "value", "out_", "link_sc", "prospects"
+
+
 def random_network(kind, width, blocks):
     """No weight is left at 0, and no gain is so large that it hides the other terms."""
-    network, random = kind(width, width, blocks), np.random.default_rng(blocks)
+    network, random = kind(width, width, *blocks), np.random.default_rng(blocks)
     for name, variable in network.weights.items():
-        if name.startswith(("bias", "scores", "relations", "crossings", "value")):
+        if name.startswith(SMALL_AT_FIRST):
             spread = 1 if name.endswith("_bias") else 0.5 / width**0.5
             variable.assign(random.normal(0, spread, variable.shape))
     network.temperature.assign(random.uniform(0.4, 1.5))
@@ -27,12 +30,17 @@ def random_network(kind, width, blocks):
 
 
 def on_random_networks(test):
-    for kind, width, blocks in ((JointNetwork, 1, 1), (JointNetwork, 33, 2), (Network, 16, 5)):
+    for kind, width, blocks in (
+        (JointNetwork, 1, (1, 0)),
+        (JointNetwork, 33, (2, 1)),
+        (JointNetwork, 16, (3, 2)),
+        (Network, 16, (5, 0)),
+    ):
         test = example(kind=kind, width=width, blocks=blocks, games=varied_games())(test)
     strategies = {
         "kind": st.sampled_from([JointNetwork, Network]),
         "width": st.integers(1, 70),
-        "blocks": st.integers(1, 6),
+        "blocks": st.tuples(st.integers(1, 6), st.integers(0, 2)),  # before and after the forecast
         "games": st.lists(positions, min_size=1, max_size=5),
     }
     return settings(max_examples=15)(given(**strategies)(test))
@@ -66,8 +74,11 @@ def test_the_gradient_is_tensorflows(kind, width, blocks, games):
     with tf.GradientTape() as tape:
         decoder = Decoder(network, lesson)
         scored = tf.cast(tf.where(lesson["is_scored"]), tf.int32)
-        outputs = [decoder.offer(scored, lesson["choices"]).logits, decoder.values]
-    np.testing.assert_allclose(kernel.offer(lesson)[0], outputs[0], rtol=1e-5, atol=1e-4)
+        chosen = decoder.orders_at(scored, lesson["choices"])
+        surprises = network.surprises(lesson, chosen, scored[:, 0])
+        outputs = [decoder.offer(scored, lesson["choices"]).logits, decoder.values, surprises]
+    for found, output in zip(kernel.offer(lesson), outputs, strict=True):
+        np.testing.assert_allclose(found, output, rtol=1e-5, atol=1e-4)
     expected = tape.gradient(outputs, dict(network.weights), [*map(tf.constant, slopes.values())])
     found = kernel.gradient(lesson, slopes)
     assert found.keys() == expected.keys()

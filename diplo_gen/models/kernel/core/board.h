@@ -49,6 +49,11 @@ class Rows {
   int size_ = 0;
 };
 
+struct Intent {
+  Verb verb;
+  int aim;
+};
+
 // What is the same in every view, with the powers that it is true of as masks.
 struct Position {
   ByLoc<PowerMask> unit_owner, dislodged_owner, center_owner;
@@ -60,6 +65,13 @@ struct Position {
   int season, phase_type, year;
 
   bool is_alive(int power) const { return living >> power & 1; }
+  bool is_movement() const { return phase_type == 0; }
+  // To the outlook, help for another power is a hold, and so is an order of another type of phase.
+  Intent intent_of(const Order& order) const {
+    const bool is_own = unit_owner[order.helped] == unit_owner[order.origin];
+    if (!is_own || order.verb() > kConvoy) return {kHold, order.origin};
+    return {order.verb(), order.aim};
+  }
 };
 
 struct Step {

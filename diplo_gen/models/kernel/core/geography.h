@@ -20,7 +20,7 @@ using ByPower = std::array<T, kPowers>;
 using PowerMask = uint8_t;
 
 // The kinds of `order_table` that the network tells apart.
-enum Verb { kMoveVia = 2, kConvoy = 5, kBuild = 8 };
+enum Verb { kHold = 0, kMoveVia = 2, kSupportHold, kSupportMove, kConvoy, kBuild = 8 };
 
 struct alignas(16) Order {
   Verb verb() const { return static_cast<Verb>(kind / 2); }
@@ -43,7 +43,10 @@ struct Geography {
   Matrix army_steps, fleet_steps, army_nearness, fleet_nearness, nearness;
   std::array<std::vector<uint8_t>, kLocs> neighbours;  // Borders go both ways.
   ByLoc<float> neighbour_share{};                      // 1 over their number
-  std::vector<Order> orders;                           // by id
+  // For an army and a fleet in each province: those that it borders on, and its own.
+  std::array<std::array<std::vector<uint8_t>, kLocs>, 2> reach;
+  int most_links = 0;  // the sum of those lists' lengths, with the worst unit in each province
+  std::vector<Order> orders;  // by id
   int nb_actions = 0;
 };
 

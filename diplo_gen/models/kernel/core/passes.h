@@ -40,11 +40,16 @@ struct Lesson {
   const uint8_t* is_scored;
 };
 
+// For a lesson's scored steps: their options' logits, end to end, and the forecast's surprise at
+// each one's choice.
+struct Offers {
+  std::vector<float> logits, surprises;
+};
+
 // Of a loss, with respect to what `offer` returned.
 struct Slopes {
-  const float* logits;
-  size_t nb_logits;
-  const float* values;
+  const float *logits, *surprises, *values;
+  size_t nb_logits, nb_surprises;
 };
 
 // Outputs must start as zeros. `values` is [boards, powers].
@@ -53,9 +58,7 @@ struct Passes {
   // [boards, candidates], as in `serving_default`.
   void (*score)(const Network&, const Request&, float* logits, float* values);
   void (*draw)(const Network&, const Request&, const Draws&, float* values);
-  // The logits of the scored steps' options, end to end.
-  void (*offer)(const Network&, const Request&, const Lesson&, std::vector<float>& logits,
-                float* values);
+  void (*offer)(const Network&, const Request&, const Lesson&, Offers&, float* values);
   void (*add_gradient)(const Network&, const Request&, const Lesson&, const Slopes&, Weights&);
 };
 

@@ -57,14 +57,22 @@ void add_row(const Matrix& from, int from_row, int share, Matrix& to, int to_row
 
 Weights::Weights(Sizes sizes) : sizes(sizes) {
   if (sizes.width < 1 || sizes.width > kMostWidth || sizes.blocks < 1 ||
-      sizes.blocks > kMostBlocks) {
-    throw std::invalid_argument("a network is 1 to 1024 wide, and has 1 to 64 blocks");
+      sizes.blocks > kMostBlocks || sizes.outlook_blocks < 0 ||
+      sizes.outlook_blocks > kMostBlocks) {
+    throw std::invalid_argument(
+        "a network is 1 to 1024 wide, and has 1 to 64 blocks and 0 to 64 outlook blocks");
   }
   const int packs = sizes.packs(), order_packs = sizes.order_packs(), channels = kPack * packs;
   planes = {kPlanes, packs};
   scalars = {kPack, packs};
   locs = {kLocs, packs};
-  blocks.assign(sizes.blocks, {{2 * channels, packs}, {channels, packs}, {1, packs}});
+  blocks.assign(sizes.all_blocks(), {{2 * channels, packs},
+                                     {channels, packs},
+                                     {1, packs},
+                                     {kOutlookPlanes, packs},
+                                     {channels, packs}});
+  forecaster = {{2 * channels, order_packs}, {kLinkKinds, order_packs}, {kUses, order_packs}};
+  prospects = {kProspectGains, order_packs + 1};
   roles = {channels, kRoles * order_packs};
   kinds = {kOrderKinds, order_packs};
   gains = {kFirstHint + kHints, order_packs + 1};
@@ -95,9 +103,12 @@ std::vector<NamedArray> Weights::arrays() {
   const auto of_summary = [this, width, channels](int row, int column) -> float& {
     return summary.floats(row + std::min(row / width, 2) * (channels - width))[column];
   };
-  const auto biases = [this, channels](int first) {
-    return [this, channels, first](int, int column) -> float& {
-      return gains.floats(first + column)[2 * channels];
+  const auto of_links = [this, width, channels](int row, int column) -> float& {
+    return forecaster.roles.floats(row / width * channels + row % width)[column];
+  };
+  const auto biases = [channels](Matrix& matrix, int first = 0) {
+    return [&matrix, channels, first](int, int column) -> float& {
+      return matrix.floats(first + column)[2 * channels];
     };
   };
 
@@ -112,19 +123,32 @@ std::vector<NamedArray> Weights::arrays() {
       {"summary_bias", {4 * width}, from_row(summary_bias)},
       {"value", {4 * width, 1}, turned(value)},
   };
-  for (int index = 0; index < sizes.blocks; ++index) {
+  for (int index = 0; index < sizes.all_blocks(); ++index) {
     Block& block = blocks[index];
-    const std::string suffix = "_" + std::to_string(index);
+    const bool reads_outlook = index >= sizes.blocks;
+    const std::string suffix = reads_outlook ? "_outlook_" + std::to_string(index - sizes.blocks)
+                                             : "_" + std::to_string(index);
     all.push_back({"own" + suffix, {width, width}, from_row(block.mix)});
     all.push_back({"neighbours" + suffix, {width, width}, from_row(block.mix, channels)});
     all.push_back({"board" + suffix, {width, width}, from_row(block.board)});
     all.push_back({"bias" + suffix, {width}, from_row(block.bias)});
+    if (reads_outlook) {
+      all.push_back({"planes" + suffix, {kOutlookPlanes, width}, from_row(block.planes)});
+      all.push_back({"out" + suffix, {width, width}, from_row(block.out)});
+    }
+  }
+  if (sizes.has_outlook()) {
+    all.push_back({"link_roles", {2 * width, 2 * width}, of_links});
+    all.push_back({"link_kinds", {kLinkKinds, 2 * width}, from_row(forecaster.kinds)});
+    all.push_back({"link_scores", {2 * width, kUses}, turned(forecaster.scores)});
+    all.push_back({"prospects", {2 * width, kProspectGains}, turned(prospects)});
+    all.push_back({"prospects_bias", {kProspectGains}, biases(prospects)});
   }
   if (sizes.is_joint) {
     all.push_back({"relations", {2 * width, kRelations}, turned(gains)});
-    all.push_back({"relations_bias", {kRelations}, biases(0)});
+    all.push_back({"relations_bias", {kRelations}, biases(gains)});
     all.push_back({"crossings", {2 * width, kCrossings}, turned(gains, kRelations)});
-    all.push_back({"crossings_bias", {kCrossings}, biases(kRelations)});
+    all.push_back({"crossings_bias", {kCrossings}, biases(gains, kRelations)});
   }
   return all;
 }

@@ -15,6 +15,10 @@ constexpr int kFirstSpreadPlane = 10, kSpreadPlanes = 7;
 // The rows of `Weights::gains` that follow those of the relations and the crossings.
 constexpr int kFirstGuess = kRelations + kCrossings, kFirstHint = kFirstGuess + 1;
 
+// A link is used for a move or for a support. An order has prospects of its verb's own.
+constexpr int kUses = 2, kLinkKinds = 4, kOutlookPlanes = 12;
+constexpr int kProspects = 8, kProspectsAtAim = 6, kProspectGains = (kConvoy + 1) * kProspects;
+
 // Thirteen bits choose a sum of rows. It is looked up in two halves, so the tables stay small.
 constexpr int kLowBits = 6, kLowSums = 1 << kLowBits, kSums = kLowSums + (1 << 7);
 
@@ -24,8 +28,10 @@ enum SettingBit { kMyDislodged, kMyHome, kMyOrder, kAimedAtMine, kHasMoved, kHas
 
 struct Sizes {
   bool is_joint;
-  int width, blocks;
+  int width, blocks, outlook_blocks;
 
+  bool has_outlook() const { return outlook_blocks > 0; }
+  int all_blocks() const { return blocks + outlook_blocks; }
   int packs() const { return packs_for(width); }  // of a location's channels
   int order_packs() const { return 2 * packs(); }
 };
@@ -41,6 +47,11 @@ struct Weights {
   struct Block {
     Matrix mix;  // the rows for a location's own channels, and then for its neighbours'
     Matrix board, bias;
+    Matrix planes, out;  // Only a block that reads the outlook uses these.
+  };
+  struct Forecaster {
+    Matrix roles;  // the rows for a link's origin, and then for its aim
+    Matrix kinds, scores;
   };
 
   // All zeros. Throws std::invalid_argument for sizes beyond the limits.
@@ -59,6 +70,8 @@ struct Weights {
   Matrix roles;  // for an order's unit, target and destination, side by side
   Matrix kinds;
   Matrix gains;  // Each row ends with a pack that holds only its bias.
+  Forecaster forecaster;
+  Matrix prospects;  // Its rows end as those of `gains` do.
   Matrix summary, summary_bias, value;
   Matrix plane_sums, gain_sums;  // [kSums, ...]
 };

@@ -74,10 +74,12 @@ py::dict write_gradient(Weights& gradient) {
 
 class PyNetwork {
  public:
-  PyNetwork(const Geography& geography, bool is_joint, int width, int blocks, py::handle weights,
-            float temperature, const std::optional<std::string>& instruction_set)
+  PyNetwork(const Geography& geography, bool is_joint, int width, int blocks, int outlook_blocks,
+            py::handle weights, float temperature,
+            const std::optional<std::string>& instruction_set)
       : passes_(passes_for(instruction_set)),
-        network_{geography, read_weights({is_joint, width, blocks}, weights), temperature} {
+        network_{geography, read_weights({is_joint, width, blocks, outlook_blocks}, weights),
+                 temperature} {
     if (!(temperature > 0 && std::isfinite(temperature))) {
       throw std::invalid_argument("the temperature should be finite and above 0");
     }
@@ -111,10 +113,13 @@ class PyNetwork {
     NamedArrays inputs(mapping, "input");
     Request request = take_steps(inputs);
     const Lesson lesson = take_lesson(inputs, request);
-    std::vector<float> logits;
+    Offers offers;
     auto values = zeros<float>({request.nb_boards, kPowers});
-    run(passes_.offer, request, lesson, logits, values.mutable_data());
-    return py::make_tuple(py::array_t<float>(logits.size(), logits.data()), values);
+    run(passes_.offer, request, lesson, offers, values.mutable_data());
+    const auto copied = [](const std::vector<float>& numbers) {
+      return py::array_t<float>(numbers.size(), numbers.data());
+    };
+    return py::make_tuple(copied(offers.logits), values, copied(offers.surprises));
   }
 
   py::dict gradient(py::handle mapping, py::handle slopes_mapping) const {
@@ -124,6 +129,8 @@ class PyNetwork {
     Slopes slopes;
     slopes.logits = given.take<float>("logits", {kAnySize});
     slopes.nb_logits = given.size(0, INT32_MAX);
+    slopes.surprises = given.take<float>("surprises", {kAnySize});
+    slopes.nb_surprises = given.size(0, INT32_MAX);
     slopes.values = given.take<float>("values", {request.nb_boards, kPowers});
     Weights sums(network_.weights.sizes);
     run(passes_.add_gradient, request, lesson, slopes, sums);
@@ -189,10 +196,11 @@ PYBIND11_MODULE(_kernel, module) {
   module.def("instruction_sets", &instruction_sets);
   py::class_<Geography>(module, "Geography").def(py::init(&read_geography));
   py::class_<PyNetwork>(module, "Network")
-      .def(py::init<const Geography&, bool, int, int, py::handle, float,
+      .def(py::init<const Geography&, bool, int, int, int, py::handle, float,
                     const std::optional<std::string>&>(),
-           arg("geography"), arg("is_joint"), arg("width"), arg("blocks"), arg("weights"),
-           arg("temperature"), arg("instruction_set") = py::none(), py::keep_alive<1, 2>())
+           arg("geography"), arg("is_joint"), arg("width"), arg("blocks"), arg("outlook_blocks"),
+           arg("weights"), arg("temperature"), arg("instruction_set") = py::none(),
+           py::keep_alive<1, 2>())
       .def("score", &PyNetwork::score)
       .def("draw", &PyNetwork::draw)
       .def("offer", &PyNetwork::offer)

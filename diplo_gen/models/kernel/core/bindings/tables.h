@@ -21,6 +21,18 @@ inline void read_neighbours(NamedArrays& tables, Geography& geography) {
   }
 }
 
+inline void find_reach(Geography& geography) {
+  for (int origin = 0; origin < kLocs; ++origin) {
+    auto &army = geography.reach[0][origin], &fleet = geography.reach[1][origin];
+    for (uint8_t aim = 0; aim < kLocs; ++aim) {
+      if (!geography.is_province[aim]) continue;
+      if (aim == origin || geography.army_steps.floats(origin)[aim] > 0) army.push_back(aim);
+      if (aim == origin || geography.fleet_steps.floats(origin)[aim] > 0) fleet.push_back(aim);
+    }
+    geography.most_links += static_cast<int>(std::max(army.size(), fleet.size()));
+  }
+}
+
 inline void read_order_facts(NamedArrays& tables, Geography& geography) {
   constexpr int kMostIds = INT16_MAX;
   tables.take<int32_t>("kind", {kAnySize});
@@ -75,6 +87,7 @@ inline Geography read_geography(py::handle mapping) {
   geography.army_nearness = square("army_nearness");
   geography.fleet_nearness = square("fleet_nearness");
   geography.nearness = square("nearness");
+  find_reach(geography);
   read_neighbours(tables, geography);
   read_order_facts(tables, geography);
   return geography;

@@ -1,6 +1,7 @@
 // The way back through `Forward`. A slope is the loss's derivative by a number of the way there.
 #pragma once
 
+#include "simd/forecast_backward.h"
 #include "simd/forward.h"
 
 namespace diplo::kernel {
@@ -15,6 +16,7 @@ class Backward {
         gradient_(gradient),
         packs_(weights_.sizes.packs()),
         neighbours_(geography_, packs_),
+        forecast_(weights_, forward.forecast, gradient),
         turned_roles_(weights_.roles.transposed()),
         turned_summary_(weights_.summary.transposed()),
         projections_(kPowers * kLocs, weights_.roles.nb_packs()),
@@ -28,10 +30,11 @@ class Backward {
     for (const Weights::Block& block : weights_.blocks) {
       turned_mixes_.push_back(block.mix.transposed());
       turned_boards_.push_back(block.board.transposed());
+      turned_outs_.push_back(block.out.transposed());
     }
   }
 
-  // The hints are constants here, as they are in TensorFlow's graph.
+  // The hints and the outlook are constants here, as they are in TensorFlow's graph.
   void add_logit(int index, RelationMask relations, float slope) {
     const Order& order = forward_.board.orders[index];
     const Forward::Gains gains(forward_, index, relations);
@@ -39,6 +42,13 @@ class Backward {
     Pack* low = gradient_.gain_sums[gains.low_entry];
     Pack* high = gradient_.gain_sums[gains.high_entry];
     const int order_packs = 2 * packs_;
+    const Prospects prospects = forward_.prospects_of(order);
+    const auto add_to_prospects = [&](int pack, const Floats& of_gains) DIPLO_LAMBDA {
+      DIPLO_UNROLL for (int place = 0; place < kProspects; ++place) {
+        gradient_.prospects[prospects.first_gain + place][pack] +=
+            prospects.amounts[place] * of_gains;
+      }
+    };
     for (int pack = 0; pack < order_packs; ++pack) {
       const Floats channels = load(forward_.hidden[index][pack]), of_gains = slope * channels;
       low[pack] += of_gains;
@@ -46,7 +56,12 @@ class Backward {
       DIPLO_UNROLL for (int hint = 0; hint < kHints; ++hint) {
         gradient_.gains[kFirstHint + hint][pack] += gains.hints[hint] * of_gains;
       }
-      const Floats of_channels = where_above(channels, zeros(), slope * gains[pack]);
+      Floats all_gains = gains[pack];
+      if (forward_.has_prospects()) {
+        all_gains += prospects.gains(weights_, pack);
+        add_to_prospects(pack, of_gains);
+      }
+      const Floats of_channels = where_above(channels, zeros(), slope * all_gains);
       gradient_.kinds[order.kind][pack] += of_channels;
       roles.unit[pack] += of_channels;
       roles.target[pack] += of_channels;
@@ -54,21 +69,33 @@ class Backward {
     }
     low[order_packs].at[0] += slope;
     high[order_packs].at[0] += slope;
+    if (forward_.has_prospects()) add_to_prospects(order_packs, load(Pack{{slope}}));
     has_logits_[order.viewer] = true;
   }
 
-  // Once all of a board's logits have been added.
+  void add_surprise(int index, float slope) {
+    const int use = forward_.forecast.use_of(forward_.board.orders[index], forward_.board.position);
+    if (use < 0) return;
+    forecast_.add_surprise(use, slope);
+    has_surprises_[forward_.forecast.links[use / kUses].power] = true;
+  }
+
+  // Once all of a board's logits and surprises have been added.
   void finish_board(const float* value_slopes) {
     for (int power = 0; power < kPowers; ++power) {
-      const bool has_slopes = has_logits_[power] || value_slopes[power] != 0;
+      const bool has_slopes =
+          has_logits_[power] || has_surprises_[power] || value_slopes[power] != 0;
       if (!forward_.board.position.is_alive(power) || !has_slopes) continue;
       const Trunk& trunk = forward_.trunk(power);
       through_value(trunk, forward_.views[power], value_slopes[power]);
       if (has_logits_[power]) through_projections(trunk.nodes(), power);
-      for (int block = weights_.sizes.blocks - 1; block >= 0; --block) through_block(trunk, block);
+      int block = weights_.sizes.all_blocks();
+      while (block > weights_.sizes.blocks) through_block(trunk, --block, forward_.outlooks[power]);
+      if (has_surprises_[power]) forecast_.finish_power(power, nodes_);
+      while (block > 0) through_block(trunk, --block);
       through_embedding(forward_.views[power]);
     }
-    has_logits_ = {};
+    has_logits_ = has_surprises_ = {};
   }
 
  private:
@@ -111,16 +138,45 @@ class Backward {
   }
 
   void through_block(const Trunk& trunk, int index) {
-    Weights::Block& gradient = gradient_.blocks[index];
     const Matrix &in = trunk.layer(index), &out = trunk.layer(index + 1);
     for (int pack = 0; pack < packs_; ++pack) {
-      const Floats total = sum_over_locs([&](int row) DIPLO_LAMBDA {
+      for (int row = 0; row < kLocs; ++row) {
         // The block has added to a channel just where its ReLU let something through.
-        const Floats slopes =
-            where_above(load(out[row][pack]), load(in[row][pack]), load(nodes_[row][pack]));
-        store(active_[row][pack], slopes);
-        return slopes;
-      });
+        store(active_[row][pack],
+              where_above(load(out[row][pack]), load(in[row][pack]), load(nodes_[row][pack])));
+      }
+    }
+    through_mix(trunk, index);
+  }
+
+  void through_block(const Trunk& trunk, int index, const Outlook& outlook) {
+    Weights::Block& gradient = gradient_.blocks[index];
+    const Matrix& hidden = trunk.hidden(index);
+    add_outer_products(
+        kLocs, [&](int row) DIPLO_LAMBDA { return hidden.floats(row); },
+        [&](int row) DIPLO_LAMBDA { return nodes_[row]; }, gradient.out);
+    multiply<kRowTile>(
+        kLocs, [&](int row) DIPLO_LAMBDA { return nodes_.floats(row); }, turned_outs_[index],
+        [](int, int) DIPLO_LAMBDA { return zeros(); },
+        [&](int row, int pack, const Floats& sum) DIPLO_LAMBDA {
+          store(active_[row][pack], where_above(load(hidden[row][pack]), zeros(), sum));
+        });
+    for (int plane = 0; forward_.has_prospects() && plane < kOutlookPlanes; ++plane) {
+      for (int pack = 0; pack < packs_; ++pack) {
+        gradient.planes[plane][pack] += sum_over_locs(
+            [&](int row) DIPLO_LAMBDA { return outlook[plane][row] * load(active_[row][pack]); });
+      }
+    }
+    through_mix(trunk, index);
+  }
+
+  // From `active_`, the slopes before a block's ReLU.
+  void through_mix(const Trunk& trunk, int index) {
+    Weights::Block& gradient = gradient_.blocks[index];
+    const Matrix& in = trunk.layer(index);
+    for (int pack = 0; pack < packs_; ++pack) {
+      const Floats total =
+          sum_over_locs([&](int row) DIPLO_LAMBDA { return load(active_[row][pack]); });
       store(total_[0][pack], total);
       gradient.bias[0][pack] += total;
     }
@@ -173,11 +229,12 @@ class Backward {
   Weights& gradient_;
   const int packs_;
   const Neighbours neighbours_;
+  ForecastBackward forecast_;
   const Matrix turned_roles_, turned_summary_;
-  std::vector<Matrix> turned_mixes_, turned_boards_;
+  std::vector<Matrix> turned_mixes_, turned_boards_, turned_outs_;
   // The slopes of what has these names on the way there.
   Matrix projections_, nodes_, active_, around_, summary_, pooled_, total_, mean_;
-  ByPower<bool> has_logits_{};
+  ByPower<bool> has_logits_{}, has_surprises_{};
 };
 
 }  // namespace

@@ -54,7 +54,7 @@ void draw(const Network& network, const Request& request, const Draws& draws, fl
   }
 }
 
-// Calls visit(step) for each scored step of the board, once the decoder has the orders before it.
+// Calls visit(step, chosen order) for each scored step, once the decoder has the orders before it.
 template <typename Visit>
 void follow(const Lesson& lesson, const Request& request, int index, const Board& board,
             Decoder& decoder, Visit visit) {
@@ -64,9 +64,9 @@ void follow(const Lesson& lesson, const Request& request, int index, const Board
       ptrdiff_t place = request.first_step(index, set, power);
       const ptrdiff_t end = place + request.most_steps;
       for (const Step step : board.steps[power]) {
-        if (lesson.is_scored[place]) visit(step);
-        const int option = lesson.choices[place++];
+        const int option = lesson.choices[place];
         require(option >= 0 && option < step.size, "the input 'choices' is outside its step");
+        if (lesson.is_scored[place++]) visit(step, decoder.order_of(step, option));
         decoder.choose(step, option);
       }
       for (; place < end; ++place) {
@@ -76,15 +76,17 @@ void follow(const Lesson& lesson, const Request& request, int index, const Board
   }
 }
 
-void offer(const Network& network, const Request& request, const Lesson& lesson,
-           std::vector<float>& logits, float* values) {
+void offer(const Network& network, const Request& request, const Lesson& lesson, Offers& offers,
+           float* values) {
   Forward forward(network, request, false);
   Decoder decoder(network, request, forward);
   for (int board = 0; board < request.nb_boards; ++board, values += kPowers) {
     forward.encode(board, values);
-    follow(lesson, request, board, forward.board, decoder, [&](Step step) {
+    follow(lesson, request, board, forward.board, decoder, [&](Step step, int chosen) {
       const float* offered = decoder.offer(step);
-      logits.insert(logits.end(), offered, offered + step.size);
+      offers.logits.insert(offers.logits.end(), offered, offered + step.size);
+      offers.surprises.push_back(
+          forward.forecast.surprise(forward.board.orders[chosen], forward.board.position));
     });
   }
 }
@@ -92,16 +94,17 @@ void offer(const Network& network, const Request& request, const Lesson& lesson,
 // It runs each board forward again, which is quicker than to fetch all their layers from memory.
 void add_gradient(const Network& network, const Request& request, const Lesson& lesson,
                   const Slopes& slopes, Weights& gradient) {
-  constexpr char kMisfit[] = "there should be one slope for each logit";
+  constexpr char kMisfit[] = "there should be one slope for each logit and each surprise";
   Forward forward(network, request, true);
   Decoder decoder(network, request, forward);
   Backward backward(network, forward, gradient);
-  size_t nb_used = 0;
+  size_t nb_used = 0, nb_steps = 0;
   for (int board = 0; board < request.nb_boards; ++board) {
     ByPower<float> values;
     forward.encode(board, values.data());
-    follow(lesson, request, board, forward.board, decoder, [&](Step step) {
-      require(nb_used + step.size <= slopes.nb_logits, kMisfit);
+    follow(lesson, request, board, forward.board, decoder, [&](Step step, int chosen) {
+      require(nb_used + step.size <= slopes.nb_logits && nb_steps < slopes.nb_surprises, kMisfit);
+      backward.add_surprise(chosen, slopes.surprises[nb_steps++]);
       const RelationMask* relations = decoder.relate(step);
       for (int option = 0; option < step.size; ++option) {
         const float slope = slopes.logits[nb_used++] / network.temperature;
@@ -111,7 +114,7 @@ void add_gradient(const Network& network, const Request& request, const Lesson& 
     });
     backward.finish_board(slopes.values + static_cast<ptrdiff_t>(board) * kPowers);
   }
-  require(nb_used == slopes.nb_logits, kMisfit);
+  require(nb_used == slopes.nb_logits && nb_steps == slopes.nb_surprises, kMisfit);
 }
 
 }  // namespace

@@ -26,26 +26,33 @@ class Forward {
   Forward(const Network& network, const Request& request, bool keeps_layers)
       : board(network.geography, request),
         views(network.geography),
+        forecast(network),
+        outlooks(network.geography),
         hints(network.geography, request.most_orders()),
         hidden(request.most_orders(), network.weights.sizes.order_packs()),
         weights_(network.weights),
         order_packs_(weights_.sizes.order_packs()),
-        trunks_(keeps_layers ? kPowers : 1, Trunk(network, keeps_layers)),
+        trunks_(keeps_layers || weights_.sizes.has_outlook() ? kPowers : 1,
+                Trunk(network, keeps_layers)),
         projections_(kPowers * kLocs, kRoles * order_packs_),
-        first_guesses_(1, packs_for(request.most_orders())) {}
+        first_guesses_(1, packs_for(request.most_orders())),
+        promises_(1, first_guesses_.nb_packs()) {}
 
   // All that does not depend on a power's earlier orders. Powers that are out keep their `values`.
   void encode(int index, float* values) {
     board.read(index);
     views.make(board.position);
+    if (weights_.sizes.has_outlook()) look_ahead();
     for (int power = 0; power < kPowers; ++power) {
       if (!board.position.is_alive(power)) continue;
       Trunk& own = trunks_[power % trunks_.size()];
-      values[power] = own.run(views[power]);
+      if (!weights_.sizes.has_outlook()) own.begin(views[power]);
+      values[power] = own.finish(views[power], outlooks[power]);
       project(own.nodes(), power);
     }
     if (board.orders.empty()) return;
     guess();
+    if (has_prospects()) add_promises();
     hints.find(board.orders, first_guesses_.floats(0));
   }
 
@@ -65,6 +72,15 @@ class Forward {
       }
       store(logits[first / kPack], sums_of(terms_));
     }
+    if (!has_prospects()) return;
+    for (int place = 0; place < count; ++place) {
+      floats_of(logits)[place] += promises_.floats(0)[orders[place]];
+    }
+  }
+
+  bool has_prospects() const { return !forecast.links.empty(); }
+  DIPLO_INLINE Prospects prospects_of(const Order& order) const {
+    return {outlooks[order.viewer], order, board.position};
   }
 
   // What each channel of an order's hidden layer adds to its logit.
@@ -104,10 +120,26 @@ class Forward {
 
   Board board;
   Views views;
+  Forecast forecast;
+  Outlooks outlooks;
   Hints hints;
   Matrix hidden;  // by order
 
  private:
+  void look_ahead() {
+    const Position& position = board.position;
+    forecast.clear();
+    for (int power = 0; power < kPowers; ++power) {
+      if (!position.is_alive(power)) continue;
+      Trunk& own = trunks_[power];
+      own.begin(views[power]);
+      if (position.is_movement())
+        forecast.add_units(position, power, own.layer(weights_.sizes.blocks));
+    }
+    if (position.is_movement()) forecast.find_chances(position);
+    outlooks.find(forecast, position);
+  }
+
   void project(const Matrix& nodes, int power) {
     Rows& rows = named_rows_[power] = {};
     if (board.orders.empty()) return;
@@ -144,11 +176,29 @@ class Forward {
     }
   }
 
+  // What each order's prospects add to its logit, and so to its first guess.
+  void add_promises() {
+    const int count = static_cast<int>(board.orders.size());
+    for (int first = 0; first < count; first += kPack) {
+      for (int index = first; index < std::min(first + kPack, count); ++index) {
+        const Prospects prospects = prospects_of(board.orders[index]);
+        Floats terms = prospects.gains(weights_, order_packs_);
+        for (int pack = 0; pack < order_packs_; ++pack) {
+          terms += load(hidden[index][pack]) * prospects.gains(weights_, pack);
+        }
+        store(terms_[index - first], terms);
+      }
+      const Floats promises = sums_of(terms_);
+      store(promises_[0][first / kPack], promises);
+      first_guesses_[0][first / kPack] += promises;
+    }
+  }
+
   const Weights& weights_;
   const int order_packs_;
   std::vector<Trunk> trunks_;
   ByPower<Rows> named_rows_;
-  Matrix projections_, first_guesses_;
+  Matrix projections_, first_guesses_, promises_;
   Pack terms_[kPack] = {};
 };
 

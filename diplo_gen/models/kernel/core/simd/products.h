@@ -21,7 +21,7 @@ DIPLO_INLINE void multiply(int nb_rows, RowOf row_of, const Matrix& matrix, Star
     // A short tile repeats its last row.
     const auto row_at = [&](int place)
                             DIPLO_LAMBDA { return std::min(first + place, nb_rows - 1); };
-    const float* rows[kTile];
+    decltype(row_of(0)) rows[kTile];
     DIPLO_UNROLL for (int place = 0; place < kTile; ++place) rows[place] = row_of(row_at(place));
     for (int pack = 0; pack < nb_packs; ++pack) {
       Floats sums[kTile];

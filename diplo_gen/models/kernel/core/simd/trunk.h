@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simd/neighbours.h"
+#include "simd/outlook.h"
 #include "simd/views.h"
 
 namespace diplo::kernel {
@@ -17,23 +18,32 @@ class Trunk {
         weights_(network.weights),
         packs_(weights_.sizes.packs()),
         neighbours_(geography_, 2 * packs_),
-        layers_(keeps_layers ? weights_.sizes.blocks + 1 : 2,
+        layers_(keeps_layers ? weights_.sizes.all_blocks() + 1 : 2,
                 Matrix(Neighbours::kRows, 2 * packs_)),
-        means_(weights_.sizes.blocks, packs_),
+        hidden_(weights_.sizes.outlook_blocks, Matrix(kLocs, packs_)),
+        means_(weights_.sizes.all_blocks(), packs_),
         shift_(1, packs_),
         pooled_(1, 2 * packs_ + 1),
         summary_(1, 4 * packs_) {}
 
-  // Returns the value.
-  float run(const View& view) {
+  // As far as the forecast.
+  void begin(const View& view) {
     embed(view);
     for (int block = 0; block < weights_.sizes.blocks; ++block) run_block(block);
+  }
+
+  // Returns the value.
+  float finish(const View& view, const Outlook& outlook) {
+    const Sizes sizes = weights_.sizes;
+    for (int block = sizes.blocks; block < sizes.all_blocks(); ++block) run_block(block, outlook);
     return find_value(view);
   }
 
   // What goes into a block, by location: its own channels, and then the mean of its neighbours'.
   const Matrix& layer(int block) const { return layers_[block % layers_.size()]; }
-  const Matrix& nodes() const { return layer(weights_.sizes.blocks); }
+  const Matrix& nodes() const { return layer(weights_.sizes.all_blocks()); }
+  // Only a block that reads the outlook has one.
+  const Matrix& hidden(int block) const { return hidden_[block - weights_.sizes.blocks]; }
   const Pack* mean(int block) const { return means_[block]; }
   const Pack* pooled() const { return pooled_[0]; }
   const Pack* summary() const { return summary_[0]; }
@@ -60,10 +70,10 @@ class Trunk {
     }
   }
 
-  void run_block(int index) {
+  // Finds what a block reads besides a location's own channels, and returns its layer.
+  const Matrix& look_around(int index) {
     const Weights::Block& block = weights_.blocks[index];
     Matrix& in = layers_[index % layers_.size()];
-    Matrix& out = layers_[(index + 1) % layers_.size()];
     find_mean(in, means_[index]);
     multiply_row(means_[index], block.board, block.bias[0], shift_[0]);
     for (int pack = 0; pack < packs_; ++pack) {
@@ -71,11 +81,37 @@ class Trunk {
         store(in[row][packs_ + pack], geography_.neighbour_share[row] * sum);
       });
     }
+    return in;
+  }
+
+  void run_block(int index) {
+    const Matrix& in = look_around(index);
+    Matrix& out = layers_[(index + 1) % layers_.size()];
     multiply<kRowTile>(
-        kLocs, [&](int row) DIPLO_LAMBDA { return in.floats(row); }, block.mix,
+        kLocs, [&](int row) DIPLO_LAMBDA { return in.floats(row); }, weights_.blocks[index].mix,
         [&](int, int pack) DIPLO_LAMBDA { return load(shift_[0][pack]); },
         [&](int row, int pack, const Floats& sum)
             DIPLO_LAMBDA { store(out[row][pack], load(in[row][pack]) + relu(sum)); });
+  }
+
+  void run_block(int index, const Outlook& outlook) {
+    const Weights::Block& block = weights_.blocks[index];
+    const Matrix& in = look_around(index);
+    Matrix& out = layers_[(index + 1) % layers_.size()];
+    Matrix& hidden = hidden_[index - weights_.sizes.blocks];
+    multiply<kRowTile>(
+        kLocs, [&](int row) DIPLO_LAMBDA { return OutlookRow{&outlook, row}; }, block.planes,
+        [&](int, int pack) DIPLO_LAMBDA { return load(shift_[0][pack]); },
+        [&](int row, int pack, const Floats& sum) DIPLO_LAMBDA { store(hidden[row][pack], sum); });
+    multiply<kRowTile>(
+        kLocs, [&](int row) DIPLO_LAMBDA { return in.floats(row); }, block.mix,
+        [&](int row, int pack) DIPLO_LAMBDA { return load(hidden[row][pack]); },
+        [&](int row, int pack, const Floats& sum)
+            DIPLO_LAMBDA { store(hidden[row][pack], relu(sum)); });
+    multiply<kRowTile>(
+        kLocs, [&](int row) DIPLO_LAMBDA { return hidden.floats(row); }, block.out,
+        [&](int row, int pack) DIPLO_LAMBDA { return load(in[row][pack]); },
+        [&](int row, int pack, const Floats& sum) DIPLO_LAMBDA { store(out[row][pack], sum); });
   }
 
   float find_value(const View& view) {
@@ -112,7 +148,7 @@ class Trunk {
   const Weights& weights_;
   const int packs_;
   const Neighbours neighbours_;
-  std::vector<Matrix> layers_;
+  std::vector<Matrix> layers_, hidden_;
   Matrix means_, shift_, pooled_, summary_;
 };
 
