@@ -128,11 +128,11 @@ def _session(layout: Layout, make: Callable[[], Plan]) -> Iterator["Session"]:
         upgrade(layout)
         plan = plan or make()
         # The workers and the model server need the other cores.
-        nb_threads = max(1, count_cores() // 2)
-        prepare_tensorflow("train", nb_threads)
+        prepare_tensorflow("train", max(1, count_cores() // 2))
         from diplo_gen.learning.training.session import Session
 
-        session = Session(plan, nb_threads)
+        # In the kernel, learning costs over twice as much as play, which then waits for it.
+        session = Session(plan, nb_threads=count_cores())
         with contextlib.suppress(KeyboardInterrupt):
             yield session
 
