@@ -32,7 +32,6 @@ REWARDS = [  # in the order of their ids
     "sum_of_squares_reward",
     "survivor_win_reward",
     "mix_proportional_custom_int_unit",
-    "shaped_score_reward",
 ]
 WINNING, POT = 18, 34
 
@@ -95,13 +94,6 @@ def reward(name, before, after, power, ending):
     if name == "mix_proportional_custom_int_unit":
         parts = ("proportional_reward", "custom_int_unit_reward")
         return sum(reward(part, before, after, power, ending) for part in parts) / 2
-    if name == "shaped_score_reward":
-        first, second = (
-            _held(state, power) + len(HOMES[power].intersection(listed(state.centers, power)))
-            for state in (before, after)
-        )
-        worth = reward("sum_of_squares_reward", before, after, power, ending) if ending else second
-        return (worth - first) / 2
     if name.endswith(":PaysForUnits"):
         return len(listed(after.units, power)) / 10 - bool(ending)
 

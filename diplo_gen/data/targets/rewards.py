@@ -1,4 +1,4 @@
-"""DipNet's eleven reward functions and one of our own, on arrays."""
+"""DipNet's eleven reward functions, on arrays."""
 
 import functools
 import zlib
@@ -236,24 +236,6 @@ class MixProportionalCustomIntUnitReward(TallyReward):
         return (final + CustomIntUnitReward()._rewards(tallies, done_reason)) / 2
 
 
-class ShapedScoreReward(TallyReward):
-    """A game's rewards add up to half of `SumOfSquares`, less a constant for each start.
-
-    Centres are paid for as they are won, and the payment is taken back at the end. So another
-    power's solo costs a loser all that it holds.
-    """
-
-    name = "shaped_score_reward"
-
-    def _rewards(self, tallies: Tallies, done_reason: str) -> Floats:
-        # A power that loses its homes cannot build, so they count twice.
-        advances = tallies.held + tallies.homes
-        if done_reason:
-            advances[-1] = 0
-        rewards = advances[1:] - advances[:-1] + SumOfSquares()._rewards(tallies, done_reason)
-        return rewards / 2
-
-
 _CLASSES: tuple[type[TallyReward], ...] = (
     NbCentersReward,
     NormNbCentersReward,
@@ -266,7 +248,6 @@ _CLASSES: tuple[type[TallyReward], ...] = (
     SumOfSquares,
     SurvivorWinReward,
     MixProportionalCustomIntUnitReward,
-    ShapedScoreReward,
 )
 _BY_NAME = {name: cls for cls in _CLASSES for name in (cls.name, cls.__name__)} | {
     "DefaultRewardFunction": MixProportionalCustomIntUnitReward

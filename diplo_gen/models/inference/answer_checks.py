@@ -7,7 +7,7 @@ from diplo_gen.models.inference.asks import Origin
 from diplo_gen.models.inference.backend import Prediction
 from diplo_gen.models.inference.interfaces import Decision, Signature, Tensors
 
-NB_REWARDS = 12
+NB_REWARDS = 11
 DECLARED_OUTPUTS = ("gamma", "reward_id", "penalty_per_phase", "digest")  # each of shape [B]
 _LARGEST = 1e20  # Sums of larger values would overflow the floats of a saved game.
 
