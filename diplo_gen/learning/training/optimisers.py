@@ -57,19 +57,21 @@ class Adam:
         self, before: State, gradients: Mapping[str, Tensor], learning_rate: Tensor, scale: Tensor
     ) -> tuple[State, State]:
         state, steps = dict(before), {}
-        square_bias, mean_bias = 1 - state["adam_decay_1"], 1 - state["adam_decay_0"]
-        rate = learning_rate * self._library.sqrt(square_bias) / mean_bias
-        for number, decay in enumerate(_DECAYS):
-            state[f"adam_decay_{number}"] = state[f"adam_decay_{number}"] * np.float32(decay)
+        rate = learning_rate / (1 - state["adam_decay_0"])
         for name, whole in gradients.items():
             gradient = scale * whole
             mean = _blend(state, f"adam_m_{name}", gradient, _DECAYS[0])
             steps[name] = rate * self._normalise(state, name, mean, gradient)
+        for number, decay in enumerate(_DECAYS):
+            state[f"adam_decay_{number}"] = state[f"adam_decay_{number}"] * np.float32(decay)
         return steps, state
 
     def _normalise(self, state: State, name: str, mean: Tensor, gradient: Tensor) -> Tensor:
         square = _blend(state, f"adam_v_{name}", gradient * gradient, _DECAYS[1])
-        return mean / (self._library.sqrt(square) + 1e-8)
+        return mean / self._divisor(square / (1 - state["adam_decay_1"]))
+
+    def _divisor(self, square: Tensor) -> Tensor:
+        return self._library.sqrt(square) + 1e-8
 
 
 def _blend(state: State, key: str, sample: Tensor, decay: float) -> Tensor:
@@ -135,4 +137,18 @@ class Soap(Adam):
         self.state[f"adam_v_{name}"] = overlaps[0].T @ square @ overlaps[1]
 
 
-OPTIMISERS = {"adam": Adam, "soap": Soap}
+class Natural(Soap):
+    """SOAP that divides by each axis's variance, not by its root, as a natural gradient does.
+
+    The roots span four powers of ten. SOAP moves the weights alike along every axis, so the policy
+    jitters along the steep ones while it hardly moves along the rest. This moves the policy alike.
+    """
+
+    _USUAL_ROOT = 2e-3  # There a step is as long as SOAP's.
+    _LEAST_ROOT = 3e-4  # Below it steps shrink again, so that idle weights do not wander off.
+
+    def _divisor(self, square: Tensor) -> Tensor:
+        return (square + self._LEAST_ROOT**2) / self._USUAL_ROOT
+
+
+OPTIMISERS = {"adam": Adam, "soap": Soap, "natural": Natural}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from diplo_gen.learning.training.optimisers import NUMPY, Adam, Soap
+from diplo_gen.learning.training.optimisers import NUMPY, Adam, Natural, Soap
 
 
 def spread_of_steps(kind):
@@ -18,6 +18,19 @@ def spread_of_steps(kind):
 def test_soap_steps_alike_along_every_axis_where_adam_follows_the_noisiest():
     assert spread_of_steps(Soap) < 1.3
     assert spread_of_steps(Adam) > 3
+
+
+def test_the_natural_optimisers_steps_shrink_as_an_axis_steepens_and_vanish_on_an_idle_one():
+    roots = np.float32([1e-6, 2e-3, 2e-2, 2e-1])
+    gradients = roots * np.float32(np.random.default_rng(0).normal(size=(3000, 4)))
+    sizes = []
+    for kind in (Natural, Soap):
+        optimiser = kind({"own": (4,)})
+        steps = [optimiser.steps({"own": each}, 0.01)["own"] for each in gradients]
+        sizes.append(np.std(steps[300:], axis=0))
+    idle, *others = sizes[0] / sizes[1]
+    assert idle < 0.03
+    assert others == pytest.approx([1, 0.1, 0.01], rel=0.1)
 
 
 def path_of(kind, shape, library=NUMPY, convert=np.asarray):
@@ -41,7 +54,7 @@ def test_adams_steps_are_those_of_its_paper():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [Adam, Soap])
+@pytest.mark.parametrize("kind", [Adam, Soap, Natural])
 @pytest.mark.parametrize("shape", [(), (4, 3)])
 def test_tensorflows_tensors_get_the_same_steps_and_stay_tensorflows(kind, shape):
     import tensorflow as tf
