@@ -94,5 +94,7 @@ def widened(weights, times):
         shape = [
             size + (times - 1) * (size // width * width) * (size in grows) for size in array.shape
         ]
+        if name.startswith("prospects"):  # Its 48 columns are three widths only by chance.
+            shape[-1] = array.shape[-1]
         arrays[name] = random.normal(0, 0.1, shape).astype(np.float32)
     return weights._replace(width=times * width, arrays=arrays)

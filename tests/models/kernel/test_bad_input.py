@@ -14,7 +14,7 @@ from diplo_gen.models.kernel.weights import read_weights, write_weights
 from diplo_gen.models.model_folders import BUNDLED, KERNEL_FILE
 from tests.models.kernel.boards import bundled, lesson_for, request_for, slopes_for, varied_games
 
-SOUND_FILE = BUNDLED["model-2"] / KERNEL_FILE
+SOUND_FILE = BUNDLED["model-3"] / KERNEL_FILE
 SOUND = SOUND_FILE.read_bytes()
 
 
