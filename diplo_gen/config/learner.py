@@ -52,10 +52,11 @@ class LearnerSettings(pydantic.BaseModel):
     )
 
     # PPO
-    optimizer: Literal["adam", "soap", "natural"] = Field(
-        "adam",
+    optimizer: Literal["adam", "soap", "natural"] | None = Field(
+        None,
         description="adam; soap, which follows the principal axes of each matrix; or natural, "
-        "which also takes longer steps along the flat ones.",
+        "which also takes longer steps along the flat ones. If not set, natural, or adam for a "
+        "network of your own.",
     )
     learning_rate: float = Field(
         4e-3,
@@ -67,7 +68,7 @@ class LearnerSettings(pydantic.BaseModel):
     epsilon: float = Field(0.2, gt=0, lt=1, description="PPO's clip on each order's ratio.")
     value_coeff: float = Field(0.5, ge=0, description="The weight of the value loss.")
     size_exponent: float = Field(
-        0.0,
+        1.0,
         ge=0,
         le=2,
         description="A power's advantages and value errors are divided by (1 + its centres) to "
@@ -138,6 +139,10 @@ class LearnerSettings(pydantic.BaseModel):
         ge=0,
         description="With N, versions 1, N + 1, 2N + 1 and so on are never pruned. 0: none.",
     )
+
+    def optimizer_name(self) -> str:
+        """The scales of `natural` were measured on our networks alone."""
+        return self.optimizer or ("adam" if ":" in str(self.network) else "natural")
 
     def temperatures(self) -> tuple[float, float]:
         """At the start and at the end of the budget."""

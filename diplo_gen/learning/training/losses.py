@@ -70,7 +70,8 @@ class StepPolicy:
 
     def shares(self) -> Floats:
         """Each step's in a mean."""
-        return self.weights / self._total_weight
+        shares: Floats = self.weights / np.float32(self._total_weight)
+        return shares
 
     def loss_of_gains(self, gains: Floats, by_log_prob: Floats) -> Term:
         """Minus the mean of the steps' gains, given their derivatives by `log_probs`."""

@@ -150,6 +150,7 @@ def _with_own_model(
 def _with_lasting_settings(settings: LearnerSettings) -> LearnerSettings:
     """Its names mean the same from another working folder, and in a later release."""
     names = {
+        "optimizer": settings.optimizer_name(),
         "init": settings.init and _lasting_init(settings.init),
         "imitate": tuple(str(user_path(path).resolve()) for path in settings.imitate),
         "eval_opponent": settled(parse_player(settings.eval_opponent), HParams()).name,

@@ -136,7 +136,10 @@ class Session:
             with contextlib.suppress(InputError):  # One that declares nothing means the run's.
                 self._publisher.meaning = read_meaning(source)
         if settings.imitate:
-            self.metrics.record("imitation", self.progress, imitate(self.trainer, self.plan))
+            # Imitation's gradients are long and steady, and a natural gradient would creep on them.
+            with_adam = settings.model_copy(update={"optimizer": "adam"})
+            imitator = Trainer(self.trainer.learner, with_adam, self.plan.hparams)
+            self.metrics.record("imitation", self.progress, imitate(imitator, self.plan))
 
     def _judge_against(self, opponent: str) -> None:
         progress = self.progress

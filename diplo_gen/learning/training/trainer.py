@@ -43,7 +43,7 @@ class Trainer:
         self._learning_rate = settings.learning_rate
         self._entropy_coeff = settings.entropy_coeff
         shapes = {name: tuple(weights.shape) for name, weights in learner.weights().items()}
-        self._optimiser = OPTIMISERS[settings.optimizer](shapes, learner.library)
+        self._optimiser = OPTIMISERS[settings.optimizer_name()](shapes, learner.library)
 
     def follow_schedule(self, progress: float) -> Figures:
         """`progress` goes from 0 to 1 over the budget."""

@@ -26,6 +26,7 @@ from diplo_gen.models.model_folders import (
 )
 
 _FIRST_NETWORK = {"network": "independent", "width": 16, "blocks": 3}
+_FIRST_LEARNER = {"optimizer": "adam", "size_exponent": 0.0}  # It had neither setting.
 
 
 def upgrade(layout: Layout) -> None:
@@ -57,13 +58,14 @@ def _in_present_terms(given: dict[str, Any], is_first_release: bool) -> dict[str
         init = name if init.endswith(f"/network/bundled/{old}") else init  # of that installation
     opponent, newest = given.get("eval_opponent"), "model-1" if is_first_release else "model-2"
     meant = {"model": newest, "search": f"search:{newest}"}
-    return given | {
+    present = {
         "players": players,
         "init": newest if init.lower() == "bundled" else init or None,
         "eval_opponent": meant.get(str(opponent).lower(), opponent),
         # Left open, it would now be the first temperature if that is lower.
         "final_temperature": given.get("final_temperature") or 0.5,
     }
+    return _FIRST_LEARNER | given | present
 
 
 def _hparams_of_the_run(layout: Layout) -> dict[str, Any]:

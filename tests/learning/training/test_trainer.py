@@ -159,16 +159,20 @@ def test_a_powers_stake_counts_a_centre_with_coasts_once(batch):
     assert (losses.stakes_of(batch.inputs, 0) == 1).all()
 
 
-def test_a_checkpoint_of_adam_goes_on_with_soap_and_the_other_way(trainer, batch):
-    trainer.reinforce(batch)
-    of_adam, settings = trainer.state(), LearnerSettings(optimizer="soap")
-    soap = Trainer(bundled(), settings, as_hparams(None))
-    soap.restore(of_adam)
-    trainer.restore(soap.state())
-    for state in (soap.state(), trainer.state()):
+@pytest.mark.parametrize("optimizer", ["soap", "natural"])
+def test_a_checkpoint_of_adam_goes_on_with_another_optimiser_and_the_other_way(optimizer, batch):
+    adam, other = (
+        Trainer(bundled(), LearnerSettings(optimizer=name), as_hparams(None))
+        for name in ("adam", optimizer)
+    )
+    adam.reinforce(batch)
+    of_adam = adam.state()
+    other.restore(of_adam)
+    adam.restore(other.state())
+    for state in (other.state(), adam.state()):
         np.testing.assert_array_equal(state["roles"], of_adam["roles"])
     assert of_adam["adam_v_roles"].any()
-    assert not soap.state()["adam_v_roles"].any()
+    assert not other.state()["adam_v_roles"].any()
 
 
 def test_a_step_measures_its_way_from_the_start(trainer, batch):

@@ -64,6 +64,24 @@ def test_without_its_checkpoint_a_folder_keeps_its_settings(release, tmp_path):
     assert (plan.has_trained, plan.hparams.max_nb_years) == (True, 2)
 
 
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_folder_goes_on_with_the_optimiser_and_the_stakes_of_its_release(release, tmp_path):
+    layout = copy_of(release, tmp_path)
+    stored = json.loads(layout.settings.read_text())
+    upgrade(layout)
+    settings = make_plan(layout, {}).settings
+    assert settings.optimizer == stored.get("optimizer", "adam") != "natural"
+    assert settings.size_exponent == stored.get("size_exponent", 0)
+
+
+@pytest.mark.parametrize(
+    ("network", "optimizer"), [(None, "natural"), ("examples.own_network:Pairs", "adam")]
+)
+def test_a_new_run_stores_the_optimiser_that_suits_its_network(network, optimizer, tmp_path):
+    plan = make_plan(Layout(tmp_path, tmp_path / "models"), {"network": network})
+    assert plan.stored.given["optimizer"] == optimizer
+
+
 @pytest.mark.parametrize(
     ("release", "name"), [("format-1", "model-1"), ("format-1-5e0ede2", "model-2")]
 )
