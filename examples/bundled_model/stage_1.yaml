@@ -3,6 +3,8 @@
 seed: 1
 init: model-1
 versions: 360
+optimizer: adam
+size_exponent: 0
 learning_rate: 0.0015
 entropy_coeff: 0.01
 initial_temperature: 1
