@@ -5,9 +5,11 @@ init: model-2
 outlook_blocks: 2
 versions: 1200
 nb_transitions_per_update: 16384
+optimizer: natural
 learning_rate: 0.0018
 minibatch_size: 2048
 value_coeff: 0.3
+size_exponent: 1
 entropy_coeff: 0.008
 final_entropy_coeff: 0.003
 spread_coeff: 0.0008

@@ -70,7 +70,11 @@ def digest_of_run(folder, player, *flags):
 
 
 # As the first build played them. Any compiler and any processor must give the same.
-DIGESTS = {"model-1": "49df2dba8979ed58", "model-2": "81ff2a664a9f8cb8"}
+DIGESTS = {
+    "model-1": "49df2dba8979ed58",
+    "model-2": "81ff2a664a9f8cb8",
+    "model-3": "08f96e2e613ac4f9",
+}
 
 
 @pytest.mark.slow
