@@ -29,12 +29,11 @@ DIPLO_INLINE void multiply(int nb_rows, RowOf row_of, const Matrix& matrix, Star
         sums[place] = start(row_at(place), pack);
       }
       const Pack* column = matrix[0] + pack;
-      for (ptrdiff_t group = 0; group < depth; group += 4) {
-        DIPLO_UNROLL for (int term = 0; term < 4; ++term) {
-          const Floats factors = load(column[(group + term) * nb_packs]);
-          DIPLO_UNROLL for (int place = 0; place < kTile; ++place) {
-            sums[place] += rows[place][group + term] * factors;
-          }
+      // If this is unrolled, GCC reorders its terms and runs out of registers.
+      for (ptrdiff_t term = 0; term < depth; ++term) {
+        const Floats factors = load(column[term * nb_packs]);
+        DIPLO_UNROLL for (int place = 0; place < kTile; ++place) {
+          sums[place] += rows[place][term] * factors;
         }
       }
       DIPLO_UNROLL for (int place = 0; place < kTile; ++place) {
