@@ -3,7 +3,6 @@
 seed: 3
 versions: 440
 optimizer: soap
-size_exponent: 0
 size_exponent: 1
 learning_rate: 0.002
 entropy_coeff: 0.02

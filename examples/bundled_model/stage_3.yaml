@@ -3,7 +3,6 @@
 seed: 5
 versions: 430
 optimizer: soap
-size_exponent: 0
 size_exponent: 1
 learning_rate: 0.0015
 entropy_coeff: 0.012
