@@ -401,6 +401,17 @@ class HParams(pydantic.BaseModel):
         )
         return {"start_strategy": "uniform", **given} if has_experts else given
 
+    @pydantic.model_serializer(mode="wrap")
+    def _keep_the_beginning(
+        self, dump: pydantic.SerializerFunctionWrapHandler, info: pydantic.SerializationInfo
+    ) -> Any:
+        """With experts it is not the default, so a dump without defaults must still have it."""
+        dumped = dump(self)
+        is_beginning = self.start_strategy == "beginning"
+        if info.exclude_defaults and is_beginning and "expert_dataset" in dumped:
+            dumped["start_strategy"] = self.start_strategy
+        return dumped
+
     @property
     def league_weights(self) -> dict[str, float]:
         """The weights in `league`, by name."""

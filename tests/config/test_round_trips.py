@@ -3,7 +3,7 @@ import pickle
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from diplo_gen import HParams, as_hparams
@@ -73,6 +73,7 @@ def seated(hparams):
 @pytest.mark.slow
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(hparams=HPARAMS)
+@example(hparams=as_hparams({"expert_dataset": ["games"], "start_strategy": "beginning"}))
 def test_hparams_survive_every_round_trip_and_seat_the_same_models(tmp_path_factory, hparams):
     def through_a_file(text):
         path = tmp_path_factory.getbasetemp() / "round_trip"
