@@ -70,8 +70,7 @@ class StepPolicy:
 
     def shares(self) -> Floats:
         """Each step's in a mean."""
-        shares: Floats = self.weights / np.float32(self._total_weight)
-        return shares
+        return (self.weights / self._total_weight).astype(np.float32)
 
     def loss_of_gains(self, gains: Floats, by_log_prob: Floats) -> Term:
         """Minus the mean of the steps' gains, given their derivatives by `log_probs`."""
